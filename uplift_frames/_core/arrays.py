@@ -1,0 +1,50 @@
+"""Array types, and arithmetic on segments laid end to end."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Index: TypeAlias = NDArray[np.integer[Any]]
+Flags: TypeAlias = NDArray[np.bool_]
+
+Table: TypeAlias = dict[str, Any]
+"""Result columns by name, with the `segment` of each row. NaN is null; a str fills its column."""
+
+CHUNK = 2**15
+"""Values handled at a time, so that temporaries stay in the processor's cache."""
+
+
+def over(numerator: Floats | float, denominator: Floats) -> Floats:
+    """A quotient that counts as 0 where the denominator is 0, as an empty arm's mean does."""
+    quotient: Floats = numerator / denominator
+    if not denominator.all():
+        quotient[denominator == 0] = 0.0
+    return quotient
+
+
+def null_unless(keep: Flags, values: Floats) -> Floats:
+    return values if keep.all() else np.where(keep, values, np.nan)
+
+
+def runs(segment: Index) -> Iterator[tuple[int, slice]]:
+    """Each segment in a sorted index, with the stretch that it occupies."""
+    if len(segment):
+        edges = [0, *(np.flatnonzero(segment[1:] != segment[:-1]) + 1).tolist(), len(segment)]
+        for start, stop in pairwise(edges):
+            yield int(segment[start]), slice(start, stop)
+
+
+def running_sums(values: Floats, starts: Index) -> Floats:
+    """Cumulative sums that restart at each segment, so none inherits another's rounding."""
+    sums = np.empty_like(values)
+    for start, stop in pairwise(starts.tolist()):
+        values[start:stop].cumsum(out=sums[start:stop])
+    return sums
+
+
+def sum_by(group: Index, values: Floats, groups: int) -> Floats:
+    return np.bincount(group, values, minlength=groups).astype(np.float64, copy=False)

@@ -1,0 +1,160 @@
+"""Cuts through a ranking. A cut inside a block takes the same fraction of each of its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from uplift_frames._core.arrays import CHUNK, Floats, Index, null_unless, over, runs
+from uplift_frames._core.sums import Sums, Term
+from uplift_frames._core.tally import Tally
+
+ROUNDING = 1e-12
+"""Sums of floats this close, relative to their total, are the same amount."""
+
+
+@dataclass(frozen=True, eq=False)
+class Cuts:
+    """Each cut takes the blocks above `block` and `fraction` of it: `mass` of the sum `axis`."""
+
+    tally: Tally
+    segment: Index
+    block: Index
+    fraction: Floats
+    mass: Floats
+    axis: str = "N"
+
+    def __len__(self) -> int:
+        return len(self.block)
+
+    @cached_property
+    def sums(self) -> Sums:
+        through = self.tally.through(self.block)
+        whole = self.fraction == 1
+        if whole.all():
+            return through
+        before, fraction = self.tally.before(self.block, self.segment), self.fraction
+
+        def read(term: Term) -> Floats:
+            low, high = before.term(term), through.term(term)
+            return np.where(whole, high, low + fraction * (high - low))
+
+        return Sums(self.tally.design, read)
+
+    @cached_property
+    def total(self) -> Sums:
+        """The sums of each cut's whole segment."""
+        return self.tally.total.take(self.segment)
+
+    @property
+    def within_block(self) -> Sums:
+        return self.tally.through(self.block) - self.tally.before(self.block, self.segment)
+
+    @cached_property
+    def share(self) -> Floats:
+        return self.mass / self.total[self.axis]
+
+    def take(self, index: Index | slice) -> Cuts:
+        parts = (self.segment, self.block, self.fraction, self.mass)
+        segment, block, fraction, mass = (part[index] for part in parts)
+        return Cuts(self.tally, segment, block, fraction, mass, self.axis)  # type: ignore[arg-type]
+
+    def on(self, tally: Tally) -> Cuts:
+        """The same shares of another tally, such as one with a cluster left out."""
+        if tally is self.tally:
+            return self
+        mass = np.nan_to_num(self.share) * tally.total[self.axis][self.segment]
+        return cut_at_mass(tally, self.segment, mass, self.axis)
+
+    def threshold(self) -> Floats:
+        """The lowest score reached; null where filtering by it would select other people."""
+        lowest = self.tally.scores.lowest(self.block)
+        selects = self.fraction == 1
+        if self.tally.design.weighted:
+            selects |= (self.fraction > 0) & (self.within_block["rows"] == 1)
+        return null_unless(selects & (self.mass > 0) & self.tally.scores.fit_float(lowest), lowest)
+
+    def local_mean(self, names: Sequence[str]) -> dict[str, Floats]:
+        """zbar: the sums per unit of mass around each cut.
+
+        The window reaches h = min(2/sqrt(n), k/2, (1-k)/2) either way, or is the cut block where
+        that is wider.
+        """
+        reach = window(self.total["rows"], self.share) * self.total["N"]
+        own = ~(self.within_block["N"] < 2 * reach)
+
+        def edge(direction: int, own_fraction: float) -> Sums:
+            far = cut_at_mass(self.tally, self.segment, self.mass + direction * reach)
+            block = np.where(own, self.block, far.block)
+            return replace(
+                far, block=block, fraction=np.where(own, own_fraction, far.fraction)
+            ).sums
+
+        around = edge(1, 1.0) - edge(-1, 0.0)
+        return {name: over(around[name], around["N"]) for name in names}
+
+
+def window(rows: Floats, share: Floats) -> Floats:
+    return np.nan_to_num(np.minimum(2 / np.sqrt(rows), np.minimum(share, 1 - share) / 2))
+
+
+def cut_at_mass(tally: Tally, segment: Index, mass: Floats, axis: str = "N") -> Cuts:
+    """Cuts that take `mass` of their segments, which are given in order."""
+    cumulative, total = tally.axis(axis), tally.total[axis][segment]
+    mass, slack = np.minimum(mass, total), ROUNDING * total
+    block, sought, starts = np.empty(len(mass), dtype=np.intp), mass - slack, tally.starts
+    for number, part in runs(segment):
+        block[part] = cumulative[starts[number] : starts[number + 1]].searchsorted(sought[part])
+    last = starts[segment + 1] - 1
+    block = np.minimum(block + starts[segment], last)
+    if axis == "N":
+        block = np.where(mass == total, last, block)
+    low, high = np.where(block == starts[segment], 0.0, cumulative[block - 1]), cumulative[block]
+    fraction = np.where((high <= mass + slack) & (mass > 0), 1.0, over(mass - low, high - low))
+    return Cuts(tally, segment, block, fraction, mass, axis)
+
+
+def cut_at_shares(tally: Tally, shares: Floats, axis: str = "N") -> Cuts:
+    """Every share in every segment. Unweighted, a share k takes floor(k N) whole rows."""
+    segment = np.repeat(np.arange(tally.segments), len(shares))
+    mass = np.outer(tally.total[axis], shares).ravel()
+    if not tally.design.weighted:
+        mass = np.floor(mass * (1 + 1e-14))  # 0.29 * 100 is 28.999999999999996
+    return cut_at_mass(tally, segment, mass, axis)
+
+
+def cut_at_sizes(tally: Tally, sizes: Floats, axis: str = "N") -> Cuts:
+    segment = np.repeat(np.arange(tally.segments), len(sizes))
+    return cut_at_mass(tally, segment, np.tile(sizes, tally.segments), axis)
+
+
+def even_shares(points: int) -> Floats:
+    """The origin and `points` even steps."""
+    return np.arange(points + 1) / points
+
+
+def cut_after(tally: Tally, segment: Index, block: Index) -> Cuts:
+    return Cuts(tally, segment, block, np.ones(len(block)), tally.through(block)["N"])
+
+
+def cut_at_end(tally: Tally, segment: Index) -> Cuts:
+    return cut_after(tally, segment, tally.starts[segment + 1] - 1)
+
+
+def cut_after_every_block(tally: Tally, at_a_time: int = CHUNK) -> Iterator[Cuts]:
+    """For each segment the origin and then the end of every block, in batches."""
+    origins = tally.starts + np.arange(tally.segments + 1)
+    for start in range(0, origins[-1], at_a_time):
+        stop = min(start + at_a_time, origins[-1])
+        first, last = np.searchsorted(origins, [start, stop - 1], side="right") - 1
+        edges = origins[first : last + 2]
+        segment = np.repeat(np.arange(first, last + 1), np.diff(edges.clip(start, stop)))
+        block = np.arange(start - 1, stop - 1) - segment
+        at_origin = edges[:-1][edges[:-1] >= start] - start
+        block[at_origin] += 1
+        fraction = np.ones(stop - start)
+        fraction[at_origin] = 0.0
+        yield Cuts(tally, segment, block, fraction, tally.through(block)["N"] * fraction)

@@ -1,0 +1,146 @@
+"""From standard errors to intervals, p-values and simultaneous limits."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
+from uplift_frames._core.sums import Sums
+
+FEW_EVENTS = 30
+"""Below this many responders, or non-responders, in an arm, a Wald interval covers too little."""
+
+FEW_FOR_BAND = 10
+"""Below this many non-zero outcomes in an arm, a point is left out of a simultaneous band."""
+
+_DRAWS, _SEED = 4_000, 20_110_101
+
+
+def quantile(probability: Floats | float, freedom: Floats) -> Floats:
+    """Student's t quantile, which is the normal one where `freedom` is infinite."""
+    from scipy.special import ndtri, stdtrit
+
+    result = np.broadcast_to(ndtri(probability), freedom.shape).copy()
+    finite = np.isfinite(freedom)
+    if np.ndim(probability):
+        result[finite] = stdtrit(freedom[finite], np.asarray(probability)[finite])
+    elif finite.any():
+        distinct, which = np.unique(freedom[finite], return_inverse=True)
+        result[finite] = stdtrit(distinct, probability)[which]
+    return result
+
+
+def critical(level: float, freedom: Floats) -> Floats:
+    return quantile((1 + level) / 2, freedom)
+
+
+def p_value(estimate: Floats, std_error: Floats, freedom: Floats) -> Floats:
+    """Two-sided. An estimate of exactly 0 gives 1, also when its error is 0."""
+    from scipy.special import ndtr, stdtr
+
+    size = np.where((estimate == 0) & (std_error == 0), 0.0, np.abs(estimate / std_error))
+    return 2 * np.where(np.isfinite(freedom), stdtr(freedom, -size), ndtr(-size))
+
+
+def holm(p_values: Floats) -> Floats:
+    """Holm's step-down adjustment along each row."""
+    order = np.argsort(p_values, axis=1)
+    steps = np.take_along_axis(p_values, order, axis=1) * np.arange(p_values.shape[1], 0, -1)
+    adjusted = np.empty_like(p_values)
+    np.put_along_axis(adjusted, order, np.maximum.accumulate(steps, axis=1).clip(max=1), axis=1)
+    return adjusted
+
+
+def wald(estimate: Floats, std_error: Floats, multiplier: Floats) -> Table:
+    margin = multiplier * std_error
+    return {"std_error": std_error, "conf_low": estimate - margin, "conf_high": estimate + margin}
+
+
+def fieller(top: Floats, bottom: Floats, covariance: Floats, multiplier: Floats) -> Table:
+    """For r = A/E with E > 0: the set {r : (A - rE)^2 <= z^2 Var(A - rE)}.
+
+    It is unbounded when E cannot be told from 0. With r = A/E + x it reads
+    (E^2 - z^2 V_E) x^2 + 2 z^2 C x - z^2 V <= 0, where V = Var(A - rE) and C = Cov(A - rE, E).
+    """
+    ratio, square = top / null_unless(bottom > 0, bottom), multiplier**2
+    cross = covariance[0, 1] - ratio * covariance[1, 1]
+    variance = np.maximum(covariance[0, 0] - ratio * (covariance[0, 1] + cross), 0.0)
+    lead = bottom**2 - square * covariance[1, 1]
+    reach = np.sqrt(np.maximum((square * cross) ** 2 + lead * square * variance, 0.0))
+    unbounded = (lead <= 0) & np.isfinite(variance)
+    return {
+        "std_error": np.sqrt(variance) / bottom,
+        "conf_low": np.where(unbounded, -np.inf, ratio - (square * cross + reach) / lead),
+        "conf_high": np.where(unbounded, np.inf, ratio - (square * cross - reach) / lead),
+    }
+
+
+def wilson(successes: Floats, trials: Floats, multiplier: Floats) -> tuple[Floats, Floats]:
+    square = multiplier**2
+    middle = (successes + square / 2) / (trials + square)
+    spread = np.maximum(successes * (trials - successes), 0.0) / trials + square / 4
+    margin = multiplier * np.sqrt(spread) / (trials + square)
+    return middle - margin, middle + margin
+
+
+def newcombe(treated: Sums, control: Sums, multiplier: Floats) -> tuple[Floats, Floats]:
+    """Newcombe's hybrid score interval for a difference of two proportions."""
+    p1, p0 = treated["Yt"] / treated["T"], control["Yc"] / control["C"]
+    low1, high1 = wilson(treated["Yt"], treated["T"], multiplier)
+    low0, high0 = wilson(control["Yc"], control["C"], multiplier)
+    return p1 - p0 - np.hypot(p1 - low1, high0 - p0), p1 - p0 + np.hypot(high1 - p1, p0 - low0)
+
+
+def has_few_events(treated: Sums, control: Sums) -> Flags:
+    """Where `interval="auto"` takes Newcombe's interval."""
+    if not treated.design.counts_responders:
+        return np.zeros(len(treated["T"]), dtype=bool)
+    cells = (
+        treated["Yt"],
+        treated["T"] - treated["Yt"],
+        control["Yc"],
+        control["C"] - control["Yc"],
+    )
+    fewest: Floats = np.minimum.reduce(cells)
+    return fewest < FEW_EVENTS
+
+
+def with_newcombe(
+    columns: Table, where: Flags, treated: Sums, control: Sums, multiplier: Floats
+) -> Table:
+    """The same columns, with Newcombe's bounds in the chosen rows."""
+    rows = np.flatnonzero(where & np.isfinite(columns["conf_low"]))
+    if len(rows):
+        bounds = newcombe(treated.take(rows), control.take(rows), multiplier[rows])
+        columns["conf_low"][rows], columns["conf_high"][rows] = bounds
+    return columns
+
+
+@lru_cache(maxsize=1)
+def _standard_normals(size: int) -> Floats:
+    """Fixed draws in opposite pairs, so that results repeat and a linear mean is exactly 0."""
+    half = np.random.default_rng(_SEED).standard_normal((size, _DRAWS // 2)).T
+    return np.concatenate([half, -half])
+
+
+def normal_draws(covariance: Floats) -> Floats:
+    """[draw, estimate] from N(0, covariance).
+
+    The symmetric root Q sqrt(L) Q' is stable under rounding noise, unlike Q sqrt(L).
+    """
+    scale = np.sqrt(np.maximum(np.diag(covariance), 0.0))
+    divisor = np.where(scale > 0, scale, np.inf)
+    values, vectors = np.linalg.eigh(covariance / np.outer(divisor, divisor))
+    root = (vectors * np.sqrt(np.where(values > 1e-10, values, 0.0))) @ vectors.T
+    draws: Floats = _standard_normals(len(scale)) @ root * scale
+    return draws
+
+
+def simultaneous_critical(draws: Floats, scale: Floats, level: float, freedom: float) -> float:
+    """The multiplier that covers all columns at once: a quantile of max |draw| / scale."""
+    from scipy.special import ndtr
+
+    varying = scale > 1e-6 * scale.max(initial=0.0)
+    largest = np.abs(draws[:, varying] / scale[varying]).max(axis=1, initial=0.0)
+    tail = max(float(ndtr(np.quantile(largest, level))), (1 + level) / 2)
+    return float(quantile(tail, np.array([freedom]))[0])

@@ -1,0 +1,155 @@
+"""What is summed over rows, and the names by which formulas read those sums.
+
+A *term* is a product of row columns, which an engine knows how to sum:
+
+    t, c   the row is treated, is a control       w     sampling weight
+    y      outcome, adjusted and centred          ipw   1 / chance of the row's own arm
+    raw    outcome as observed                    hit   the observed outcome is not 0
+    cost   cost of treating the row               d     centred score
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations_with_replacement
+from typing import TypeAlias
+
+from uplift_frames._core.arrays import Floats, Index
+
+Term: TypeAlias = tuple[str, ...]
+Coefficients: TypeAlias = dict[str, Floats]
+
+Z = ("N", "T", "C", "Yt", "Yc")
+TERMS: dict[str, Term] = {
+    "N": ("w",),
+    "T": ("t", "w", "ipw"),
+    "C": ("c", "w", "ipw"),
+    "Yt": ("t", "w", "ipw", "y"),
+    "Yc": ("c", "w", "ipw", "y"),
+    "Nt": ("t", "w"),
+    "Nc": ("c", "w"),
+    "Nyt": ("t", "w", "y"),
+    "Nyc": ("c", "w", "y"),
+    "raw_t": ("t", "w", "ipw", "raw"),
+    "raw_c": ("c", "w", "ipw", "raw"),
+    "rows": (),
+    "rows_t": ("t",),
+    "rows_c": ("c",),
+    "hits_t": ("t", "hit"),
+    "hits_c": ("c", "hit"),
+    "cost": ("w", "cost"),
+    "ddN": ("d", "d", "w"),
+}
+TERMS |= {f"d{name}": ("d", *TERMS[name]) for name in Z}
+
+_ALWAYS = (*Z, "Nt", "Nc", "rows_t", "rows_c")
+# The sum of an outcome, and the sum of weights that its centring took away from it.
+_CENTRED_ON = {"Yt": "T", "Yc": "C", "dYt": "dT", "dYc": "dC"}
+_UNADJUSTED = {"raw_t": "Yt", "raw_c": "Yc"}
+
+
+@dataclass(frozen=True)
+class Design:
+    """How the trial was run and what its outcome is like."""
+
+    weighted: bool = False
+    propensity: bool = False
+    clustered: bool = False
+    adjusted: bool = False
+    binary: bool = False
+    centre: float = 0.0
+    """Taken off the outcome, so that squares of a value far from 0 keep their digits."""
+
+    @property
+    def counts_responders(self) -> bool:
+        """Whether each arm is a plain binomial sample."""
+        plain = not (self.weighted or self.propensity or self.clustered or self.adjusted)
+        return plain and self.binary
+
+    @property
+    def flags(self) -> frozenset[str]:
+        """The row columns that are true or false, and so equal their own square."""
+        return frozenset(("t", "c", "hit", *(["y"] if self.binary and not self.adjusted else [])))
+
+    def simplify(self, term: Term) -> Term:
+        """One spelling for terms that are equal in this design, so each is summed once."""
+        return _simplify(term, self.weighted, self.propensity, self.flags)
+
+    def terms(self, names: Iterable[str] = (), squared: Iterable[str] = ()) -> list[Term]:
+        """The terms behind the usual sums, `names`, and all pairwise products of `squared`."""
+        wanted = [TERMS[name] for name in (*_ALWAYS, *names)]
+        wanted += [TERMS[name] for name in _UNADJUSTED if self.adjusted]
+        pairs = (_product(a, b) for a, b in combinations_with_replacement(squared, 2))
+        wanted += [term for term in pairs if term is not None]
+        return sorted({self.simplify(term) for term in wanted} - {()})
+
+    def centred(self, coefficients: Coefficients) -> Coefficients:
+        """The same linear form, on the centred sums: a + b y = (a + b centre) + b (y - centre)."""
+        if not self.centre:
+            return coefficients
+        shifted = dict(coefficients)
+        for outcome, weight in _CENTRED_ON.items():
+            if outcome in coefficients:
+                shifted[weight] = shifted.get(weight, 0.0) + self.centre * coefficients[outcome]
+        return shifted
+
+
+@cache
+def _simplify(term: Term, weighted: bool, propensity: bool, flags: frozenset[str]) -> Term:
+    ones = {name for name, present in (("w", weighted), ("ipw", propensity)) if not present}
+    factors = ["y" if name == "hit" and "y" in flags else name for name in term if name not in ones]
+    return tuple(sorted([*flags.intersection(factors), *(f for f in factors if f not in flags)]))
+
+
+def _product(a: str, b: str) -> Term | None:
+    """None where the product is always 0: no row is in both arms."""
+    term = TERMS[a] + TERMS[b]
+    return None if "t" in term and "c" in term else term
+
+
+class Sums:
+    """Sums over several sets of rows at once, each read when first asked for."""
+
+    def __init__(self, design: Design, read: Callable[[Term], Floats]) -> None:
+        self.design = design
+        self._read = read
+        self._known: dict[Term, Floats] = {}
+
+    def term(self, term: Term) -> Floats:
+        term = self.design.simplify(term)
+        if term not in self._known:
+            self._known[term] = self._read(term) if term else self["rows_t"] + self["rows_c"]
+        return self._known[term]
+
+    def __getitem__(self, name: str) -> Floats:
+        if not self.design.adjusted:
+            name = _UNADJUSTED.get(name, name)
+        if self.design.centre and name in _CENTRED_ON:
+            return self.term(TERMS[name]) + self.design.centre * self[_CENTRED_ON[name]]
+        return self.term(TERMS[name])
+
+    def __sub__(self, other: Sums) -> Sums:
+        return Sums(self.design, lambda term: self.term(term) - other.term(term))
+
+    def take(self, index: Index | slice) -> Sums:
+        return Sums(self.design, lambda term: self.term(term)[index])
+
+    def dot(self, coefficients: Coefficients) -> Floats:
+        first, *others = (value * self[name] for name, value in coefficients.items())
+        return sum(others, first)
+
+    def products(self, left: Coefficients, right: Coefficients) -> Floats:
+        """The sum over rows of (left . z)(right . z), from their second moments."""
+        left, right = self.design.centred(left), self.design.centred(right)
+        parts = (
+            value_a * value_b * self.term(term)
+            for a, value_a in left.items()
+            for b, value_b in right.items()
+            if (term := _product(a, b)) is not None
+        )
+        total = next(parts)
+        for part in parts:
+            total += part
+        return total

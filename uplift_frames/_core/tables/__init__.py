@@ -1,0 +1,1 @@
+"""The result table of each question: estimates, their uncertainty, and what must be said of them."""

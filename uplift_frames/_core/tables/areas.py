@@ -1,0 +1,88 @@
+"""The table of an area."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from uplift_frames._core import areas, gains
+from uplift_frames._core.arrays import Table, null_unless
+from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.guards import (
+    warn_of_drift,
+    warn_of_late_arm,
+    warn_of_lost_errors,
+    warn_of_zero_denominator,
+)
+from uplift_frames._core.influence import Estimate
+from uplift_frames._core.intervals import critical, fieller, p_value, wald
+from uplift_frames._core.tables.columns import rescaled
+from uplift_frames._core.tally import Tally
+from uplift_frames._core.uncertainty import Measurement, measure, spread
+from uplift_frames._errors import UpliftError
+
+
+@dataclass(frozen=True)
+class Area:
+    gain: gains.Gain | Literal["autoc"]
+    normalize: str = "per_person"
+
+    def measure(self, evidence: Evidence, tally: Tally) -> Measurement:
+        """The area per person or as a ratio; for `final`, its two parts."""
+        if self.normalize == "perfect" and not tally.design.binary:
+            raise UpliftError(
+                f"normalize='perfect' needs a binary outcome, and column {evidence.outcome} holds "
+                "other values than 0 and 1. Use normalize='per_person'."
+            )
+        warn_of_late_arm(evidence, tally)
+        if self.normalize == "perfect" and self.gain != "autoc":
+            perfect = areas.perfect_area(self.gain, tally).value
+            warn_of_zero_denominator(evidence, tally, "perfect", perfect)
+        return measure(tally, self._estimates)
+
+    def _estimates(self, tally: Tally) -> list[Estimate]:
+        if self.gain == "autoc":
+            return [areas.autoc(tally)]
+        area = areas.area(self.gain, tally)
+        if self.normalize == "final":
+            return [area, gains.final_height(self.gain, tally, area.segment)]
+        if self.normalize == "perfect":
+            return [area.divided_by(areas.perfect_area(self.gain, tally))]
+        return [
+            gains.per_person(self.gain, tally, area) if self.normalize == "per_person" else area
+        ]
+
+    @property
+    def counts_treated(self) -> bool:
+        return self.gain in ("qini", "qini_global")
+
+    def table(self, evidence: Evidence, tally: Tally, level: float | None) -> Table:
+        if self.counts_treated:
+            warn_of_drift(evidence, tally)
+        measured = self.measure(evidence, tally)
+        top, *bottom = (estimate.value for estimate in measured.estimates)
+        if bottom:
+            warn_of_zero_denominator(evidence, tally, "final", bottom[0])
+        estimate = top / bottom[0] if bottom else top
+        columns = {"estimate": null_unless(np.isfinite(estimate), estimate)}
+        if level is not None:
+            errors = spread(evidence, measured)
+            error, multiplier = errors.std_error(), critical(level, errors.freedom)
+            warn_of_lost_errors(evidence, measured.segment, columns["estimate"], error)
+            if bottom:
+                columns |= fieller(top, bottom[0], errors.covariance, multiplier)
+            else:
+                columns |= wald(top, error, multiplier)
+            # For `final` this tests the area itself, and so agrees with Fieller's bounds.
+            columns["p_value"] = null_unless(
+                np.isfinite(estimate), p_value(top, error, errors.freedom)
+            )
+        if self.normalize == "none":
+            columns = rescaled(columns, tally.total["N"])
+        return {
+            "segment": measured.segment,
+            "n": tally.total["N"],
+            **columns,
+            "metric": "auuc" if self.gain == "uplift" else self.gain,
+            "normalize": self.normalize,
+        }

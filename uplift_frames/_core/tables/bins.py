@@ -1,0 +1,98 @@
+"""Tables with a row per bin of the ranking: its effect, and its treated share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from uplift_frames._core import gains
+from uplift_frames._core.arrays import Floats, Table, null_unless
+from uplift_frames._core.cuts import Cuts, cut_at_shares, even_shares
+from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.influence import Estimate, Influence, scaled
+from uplift_frames._core.intervals import critical, has_few_events, with_newcombe
+from uplift_frames._core.sums import Coefficients, Sums
+from uplift_frames._core.tables.columns import arms, wald_interval
+from uplift_frames._core.tally import Tally
+from uplift_frames._core.uncertainty import freedom, measure
+
+
+@dataclass(frozen=True)
+class Bins:
+    count: int
+    level: float | None
+
+    def edges(self, tally: Tally) -> list[Cuts]:
+        """The top and the bottom of every bin."""
+        cuts = cut_at_shares(tally, even_shares(self.count))
+        place = np.arange(len(cuts)).reshape(tally.segments, -1)
+        return [cuts.take(place[:, :-1].ravel()), cuts.take(place[:, 1:].ravel())]
+
+    def table(self, evidence: Evidence, tally: Tally) -> Table:
+        top, bottom = self.edges(tally)
+
+        def statistic(other: Tally) -> list[Estimate]:
+            start, end = top.on(other), bottom.on(other)
+            sums = end.sums - start.sums
+            return [_between(start, end, gains.effect(sums, sums), gains.effect_gradient(sums))]
+
+        sums, interval = (
+            bottom.sums - top.sums,
+            wald_interval(evidence, measure(tally, statistic), self.level),
+        )
+        if self.level is not None:
+            multiplier = critical(self.level, freedom(evidence, tally)[top.segment])
+            interval = with_newcombe(interval, has_few_events(sums, sums), sums, sums, multiplier)
+        interval["overall"] = gains.effect(top.total, top.total)  # a plot's baseline
+        return self._places(top, bottom) | _scores(top, bottom) | arms(sums, sums) | interval
+
+    def balance(self, evidence: Evidence, tally: Tally) -> Table:
+        """The treated share of each bin, weighted as in the estimates."""
+        top, bottom = self.edges(tally)
+
+        def share(sums: Sums) -> Floats:
+            return sums["T"] / (sums["T"] + sums["C"])
+
+        def statistic(other: Tally) -> list[Estimate]:
+            start, end = top.on(other), bottom.on(other)
+            sums = end.sums - start.sums
+            gradient = scaled(
+                {"T": 1 - share(sums), "C": -share(sums)}, 1 / (sums["T"] + sums["C"])
+            )
+            return [_between(start, end, share(sums), gradient)]
+
+        interval = wald_interval(evidence, measure(tally, statistic), self.level)
+        return self._places(top, bottom) | interval | {"overall": share(top.total)}
+
+    def _places(self, top: Cuts, bottom: Cuts) -> Table:
+        number = np.tile(np.arange(1, self.count + 1), top.tally.segments)
+        return {
+            "segment": top.segment,
+            "bin": number,
+            "share_from": (number - 1) / self.count,
+            "share_to": number / self.count,
+            "n": bottom.mass - top.mass,
+        }
+
+
+def _between(start: Cuts, end: Cuts, value: Floats, gradient: Coefficients) -> Estimate:
+    prefixes = ((end, gradient), (start, scaled(gradient, -1.0)))
+    return Estimate(end.segment, value, lambda: Influence(end.tally, end.segment, {}, prefixes))
+
+
+def _scores(top: Cuts, bottom: Cuts) -> Table:
+    """Summed bin by bin: a running sum would carry one infinite score into every later bin."""
+    tally, size = top.tally, bottom.mass - top.mass
+    scores, mass = tally.scores, np.diff(tally.axis("N"), prepend=0.0)
+    mass[tally.starts[:-1]] = tally.axis("N")[tally.starts[:-1]]
+    last = bottom.block
+    first = np.minimum(top.block + (top.fraction == 1), last)
+    taken_before = np.where(first == top.block, top.fraction, 0.0)
+
+    weighted = np.append(mass * scores.mean(slice(None)), 0.0)
+    inner = np.add.reduceat(weighted, np.column_stack([first + 1, last]).ravel())[::2]
+    whole = (1 - taken_before) * weighted[first] + np.where(first + 1 < last, inner, 0.0)
+    mean = (whole + bottom.fraction * weighted[last]) / size
+    lowest, highest = scores.lowest(last), scores.highest(first)
+    predicted = np.where(first == last, scores.mean(last), mean.clip(lowest, highest))
+    columns = {"score_min": lowest, "score_max": highest, "predicted": predicted}
+    return {name: null_unless(size > 0, values) for name, values in columns.items()}

@@ -1,0 +1,136 @@
+"""The table of a curve."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from uplift_frames._core import gains
+from uplift_frames._core.arrays import CHUNK, Floats, Table, null_unless
+from uplift_frames._core.cuts import Cuts, cut_after_every_block, cut_at_shares, even_shares
+from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.guards import warn_of_drift, warn_of_zero_denominator
+from uplift_frames._core.influence import Estimate
+from uplift_frames._core.intervals import (
+    FEW_FOR_BAND,
+    critical,
+    fieller,
+    has_few_events,
+    normal_draws,
+    simultaneous_critical,
+    wald,
+    with_newcombe,
+)
+from uplift_frames._core.tables.columns import arms, filled, rescaled
+from uplift_frames._core.tally import Tally, has_both_arms
+from uplift_frames._core.uncertainty import Measurement, freedom, joint_covariances, measure, spread
+
+
+@dataclass(frozen=True)
+class Curve:
+    gain: gains.Gain | None
+    """None for the rate curve."""
+    normalize: str
+    points: int | None
+    simultaneous: bool
+    level: float | None
+    exact_up_to: int = 0
+    """Give every distinct score in place of `points`, if no segment has more than this many."""
+
+    def grid(self, tally: Tally) -> list[Cuts]:
+        return [] if self.points is None else [cut_at_shares(tally, even_shares(self.points))]
+
+    def table(self, evidence: Evidence, tally: Tally) -> Table:
+        if self.gain in ("qini", "qini_global"):
+            warn_of_drift(evidence, tally)
+        everyone = cut_at_shares(tally, np.ones(1))
+        parts = self._estimates(everyone)
+        if self.normalize == "final":
+            warn_of_zero_denominator(evidence, tally, "final", parts[1].value)
+        end = self._scaled(everyone, {"estimate": _ratio(parts)})["estimate"]
+
+        if self.points is None or np.diff(tally.starts).max() <= self.exact_up_to:
+            rows = len(tally) + tally.segments
+            # Cluster sums are fetched once for all cuts; otherwise batches keep memory flat.
+            whole = tally.design.clustered and self.level is not None
+            batches = cut_after_every_block(tally, rows if whole else CHUNK)
+            table = filled((self._rows(evidence, cuts, end) for cuts in batches), rows)
+        else:
+            table = self._rows(evidence, self.grid(tally)[0], end)
+            table["share"] = np.tile(even_shares(self.points), tally.segments)
+        return table | {"kind": self.gain or "rate", "normalize": self.normalize}
+
+    def _estimates(self, cuts: Cuts) -> list[Estimate]:
+        """The curve per person and, for `final`, its denominator."""
+        if self.gain is None:
+            return [gains.rate(cuts)]
+        height = gains.height(self.gain, cuts)
+        if self.normalize == "final":
+            return [height, gains.final_height(self.gain, cuts.tally, cuts.segment)]
+        per_person = self.normalize == "per_person"
+        return [gains.per_person(self.gain, cuts.tally, height) if per_person else height]
+
+    def _scaled(self, cuts: Cuts, columns: Table) -> Table:
+        counts_people = self.gain is not None and self.normalize == "none"
+        scale = cuts.tally.total["N"] if counts_people else np.ones(cuts.tally.segments)
+        return rescaled(columns, null_unless(cuts.tally.has_both_arms, scale)[cuts.segment])
+
+    def _rows(self, evidence: Evidence, cuts: Cuts, end: Floats) -> Table:
+        measured = measure(cuts.tally, lambda tally: self._estimates(cuts.on(tally)))
+        identified = has_both_arms(cuts.sums)
+        columns = {"estimate": _ratio(measured.estimates)}
+        if self.level is not None:
+            bounds = self._bounds(evidence, cuts, measured, self.level)
+            columns |= {name: null_unless(identified, values) for name, values in bounds.items()}
+        return {
+            "segment": cuts.segment,
+            "share": cuts.share,
+            "n": cuts.mass,
+            "threshold": cuts.threshold(),
+            **arms(cuts.sums, cuts.sums),
+            **self._scaled(cuts, columns),
+            "random": end[cuts.segment] * (cuts.share if self.gain else 1.0) + 0.0,
+            "identified": identified,
+        }
+
+    def _bounds(self, evidence: Evidence, cuts: Cuts, measured: Measurement, level: float) -> Table:
+        errors = spread(evidence, measured)
+        if self.simultaneous:
+            multiplier = self._band_multiplier(evidence, cuts, level)
+        else:
+            multiplier = critical(level, errors.freedom)
+        if self.normalize == "final":
+            top, bottom = measured.estimates
+            return fieller(top.value, bottom.value, errors.covariance, multiplier)
+        bounds = wald(measured.value, errors.std_error(), multiplier)
+        if self.gain is None:
+            few = has_few_events(cuts.sums, cuts.sums)
+            return with_newcombe(bounds, few, cuts.sums, cuts.sums, multiplier)
+        return bounds
+
+    def _band_multiplier(self, evidence: Evidence, cuts: Cuts, level: float) -> Floats:
+        """Null at points with too few non-zero outcomes for the normal approximation."""
+
+        def statistic(tally: Tally) -> list[Estimate]:
+            curve, *denominator = self._estimates(cuts.on(tally))
+            return [curve.divided_by(denominator[0]) if denominator else curve]
+
+        multiplier, degrees = np.full(len(cuts), np.nan), freedom(evidence, cuts.tally)
+        enough = np.minimum(cuts.sums["hits_t"], cuts.sums["hits_c"]) >= FEW_FOR_BAND
+        for number, part, covariance in joint_covariances(evidence, measure(cuts.tally, statistic)):
+            kept = np.flatnonzero(enough[part] & np.isfinite(np.diag(covariance)))
+            if len(kept):
+                covariance = covariance[np.ix_(kept, kept)]
+                scale = np.sqrt(np.diag(covariance).clip(min=0))
+                draws = normal_draws(covariance)
+                multiplier[part][kept] = simultaneous_critical(draws, scale, level, degrees[number])
+        evidence.findings.caution(
+            "The simultaneous band is null throughout: {}. Use band='pointwise'.",
+            cuts.tally.has_both_arms & ~enough.reshape(cuts.tally.segments, -1)[:, -1],
+            lambda _: f"an arm has fewer than {FEW_FOR_BAND} non-zero outcomes",
+        )
+        return multiplier
+
+
+def _ratio(estimates: list[Estimate]) -> Floats:
+    top, *bottom = (estimate.value for estimate in estimates)
+    return top / null_unless(bottom[0] > 0, bottom[0]) if bottom else top

@@ -1,0 +1,195 @@
+"""Profit by depth, and the choice of a depth."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from uplift_frames._core import gains
+from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
+from uplift_frames._core.cuts import (
+    ROUNDING,
+    Cuts,
+    cut_after,
+    cut_at_mass,
+    cut_at_shares,
+    even_shares,
+)
+from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.influence import Estimate
+from uplift_frames._core.intervals import (
+    FEW_FOR_BAND,
+    critical,
+    normal_draws,
+    simultaneous_critical,
+    wald,
+)
+from uplift_frames._core.tally import Tally, has_both_arms
+from uplift_frames._core.uncertainty import Measurement, freedom, joint_covariances, measure, spread
+from uplift_frames._errors import UpliftError
+
+_AT_DEPTH = ("share", "n", "threshold", "incremental", "total_cost")
+_OF_CHOICE = ("naive", "estimate", "std_error", "conf_low", "conf_high", "share_low", "share_high")
+
+
+@dataclass(frozen=True)
+class Campaign:
+    value: float
+    cost: float | None
+    """Per person treated; None when each row has its own."""
+    population: float | None
+    points: int
+    level: float | None
+    budget: float | None = None
+
+    @property
+    def _spending(self) -> tuple[str, float]:
+        """The sum that money is spent on, and the price of one unit of it."""
+        return ("cost", 1.0) if self.cost is None else ("N", self.cost)
+
+    def _scale(self, tally: Tally) -> float:
+        """People in the campaign per person in the trial, over all segments together."""
+        return 1.0 if self.population is None else self.population / float(tally.total["N"].sum())
+
+    def _measure(self, cuts: Cuts) -> Measurement:
+        def statistic(tally: Tally) -> list[Estimate]:
+            here, (name, price) = cuts.on(tally), self._spending
+            revenue = gains.height("uplift", here).times(self.value)
+            profit = revenue.minus(gains.spending(here, name).times(price))
+            return [
+                Estimate(here.segment, null_unless(_known(here), profit.value), profit.influence)
+            ]
+
+        return measure(cuts.tally, statistic)
+
+    def _depths(self, cuts: Cuts) -> Table:
+        """What treating down to each cut does, on the campaign's scale."""
+        (name, price), scale = self._spending, self._scale(cuts.tally)
+        incremental = gains.gain("uplift", cuts.sums, gains.arm_ratio(cuts.total)) * scale
+        incremental = null_unless(_known(cuts), incremental)
+        total_cost = (cuts.mass if name == "N" else cuts.sums[name]) * price * scale
+        return {
+            "segment": cuts.segment,
+            "share": cuts.share,
+            "n": cuts.mass * scale,
+            "threshold": cuts.threshold(),
+            "incremental": incremental,
+            "total_cost": total_cost,
+            "estimate": self.value * incremental - total_cost,
+        }
+
+    def _treat_all(self, tally: Tally) -> Floats:
+        return self._depths(cut_at_shares(tally, np.ones(1)))["estimate"]  # type: ignore[no-any-return]
+
+    def cuts(self, tally: Tally) -> list[Cuts]:
+        """The grid and, if it can run out, the depth at which the budget does."""
+        (name, price), grid = self._spending, cut_at_shares(tally, even_shares(self.points))
+        if self.budget is None or price == 0:
+            return [grid]
+        # Just past the budget, so that the cut follows any free rows at its edge.
+        reach = self.budget / (price * self._scale(tally)) + 3 * ROUNDING * tally.total[name]
+        return [grid, cut_at_mass(tally, np.arange(tally.segments), reach, name)]
+
+    def profit_table(self, evidence: Evidence, tally: Tally) -> Table:
+        cuts = self.cuts(tally)[0]
+        table = self._depths(cuts)
+        if self.level is not None:
+            errors = spread(evidence, self._measure(cuts))
+            error = errors.std_error() * cuts.total["N"] * self._scale(tally)
+            table |= wald(table["estimate"], error, critical(self.level, errors.freedom))
+        return table | {
+            "share": np.tile(even_shares(self.points), tally.segments),
+            "random": self._treat_all(tally)[cuts.segment] * cuts.share + 0.0,
+        }
+
+    def _candidates(self, tally: Tally) -> Cuts:
+        """Block edges that a filter can select, have both arms, and fit the budget."""
+        grid, *limit = self.cuts(tally)
+        edges = [(grid.segment, grid.block - (grid.fraction < 0.5))]
+        edges += [(cuts.segment, cuts.block - back) for cuts in limit for back in (0, 1)]
+        blocks = np.unique(np.concatenate([b[b >= tally.starts[segment]] for segment, b in edges]))
+        cuts = cut_after(tally, tally.segment_of(blocks), blocks)
+        budget = np.inf if self.budget is None else self.budget * (1 + ROUNDING)
+        affordable = self._depths(cuts)["total_cost"] <= budget
+        return cuts.take(np.flatnonzero(affordable & has_both_arms(cuts.sums)))
+
+    def cutoff_table(self, evidence: Evidence, tally: Tally) -> Table:
+        ends = [tally.scores.highest(tally.starts[:-1]), tally.scores.lowest(tally.starts[1:] - 1)]
+        if not tally.scores.fit_float(np.concatenate(ends)).all():
+            raise UpliftError(
+                f"column {tally.name!r} holds integers from 2**53 up, which a Float64 threshold "
+                "cannot tell apart. Pass their ranks as the score."
+            )
+        nobody = null_unless(tally.has_both_arms, np.zeros(tally.segments))
+        table: Table = {name: nobody.copy() for name in (*_AT_DEPTH, *_OF_CHOICE)}
+        table["threshold"][:] = np.nan
+        table["pays"] = np.zeros(tally.segments, dtype=bool)
+
+        cuts, lost = self._candidates(tally), np.zeros(tally.segments, dtype=bool)
+        depths, degrees = self._depths(cuts), freedom(evidence, tally)
+        people, reliable = tally.total["N"] * self._scale(tally), _has_enough_events(cuts)
+        covariances = joint_covariances(evidence, self._measure(cuts)) if len(cuts) else ()
+        for number, part, covariance in covariances:
+            known = np.flatnonzero(np.isfinite(np.diag(covariance)))
+            lost[number] = not len(known)
+            if lost[number]:
+                continue
+            here = {name: values[part][known] for name, values in depths.items()}
+            covariance = covariance[np.ix_(known, known)] * people[number] ** 2
+            choice = _choose(here, covariance, reliable[part][known], self.level, degrees[number])
+            for name, value in choice.items():
+                table[name][number] = value
+        evidence.findings.refuse(
+            lost, lambda _: "leaving out a single cluster leaves one arm; more clusters are needed"
+        )
+        table |= {name: null_unless(~lost, table[name]) for name in (*_AT_DEPTH, *_OF_CHOICE)}
+        if self.budget is not None:
+            table["total_cost"] = np.minimum(table["total_cost"], self.budget)  # rounding only
+        return table | {"segment": np.arange(tally.segments), "treat_all": self._treat_all(tally)}
+
+
+def _known(cuts: Cuts) -> Flags:
+    """Treating nobody earns exactly 0; any other depth needs both arms."""
+    return cuts.tally.has_both_arms[cuts.segment] & (has_both_arms(cuts.sums) | (cuts.mass == 0))
+
+
+def _has_enough_events(cuts: Cuts) -> Flags:
+    """Whether the smaller arm would have enough non-zero outcomes if treatment did nothing.
+
+    Unlike a count in each arm, this admits an outcome that controls can hardly reach.
+    """
+    sums = cuts.sums
+    smaller = np.minimum(sums["rows_t"], sums["rows_c"]) / sums["rows"]
+    return (sums["hits_t"] + sums["hits_c"]) * smaller >= FEW_FOR_BAND
+
+
+def _choose(
+    depths: Table, covariance: Floats, reliable: Flags, level: float | None, degrees: float
+) -> dict[str, float | bool]:
+    """Pick the peak of one segment's profits. Place 0 is nobody, whose profit is exactly 0."""
+    profit, share = np.append(0.0, depths["estimate"]), np.append(0.0, depths["share"])
+    noise = np.pad(normal_draws(covariance), ((0, 0), (1, 0)))
+    covariance = np.pad(covariance, (1, 0))
+    variance, peak = np.diag(covariance).clip(min=0), int(profit.argmax())
+    # The peak's optimism is the noise that a redrawn peak has on its side, on average.
+    optimism = max(noise[np.arange(len(noise)), (profit + noise).argmax(axis=1)].mean(), 0.0)
+    chosen = peak if profit[peak] > optimism else 0
+
+    choice: dict[str, float | bool] = {"naive": profit[peak]}
+    if chosen:
+        choice |= {name: depths[name][chosen - 1] for name in _AT_DEPTH}
+        choice["estimate"] = profit[chosen] - optimism
+    if level is None:
+        return choice
+
+    gap_error = np.sqrt((variance + variance[peak] - 2 * covariance[peak]).clip(min=0))
+    gap_multiplier = simultaneous_critical(noise - noise[:, [peak]], gap_error, level, degrees)
+    as_good = np.append(share[profit[peak] - profit <= gap_multiplier * gap_error], share[chosen])
+    choice |= {"share_low": as_good.min(), "share_high": as_good.max()}
+    if chosen:
+        error, band = np.sqrt(variance), np.append(False, reliable)
+        multiplier = simultaneous_critical(noise[:, band], error[band], level, degrees)
+        choice["pays"] = bool(band[chosen] and profit[chosen] > multiplier * error[chosen])
+        margin = float(critical(level, np.array([degrees]))[0]) * error[chosen]
+        low, high = choice["estimate"] - margin, choice["estimate"] + margin
+        choice |= {"std_error": error[chosen], "conf_low": low, "conf_high": high}
+    return choice

@@ -1,0 +1,161 @@
+"""The table of uplift@k: the effect at the top of the ranking, and what the ranking adds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from uplift_frames._core import gains
+from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
+from uplift_frames._core.cuts import ROUNDING, Cuts, cut_at_shares, cut_at_sizes, window
+from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.guards import arm_counts, warn_of_lost_errors
+from uplift_frames._core.influence import Estimate, Influence, scaled
+from uplift_frames._core.intervals import critical, has_few_events, wald, with_newcombe
+from uplift_frames._core.sums import Sums
+from uplift_frames._core.tables.columns import arms
+from uplift_frames._core.tally import Tally
+from uplift_frames._core.uncertainty import Measurement, measure, spread
+from uplift_frames._errors import UpliftError
+
+
+@dataclass(frozen=True)
+class Top:
+    depths: Floats
+    are_shares: bool = True
+    by_group: bool = False
+    interval: str = "auto"
+
+    def cuts(self, tally: Tally) -> list[Cuts]:
+        """One set of cuts for both arms, or one for the treated and one for the controls."""
+        cut = cut_at_shares if self.are_shares else cut_at_sizes
+        return [
+            cut(tally, self.depths, axis) for axis in (("Nt", "Nc") if self.by_group else ("N",))
+        ]
+
+    def span(self, rows: Floats) -> tuple[Floats, Floats]:
+        """The first and last share that an unweighted answer reads: the cuts and their windows."""
+        shares = np.minimum(self.depths[:, None] / (1.0 if self.are_shares else rows), 1.0)
+        reach = window(rows, shares) + 3 / rows
+        return (shares - reach).min(axis=0), (shares + reach).max(axis=0)
+
+    def measure(self, evidence: Evidence, tally: Tally, cuts: list[Cuts]) -> Measurement:
+        """Uplift@k alone, null where it is refused."""
+        answerable = self._answerable(evidence, cuts)
+
+        def statistic(other: Tally) -> list[Estimate]:
+            here = [each.on(other) for each in cuts]
+            top = _each_arms_top(*here) if self.by_group else gains.rate(here[0])
+            return [Estimate(top.segment, null_unless(answerable, top.value), top.influence)]
+
+        return measure(tally, statistic)
+
+    def table(self, evidence: Evidence, tally: Tally, level: float | None) -> Table:
+        if self.interval == "newcombe" and not tally.design.binary:
+            raise UpliftError(
+                f"interval='newcombe' needs a binary outcome, and column {evidence.outcome} holds "
+                "other values than 0 and 1. Use interval='wald'."
+            )
+        cuts = self.cuts(tally)
+        top, segment = self.measure(evidence, tally, cuts), cuts[0].segment
+        mass = np.sum([each.mass for each in cuts], axis=0)
+        asked, total = np.tile(self.depths, tally.segments), cuts[0].total
+        overall = gains.effect(total, total)
+        table = {
+            "segment": segment,
+            "share": asked if self.are_shares else asked * len(cuts) / total["N"],
+            "n": mass if self.are_shares else asked * len(cuts),
+            "threshold": np.full(len(mass), np.nan) if self.by_group else cuts[0].threshold(),
+            **arms(cuts[0].sums, cuts[-1].sums),
+            "estimate": top.value,
+            "overall": overall,
+            "advantage": gains.without_noise(top.value - overall, total),
+            "strategy": "by_group" if self.by_group else "overall",
+        }
+        fits = ~np.any([self._too_deep(each) for each in cuts], axis=0)
+        for name in ("share", "threshold", *arms(total, total)):
+            table[name] = null_unless(fits, table[name])
+        return table if level is None else table | self._bounds(evidence, top, cuts, table, level)
+
+    def _too_deep(self, cuts: Cuts) -> Flags:
+        asked = np.tile(self.depths, cuts.tally.segments)
+        return (asked > cuts.total[cuts.axis] * (1 + ROUNDING)) & (not self.are_shares)
+
+    def _answerable(self, evidence: Evidence, cuts: list[Cuts]) -> Flags:
+        tally, segment = cuts[0].tally, cuts[0].segment
+        asked = np.tile(self.depths, tally.segments)
+        answerable = tally.has_both_arms[segment]
+        for each in cuts:
+            who = {"N": "rows", "Nt": "treated rows", "Nc": "control rows"}[each.axis]
+            size = each.total[each.axis]
+            evidence.findings.refuse(
+                answerable & self._too_deep(each),
+                lambda i, who=who, size=size: (  # type: ignore[misc]
+                    f"n={asked[i]:,.12g} is past the {size[i]:,.12g} {who} analysed; lower n, or "
+                    "give a share as k="
+                ),
+                segment,
+            )
+            answerable &= ~self._too_deep(each)
+        treated, control = cuts[0].sums["Nt"], cuts[-1].sums["Nc"]
+        both, argument = (treated > 0) & (control > 0), "k" if self.are_shares else "n"
+        evidence.findings.refuse(
+            answerable & ~both,
+            lambda i: (
+                f"the top {argument}={asked[i]:,.12g} by {tally.name!r} has "
+                f"{arm_counts(treated[i], control[i])}; an effect needs both arms, so raise {argument}"
+            ),
+            segment,
+        )
+        return answerable & both
+
+    def _bounds(
+        self, evidence: Evidence, top: Measurement, cuts: list[Cuts], table: Table, level: float
+    ) -> Table:
+        def with_overall(tally: Tally) -> list[Estimate]:
+            return [*top.statistic(tally), gains.overall_effect(tally, top.segment)]
+
+        errors = spread(evidence, measure(top.tally, with_overall))
+        warn_of_lost_errors(evidence, top.segment, top.value, errors.std_error())
+        multiplier, treated, control = critical(level, errors.freedom), cuts[0].sums, cuts[-1].sums
+        few = has_few_events(treated, control)
+        newcombe = (
+            few if self.interval == "auto" else np.full(len(few), self.interval == "newcombe")
+        )
+        bounds = wald(top.value, errors.std_error(), multiplier)
+
+        advantage, everyone = table["advantage"], (cuts[0].share == 1) & (cuts[-1].share == 1)
+        centre, error = advantage, errors.difference_error(0, 1) * ~everyone
+        if (newcombe & few).any():
+            smoothed, smoothed_error = _smoothed_advantage(cuts[0], cuts[-1])
+            centre = np.where(newcombe & few, smoothed, centre)
+            error = np.where(newcombe & few, smoothed_error, error)
+        return with_newcombe(bounds, newcombe, treated, control, multiplier) | {
+            "advantage_low": np.minimum(centre - multiplier * error, advantage),
+            "advantage_high": np.maximum(centre + multiplier * error, advantage),
+        }
+
+
+def _each_arms_top(treated: Cuts, control: Cuts) -> Estimate:
+    def influence() -> Influence:
+        prefixes = (
+            (treated, gains.mean_gradient(treated.sums, "Yt", "T")),
+            (control, scaled(gains.mean_gradient(control.sums, "Yc", "C"), -1.0)),
+        )
+        return Influence(treated.tally, treated.segment, {}, prefixes)
+
+    return Estimate(treated.segment, gains.effect(treated.sums, control.sums), influence)
+
+
+def _smoothed_advantage(treated: Cuts, control: Cuts) -> tuple[Floats, Floats]:
+    """(1 - k)(top - rest) and its error, with half a success and half a failure in each cell."""
+
+    def cell(sums: Sums, outcome: str, count: str) -> tuple[Floats, Floats]:
+        rate = (sums[outcome] + 0.5) / (sums[count] + 1)
+        return rate, rate * (1 - rate) / (sums[count] + 1)
+
+    def arm(cuts: Cuts, outcome: str, count: str) -> tuple[Floats, Floats]:
+        top, rest = (cell(sums, outcome, count) for sums in (cuts.sums, cuts.total - cuts.sums))
+        return (1 - cuts.share) * (top[0] - rest[0]), (1 - cuts.share) ** 2 * (top[1] + rest[1])
+
+    one, zero = arm(treated, "Yt", "T"), arm(control, "Yc", "C")
+    return one[0] - zero[0], np.sqrt(one[1] + zero[1])

@@ -1,0 +1,43 @@
+"""The exception and the warning of this package, and how messages count and list things."""
+
+import inspect
+import warnings
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+
+class UpliftError(ValueError):
+    """The data or the arguments cannot give a right answer. The message names the way out."""
+
+    __module__ = "uplift_frames"
+
+
+class UpliftWarning(UserWarning):
+    """The answer was computed, but part of it is null or should not be taken at face value."""
+
+    __module__ = "uplift_frames"
+
+
+def warn(messages: Iterable[str]) -> None:
+    """Raise each message as a warning that points at the caller's line."""
+    frame, depth = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("uplift_frames"):
+        frame, depth = frame.f_back, depth + 1
+    for message in messages:
+        warnings.warn(message, UpliftWarning, stacklevel=depth)
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.12g} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 8, separator: str = ", ") -> str:
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return separator.join(items[:most]) + rest
+
+
+def nearest(name: object, known: Iterable[object]) -> str:
+    """A sentence that suggests the closest known name, or nothing."""
+    folded = {str(candidate).strip().casefold(): candidate for candidate in known}
+    match = get_close_matches(str(name).strip().casefold(), folded, n=1)
+    return f" Did you mean {folded[match[0]]!r}?" if match else ""
