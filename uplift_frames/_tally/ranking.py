@@ -1,0 +1,39 @@
+"""Chooses how a model's rows are put in order. Every path gives the same tally where it is read."""
+
+import polars as pl
+
+from uplift_frames._question import Needs
+from uplift_frames._study import Slot
+from uplift_frames._tally.accumulate import Ranking
+from uplift_frames._tally.cells import pool_into_cells
+from uplift_frames._tally.packed import sort_packed
+from uplift_frames._tally.selection import select_near_cuts
+from uplift_frames._tally.sorting import group_ties, sample_of, sort_rows
+from uplift_frames._tally.trial import Trial
+
+FAST_FROM = 300_000
+"""Rows. Below this, a fast path costs more to set up than it saves."""
+
+_TIE_SAMPLE = 2**14
+
+
+def rank(trial: Trial, slot: Slot, needs: Needs) -> tuple[pl.DataFrame, Ranking]:
+    design, resolution = trial.design, trial.study.resolution
+    terms, locate = needs.terms(design), needs.revisits_rows(design)
+    if resolution is not None:
+        return pool_into_cells(trial, slot, terms, needs, resolution)
+    ranked = None
+    if trial.count >= FAST_FROM and not locate:
+        if _has_few_scores(trial, slot):
+            ranked = group_ties(trial, slot, terms)
+        elif needs.span is not None and not design.weighted:
+            ranked = select_near_cuts(trial, slot, terms, needs.span)
+        if ranked is None and design.counts_responders:
+            ranked = sort_packed(trial, slot, terms)
+    return ranked or sort_rows(trial, slot, terms, locate=locate)
+
+
+def _has_few_scores(trial: Trial, slot: Slot) -> bool:
+    """Whether nearly every sampled row has a twin. One large tie among distinct scores does not."""
+    sample, _ = sample_of(trial, slot, _TIE_SAMPLE)
+    return sample.is_unique().sum() < 0.1 * len(sample)

@@ -1,0 +1,73 @@
+"""Segments: the distinct `by` keys in order, and each row's number among them."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from uplift_frames._core.evidence import Findings
+from uplift_frames._errors import listed
+from uplift_frames._study import Slot, Study
+from uplift_frames._tally.rows import Rows
+
+
+@dataclass(frozen=True)
+class Segments:
+    slots: list[Slot]
+    keys: pl.DataFrame
+    """One row per segment, null last. It has no columns when the frame is not split."""
+
+    def __len__(self) -> int:
+        return len(self.keys) if self.slots else 1
+
+    def describe(self, number: int) -> str:
+        values = zip(self.slots, self.keys.row(number), strict=True)
+        return ", ".join(
+            f"{s.name}={v!r}" if isinstance(v, str) else f"{s.name}={v}" for s, v in values
+        )
+
+    def title(self, number: int) -> str:
+        values = zip(self.slots, self.keys.row(number), strict=True)
+        return ", ".join(f"{s.name}: {'(missing)' if v is None else v}" for s, v in values)
+
+
+def split(rows: Rows, study: Study) -> tuple[Rows, Segments, Findings]:
+    """Add the column `segment`. Keys that differ only by spaces around them are one segment."""
+    slots = study.role("by")
+    if not slots:
+        single = rows.with_columns({"segment": rows.lit(0)})
+        return single, Segments([], pl.DataFrame()), Findings(None)
+
+    names = [slot.key for slot in slots]
+    for name in (name for name in names if rows.kinds[name] == "real"):
+        key = rows.col(name)
+        rows = rows.with_columns(
+            {name: rows.when(rows.is_null(key, or_nan=True), rows.lit(None), key)}
+        )
+    found = rows.aggregate(names).collect().select(names)
+    texts = [slot for slot in slots if rows.kinds[slot.key] == "text"]
+    merged = found.with_columns(_tidiest_spelling(slot.key) for slot in texts)
+    keys = merged.unique().sort(names, nulls_last=True)
+    numbers = merged.join(
+        keys.with_row_index("segment"),
+        on=names,
+        how="left",
+        nulls_equal=True,
+        maintain_order="left",
+    )["segment"]
+
+    segments = Segments(slots, keys)
+    findings = Findings(segments.describe)
+    for slot in texts:
+        spellings = keys[slot.key].cast(pl.String).drop_nulls().unique().sort()
+        twins = spellings.filter(spellings.str.strip_chars().str.to_lowercase().is_duplicated())
+        if len(twins):
+            findings.note(
+                f"{slot} has keys that differ only in letter case: {listed([repr(t) for t in twins])}. "
+                "They are kept as separate segments; lower-case the column if they are the same."
+            )
+    return rows.join(found.with_columns(numbers), names), segments, findings
+
+
+def _tidiest_spelling(name: str) -> pl.Expr:
+    text = pl.col(name).cast(pl.String)
+    return pl.col(name).sort_by(text.str.len_chars(), text).first().over(text.str.strip_chars())

@@ -1,0 +1,92 @@
+"""A fast path for uplift@k: only the rows near the cut are sorted, and the rest merely summed.
+
+A sample says between which two scores the cut should lie. Exact counts then confirm it, so a
+misleading sample costs time and never changes a number.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import polars as pl
+
+from uplift_frames._core.arrays import Floats
+from uplift_frames._core.sums import Term
+from uplift_frames._study import Slot
+from uplift_frames._tally.accumulate import Ranking
+from uplift_frames._tally.rows import per_segment, term_column
+from uplift_frames._tally.sorting import exact_ranking, in_memory, rank_rows, sample_of
+from uplift_frames._tally.trial import Trial
+
+Span = Callable[[Floats], tuple[Floats, Floats]]
+
+_SIGMAS = 5
+_MOST_SORTED = 0.35
+"""Past this share of the rows, sorting them all is as fast."""
+
+
+def select_near_cuts(
+    trial: Trial, slot: Slot, terms: Sequence[Term], span: Span
+) -> tuple[pl.DataFrame, Ranking] | None:
+    """None if too much would need sorting, or the sample misled."""
+    segments = len(trial.segments)
+    bounds = _bounds(trial, slot, span)
+    if bounds is None:
+        return None
+    score = pl.col(slot.key).cast(pl.Float64)
+    sides = {"above": score > pl.col("upper"), "below": score < pl.col("lower")}
+    rows = trial.rows.lookup("segment", bounds).with_columns(sides)
+    rows = rows.settled([*in_memory(trial).collect_schema().names(), *sides])
+
+    pooled = []
+    for side, key in (("above", np.iinfo(np.int64).min), ("below", np.iinfo(np.int64).max)):
+        masked = rows.sum_terms(
+            ["segment"] * (segments > 1), terms, trial.design, where=pl.col(side)
+        )
+        table = masked.collect().with_columns(key=pl.lit(key, pl.Int64))
+        pooled.append(table if segments > 1 else table.with_columns(segment=pl.lit(0)))
+    arms = [term_column(("t",)), term_column(("c",))]
+    found = [per_segment(table.select("segment", "rows", *arms), segments) for table in pooled]
+    above, below = (counts[arms[0]] + counts[arms[1]] for counts in found)
+    size = found[0]["rows"]
+    first, last = span(size)
+    if ((above > np.maximum(first, 0) * size) | (below > np.maximum(1 - last, 0) * size)).any():
+        return None
+
+    near, _ = rank_rows(trial, rows.filter(~pl.col("above") & ~pl.col("below")), slot, terms)
+    top, bottom = (t.filter(pl.sum_horizontal(arms) > 0).select(near.columns) for t in pooled)
+    ranked = pl.concat([top, near, bottom], how="vertical_relaxed")
+    if segments > 1:
+        ranked = ranked[np.argsort(ranked["segment"].to_numpy(), kind="stable")]
+    return ranked, exact_ranking(trial, slot)
+
+
+def _bounds(trial: Trial, slot: Slot, span: Span) -> dict[str, Floats] | None:
+    """For each segment, two scores that very likely enclose the span."""
+    segments = len(trial.segments)
+    sample, step = sample_of(trial, slot, 2**15 + 400 * segments)
+    if step < 8:
+        return None
+    sample = (
+        sample.lazy()
+        .group_by("segment")
+        .agg(pl.col("score").cast(pl.Float64).sort(descending=True))
+    )
+    lists = sample.sort("segment").collect()
+    sizes = per_segment(lists.select("segment", size=pl.col("score").list.len()), segments)["size"]
+    scores = lists["score"].explode(empty_as_null=False).to_numpy()
+
+    def margin(share: Floats) -> Floats:
+        return _SIGMAS * np.sqrt(share.clip(0, 1) * (1 - share.clip(0, 1)) * sizes) + _SIGMAS
+
+    first, last = span(np.maximum(sizes, 1) * step)
+    start, stop = np.floor(first * sizes - margin(first)), np.ceil(last * sizes + margin(last))
+    if (np.minimum(stop, sizes) - np.maximum(start, 0)).sum() > _MOST_SORTED * len(scores):
+        return None
+
+    def score_at(place: Floats) -> Floats:
+        return scores.take((sizes.cumsum() - sizes + place).astype(np.intp), mode="clip")  # type: ignore[no-any-return]
+
+    return {
+        "upper": np.where(start < 0, np.inf, score_at(start)),
+        "lower": np.where(stop >= sizes, -np.inf, score_at(stop)),
+    }
