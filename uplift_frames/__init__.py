@@ -1,0 +1,40 @@
+"""Does an uplift model rank people well, how sure is that, and how many should be treated?
+
+Importing this package registers `.uplift` on pandas and polars frames and on polars expressions.
+Each method is also a function here that takes the frame first.
+"""
+
+from uplift_frames import _accessor, _register, datasets
+from uplift_frames._api.allocate import allocate
+from uplift_frames._api.areas import autoc, auuc, qini
+from uplift_frames._api.curves import curve
+from uplift_frames._api.decisions import cutoff, profit
+from uplift_frames._api.depth import at_k, bins
+from uplift_frames._api.diagnostics import calibration, check
+from uplift_frames._api.models import compare, summary
+from uplift_frames._api.plot import plot
+from uplift_frames._errors import UpliftError, UpliftWarning
+
+__all__ = [
+    "UpliftError",
+    "UpliftWarning",
+    "allocate",
+    "at_k",
+    "autoc",
+    "auuc",
+    "bins",
+    "calibration",
+    "check",
+    "compare",
+    "curve",
+    "cutoff",
+    "datasets",
+    "plot",
+    "profit",
+    "qini",
+    "summary",
+]
+
+_accessor.add_methods([curve, qini, auuc, autoc, at_k, bins, compare, calibration, check])
+_accessor.add_methods([profit, cutoff, allocate, summary, plot])
+_register.register()

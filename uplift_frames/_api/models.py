@@ -1,0 +1,111 @@
+"""Models side by side."""
+
+from collections.abc import Sequence
+from typing import Literal, Unpack
+
+import numpy as np
+
+from uplift_frames import _arguments as check
+from uplift_frames._api.method import method
+from uplift_frames._core.tables.areas import Area
+from uplift_frames._core.tables.columns import INTERVAL
+from uplift_frames._core.tables.comparison import comparison_table, pairs_of
+from uplift_frames._core.tables.summary import summary_table
+from uplift_frames._core.tables.top import Top
+from uplift_frames._errors import UpliftError, listed, nearest
+from uplift_frames._hosts.dispatch import Frame, ask
+from uplift_frames._question import Needs, Question
+from uplift_frames._study import Name, Study, StudyArguments, make_study
+
+_AREAS = {"qini": Area("qini"), "auuc": Area("uplift"), "autoc": Area("autoc")}
+
+
+@method
+def compare(
+    frame: Frame,
+    metric: Literal["qini", "auuc", "autoc", "at_k"] = "qini",
+    *,
+    k: float | Sequence[float] | None = None,
+    reference: Name | None = None,
+    **study: Unpack[StudyArguments],
+) -> Frame:
+    """Paired differences between models: `model` minus `reference`, per person.
+
+    Both are measured on the same rows, so this is sharper than comparing two intervals.
+
+    Args:
+        metric: "qini", "auuc", "autoc" or "at_k".
+        k: For "at_k", a share or a list of them.
+        reference: One of the `score` columns. Without it, each model is set against every
+            earlier one.
+
+    Returns:
+        `model, reference, estimate, std_error, conf_low, conf_high, p_value, p_adjusted, metric,
+        share`. `p_adjusted` is Holm's adjustment over the rows of a segment.
+
+    Examples:
+        >>> df = uplift_frames.datasets.make_campaign()
+        >>> gap = df.uplift.compare(score=["score", "weak_score"])
+        >>> gap["model"].item(), gap["conf_high"].item() < 0
+        ('weak_score', True)
+    """
+    return ask(frame, compare_question(make_study(study), metric, k, reference))
+
+
+def compare_question(
+    study: Study, metric: str = "qini", k: object = None, reference: Name | None = None
+) -> Question:
+    check.choice("metric", metric, *_AREAS, "at_k")
+    names = [slot.name for slot in study.role("score")]
+    if len(names) < 2:
+        raise UpliftError("compare needs two models or more; pass score= a list of columns.")
+    if reference is not None and reference not in names:
+        raise UpliftError(
+            f"reference={reference!r} is not among the models in score=: "
+            f"{listed([repr(name) for name in names])}.{nearest(reference, names)}"
+        )
+    if (metric == "at_k") == (k is None):
+        raise UpliftError("metric='at_k' and k= go together: pass both, or neither.")
+    pairs = pairs_of(len(names), None if reference is None else names.index(reference))
+    shares = [] if k is None else check.shares(k)
+    return Question(
+        study,
+        ("model", "reference", *INTERVAL, "p_value", "p_adjusted", "metric", "share"),
+        Needs(
+            study.level is not None,
+            paired=True,
+            cuts=Top(np.array(shares)).cuts if shares else None,
+        ),
+        lambda evidence: [
+            comparison_table(evidence, _AREAS.get(metric, shares), pairs, study.level)
+        ],
+    )
+
+
+@method
+def summary(frame: Frame, k: float = 0.2, **study: Unpack[StudyArguments]) -> Frame:
+    """One row per model, best Qini first, with a verdict in plain words.
+
+    Args:
+        k: The share at which uplift@k is reported.
+
+    Returns:
+        `model, qini, qini_low, qini_high, p_value, share, at_k, at_k_low, at_k_high, overall,
+        behind_best, p_behind_best, slope, verdict`. `behind_best` is the best Qini less this one.
+        Its p-value is adjusted over all pairs, since the best was picked from the same data.
+        `slope` is from `calibration`, and null for a constant or infinite score.
+
+    Examples:
+        >>> df = uplift_frames.datasets.make_campaign()
+        >>> df.uplift.summary(score=["weak_score", "score"])["verdict"].to_list()
+        ['better than random; has the highest Qini', 'better than random; behind the best']
+    """
+    checked, top = make_study(study), Top(np.array(check.shares(check.number("k", k))))
+    columns = ("model", "qini", "qini_low", "qini_high", "p_value", "share", "at_k", "at_k_low")
+    question = Question(
+        checked,
+        (*columns, "at_k_high", "overall", "behind_best", "p_behind_best", "slope", "verdict"),
+        Needs(checked.level is not None, paired=len(checked.models) > 1, cuts=top.cuts),
+        lambda evidence: [summary_table(evidence, top, checked.level)],
+    )
+    return ask(frame, question)

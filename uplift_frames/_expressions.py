@@ -1,0 +1,147 @@
+"""`pl.col("score").uplift`: one estimate for each group, inside any polars query."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+
+import numpy as np
+import polars as pl
+
+from uplift_frames import _arguments as check
+from uplift_frames._api.areas import auuc, qini
+from uplift_frames._api.depth import at_k
+from uplift_frames._api.method import check_keywords
+from uplift_frames._errors import UpliftError, warn
+from uplift_frames._hosts.dispatch import question_of
+from uplift_frames._question import Question
+from uplift_frames._study import Slot
+from uplift_frames._tally.pipeline import answer
+from uplift_frames._tally.polars_rows import rows_from
+
+Column: TypeAlias = str | pl.Expr
+
+
+class ExpressionArguments(TypedDict, total=False):
+    """The study arguments that bear on an estimate. A column is a name or an expression."""
+
+    treatment: Column
+    outcome: Column
+    control: object
+    treated: object
+    missing: Literal["raise", "drop"]
+    weight: Column | None
+    propensity: Column | None
+    adjust: Column | list[Column] | None
+
+
+class UpliftExpressions:
+    """Estimates as one Float64, in `select`, `over`, `group_by` and `group_by_dynamic`.
+
+    Each method takes the options of the frame's method of the same name, and the study arguments
+    `treatment`, `outcome`, `control`, `treated`, `missing`, `weight`, `propensity` and `adjust`.
+    Among several groups, one that lacks an arm gives null and a warning; alone it is an error.
+
+    Examples:
+        >>> df = uplift_frames.datasets.make_campaign()
+        >>> df.group_by("segment").agg(pl.col("score").uplift.qini()).shape
+        (3, 2)
+    """
+
+    def __init__(self, score: pl.Expr) -> None:
+        self._score = score
+
+    def at_k(
+        self,
+        k: float | None = None,
+        *,
+        n: float | None = None,
+        strategy: Literal["overall", "by_group"] = "overall",
+        **study: Unpack[ExpressionArguments],
+    ) -> pl.Expr:
+        """The effect of treatment in the top share `k`, or the top `n` rows, of each group."""
+        if len(check.as_list(k) + check.as_list(n)) > 1:
+            raise UpliftError("An expression gives one number, so it takes one k or one n.")
+        return self._estimate(at_k, {"k": k, "n": n, "strategy": strategy}, study)
+
+    def qini(
+        self,
+        *,
+        ratio: Literal["prefix", "global"] = "prefix",
+        normalize: Literal["per_person", "none", "final", "perfect"] = "per_person",
+        **study: Unpack[ExpressionArguments],
+    ) -> pl.Expr:
+        """The area between each group's Qini curve and its diagonal."""
+        return self._estimate(qini, {"ratio": ratio, "normalize": normalize}, study)
+
+    def auuc(
+        self,
+        *,
+        normalize: Literal["per_person", "none", "final", "perfect"] = "per_person",
+        **study: Unpack[ExpressionArguments],
+    ) -> pl.Expr:
+        """The area between each group's uplift curve and its diagonal."""
+        return self._estimate(auuc, {"normalize": normalize}, study)
+
+    def _estimate(
+        self, function: Callable[..., Any], options: Mapping[str, Any], study: Mapping[str, Any]
+    ) -> pl.Expr:
+        known = [*options, *ExpressionArguments.__annotations__]
+        check_keywords(f"uplift.{function.__name__}()", study, known)
+        if self._score.meta.has_multiple_outputs():
+            raise UpliftError(
+                "An uplift expression takes one score column; write one for each model."
+            )
+        given = {"score": self._score, "treatment": "treatment", "outcome": "outcome", **study}
+        columns: dict[str, list[pl.Expr]] = {}
+        for role in ("score", "treatment", "outcome", "weight", "propensity", "adjust"):
+            values = given.get(role)
+            values = (
+                values if isinstance(values, list | tuple) else [] if values is None else [values]
+            )
+            columns[role] = [v if isinstance(v, pl.Expr) else _literally(v) for v in values]
+            names = [_name(column, role) for column in columns[role]]
+            given[role] = names[0] if len(names) == 1 else names or None
+        question = question_of(function, **options, **given, level=None)
+        fields = [columns[slot.role][slot.place].alias(slot.key) for slot in question.study.slots]
+        # As an elementwise function of one list per group, it is called once for all groups.
+        estimates = (
+            pl.struct(fields)
+            .implode()
+            .map_batches(
+                lambda groups: _estimates(groups, question), pl.Float64, is_elementwise=True
+            )
+        )
+        return estimates.alias(_name(self._score, "score"))
+
+
+def _literally(name: str) -> pl.Expr:
+    """pl.col reads `*` and `^a$` as patterns, so those are escaped into patterns for themselves."""
+    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+    return pl.col(f"^{pl.escape_regex(name)}$" if is_pattern else name)
+
+
+def _name(column: pl.Expr, role: str) -> str:
+    return column.meta.output_name(raise_if_undetermined=False) or role
+
+
+def _estimates(groups: pl.Series, question: Question) -> pl.Series:
+    estimates = np.full(len(groups), np.nan)
+    if not len(groups):
+        return pl.Series(estimates)
+    sizes = groups.list.len().to_numpy()
+    frame = groups.filter(sizes > 0).explode(empty_as_null=False).struct.unnest()
+    study = question.study
+    if len(groups) > 1:
+        group = Slot("by", 0, "group number")
+        frame = frame.with_columns(pl.Series(group.key, np.repeat(np.arange(len(groups)), sizes)))
+        study = replace(study, slots=(*study.slots, group))
+    found = answer(rows_from(frame.lazy(), study), replace(question, study=study))
+    answered = found.segments.keys.to_series().to_numpy() if len(groups) > 1 else [0]
+    estimates[answered] = found.parts[0]["estimate"]
+    silent = len(answered) < len(groups) and not found.warnings
+    warn(
+        ["Some results are null: their groups have no rows to analyse."]
+        if silent
+        else found.warnings
+    )
+    return pl.Series(estimates, nan_to_null=True)

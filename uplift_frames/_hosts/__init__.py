@@ -1,0 +1,1 @@
+"""Hosts take a frame's columns in, and give a table of the same kind back."""

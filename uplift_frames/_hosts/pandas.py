@@ -1,0 +1,114 @@
+"""pandas DataFrames. Columns cross as NumPy arrays, so pyarrow is never needed."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from uplift_frames._errors import UpliftError, warn
+from uplift_frames._hosts.dispatch import ask_now, table_for
+from uplift_frames._hosts.tables import row_order
+from uplift_frames._question import Question
+from uplift_frames._study import Slot
+from uplift_frames._tally.pipeline import Answer, answer
+from uplift_frames._tally.polars_rows import rows_from
+
+_NUMBERS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"}
+
+
+def _masked(values: np.ndarray, missing: np.ndarray) -> pl.Series:
+    series = pl.Series(values)
+    return series.scatter(np.flatnonzero(missing), None) if missing.any() else series
+
+
+def _numbers(column: "pd.Series[Any]") -> pl.Series | None:
+    """The column as numbers or booleans, or None if it holds something else."""
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        native = np.float64 if dtype.kind == "f" else dtype.newbyteorder("=")
+        return pl.Series(column.to_numpy(dtype=native))
+    missing = column.isna().to_numpy()
+    if isinstance(dtype, pd.CategoricalDtype):
+        levels = _numbers(dtype.categories.to_series())
+        return (
+            None if levels is None else levels.gather(_masked(column.cat.codes.to_numpy(), missing))
+        )
+    if dtype.kind in "biuf":
+        wide = {"b": np.bool_, "i": np.int64, "u": np.uint64, "f": np.float64}[dtype.kind]
+        return _masked(column.to_numpy(dtype=wide, na_value=wide(0)), missing)
+    if isinstance(dtype, pd.StringDtype) and not missing.all():
+        return None
+    present = column.to_numpy(dtype=object)[~missing]
+    inferred = pd.api.types.infer_dtype(present)
+    if inferred not in _NUMBERS:
+        return None
+    whole = inferred == "integer" or (
+        inferred == "decimal" and all(v == v.to_integral() and v.is_finite() for v in present)
+    )
+    target: Any = pl.Boolean if inferred == "boolean" else pl.Int128 if whole else pl.Float64
+    convert = bool if inferred == "boolean" else int if whole else float
+    values = pl.Series([convert(value) for value in present], dtype=target)
+    return values.gather(_masked((~missing).cumsum() - 1, missing))
+
+
+class _Column:
+    """One column on its way to polars. For a `by` column, also the way back."""
+
+    def __init__(self, column: "pd.Series[Any]", slot: Slot) -> None:
+        self._dtype, self._levels = column.dtype, None
+        plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+        numbers = _numbers(column) if plain or not slot.is_identifier else None
+        if numbers is not None:
+            self.series = numbers
+            return
+        try:
+            codes, self._levels = pd.factorize(column, sort=slot.role == "by")
+        except TypeError as error:
+            raise UpliftError(f"{slot} must hold plain values of one type: {error}.") from None
+        place, levels = _masked(codes, codes < 0), list(self._levels)
+        names = [str(level) for level in levels]
+        if slot.role == "by":
+            # An Enum keeps pandas' order of the levels, and messages can still name them.
+            distinct = names if len(set(names)) == len(names) else [repr(level) for level in levels]
+            self.series = pl.Series(distinct, dtype=pl.Enum(distinct)).gather(place)
+        elif slot.role == "treatment" or any(isinstance(level, str) for level in levels):
+            self.series = pl.Series(names, dtype=pl.String).gather(place)
+        else:  # a cluster's codes will do; dates and the like are refused as numbers
+            self.series = place if slot.is_identifier else place.cast(pl.Int64).cast(pl.Duration)
+
+    def restore(self, keys: pl.Series) -> "pd.Series[Any]":
+        if self._levels is None:
+            return pd.Series(keys.to_numpy(), dtype=self._dtype)
+        codes = keys.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+        return pd.Series(self._levels.array.take(codes, allow_fill=True), dtype=self._dtype)
+
+
+def _run(frame: pd.DataFrame, question: Question) -> tuple[Answer, dict[str, _Column]]:
+    study, names = question.study, list(frame.columns)
+    study.check_columns(names)
+    columns = {
+        slot.key: _Column(frame.iloc[:, names.index(slot.name)], slot) for slot in study.slots
+    }
+    selected = pl.DataFrame({key: column.series for key, column in columns.items()})
+    return answer(rows_from(selected.lazy(), study), question), columns
+
+
+@ask_now.register
+def _answer(frame: pd.DataFrame, question: Question) -> Answer:
+    return _run(frame, question)[0]
+
+
+@table_for.register
+def _table(frame: pd.DataFrame, question: Question) -> pd.DataFrame:
+    found, columns = _run(frame, question)
+    warn(found.warnings)
+    parts = [pd.DataFrame({name: part[name] for name in question.schema}) for part in found.parts]
+    table = parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
+    if by := question.study.role("by"):
+        segment, order = row_order(found)
+        table = table if order is None else table.take(order).reset_index(drop=True)
+        for slot in by:
+            keys = columns[slot.key].restore(found.segments.keys[slot.key])
+            table.insert(slot.place, slot.name, keys.take(segment).reset_index(drop=True))
+    return table

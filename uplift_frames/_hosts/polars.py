@@ -1,0 +1,53 @@
+"""Polars DataFrames and LazyFrames."""
+
+import polars as pl
+
+from uplift_frames._errors import UpliftError, warn
+from uplift_frames._hosts.dispatch import ask_now, table_for
+from uplift_frames._hosts.tables import polars_table, result_schema
+from uplift_frames._question import Question
+from uplift_frames._tally.pipeline import Answer, answer, plan
+from uplift_frames._tally.polars_rows import PolarsRows, rows_from
+
+
+def _rows(frame: pl.DataFrame | pl.LazyFrame, question: Question, *, read: bool) -> PolarsRows:
+    study, schema = question.study, frame.collect_schema()
+    study.check_columns(names := schema.names())
+    for slot in study.slots:
+        if schema[str(slot.name)].is_nested() or schema[str(slot.name)] == pl.Object:
+            raise UpliftError(
+                f"{slot} has type {schema[str(slot.name)]}; it must hold plain values."
+            )
+    # By position, since pl.col reads "*" and "^a$" as patterns.
+    columns = frame.lazy().select(
+        pl.nth(names.index(str(s.name))).alias(s.key) for s in study.slots
+    )
+    if read and isinstance(frame, pl.LazyFrame) and study.resolution is None:
+        rows_from(columns, study)  # a fault of the schema is raised before the frame is read
+        columns = columns.collect().lazy()
+    return rows_from(columns, study)
+
+
+@ask_now.register(pl.DataFrame)
+@ask_now.register(pl.LazyFrame)
+def _answer(frame: pl.DataFrame | pl.LazyFrame, question: Question) -> Answer:
+    return answer(_rows(frame, question, read=True), question)
+
+
+def _present(found: Answer, question: Question) -> pl.DataFrame:
+    warn(found.warnings)
+    return polars_table(found, question, {s.key: str(s.name) for s in question.study.role("by")})
+
+
+@table_for.register
+def _eager(frame: pl.DataFrame, question: Question) -> pl.DataFrame:
+    return _present(_answer(frame, question), question)
+
+
+@table_for.register
+def _lazy(frame: pl.LazyFrame, question: Question) -> pl.LazyFrame:
+    rows = _rows(frame, question, read=False)
+    dtypes = rows.plan.collect_schema()
+    keys = {str(slot.name): dtypes[slot.key] for slot in question.study.role("by")}
+    schema = pl.Schema(keys | result_schema(question))
+    return plan(rows, question, lambda found: _present(found, question), schema)

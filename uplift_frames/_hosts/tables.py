@@ -1,0 +1,46 @@
+"""An answer as a polars table, from which Spark results and plots are made too."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from uplift_frames._question import Question
+from uplift_frames._tally.pipeline import Answer
+
+_DTYPES = {float: pl.Float64(), int: pl.Int64(), bool: pl.Boolean(), str: pl.String()}
+
+
+def result_schema(question: Question) -> dict[str, pl.DataType]:
+    return {name: _DTYPES[kind] for name, kind in question.schema.items()}
+
+
+def row_order(answer: Answer) -> tuple[np.ndarray, np.ndarray | None]:
+    """The segment of each result row, and the order to take the stacked parts in, if another."""
+    segment = np.concatenate([part["segment"] for part in answer.parts])
+    if len(answer.parts) == 1:
+        return segment, None
+    order = np.argsort(segment, kind="stable")
+    return segment[order], order
+
+
+def polars_table(answer: Answer, question: Question, keys: Mapping[str, str]) -> pl.DataFrame:
+    """`keys` renames the `by` columns from their slots."""
+    schema = result_schema(question)
+
+    def column(name: str, values: object, rows: int) -> pl.Series:
+        if isinstance(values, str):
+            return pl.repeat(pl.lit(values), rows, eager=True).alias(name)
+        assert isinstance(values, np.ndarray)
+        given = values.tolist() if values.dtype == object else values
+        return pl.Series(name, given, dtype=schema[name], nan_to_null=True)
+
+    table = pl.concat(
+        pl.DataFrame([column(name, part[name], len(part["segment"])) for name in schema])
+        for part in answer.parts
+    )
+    if not keys:
+        return table
+    segment, order = row_order(answer)
+    by = [answer.segments.keys[key].gather(segment).alias(name) for key, name in keys.items()]
+    return pl.DataFrame([*by, *(table if order is None else table[order])])

@@ -1,0 +1,15 @@
+"""Importing this module registers `.uplift` on PySpark DataFrames, classic and Connect.
+
+Spark checks, groups and sums; only a tally reaches the driver. Scores are always pooled, into
+65,536 cells unless `resolution` says otherwise. Each method runs at once and returns a small
+Spark DataFrame. `allocate` is refused.
+"""
+
+from pyspark.sql import DataFrame as _DataFrame
+
+import uplift_frames._hosts.spark  # noqa: F401
+from uplift_frames._accessor import Uplift as _Uplift
+
+__all__: list[str] = []
+
+_DataFrame.uplift = property(_Uplift)  # type: ignore[attr-defined]
