@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, null_unless, over
+from uplift_frames._core.arrays import Floats, Index, null_unless, over
 from uplift_frames._core.gains import (
     Gain,
     arm_ratio,
@@ -66,16 +66,18 @@ def area(kind: Gain, tally: Tally) -> Estimate:
     return Estimate(segment, _finished(tally, theta), influence)
 
 
-def perfect_places(kind: Gain, total: Sums) -> dict[str, np.ndarray]:
+def perfect_places(
+    kind: Gain, control_responders: Floats, treated_non_responders: Floats
+) -> dict[str, Index]:
     """The block that the made-up `perfect` score gives each kind of row, in each segment.
 
     Qini ranks by y (2t - 1). Uplift ranks by 2 [y = t], then by y if control responders outnumber
     treated non-responders and otherwise by t.
     """
-    first = np.zeros(len(total["N"]), dtype=np.intp)
+    first = np.zeros(len(control_responders), dtype=np.intp)
     if kind != "uplift":
         return {"t1": first, "c0": first + 1, "t0": first + 1, "c1": first + 2}
-    by_outcome = total["Nyc"] > total["Nt"] - total["Nyt"]
+    by_outcome = control_responders > treated_non_responders
     return {"t1": first, "c0": first + 1, "t0": 2 + by_outcome, "c1": 3 - by_outcome}
 
 
@@ -88,7 +90,7 @@ def perfect_area(kind: Gain, tally: Tally) -> Estimate:
         "c1": {"N": total["Nyc"], "C": total["Yc"], "Yc": total["Yc"]},
         "c0": {"N": total["Nc"] - total["Nyc"], "C": total["C"] - total["Yc"]},
     }
-    places = perfect_places(kind, total)
+    places = perfect_places(kind, kinds_of_row["c1"]["N"], kinds_of_row["t0"]["N"])
     blocks = {name: np.zeros((tally.segments, 4)) for name in Z}
     for row, sums in kinds_of_row.items():
         for name, values in sums.items():

@@ -16,6 +16,8 @@ from functools import cache
 from itertools import combinations_with_replacement
 from typing import TypeAlias
 
+import numpy as np
+
 from uplift_frames._core.arrays import Floats, Index
 
 Term: TypeAlias = tuple[str, ...]
@@ -149,7 +151,7 @@ class Sums:
             for b, value_b in right.items()
             if (term := _product(a, b)) is not None
         )
-        total = next(parts)
+        total = next(parts, np.zeros(1))
         for part in parts:
             total += part
         return total

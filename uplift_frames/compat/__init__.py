@@ -1,0 +1,1 @@
+"""Array functions with other libraries' signatures, so that moving here is a change of import."""
