@@ -5,6 +5,9 @@ import warnings
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
+_BETWEEN = ("uplift_frames", "functools", "polars.", "pandas.")
+"""Modules that may stand between the caller and a warning."""
+
 
 class UpliftError(ValueError):
     """The data or the arguments cannot give a right answer. The message names the way out."""
@@ -21,7 +24,7 @@ class UpliftWarning(UserWarning):
 def warn(messages: Iterable[str]) -> None:
     """Raise each message as a warning that points at the caller's line."""
     frame, depth = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("uplift_frames"):
+    while frame and frame.f_globals.get("__name__", "").startswith(_BETWEEN):
         frame, depth = frame.f_back, depth + 1
     for message in messages:
         warnings.warn(message, UpliftWarning, stacklevel=depth)

@@ -17,4 +17,4 @@ def register() -> None:
         (pl.Expr, pl.api.register_expr_namespace, UpliftExpressions),
     ):
         if getattr(owner, "uplift", None) is not namespace:
-            decorator("uplift")(namespace)  # type: ignore[operator]
+            decorator("uplift")(namespace)

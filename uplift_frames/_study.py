@@ -159,7 +159,8 @@ def _names(role: str, value: object) -> list[Name]:
         raise UpliftError(f"{role}= maps arms to columns only in allocate; here it names a column.")
     takes_several = role in ("score", "by", "adjust")
     is_list = isinstance(value, list | tuple) or type(value).__name__ in ("Index", "ndarray")
-    values = check.as_list(value) if (is_list and takes_several) or value is None else [value]
+    is_list &= takes_several
+    values = check.as_list(value) if is_list or value is None else [value]
     names = [column_name(role, v.item() if hasattr(v, "item") and is_list else v) for v in values]
     if not names and role in ("score", "treatment", "outcome"):
         raise UpliftError(f"{role}= needs a column.")

@@ -145,7 +145,8 @@ def plot(
             raise TypeError(f"plot({kind!r}) needs {parameter.name}=.")
 
     most = check.MOST_PANELS // (_OVERVIEW_PANELS if kind == "overview" else 1)
-    tables, warnings = {}, {}
+    tables: dict[str, pl.DataFrame] = {}
+    warnings: dict[str, None] = {}
     for name, question in _KINDS[kind](study, **options).items():
         answer = ask_now(frame, replace(question, most_segments=most))
         warnings |= dict.fromkeys(answer.warnings)

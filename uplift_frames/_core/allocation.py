@@ -97,7 +97,8 @@ class Path:
         self.total_cost = float(self.cumulative["cost"][-1])
 
     def at(self, name: str, position: Floats, axis: str = "cost") -> Floats:
-        return np.interp(position, self.cumulative[axis], self.cumulative[name])
+        values: Floats = np.interp(position, self.cumulative[axis], self.cumulative[name])
+        return values
 
     def cut(self, budgets: Floats) -> tuple[Index, Floats]:
         """The block in which each budget runs out, and the fraction of it that is taken."""

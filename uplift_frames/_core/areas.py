@@ -137,7 +137,8 @@ def autoc(tally: Tally) -> Estimate:
         """d_b = (gamma_b - gamma_{b+1}) O'(u_b): what moving the edge between two blocks does."""
         fall = mean_pseudo(chunk, chunk.within) - mean_pseudo(chunk, chunk.after - chunk.through)
         fall[chunk.closers] = 0.0
-        return fall * (-np.log(depth) - 1)
+        fall *= -np.log(depth) - 1
+        return fall
 
     theta = np.zeros(tally.segments)
     for chunk in tally.chunks():

@@ -59,7 +59,8 @@ def effect_gradient(sums: Sums) -> Coefficients:
 
 def rounding_noise(total: Sums) -> Floats:
     """Per-person differences below this come from arithmetic, not from the data."""
-    return 1e-14 * (np.abs(total["Yt"] / total["T"]) + np.abs(total["Yc"] / total["C"]))
+    means: Floats = np.abs(total["Yt"] / total["T"]) + np.abs(total["Yc"] / total["C"])
+    return 1e-14 * means
 
 
 def without_noise(values: Floats, total: Sums) -> Floats:

@@ -29,8 +29,9 @@ def require_both_arms(evidence: Evidence, tally: Tally, treatment: str) -> None:
     evidence.findings.refuse(
         ~tally.has_both_arms,
         lambda s: (
-            f"column {treatment} has {arm_counts(total['rows_t'][s], total['rows_c'][s])} among the "
-            "rows analysed; an effect needs both arms, so check the filters and control= / treated="
+            f"column {treatment} has {arm_counts(total['rows_t'][s], total['rows_c'][s])} among "
+            "the rows analysed; an effect needs both arms, so check the filters and "
+            "control= / treated="
         ),
     )
 

@@ -83,9 +83,8 @@ class Influence:
             part = added(part, {name: chunk.spread(v) for name, v in self.everywhere.items()})
             for cuts, above in self.prefixes:
                 past = np.arange(chunk.blocks.start, chunk.blocks.stop)
-                member = (chunk.spread(cuts.block + 0.0) - past + chunk.spread(cuts.fraction)).clip(
-                    0, 1
-                )
+                block = chunk.spread(cuts.block.astype(np.float64))
+                member = (block - past + chunk.spread(cuts.fraction)).clip(0, 1)
                 part = added(part, {name: member * chunk.spread(v) for name, v in above.items()})
             yield chunk, part
 

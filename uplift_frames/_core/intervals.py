@@ -39,7 +39,8 @@ def p_value(estimate: Floats, std_error: Floats, freedom: Floats) -> Floats:
     from scipy.special import ndtr, stdtr
 
     size = np.where((estimate == 0) & (std_error == 0), 0.0, np.abs(estimate / std_error))
-    return 2 * np.where(np.isfinite(freedom), stdtr(freedom, -size), ndtr(-size))
+    tail: Floats = np.where(np.isfinite(freedom), stdtr(freedom, -size), ndtr(-size))
+    return 2 * tail
 
 
 def holm(p_values: Floats) -> Floats:

@@ -85,7 +85,8 @@ class _Column:
 
 
 def _run(frame: pd.DataFrame, question: Question) -> tuple[Answer, dict[str, _Column]]:
-    study, names = question.study, list(frame.columns)
+    study = question.study
+    names: list[Any] = list(frame.columns)
     study.check_columns(names)
     columns = {
         slot.key: _Column(frame.iloc[:, names.index(slot.name)], slot) for slot in study.slots

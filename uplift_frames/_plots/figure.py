@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from uplift_frames._errors import UpliftError, counted
 from uplift_frames._plots import curves, slices
@@ -61,7 +62,7 @@ def _new_axes(count: int, across: int | None) -> np.ndarray:
     across = across or (count if count <= 3 else math.ceil(math.sqrt(count)))
     down = math.ceil(count / across)
     size = (7.0, 4.5) if count == 1 else (5.2 * across, 4.1 * down)
-    figure = plt.figure(figsize=size, layout="constrained")
+    figure = plt.figure(figsize=size, layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.1))
     return np.array([figure.add_subplot(down, across, place + 1) for place in range(count)])
 
 

@@ -116,8 +116,7 @@ class Panel:
             title=self._interval or None,
             fontsize="small",
             title_fontsize="small",
-            framealpha=0.85,
-            edgecolor="none",
+            frameon=False,  # a frame would hide the bands behind it
             alignment="left",
         )
         for text, (_, label) in zip(legend.get_texts(), self._entries, strict=True):
@@ -129,7 +128,7 @@ class Panel:
 
 
 def plain_number(value: float, _position: object = None) -> str:
-    return "0" if abs(value) < 1e-15 else f"{value:,.10g}".replace("-", "\N{MINUS SIGN}", value < 0)
+    return "0" if abs(value) < 1e-15 else "\N{MINUS SIGN}" * int(value < 0) + f"{abs(value):,.10g}"
 
 
 def _finite(values: pl.Series) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from uplift_frames._core.evidence import Findings
 from uplift_frames._core.regression import within_arm_slopes
 from uplift_frames._core.sums import Design
+from uplift_frames._errors import counted
 from uplift_frames._study import Study
 from uplift_frames._tally.rows import Rows, per_segment
 
@@ -50,10 +51,11 @@ def adjusted_outcome(
         moments[(*where, i, j)] = moments[(*where, j, i)] = table[f"m{i}_{j}"].to_numpy()
     slopes = within_arm_slopes(moments, weighted_by_propensity=design.propensity)
 
+    has_arms = (moments[:, :, 0, 0] > 0).all(axis=1)
     findings.caution(
         "The adjustment is overfitted, so errors are too small: {}. Use fewer columns in adjust=.",
-        (found["rows"] > 0) & (found["rows"] < _ROWS_PER_COVARIATE * len(covariates)),
-        lambda s: f"{found['rows'][s]:.0f} rows fit {len(covariates)} slopes",
+        has_arms & (found["rows"] < _ROWS_PER_COVARIATE * len(covariates)),
+        lambda s: f"{found['rows'][s]:.0f} rows fit {counted(len(covariates), 'slope')}",
     )
     rows = rows.lookup("segment", {f"slope{i}": slope.copy() for i, slope in enumerate(slopes.T)})
     explained = sum((rows.col(f"slope{i}") * x for i, x in enumerate(centred)), 0.0)

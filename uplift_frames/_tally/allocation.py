@@ -35,7 +35,8 @@ def allocation_tables(
     trial.findings.refuse(
         np.isin(np.arange(len(tables)), list(lacking)),
         lambda s: (
-            f"{study.role('treatment')[0]} has no rows left in arm {lacking[s]}; every arm needs some"
+            f"{study.role('treatment')[0]} has no rows left in arm {lacking[s]}; "
+            "every arm needs some"
         ),
     )
     return tables

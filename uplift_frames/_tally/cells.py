@@ -102,7 +102,7 @@ class _Tree:
         return rows.with_columns({"prefix": rows.shift_right(key, shift)})
 
     def open(self, fan: Floats) -> None:
-        """Split each leaf into about `fan` equal ranges of keys: not at all for 0, fully for inf."""
+        """Split each leaf into about `fan` equal ranges of keys: not for 0, fully for inf."""
         opened = self.leaves.filter(fan > 0)
         span = (opened["key"] - opened["top"]).to_numpy() + 1.0
         shift = np.round(np.log2(span / fan[fan > 0])).clip(min=0).astype(np.int64)
@@ -145,7 +145,8 @@ class _Leaves:
         def place(rows_above: Floats) -> Floats:
             # Finer at the top, where AUTOC and the ratios of small counts change fastest.
             share = rows_above / totals[self._segment]
-            return resolution * (3 * share + np.sqrt(share)) / 4
+            stretched: Floats = (3 * share + np.sqrt(share)) / 4
+            return resolution * stretched
 
         self._start = place(end - self._rows)
         self._width = place(end) - self._start

@@ -89,9 +89,9 @@ class TrialEvidence:
         table = self._cluster_cells(tally, edges, segments, terms).collect()
         table = table.sort("segment", "cluster", "cell")
         cluster = table.select(pl.struct("segment", "cluster").rle_id()).to_series()
-        numbers = (s.cast(pl.Int64).to_numpy() for s in (table["segment"], cluster, table["cell"]))
+        segment, cell = (table[name].cast(pl.Int64).to_numpy() for name in ("segment", "cell"))
         sums = Sums(self.design, lambda term: table[term_column(term)].cast(pl.Float64).to_numpy())
-        return ClusterSums(*numbers, sums=sums, terms=terms)  # type: ignore[call-arg,misc]
+        return ClusterSums(segment, cluster.cast(pl.Int64).to_numpy(), cell, sums, terms)
 
     def cluster_stand_ins(self, tally: Tally, edges: Index, segments: Flags) -> ClusterSums:
         starts = np.searchsorted(edges, tally.starts)

@@ -106,8 +106,8 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
         unscored = [key for key in treated or others if key not in scored]
         if unscored:
             raise UpliftError(
-                f"The arm {labels.spellings[unscored[0]][0]!r} of {labels.slot} has no score. Add it "
-                "to score= and cost=, or list the arms to use in treated=."
+                f"The arm {labels.spellings[unscored[0]][0]!r} of {labels.slot} has no score. "
+                "Add it to score= and cost=, or list the arms to use in treated=."
             )
         return [[control], *([key] for key in scored)]
     if not treated and len(others) > 1:

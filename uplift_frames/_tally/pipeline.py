@@ -115,9 +115,9 @@ def plan(
         )
         tail = [last] if not len(frames[0]) else []
         stacked = pl.concat(
-            [*(f.cast(dict(ranked_schema)) for f in numbered), *tail], how="diagonal_relaxed"
+            [*(f.cast(ranked_schema) for f in numbered), *tail], how="diagonal_relaxed"
         )
-        return stacked.cast(dict(ranked_schema))
+        return stacked.cast(ranked_schema)
 
     def finish(blocks: pl.DataFrame) -> pl.DataFrame:
         evidence, rankings = waiting.pop(blocks["run"][0])

@@ -108,7 +108,7 @@ class Rows(ABC):
         return self.select(names)
 
     def paired(self, on: Sequence[str]) -> Self:
-        """Every pair of rows with equal `on`; the second's columns end in `_2`. Only if `remote`."""
+        """Every pair of rows with equal `on`, the second's columns ending in `_2`, if `remote`."""
         raise NotImplementedError
 
     def unsigned(self, name: str) -> bool:

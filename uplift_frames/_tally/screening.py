@@ -49,7 +49,8 @@ def check_kinds(rows: Rows, study: Study) -> None:
                 "make a 0/1 column per level" if slot.role == "adjust" else "look for stray text"
             )
             raise UpliftError(
-                f"{slot} holds text, not numbers. Cast it to a numeric type; if that fails, {remedy}."
+                f"{slot} holds text, not numbers. Cast it to a numeric type; "
+                f"if that fails, {remedy}."
             )
 
 
@@ -129,7 +130,7 @@ def _faults(rows: Rows, study: Study) -> list[Fault]:
         value = rows.real(rows.col(slot.key))
         if role == "score" and kind == "wide":
             beyond = (value >= 2.0**63) | (value < -(2.0**63))
-            faults.append(Fault(slot, beyond, "integer", " past 64 bits; pass their ranks instead"))
+            faults.append(Fault(slot, beyond, "integer", " too large for Int64; pass their ranks"))
         if kind == "real" and (role != "score" or study.arms):
             remedy = f" (or beyond {LARGEST:g}); cap them, or filter those rows out"
             faults.append(

@@ -62,8 +62,9 @@ def split(rows: Rows, study: Study) -> tuple[Rows, Segments, Findings]:
         twins = spellings.filter(spellings.str.strip_chars().str.to_lowercase().is_duplicated())
         if len(twins):
             findings.note(
-                f"{slot} has keys that differ only in letter case: {listed([repr(t) for t in twins])}. "
-                "They are kept as separate segments; lower-case the column if they are the same."
+                f"{slot} has keys that differ only in letter case: "
+                f"{listed([repr(t) for t in twins])}. They are kept as separate segments; "
+                "lower-case the column if they are the same."
             )
     return rows.join(found.with_columns(numbers), names), segments, findings
 

@@ -66,17 +66,14 @@ def _bounds(trial: Trial, slot: Slot, span: Span) -> dict[str, Floats] | None:
     sample, step = sample_of(trial, slot, 2**15 + 400 * segments)
     if step < 8:
         return None
-    sample = (
-        sample.lazy()
-        .group_by("segment")
-        .agg(pl.col("score").cast(pl.Float64).sort(descending=True))
-    )
-    lists = sample.sort("segment").collect()
+    descending = pl.col("score").cast(pl.Float64).sort(descending=True)
+    lists = sample.lazy().group_by("segment").agg(descending).sort("segment").collect()
     sizes = per_segment(lists.select("segment", size=pl.col("score").list.len()), segments)["size"]
     scores = lists["score"].explode(empty_as_null=False).to_numpy()
 
     def margin(share: Floats) -> Floats:
-        return _SIGMAS * np.sqrt(share.clip(0, 1) * (1 - share.clip(0, 1)) * sizes) + _SIGMAS
+        deviation: Floats = np.sqrt(share.clip(0, 1) * (1 - share.clip(0, 1)) * sizes)
+        return _SIGMAS * (deviation + 1)
 
     first, last = span(np.maximum(sizes, 1) * step)
     start, stop = np.floor(first * sizes - margin(first)), np.ceil(last * sizes + margin(last))

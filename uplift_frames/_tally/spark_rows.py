@@ -116,9 +116,9 @@ class SparkRows(Rows):
         table = pl.DataFrame(self.frame.limit(most or MOST_COLLECTED + 1).toArrow())
         if len(table) > MOST_COLLECTED:
             raise UpliftError(
-                f"The tally would bring more than {MOST_COLLECTED:,} rows of sums to the driver. It "
-                "grows with segments times resolution, so lower resolution= or use fewer segments; "
-                "with cluster=, also ask for 200 points or bins at most."
+                f"The tally would bring more than {MOST_COLLECTED:,} rows of sums to the driver. "
+                "It grows with segments times resolution, so lower resolution= or use fewer "
+                "segments; with cluster=, also ask for 200 points or bins at most."
             )
         return table
 

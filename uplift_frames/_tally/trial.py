@@ -121,6 +121,6 @@ def _warn_of_cluster_spellings(rows: Rows, study: Study, findings: Findings) -> 
     twins = folded.aggregate([], counts={"twins": rows.col("rows") > 1}).collect()["twins"].item()
     if twins:
         findings.note(
-            f"{study.role('cluster')[0]} has {twins:,} names that come in more than one letter case. "
-            "They are kept as separate clusters; lower-case the column if they are the same."
+            f"{study.role('cluster')[0]} has {twins:,} names that come in more than one letter "
+            "case. They are kept as separate clusters; lower-case the column if they are the same."
         )

@@ -46,7 +46,7 @@ def perfect_uplift_curve(y_true: ArrayLike, treatment: ArrayLike) -> _Points:
 def perfect_qini_curve(
     y_true: ArrayLike, treatment: ArrayLike, negative_effect: bool = True
 ) -> _Points:
-    """The Qini curve of such a ranking. Without `negative_effect`, it rises to its end and stays."""
+    """The Qini curve of such a ranking. Without `negative_effect`, it never falls."""
     sizes, heights = _perfect_curve(y_true, treatment, "qini")
     if _flag(negative_effect):
         return sizes, heights

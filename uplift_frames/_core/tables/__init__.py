@@ -1,1 +1,1 @@
-"""The result table of each question: estimates, their uncertainty, and what must be said of them."""
+"""The result table of each question: estimates, their uncertainty, and their caveats."""

@@ -81,7 +81,8 @@ def _drift(evidence: Evidence, tally: Tally) -> Check:
         drifts,
         lambda s: (
             f"The treated share{', weighted by propensity,' * weighted} "
-            f"{'drifts' if drifts[s] else 'shows no drift'} along the ranking (p = {p_values[s]:.2g})"
+            f"{'drifts' if drifts[s] else 'shows no drift'} along the ranking "
+            f"(p = {p_values[s]:.2g})"
         ),
         "check that the propensities are the ones used to assign treatment"
         if weighted
@@ -119,7 +120,8 @@ def _concentration(evidence: Evidence) -> Check:
             if squares[s]
             else "The outcome never varies"
         ),
-        "intervals for small slices will be too narrow, so cap the outcome or confirm with a binary one",
+        "intervals for small slices will be too narrow, so cap the outcome or confirm with a "
+        "binary one",
     )
 
 

@@ -39,6 +39,7 @@ def comparison_table(
 ) -> Table:
     """`metric` is an area, or the shares at which to compare uplift@k."""
     tallies, rounds = evidence.tallies, []
+    name: str
     if isinstance(metric, Area):
         shares, name = [np.nan], "auuc" if metric.gain == "uplift" else metric.gain
         rounds.append([metric.measure(evidence, tally) for tally in tallies])

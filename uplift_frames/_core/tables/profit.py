@@ -149,7 +149,8 @@ class Campaign:
 
 def _known(cuts: Cuts) -> Flags:
     """Treating nobody earns exactly 0; any other depth needs both arms."""
-    return cuts.tally.has_both_arms[cuts.segment] & (has_both_arms(cuts.sums) | (cuts.mass == 0))
+    nobody: Flags = cuts.mass == 0
+    return cuts.tally.has_both_arms[cuts.segment] & (has_both_arms(cuts.sums) | nobody)
 
 
 def _has_enough_events(cuts: Cuts) -> Flags:

@@ -102,7 +102,8 @@ class Top:
             answerable & ~both,
             lambda i: (
                 f"the top {argument}={asked[i]:,.12g} by {tally.name!r} has "
-                f"{arm_counts(treated[i], control[i])}; an effect needs both arms, so raise {argument}"
+                f"{arm_counts(treated[i], control[i])}; an effect needs both arms, "
+                f"so raise {argument}"
             ),
             segment,
         )
