@@ -1,0 +1,192 @@
+"""The accessor, the result columns, help, typing and what an import does."""
+
+import inspect
+import pydoc
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+import uplift_frames
+from tests.trials import ROOT, assert_same, simulate
+
+ARMS = "n_treated n_control mean_treated mean_control"
+INTERVAL = "estimate std_error conf_low conf_high"
+DEPTH = "model share n threshold"
+AREA = f"model n {INTERVAL} p_value metric normalize"
+MONEY = {"value": 5, "cost": 1}
+TABLES = {
+    "curve": ({}, f"{DEPTH} {ARMS} {INTERVAL} random identified kind normalize"),
+    "qini": ({}, AREA),
+    "auuc": ({}, AREA),
+    "autoc": ({}, AREA),
+    "at_k": (
+        {"k": 0.5},
+        f"{DEPTH} {ARMS} {INTERVAL} overall advantage advantage_low advantage_high strategy",
+    ),
+    "bins": (
+        {},
+        f"model bin share_from share_to score_min score_max n {ARMS} predicted {INTERVAL}",
+    ),
+    "compare": (
+        {"score": ["score", "other"]},
+        f"model reference {INTERVAL} p_value p_adjusted metric share",
+    ),
+    "calibration": ({}, f"model term {INTERVAL}"),
+    "check": ({}, "model check status value detail"),
+    "profit": (MONEY, f"{DEPTH} incremental total_cost {INTERVAL} random"),
+    "cutoff": (
+        MONEY,
+        f"{DEPTH} incremental total_cost naive {INTERVAL} treat_all pays share_low share_high",
+    ),
+    "allocate": (
+        {"score": {1: "score"}, "cost": {1: 1}},
+        f"budget total_cost threshold {INTERVAL} random share_1",
+    ),
+    "summary": (
+        {},
+        "model qini qini_low qini_high p_value share at_k at_k_low at_k_high overall "
+        "behind_best p_behind_best slope verdict",
+    ),
+}
+TEXT = "model reference kind normalize metric strategy term check status detail verdict"
+DTYPES = dict.fromkeys(TEXT.split(), pl.String) | {"identified": pl.Boolean, "pays": pl.Boolean}
+DTYPES |= {"bin": pl.Int64, "group": pl.Int64}
+
+
+def python(code):
+    return subprocess.run(
+        [sys.executable, "-W", "error", "-c", code], capture_output=True, text=True, cwd=ROOT
+    )
+
+
+@pytest.mark.parametrize("method", TABLES)
+def test_result_columns(host, method):
+    options, columns = TABLES[method]
+    table = host.run(method, simulate(900), by="group", **options)
+    assert table.schema == pl.Schema(
+        {n: DTYPES.get(n, pl.Float64) for n in ["group", *columns.split()]}
+    )
+    assert not any(column.is_nan().any() for column in table if column.dtype == pl.Float64)
+    lazy = getattr(uplift_frames, method)(pl.LazyFrame(simulate(900)), by="group", **options)
+    assert lazy.collect_schema() == table.schema
+
+
+def test_only_the_documented_names_are_public():
+    names = {name for name in dir(uplift_frames) if not name.startswith("_")} - {"compat", "spark"}
+    assert (
+        names
+        == set(uplift_frames.__all__)
+        == {*TABLES, "plot", "datasets", "UpliftError", "UpliftWarning"}
+    )
+    assert {n for n in dir(pl.DataFrame().uplift) if not n.startswith("_")} == {*TABLES, "plot"}
+
+
+def test_binding_gives_a_new_accessor_whose_arguments_can_be_overridden(host):
+    frame = host.frame(simulate())
+    trial = frame.uplift(score="other")(level=0.5)
+    assert_same(
+        host.table(trial.qini()), host.table(uplift_frames.qini(frame, score="other", level=0.5))
+    )
+    assert_same(
+        host.table(trial.qini(score="score", level=0.95)),
+        host.table(frame.pipe(uplift_frames.qini)),
+    )
+    assert "score='other'" in repr(trial)
+    assert "score='score'" in repr(frame.uplift)
+    assert "at_k" in repr(trial)
+
+
+def test_help_shows_the_signature_and_an_example(host):
+    at_k = host.frame(simulate()).uplift.at_k
+    assert list(inspect.signature(at_k).parameters)[:6] == [
+        "k",
+        "n",
+        "strategy",
+        "interval",
+        "score",
+        "treatment",
+    ]
+    text = pydoc.render_doc(at_k, renderer=pydoc.plaintext)
+    assert all(
+        part in text for part in ("level=0.95", ">>> top = df.uplift.at_k(0.2)", "sampling weights")
+    )
+
+
+@pytest.mark.parametrize("frame", ["pandas", "polars"])
+def test_ipython_completes_the_methods(frame):
+    result = python(
+        "import warnings; warnings.simplefilter('ignore')\n"
+        "from IPython.core.completer import IPCompleter, provisionalcompleter\n"
+        "import uplift_frames\n"
+        f"df = uplift_frames.datasets.make_campaign(9, frame={frame!r})\n"
+        "completer = IPCompleter(namespace={'df': df, 'trial': df.uplift(level=0.9)})\n"
+        "with provisionalcompleter():\n"
+        "    for text in ('df.uplift.cu', 'trial.cu'):\n"
+        "        found = completer.completions(text, len(text))\n"
+        "        print(*sorted(c.text.split('.')[-1] for c in found))"
+    )
+    assert result.stdout.splitlines() == ["curve cutoff"] * 2, result.stderr
+
+
+def test_mypy_sees_the_frames_own_type_and_a_misspelt_keyword(tmp_path):
+    script = tmp_path / "use.py"
+    script.write_text(
+        "import polars as pl\nimport uplift_frames\n"
+        "reveal_type(uplift_frames.qini(pl.LazyFrame()))\n"
+        "reveal_type(pl.DataFrame().pipe(uplift_frames.at_k, 0.2, by=['a', 'b']))\n"
+        "uplift_frames.qini(pl.DataFrame(), scroe='a')\n"
+    )
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", str(script)]
+    lines = subprocess.run(command, capture_output=True, text=True, cwd=ROOT).stdout.splitlines()
+    assert "LazyFrame" in lines[0]
+    assert "DataFrame" in lines[1]
+    assert 'Unexpected keyword argument "scroe"' in lines[2]
+
+
+def test_importing_is_light_repeatable_and_changes_no_setting():
+    result = python(
+        "import importlib, os, sys, warnings, numpy as np, pandas as pd, polars as pl\n"
+        "def state():\n"
+        "    return (list(warnings.filters), np.geterr(), np.get_printoptions(),\n"
+        "            dict(os.environ), pl.Config.state(), pd.describe_option(_print_desc=False))\n"
+        "before = state()\n"
+        "import uplift_frames\n"
+        "importlib.reload(uplift_frames)\n"
+        "assert state() == before\n"
+        "assert not {'matplotlib', 'scipy', 'pyspark'} & set(sys.modules)\n"
+    )
+    assert result.returncode == 0, result.stderr
+
+
+def test_pandas_needs_no_pyarrow():
+    result = python(
+        "import sys, warnings; sys.modules['pyarrow'] = None\n"
+        "warnings.filterwarnings('ignore', category=DeprecationWarning)\n"
+        "import uplift_frames\n"
+        "df = uplift_frames.datasets.make_campaign(frame='pandas')\n"
+        "df['treatment'] = df['treatment'].map({0: 'control', 1: 'mail'})\n"
+        "print(*df.uplift.summary(by='segment')['segment'])\n"
+    )
+    assert result.stdout == "lapsed loyal new\n", result.stderr
+
+
+def test_the_core_imports_no_dataframe_library():
+    sources = "".join(path.read_text() for path in (ROOT / "uplift_frames" / "_core").rglob("*.py"))
+    for library in ("polars", "pandas", "pyspark", "matplotlib"):
+        assert f"import {library}" not in sources
+        assert f"from {library}" not in sources
+
+
+def test_the_simulated_campaign_is_seeded_and_its_true_effect_is_true():
+    campaign = uplift_frames.datasets.make_campaign(200_000, seed=1)
+    assert_same(
+        campaign,
+        pl.from_pandas(uplift_frames.datasets.make_campaign(200_000, seed=1, frame="pandas")),
+    )
+    slope, bias = campaign.uplift.calibration(score="true_effect", level=0.999).iter_rows(
+        named=True
+    )
+    assert slope["conf_low"] < 1 < slope["conf_high"]
+    assert bias["conf_low"] < 0 < bias["conf_high"]

@@ -1,0 +1,139 @@
+"""One suite for every host: `host` is pandas, polars or lazy polars, and `any_host` adds Spark."""
+
+import importlib.util
+import os
+import shutil
+import socket
+import sys
+import warnings
+from functools import partial
+
+import matplotlib
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, settings
+
+import uplift_frames
+
+matplotlib.use("Agg")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+LOCAL = ["pandas", "polars", "lazy"]
+SPARK = [pytest.param(name, marks=pytest.mark.spark) for name in ("classic", "connect")]
+
+
+class Host:
+    """Runs a method on its own kind of frame, and gives the result back as a polars table."""
+
+    def __init__(self, name, session=None):
+        self.name, self.session = name, session
+
+    def frame(self, data):
+        table = pl.DataFrame(data)
+        if self.session is not None:
+            return self.session.createDataFrame(
+                table.to_arrow(compat_level=pl.CompatLevel.oldest())
+            )
+        if self.name == "pandas":
+            return pd.DataFrame({column.name: column.to_numpy() for column in table})
+        return table.lazy() if self.name == "lazy" else table
+
+    def table(self, result):
+        if self.session is not None:
+            return pl.DataFrame(result.toArrow())
+        if self.name == "pandas":
+            return pl.from_pandas(result)
+        return result.collect() if self.name == "lazy" else result
+
+    def run(self, method, data, *arguments, **keywords):
+        frame = self.frame(data)
+        result = getattr(frame.uplift, method)(*arguments, **keywords)
+        assert type(result) is type(frame)
+        return self.table(result)
+
+    def __getattr__(self, method):
+        if method not in uplift_frames.__all__:
+            raise AttributeError(method)
+        return partial(self.run, method)
+
+
+@pytest.fixture(params=LOCAL)
+def host(request):
+    return Host(request.param)
+
+
+@pytest.fixture(params=[*LOCAL, *SPARK])
+def any_host(request, monkeypatch):
+    return make_host(request, monkeypatch)
+
+
+@pytest.fixture(params=SPARK)
+def spark_host(request, monkeypatch):
+    return make_host(request, monkeypatch)
+
+
+@pytest.fixture
+def eager():
+    return Host("polars")
+
+
+def make_host(request, monkeypatch):
+    if request.param in LOCAL:
+        return Host(request.param)
+    sessions = request.getfixturevalue("spark_sessions")
+    if request.param == "connect":
+        monkeypatch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")
+    return Host(request.param, sessions[request.param])
+
+
+@pytest.fixture(scope="session")
+def spark_sessions():
+    """One local JVM, used directly and through its own Connect server on the loopback address."""
+    if not (importlib.util.find_spec("pyspark") and shutil.which("java")):
+        stop = pytest.fail if os.environ.get("REQUIRE_SPARK") else pytest.skip
+        stop("needs pyspark and Java")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pyspark's own, on import
+        from pyspark.sql import SparkSession
+        from pyspark.sql.connect.session import SparkSession as ConnectSession
+
+        import uplift_frames.spark  # noqa: F401
+
+        options = {
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.driver.memory": "2g",
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.sql.shuffle.partitions": "2",
+            "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+            "spark.connect.grpc.binding.address": "127.0.0.1",
+            "spark.connect.grpc.binding.port": str(port),
+        }
+        classic = SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
+        classic.sparkContext.setLogLevel("ERROR")
+        connect = ConnectSession(f"sc://127.0.0.1:{port}")
+    yield {"classic": classic, "connect": connect}
+    connect.stop()
+    classic.stop()
+
+
+@pytest.fixture
+def quiet():
+    """For tests of numbers on frames so small that they rightly draw warnings."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", uplift_frames.UpliftWarning)
+        yield

@@ -1,0 +1,172 @@
+"""Intervals, bands, p-values and the design arguments that change them."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+
+from tests import oracle
+from tests.trials import assert_same, simulate
+from uplift_frames import UpliftWarning
+
+
+def counts(treated, control):
+    """Each arm is (responders, people); all share one score."""
+    outcome = [y for hits, people in (treated, control) for y in [1] * hits + [0] * (people - hits)]
+    return {
+        "score": [0] * len(outcome),
+        "treatment": [1] * treated[1] + [0] * control[1],
+        "outcome": outcome,
+    }
+
+
+@pytest.mark.parametrize(
+    ("treated", "control", "bounds"),
+    [
+        ((56, 70), (48, 80), (0.0524, 0.3339)),
+        ((9, 10), (3, 10), (0.1705, 0.8090)),
+        ((0, 10), (0, 20), (-0.1611, 0.2775)),
+    ],
+)
+def test_few_events_give_the_intervals_in_newcombes_paper(host, treated, control, bounds):
+    data = counts(treated, control)
+    for table in (host.at_k(data, 1), host.bins(data, 1), host.curve(data, "rate")[-1]):
+        assert table.select("conf_low", "conf_high").row(0) == pytest.approx(bounds, abs=1e-4)
+
+
+def test_a_rare_outcome_smooths_the_advantage(host):
+    data = simulate(100)
+    top, rates, variance = oracle.top(data, 0.3) == 1, [], 0.0
+    for cell in (side & (data["treatment"] == arm) for side in (top, ~top) for arm in (1, 0)):
+        rates.append((data["outcome"][cell].sum() + 0.5) / (cell.sum() + 1))
+        variance += rates[-1] * (1 - rates[-1]) / (cell.sum() + 1)
+    expected = 0.7 * (
+        np.dot(rates, [1, -1, -1, 1]) + np.array([-1.959964, 1.959964]) * np.sqrt(variance)
+    )
+    np.testing.assert_allclose(
+        host.at_k(data, 0.3).select("advantage_low", "advantage_high").row(0), expected, rtol=1e-6
+    )
+
+
+def test_fieller_bounds_solve_their_equation(eager):
+    data = simulate(300, ties=True)
+    for bound in eager.auuc(data, normalize="final").select("conf_low", "conf_high").row(0):
+
+        def gap(d, bound=bound):
+            return oracle.area(d, "uplift") - bound * abs(oracle.effect(d))
+
+        assert abs(gap(data)) == pytest.approx(
+            1.959964 * oracle.finite_difference_error(data, gap), rel=1e-5
+        )
+
+
+def test_fieller_bounds_are_infinite_when_the_overall_effect_may_be_zero(host):
+    data = simulate(400) | {"outcome": np.random.default_rng(5).integers(0, 2, 400)}
+    assert host.qini(data, normalize="final").select("conf_low", "conf_high").row(0) == (
+        -np.inf,
+        np.inf,
+    )
+
+
+@pytest.mark.parametrize("cluster", [None, "cluster"])
+def test_a_simultaneous_band_matches_the_bootstrap_maximum(eager, cluster):
+    data = simulate(3_000, *["cluster"] * bool(cluster), clusters=600)
+    band = eager.curve(data, points=8, band="simultaneous", cluster=cluster)[1:]
+    multiplier = ((band["conf_high"] - band["estimate"]) / band["std_error"]).to_numpy()
+    draws = []
+
+    def heights(d):
+        draws.append(
+            [oracle.gain(d, "uplift", oracle.top(d, i / 8)) / len(d["score"]) for i in range(1, 9)]
+        )
+        return draws[-1]
+
+    errors = oracle.bootstrap_error(data, heights)
+    largest = (np.abs(draws - np.mean(draws, axis=0)) / errors).max(axis=1)
+    np.testing.assert_allclose(multiplier, np.quantile(largest, 0.95), rtol=0.07)
+    assert band.equals(eager.curve(data, points=8, band="simultaneous", cluster=cluster)[1:])
+
+
+def test_a_band_leaves_out_points_with_few_responders(host):
+    band = host.curve(simulate(600), points=30, band="simultaneous")
+    responders = pl.min_horizontal(
+        pl.col(f"n_{a}") * pl.col(f"mean_{a}") for a in ("treated", "control")
+    )
+    assert (
+        band["conf_low"].is_null().to_list()
+        == band.select(responders.fill_null(0) < 9.99).to_series().to_list()
+    )
+
+
+def test_holm_and_the_order_of_pairs(host):
+    data = simulate(2_000) | {"noise": np.random.default_rng(9).random(2_000)}
+    table = host.compare(data, score=["score", "other", "noise"])
+    assert table.select("model", "reference").rows() == [
+        ("other", "score"),
+        ("noise", "score"),
+        ("noise", "other"),
+    ]
+    ordered = table.sort("p_value")
+    expected = np.maximum.accumulate(ordered["p_value"].to_numpy() * [3, 2, 1]).clip(max=1)
+    np.testing.assert_allclose(ordered["p_adjusted"], expected)
+
+
+@pytest.mark.parametrize("metric", ["qini", "auuc", "autoc"])
+def test_equal_rankings_and_no_responders_give_a_p_value_of_one(host, metric):
+    data = simulate(500, "weight", binary=False)
+    same = host.compare(
+        data | {"other": 2 * data["score"]}, metric, score=["score", "other"], weight="weight"
+    )
+    assert same.select("estimate", "p_value").row(0) == (0, 1)
+    for flat in ({"outcome": np.zeros(500)}, {"score": np.ones(500)}):
+        table = host.run(metric, data | flat, weight="weight")
+        assert table.select("estimate", "p_value").row(0) == (0, 1)
+
+
+def test_propensity_removes_confounding_by_stratum(any_host):
+    chance = np.repeat([0.9, 0.1], 100)
+    treatment = np.tile(np.arange(100), 2) < 100 * chance
+    data = {
+        "score": np.zeros(200),
+        "treatment": treatment,
+        "outcome": chance > 0.5,
+        "chance": chance,
+    }
+    assert any_host.at_k(data, 1)["estimate"].item() == pytest.approx(0.8)
+    assert any_host.at_k(data, 1, propensity="chance")["estimate"].item() == pytest.approx(
+        0, abs=1e-12
+    )
+
+
+def test_adjustment_cuts_variance_and_useless_columns_cost_nothing(host):
+    data = simulate(4_000, binary=False)
+    data |= {
+        "outcome": data["outcome"] + 3 * data["covariate"],
+        "twin": 2 * data["covariate"],
+        "one": np.full(4_000, 0.1),
+    }
+    errors = [host.auuc(data, adjust=a)["std_error"].item() for a in (None, "cost", "covariate")]
+    assert errors[1] == pytest.approx(errors[0], rel=0.01)
+    assert errors[2] < 0.4 * errors[0]
+    assert_same(
+        host.auuc(data, adjust=["covariate", "twin", "one"]), host.auuc(data, adjust="covariate")
+    )
+
+
+def test_an_overfitted_adjustment_warns(host):
+    with pytest.warns(UpliftWarning, match="8 rows fit 2 slopes"):
+        host.at_k(simulate(8), 1, adjust=["covariate", "cost"])
+
+
+def test_two_clusters_give_no_error_and_say_so(host):
+    data = simulate(200)
+    with pytest.warns(UpliftWarning, match="More clusters"):
+        table = host.at_k(data | {"store": data["treatment"]}, 0.5, cluster="store")
+    assert table["std_error"].item() is None
+
+
+def test_level_sets_the_width(host):
+    row = host.qini(simulate(), level=0.8).row(0, named=True)
+    assert row["estimate"] - row["conf_low"] == pytest.approx(
+        stats.norm.ppf(0.9) * row["std_error"]
+    )

@@ -1,0 +1,132 @@
+"""What is particular to Spark. The shared cases reach it through the `any_host` fixture."""
+
+from datetime import date
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.trials import WOMENS_EMAIL, assert_same, design_of, hillstrom, simulate
+from uplift_frames import UpliftError
+
+BOTH = {"score": ["score", "other"]}
+CALLS = [
+    ("curve", {"kind": "qini", "points": 5, "band": "simultaneous"}),
+    ("auuc", {}),
+    ("at_k", {"k": [0.2, 0.5], "strategy": "by_group"}),
+    ("bins", {"bins": 4}),
+    ("compare", BOTH),
+    ("cutoff", {"value": 1, "cost": "cost", "budget": 300, "points": 10}),
+]
+
+
+@pytest.mark.parametrize(("method", "options"), CALLS)
+def test_segments_and_every_design_argument_agree_with_polars(spark_host, eager, method, options):
+    data = simulate(2_400, "weight", "propensity", "cluster", binary=False, clusters=900)
+    options = options | design_of(data) | {"by": "group", "adjust": "covariate"}
+    assert_same(
+        spark_host.run(method, data, **options), eager.run(method, data, **options), 1e-6, 1e-8
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "options"), [CALLS[0], CALLS[4], ("curve", {"points": 3, "cluster": "cluster"})]
+)
+def test_cells_are_the_same_as_on_polars(spark_host, eager, method, options):
+    data = simulate(3_000, "cluster")
+    data["score"] = np.sinh(40 * (data["score"] - 0.5))
+    options = options | {"resolution": 32}
+    assert_same(
+        spark_host.run(method, data, **options), eager.run(method, data, **options), 1e-6, 1e-8
+    )
+
+
+@pytest.mark.parametrize("partitions", [1, 7])
+def test_hillstrom_agrees_with_polars_however_it_is_partitioned(spark_host, partitions):
+    study = WOMENS_EMAIL | {"score": ["linear", "womens"]}
+    frame = spark_host.frame(hillstrom()).repartition(partitions)
+    for method in ("summary", "autoc") if partitions > 1 else ("qini",):
+        found = spark_host.table(getattr(frame.uplift, method)(**study))
+        assert_same(found, getattr(hillstrom().uplift, method)(**study), 1e-7, 1e-9)
+
+
+def test_order_keys_are_the_bits_of_the_score(spark_host):
+    from uplift_frames._tally.spark_rows import SparkRows
+
+    powers = 2.0 ** np.arange(-1074, 1024)
+    sizes = np.concatenate(
+        [
+            powers,
+            np.nextafter(powers, 0),
+            np.nextafter(powers, np.inf),
+            [np.inf, np.finfo(float).max],
+        ]
+    )
+    rows = SparkRows(
+        spark_host.frame({"score": np.concatenate([sizes, -sizes])}), {"score": "real"}
+    )
+    found = rows.with_columns({"key": rows.order_key("score")}).collect()
+    score = found["score"].to_numpy()
+    np.testing.assert_array_equal(
+        found["key"], -1 - np.sign(score).astype(int) * np.abs(score).view(np.int64)
+    )
+
+
+def test_keys_and_numbers_in_sparks_own_types(spark_host, eager):
+    frame = pl.DataFrame(simulate(300)).with_columns(
+        pl.col("score").round(3).cast(pl.Decimal(9, 3)),
+        pl.col("treatment", "outcome").cast(pl.Int8),
+        day=pl.Series([date(2024, 1, 1), None] * 150),
+        price=pl.lit(Decimal("1.50")),
+        code=pl.lit(7, pl.Int16),
+    )
+    by = ["day", "price", "code"]
+    assert_same(spark_host.at_k(frame, 0.5, by=by), eager.at_k(frame, 0.5, by=by))
+
+
+def test_passes_do_not_grow_with_segments_and_bring_no_rows(spark_host, monkeypatch):
+    from uplift_frames._tally.spark_rows import SparkRows
+
+    sizes, collect = [], SparkRows.collect
+
+    def counting(rows, most=None):
+        table = collect(rows, most)
+        sizes.append(len(table))
+        return table
+
+    monkeypatch.setattr(SparkRows, "collect", counting)
+    data, passes = simulate(12_000, "cluster", ties=True, clusters=6_000), []
+    for segments in (2, 20):
+        sizes.clear()
+        spark_host.at_k(
+            data | {"group": data["cluster"] % segments}, 0.5, by="group", cluster="cluster"
+        )
+        passes.append(len(sizes))
+        assert max(sizes) <= 7 * segments
+    assert passes[0] == passes[1]
+
+
+def test_nothing_stays_cached(spark_host, spark_sessions):
+    spark_host.compare(simulate(300), **BOTH)
+    assert spark_sessions["classic"].sparkContext._jsc.getPersistentRDDs().isEmpty()
+
+
+def test_a_tally_past_the_limit_is_refused(spark_host, monkeypatch):
+    monkeypatch.setattr("uplift_frames._tally.spark_rows.MOST_COLLECTED", 100)
+    with pytest.raises(UpliftError, match=r"more than 100 rows of sums.*lower resolution="):
+        spark_host.qini(simulate(300))
+
+
+def test_allocate_is_refused(spark_host):
+    with pytest.raises(UpliftError, match="does not run on Spark"):
+        spark_host.allocate(simulate(30), score={1: "score"}, cost={1: 1})
+
+
+def test_plot(spark_host, eager):
+    from matplotlib.figure import Figure
+
+    data, ax = simulate(300), Figure().add_subplot()
+    spark_host.frame(data).uplift(score="other").plot("qini", points=5, ax=ax)
+    expected = eager.curve(data, "qini", points=5, score="other")["estimate"]
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), expected)

@@ -1,0 +1,200 @@
+"""Measures how often intervals cover the truth, and prints the tables in docs/coverage.md.
+
+python -m tests.simulations.coverage
+"""
+
+import argparse
+import multiprocessing
+import os
+import warnings
+import zlib
+from collections import defaultdict
+from dataclasses import replace
+from unittest.mock import patch
+
+import numpy as np
+import polars as pl
+
+import uplift_frames
+from tests.simulations.worlds import World
+
+OUTCOMES = ("rare", "spend", "continuous")
+PLAIN = [World(o, share, ties) for o in OUTCOMES for share in (0.3, 0.85) for ties in (False, True)]
+EVERY = ("weight", "propensity", "cluster", "adjust")
+DESIGNED = [
+    World("rare", design=("weight",)),
+    World("rare", design=("propensity",)),
+    World("rare", ties=True, design=("cluster",)),
+    World("continuous", ties=True, design=("cluster",), clusters=30),
+    World("continuous", design=("adjust",)),
+    World("spend", ties=True, design=EVERY),
+]
+_BATCH = 100
+
+
+def covers(table, truth, low="conf_low", high="conf_high"):
+    """1 or 0 for each row; NaN where no interval was given."""
+    low, high = table[low].to_numpy(), table[high].to_numpy()
+    return np.where(np.isnan(low), np.nan, (low <= truth) & (truth <= high))
+
+
+def intervals(world, frame):
+    trial, truth, other = frame.uplift(**world.study), world.truth(), world.truth("other")
+    found = {
+        "qini": covers(trial.qini(), truth.area),
+        "auuc": covers(trial.auuc(), truth.area),
+        "qini, final": covers(trial.qini(normalize="final"), truth.area / truth.overall),
+        "autoc": covers(trial.autoc(), truth.autoc),
+    }
+    table = trial.qini(ratio="global", normalize="none")
+    treated = table["n"].to_numpy() * (1 if "propensity" in world.design else world.treated)
+    found["qini, global, none"] = covers(table, truth.area * treated)
+    if world.outcome == "rare":
+        for method, kind in (("qini", "qini"), ("auuc", "uplift")):
+            table = getattr(trial, method)(normalize="perfect")
+            found[f"{method}, perfect"] = covers(table, truth.area / world.perfect(kind))
+
+    for share, table in trial.at_k([0.05, 0.2]).partition_by("share", as_dict=True).items():
+        found[f"at_k({share[0]})"] = covers(table, truth.rate(share[0]))
+    advantage = truth.rate(0.2) - truth.overall
+    found["advantage"] = covers(table, advantage, "advantage_low", "advantage_high")
+    found["by_group"] = covers(trial.at_k(0.2, strategy="by_group"), truth.rate(0.2))
+    table = trial.bins()
+    effects = 10 * (truth.gain(table["share_to"]) - truth.gain(table["share_from"]))
+    found["bins"] = covers(table, effects)
+
+    table = trial.curve(points=10, normalize="per_person").filter(pl.col("share") > 0)
+    found["curve, pointwise"] = covers(table, truth.gain(table["share"]))
+    table = trial.curve("qini", points=20, normalize="per_person", band="simultaneous")
+    points = covers(table, truth.gain(table["share"])).reshape(-1, 21)
+    found["curve, simultaneous"] = np.nanmin(points, axis=1)
+
+    both = trial(score=["score", "other"])
+    found["compare"] = covers(both.compare(), other.area - truth.area)
+    found["compare, at_k"] = covers(both.compare("at_k", k=0.2), other.rate(0.2) - truth.rate(0.2))
+    terms = covers(trial.calibration(), np.tile([1.0, 0.0], len(found["qini"])))
+    found["slope"], found["bias"] = terms[::2], terms[1::2]
+    table = trial.profit(value=1 / world.unit, cost="adjust", points=5).filter(pl.col("share") > 0)
+    people = (table["n"] / table["share"]).to_numpy()
+    earned = truth.gain(table["share"]) / world.unit - table["share"].to_numpy() / 2
+    found["profit"] = covers(table, earned * people)
+    return found
+
+
+def cutoff(world, frame):
+    """The value of an outcome makes treating everyone break even."""
+    table = frame.uplift.cutoff(value=1 / world.unit, cost=1, **world.study)
+    if world.flat:
+        return {"said to pay": table["pays"].to_numpy()}
+
+    def earned(share):
+        return (world.truth().gain(share) / world.unit - share) * world.rows
+
+    peaks = frame.uplift.profit(value=1 / world.unit, cost=1, level=None, **world.study)
+    peak = peaks.group_by("replication", maintain_order=True).agg(
+        pl.col("share", "estimate").get(pl.col("estimate").arg_max())
+    )
+    share = table["share"].to_numpy()
+    return {
+        "peak overstates by": (peak["estimate"].to_numpy() - earned(peak["share"].to_numpy()))
+        / earned(0.5),
+        "corrected overstates by": (table["estimate"].to_numpy() - earned(share)) / earned(0.5),
+        "interval covers": covers(table, earned(share)),
+        "covers, if anyone is treated": np.where(share > 0, covers(table, earned(share)), np.nan),
+        "range holds the best depth": covers(table, 0.5, "share_low", "share_high"),
+        "said to pay": table["pays"].to_numpy(),
+    }
+
+
+def allocation(world, frame):
+    chance = pl.col("propensity")
+    frame = frame.with_columns(
+        second=1.5 * (2 * world.unit - pl.col("score")), p0=1 - chance, p=chance / 2
+    )
+    chances = {"propensity": {0: "p0", 1: "p", 2: "p"}} if "propensity" in world.design else {}
+    table = frame.uplift.allocate(
+        score={1: "score", 2: "second"},
+        cost={1: 1.0, 2: 2.0},
+        budget=[0.2 * world.rows, 0.8 * world.rows],
+        **world.study | chances,
+    )
+    # The best policy for each price of money traces out the true path.
+    merit = world.merits[::20]
+    effects = np.array([0 * merit, world.effect(merit), 1.5 * world.effect(1 - merit)])
+    prices = np.linspace(2 * world.unit, 0, 500)[:, None, None]
+    arm = (effects - prices * np.arange(3)[:, None]).argmax(axis=1)
+    path = arm.mean(axis=1), np.take_along_axis(effects, arm, axis=0).mean(axis=1)
+    weight = pl.col("weight").sum() if "weight" in world.design else pl.len()
+    people = (
+        frame.group_by("replication", maintain_order=True).agg(n=weight)["n"].to_numpy().repeat(2)
+    )
+    found = covers(table, people * np.interp(table["budget"].to_numpy() / people, *path))
+    return {"small budget": found[::2], "large budget": found[1::2]}
+
+
+def cluster_count(world, frame):
+    truth, trial, found = world.truth(), frame.uplift(**world.study), {}
+    for name, few in (("closed form", 0), ("jackknife", np.inf)):
+        with patch("uplift_frames._core.uncertainty.FEW_CLUSTERS", few):
+            found[f"auuc, {name}"] = covers(trial.auuc(), truth.area)
+            found[f"at_k(0.2), {name}"] = covers(trial.at_k(0.2), truth.rate(0.2))
+    return found
+
+
+def simulate(measure, world, replications):
+    """The mean of each thing that `measure` reports, in percent."""
+    rng, results = np.random.default_rng(zlib.crc32(repr(world).encode())), defaultdict(list)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", uplift_frames.UpliftWarning)
+        for done in range(0, replications, _BATCH):
+            frame = world.draw(rng, min(_BATCH, replications - done), 1 + (measure is allocation))
+            for name, values in measure(world, frame).items():
+                results[name].append(values)
+    return {name: 100 * np.nanmean(np.concatenate(parts)) for name, parts in results.items()}
+
+
+TABLES = {
+    "clusters": (
+        cluster_count,
+        [
+            World("continuous", ties=True, design=("cluster",), clusters=g)
+            for g in (10, 30, 50, 100, 200, 400)
+        ],
+    ),
+    "plain": (intervals, PLAIN),
+    "designs": (intervals, DESIGNED),
+    "cutoff": (cutoff, [World(o) for o in OUTCOMES] + [World("rare", 0.85)]),
+    "break-even": (
+        cutoff,
+        [World(o, flat=True) for o in OUTCOMES] + [World("spend", 0.85, flat=True)],
+    ),
+    "allocate": (
+        allocation,
+        [World(o, 0.85) for o in OUTCOMES]
+        + [replace(DESIGNED[3], ties=False, treated=0.65), World("continuous", 0.65, design=EVERY)],
+    ),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--replications", type=int, default=1_000)
+    parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
+    options = parser.parse_args()
+    os.environ |= {"POLARS_MAX_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # one process per core
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        started = {
+            title: [pool.apply_async(simulate, (measure, w, options.replications)) for w in worlds]
+            for title, (measure, worlds) in TABLES.items()
+            if title in options.only
+        }
+        for title, pending in started.items():
+            columns, labels = [p.get() for p in pending], [w.label for w in TABLES[title][1]]
+            print(f"\n| {title} | {' | '.join(labels)} |\n" + "| --- " * (len(labels) + 1) + "|")
+            for name in dict.fromkeys(name for column in columns for name in column):
+                cells = (f"{column[name]:.1f}" if name in column else "" for column in columns)
+                print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
