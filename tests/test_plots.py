@@ -90,7 +90,7 @@ def test_bins_balance_calibration_and_compare_draw_their_tables(host):
 def test_profit_marks_the_chosen_depth_and_break_even(host):
     ax = host.frame(DATA).uplift.plot("profit", value=5, cost=1, budget=200)
     choice = host.cutoff(DATA, value=5, cost=1, budget=200)
-    np.testing.assert_allclose(line(ax, legend(ax)[1]).T, choice.select("share", "estimate"))
+    np.testing.assert_allclose(line(ax, legend(ax)[2]).T, choice.select("share", "estimate"))
     assert not line(ax, "Break-even")[1].any()
 
 

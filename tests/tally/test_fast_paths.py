@@ -85,6 +85,26 @@ def test_uplift_at_k(monkeypatch, taken, scores, options):
     assert taken == ["group_ties" if scores == "few" else "select_near_cuts"]
 
 
+@pytest.mark.parametrize("scores", ["normal", "few"])
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        ("qini", {"normalize": "perfect"}),
+        ("autoc", {"weight": "cost"}),
+        ("at_k", {"k": 0.1, "strategy": "by_group"}),
+        ("curve", {"points": 5, "band": "simultaneous"}),
+        ("bins", {}),
+        ("check", {}),
+        ("summary", {"score": ["score", "other"]}),
+        ("profit", {"value": 5, "cost": "cost"}),
+        ("cutoff", {"value": 5, "cost": 1, "budget": 9_000}),
+    ],
+)
+def test_every_question(monkeypatch, scores, method, options):
+    frame = FRAME.with_columns(score=SCORES[scores])
+    assert_as_plain(monkeypatch, lambda: getattr(frame.uplift, method)(**options))
+
+
 def test_a_misleading_sample_costs_only_time(monkeypatch, taken):
     misleading = {"upper": np.array([0.4]), "lower": np.array([0.3])}
     monkeypatch.setattr(selection, "_bounds", lambda *_: misleading)

@@ -166,6 +166,7 @@ def plot(
         level=checked.level,
         simultaneous=options.get("band") == "simultaneous",
         by_propensity=checked.has("propensity"),
+        given_grid=options.get("points") is not None,
     )
     return draw(kind, tables, titles, wording, ax)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 from matplotlib.ticker import FuncFormatter
 
-from uplift_frames._plots.panel import GREY, Panel, look, plain_number
+from uplift_frames._plots.panel import GREY, Look, Panel, look, plain_number
 
 Tables = Mapping[str, pl.DataFrame]
 
@@ -16,14 +16,15 @@ _TITLES = {
 }
 _NOISY_TOP = 0.05
 _VISIBLE_GAP = 0.02
+_BOUNDS = pl.col("^conf_.*$")
 
 
 def gain(panel: Panel, table: pl.DataFrame) -> None:
     for name, style, rows in panel.models(table):
         drawn = rows.filter("identified")
         # Where the first step is one large tie, the curve runs straight up from the origin.
-        if len(drawn) == len(rows) - 1 and drawn["share"][0] > _VISIBLE_GAP:
-            drawn = rows
+        if _opens_with_a_gap(rows):
+            drawn = rows.with_columns(pl.when(pl.col("share") > 0).then(_BOUNDS).otherwise(0.0))
         panel.line(drawn["share"], drawn, style, name)
     last, outcome = table.row(-1, named=True), panel.wording.outcome
     panel.baseline([0, 1], [0, last["random"]], "Random targeting")
@@ -40,6 +41,9 @@ def gain(panel: Panel, table: pl.DataFrame) -> None:
 def rate(panel: Panel, table: pl.DataFrame) -> None:
     for name, style, rows in panel.models(table):
         drawn = rows.filter("identified")
+        # Throughout a tie at the top, the rate is that of the whole tie.
+        if _opens_with_a_gap(rows) and not panel.wording.given_grid:
+            drawn = pl.concat([drawn.head(1).with_columns(share=0.0), drawn])
         panel.line(drawn["share"], drawn, style, name)
     panel.baseline([0, 1], [table["random"][-1]] * 2, "Overall effect")
     panel.share_axis()
@@ -52,37 +56,32 @@ def rate(panel: Panel, table: pl.DataFrame) -> None:
         panel.ax.set_ylim(low - 0.1 * (high - low), high + 0.25 * (high - low))
 
 
+def _opens_with_a_gap(rows: pl.DataFrame) -> bool:
+    """Whether the first step from the origin is identified, and wide enough to see."""
+    return len(rows) > 1 and bool(rows["identified"][1] and rows["share"][1] > _VISIBLE_GAP)
+
+
 def profit(panel: Panel, tables: Tables) -> None:
-    choices = panel.models(tables["cutoff"])
-    for (name, style, rows), (_, _, choice) in zip(
-        panel.models(tables["profit"]), choices, strict=True
-    ):
+    for name, style, rows in panel.models(tables["profit"]):
         drawn = rows.drop_nulls("estimate")
         panel.line(drawn["share"], drawn, style, name)
-        share, corrected = choice.select("share", "estimate").row(0)
-        if share is None:
-            continue
-        panel.ax.axvline(share, color=style.colour, linewidth=0.8, linestyle=":")
-        (mark,) = panel.ax.plot(
-            share,
-            corrected,
-            marker="D",
-            color=style.colour,
-            markeredgecolor="white",
-            linestyle="none",
-            markersize=8,
-            zorder=4,
-            clip_on=False,
-        )
-        amount = plain_number(round(corrected, 0 if corrected >= 100 else 2))
-        panel.name(
-            mark,
-            f"Chosen: top {share:.0%}, corrected profit {amount}" if share else "Chosen: nobody",
-        )
     panel.baseline([0, 1], [0, tables["profit"]["random"][-1]], "Random targeting")
+    for _, style, choice in panel.models(tables["cutoff"].drop_nulls("share")):
+        _mark_choice(panel, style, *choice.select("share", "estimate").row(0))
     panel.name(panel.ax.axhline(0, color="black", linewidth=0.9), "Break-even")
     panel.share_axis()
     panel.label("Profit by depth", "Profit, in the units of value and cost")
+    panel.reserve_legend(columns=2)  # each model beside its choice
+
+
+def _mark_choice(panel: Panel, style: Look, share: float, corrected: float) -> None:
+    panel.ax.vlines(share, 0, corrected, color=style.colour, linewidth=1, linestyle=":")
+    diamond = {"marker": "D", "markersize": 8, "markeredgecolor": "white", "linestyle": "none"}
+    (mark,) = panel.ax.plot(share, corrected, color=style.colour, zorder=4, clip_on=False)
+    mark.set(**diamond)
+    amount = plain_number(round(corrected, 0 if corrected >= 100 else 2))
+    chosen = f"top {share:.0%}, {amount} corrected" if share else "nobody"
+    panel.name(mark, f"Chosen: {chosen}")
 
 
 def allocation(panel: Panel, table: pl.DataFrame) -> None:

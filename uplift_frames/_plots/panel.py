@@ -27,6 +27,7 @@ class Wording:
     level: float | None
     simultaneous: bool
     by_propensity: bool
+    given_grid: bool
 
 
 class Look(NamedTuple):
@@ -47,6 +48,7 @@ class Panel:
         self.ax, self.wording = ax, wording
         self._entries: list[tuple[Artist, str]] = []
         self._interval = ""
+        self._placing: dict[str, Any] = {}
         ax.grid(True, color="#E6E6E6", linewidth=0.6)
         ax.set_axisbelow(True)
         ax.spines[["top", "right"]].set_visible(False)
@@ -105,6 +107,13 @@ class Panel:
         self.ax.set_title(title, **AS_TYPED)
         self.ax.set_ylabel(y, **AS_TYPED)
 
+    def reserve_legend(self, columns: int) -> None:
+        """Clear a strip at the top, for a legend too large to find a free corner."""
+        low, high = self.ax.get_ylim()
+        rows = -(-len(self._entries) // columns) + 1
+        self.ax.set_ylim(low, high + 0.07 * rows * (high - low))
+        self._placing = {"loc": "upper left", "ncols": columns, "columnspacing": 1}
+
     def legend(self) -> None:
         if not self._entries:
             return
@@ -118,6 +127,7 @@ class Panel:
             title_fontsize="small",
             frameon=False,  # a frame would hide the bands behind it
             alignment="left",
+            **self._placing,
         )
         for text, (_, label) in zip(legend.get_texts(), self._entries, strict=True):
             text.set(text=label, **AS_TYPED)

@@ -15,6 +15,7 @@ FAST_FROM = 300_000
 """Rows. Below this, a fast path costs more to set up than it saves."""
 
 _TIE_SAMPLE = 2**14
+_ARM_AND_OUTCOME = {"t", "c", "y"}
 
 
 def rank(trial: Trial, slot: Slot, needs: Needs) -> tuple[pl.DataFrame, Ranking]:
@@ -28,7 +29,10 @@ def rank(trial: Trial, slot: Slot, needs: Needs) -> tuple[pl.DataFrame, Ranking]
             ranked = group_ties(trial, slot, terms)
         elif needs.span is not None and not design.weighted:
             ranked = select_near_cuts(trial, slot, terms, needs.span)
-        if ranked is None and design.counts_responders:
+        if (
+            ranked is None
+            and {factor for term in terms for factor in term} <= design.flags & _ARM_AND_OUTCOME
+        ):
             ranked = sort_packed(trial, slot, terms)
     return ranked or sort_rows(trial, slot, terms, locate=locate)
 
