@@ -135,7 +135,7 @@ def _estimates(groups: pl.Series, question: Question) -> pl.Series:
         group = Slot("by", 0, "group number")
         frame = frame.with_columns(pl.Series(group.key, np.repeat(np.arange(len(groups)), sizes)))
         study = replace(study, slots=(*study.slots, group))
-    found = answer(rows_from(frame.lazy(), study), replace(question, study=study))
+    found = answer(rows_from(frame, study), replace(question, study=study))
     answered = found.segments.keys.to_series().to_numpy() if len(groups) > 1 else [0]
     estimates[answered] = found.parts[0]["estimate"]
     silent = len(answered) < len(groups) and not found.warnings

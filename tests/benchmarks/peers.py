@@ -1,12 +1,9 @@
 """Times this package beside its peers, in one run, and checks that the answers agree.
 
-pip install ".[benchmark]" && python tests/benchmarks/peers.py
+pip install ".[benchmark]" && python -m tests.benchmarks.peers
 """
 
 import argparse
-import subprocess
-import sys
-import time
 import warnings
 from pathlib import Path
 
@@ -15,30 +12,15 @@ import pandas as pd
 import polars as pl
 
 import uplift_frames
-
-SCORES = {
-    "uniform": lambda rng, n: rng.random(n),
-    "normal": lambda rng, n: rng.standard_normal(n),
-    "cauchy": lambda rng, n: rng.standard_cauchy(n),
-    "narrow": lambda rng, n: 1 + rng.permutation(n) * 2.0**-52,
-}
-
-
-def trial(n, scores="uniform"):
-    rng = np.random.default_rng(0)
-    score, treatment = SCORES[scores](rng, n), rng.integers(0, 2, n)
-    outcome = rng.random(n) < 0.1 + 0.05 * treatment * (score > np.median(score[:100_000]))
-    return {"score": score, "treatment": treatment, "outcome": outcome.astype(np.int64)}
-
-
-def timed(work, repeats):
-    """The best time of several, and the answer."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        answer = work()
-        times.append(time.perf_counter() - start)
-    return min(times), answer
+from tests.benchmarks.measuring import (
+    SCORES,
+    in_new_process,
+    print_header,
+    print_row,
+    resident_megabytes,
+    timed,
+    trial,
+)
 
 
 def estimates(table):
@@ -48,7 +30,7 @@ def estimates(table):
 class Race:
     def __init__(self, repeats, with_peers):
         self.repeats, self.with_peers, self.sort_time = repeats, with_peers, None
-        print("| Work | Ours, ms | np.sorts | Peer, ms | Ratio | Target |\n" + "| --- " * 6 + "|")
+        print_header("Work", "Ours, ms", "np.sorts", "Peer, ms", "Ratio", "Target")
 
     def __call__(self, name, ours, peer=None, target="", agree=None, repeats=1):
         """`ours` maps a variant's name to its work. Each must give the peer's answer."""
@@ -60,7 +42,7 @@ class Race:
             if run_peer:
                 (agree or same_estimates)(found, expected)
                 cells += [f"{peer_time * 1e3:,.1f}", f"{peer_time / our_time:.1f}x", target]
-            print("| " + " | ".join((*cells, "", "", "")[:6]) + " |", flush=True)
+            print_row(*(*cells, "", "", "")[:6])
 
     def use(self, data):
         self.sort_time, _ = timed(lambda: np.sort(data["score"]), 3)
@@ -191,14 +173,10 @@ def without_peer(race, rows):
     race("`qini()`, 100 distinct scores", tied.uplift.qini)
 
 
-def resident_megabytes(field):
-    line = next(x for x in Path("/proc/self/status").read_text().splitlines() if field in x)
-    return int(line.split()[1]) / 1024
-
-
 def measure_memory(who, rows):
-    """Runs in a process of its own, so that no earlier work has grown the heap. Linux only."""
     from sklift.metrics import qini_auc_score
+
+    warnings.simplefilter("ignore")
 
     def work(data):
         if who == "ours":
@@ -210,13 +188,12 @@ def measure_memory(who, rows):
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = resident_megabytes("VmRSS")
     work(data)
-    print(resident_megabytes("VmHWM") - before)
+    return resident_megabytes("VmHWM") - before
 
 
 def growth(rows):
     def extra(who, size):
-        command = [sys.executable, __file__, "--memory-of", who, "--rows", str(size)]
-        return float(subprocess.run(command, capture_output=True, check=True).stdout)
+        return in_new_process(measure_memory, who, size)
 
     small, large, peer = extra("ours", rows // 10), extra("ours", rows), extra("peer", rows)
     print(f"\nPeak extra memory of qini(): {large:,.0f} MB; scikit-uplift: {peer:,.0f} MB")
@@ -234,11 +211,8 @@ def main():
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--scores", nargs="+", choices=SCORES, default=list(SCORES))
     parser.add_argument("--no-peers", action="store_true", help="time this package alone")
-    parser.add_argument("--memory-of", help=argparse.SUPPRESS)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    if options.memory_of:
-        return measure_memory(options.memory_of, options.rows)
     race, rows = Race(options.repeats, not options.no_peers), options.rows
     work = {
         "whole": lambda: [whole_frame(race, rows, scores) for scores in options.scores],

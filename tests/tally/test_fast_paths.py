@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from tests.trials import assert_same, simulate
-from uplift_frames._tally import ranking, selection
+from uplift_frames._tally import order, ranking, selection
 
 N = 300_000
 RNG = np.random.default_rng(0)
@@ -47,6 +47,7 @@ def taken(monkeypatch):
 def assert_as_plain(monkeypatch, work):
     fast = work()
     monkeypatch.setattr(ranking, "FAST_FROM", np.inf)
+    monkeypatch.setattr(order, "_VALUE_SORT_FROM", np.inf)
     assert_same(fast, work(), rel_tol=1e-10, abs_tol=1e-12)
 
 
@@ -55,13 +56,12 @@ def assert_as_plain(monkeypatch, work):
 def test_whole_curves(monkeypatch, taken, scores, by):
     frame = FRAME.with_columns(score=SCORES[scores])
     assert_as_plain(monkeypatch, lambda: frame.uplift.curve(by=by, level=None))
-    assert taken == (
-        [] if "to pack" in scores else ["group_ties" if scores == "few" else "sort_packed"]
-    )
+    packs = "to pack" not in scores and by is None
+    assert taken == (["group_ties"] if scores == "few" else ["sort_packed"] * packs)
 
 
 @pytest.mark.parametrize("scores", SCORES)
-def test_the_plain_order_is_numpys(monkeypatch, scores):
+def test_the_order_from_a_value_sort_is_numpys(monkeypatch, scores):
     monkeypatch.setattr(ranking, "FAST_FROM", np.inf)
     table = FRAME.with_columns(score=SCORES[scores]).uplift.curve(outcome="cost", level=None)
     _, tie = np.unique(SCORES[scores], return_inverse=True)
@@ -105,6 +105,15 @@ def test_every_question(monkeypatch, scores, method, options):
     assert_as_plain(monkeypatch, lambda: getattr(frame.uplift, method)(**options))
 
 
+@pytest.mark.parametrize("segments", [1, 3, 40_000])
+def test_the_row_order_is_stable_over_the_whole_range_of_keys(segments):
+    ends = np.iinfo(np.int64)
+    key = RNG.choice([ends.min, -9, 2**40, ends.max - 8], N) + RNG.integers(9, size=N)
+    segment = RNG.integers(segments, size=N)
+    found = order.row_order(pl.DataFrame({"segment": segment, "key": key}), segments)
+    np.testing.assert_array_equal(found, np.lexsort((key, segment)))
+
+
 def test_a_misleading_sample_costs_only_time(monkeypatch, taken):
     misleading = {"upper": np.array([0.4]), "lower": np.array([0.3])}
     monkeypatch.setattr(selection, "_bounds", lambda *_: misleading)
@@ -113,8 +122,8 @@ def test_a_misleading_sample_costs_only_time(monkeypatch, taken):
 
 
 @pytest.mark.usefixtures("quiet")
-@pytest.mark.parametrize("method", ["at_k", "bins"])
-def test_lazy_frames_with_tiny_and_empty_segments(monkeypatch, taken, method):
+@pytest.mark.parametrize(("method", "fast_paths"), [("at_k", 2), ("bins", 0)])
+def test_lazy_frames_with_tiny_and_empty_segments(monkeypatch, taken, method, fast_paths):
     row = pl.int_range(pl.len())
     frame = FRAME.with_columns(
         group=pl.when(row < 30).then(row // 3 + 5).otherwise("group"),
@@ -125,4 +134,4 @@ def test_lazy_frames_with_tiny_and_empty_segments(monkeypatch, taken, method):
     )
     monkeypatch.setattr(ranking, "FAST_FROM", 1)
     assert_as_plain(monkeypatch, lambda: getattr(frame.lazy().uplift, method)(**options).collect())
-    assert len(taken) == 2
+    assert len(taken) == fast_paths

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from uplift_frames._core.arrays import CHUNK, Floats, Index, null_unless, over, runs
+from uplift_frames._core.arrays import Floats, Index, null_unless, over
 from uplift_frames._core.sums import Sums, Term
 from uplift_frames._core.tally import Tally
 
@@ -102,17 +102,12 @@ def window(rows: Floats, share: Floats) -> Floats:
 
 
 def cut_at_mass(tally: Tally, segment: Index, mass: Floats, axis: str = "N") -> Cuts:
-    """Cuts that take `mass` of their segments, which are given in order."""
-    cumulative, total = tally.axis(axis), tally.total[axis][segment]
+    """Cuts that take `mass` of their segments."""
+    total = tally.total[axis][segment]
     mass, slack = np.minimum(mass, total), ROUNDING * total
-    block, sought, starts = np.empty(len(mass), dtype=np.intp), mass - slack, tally.starts
-    for number, part in runs(segment):
-        block[part] = cumulative[starts[number] : starts[number + 1]].searchsorted(sought[part])
-    last = starts[segment + 1] - 1
-    block = np.minimum(block + starts[segment], last)
-    if axis == "N":
-        block = np.where(mass == total, last, block)
-    low, high = np.where(block == starts[segment], 0.0, cumulative[block - 1]), cumulative[block]
+    sought = np.where((mass == total) & (axis == "N"), np.inf, mass - slack)
+    block = tally.first_block(segment, lambda sums: sums[axis] >= sought)
+    low, high = tally.before(block, segment)[axis], tally.through(block)[axis]
     fraction = np.where((high <= mass + slack) & (mass > 0), 1.0, over(mass - low, high - low))
     return Cuts(tally, segment, block, fraction, mass, axis)
 
@@ -144,17 +139,17 @@ def cut_at_end(tally: Tally, segment: Index) -> Cuts:
     return cut_after(tally, segment, tally.starts[segment + 1] - 1)
 
 
-def cut_after_every_block(tally: Tally, at_a_time: int = CHUNK) -> Iterator[Cuts]:
-    """For each segment the origin and then the end of every block, in batches."""
+def cut_after_every_block(tally: Tally, start: int, stop: int) -> Cuts:
+    """A stretch of all cuts: for each segment the origin, and then the end of every block."""
     origins = tally.starts + np.arange(tally.segments + 1)
-    for start in range(0, origins[-1], at_a_time):
-        stop = min(start + at_a_time, origins[-1])
-        first, last = np.searchsorted(origins, [start, stop - 1], side="right") - 1
-        edges = origins[first : last + 2]
-        segment = np.repeat(np.arange(first, last + 1), np.diff(edges.clip(start, stop)))
-        block = np.arange(start - 1, stop - 1) - segment
-        at_origin = edges[:-1][edges[:-1] >= start] - start
-        block[at_origin] += 1
-        fraction = np.ones(stop - start)
-        fraction[at_origin] = 0.0
-        yield Cuts(tally, segment, block, fraction, tally.through(block)["N"] * fraction)
+    first, last = np.searchsorted(origins, [start, stop - 1], side="right") - 1
+    edges = origins[first : last + 2]
+    segment = np.repeat(
+        np.arange(first, last + 1, dtype=np.int32), np.diff(edges.clip(start, stop))
+    )
+    block = np.arange(start - 1, stop - 1) - segment
+    at_origin = edges[:-1][edges[:-1] >= start] - start
+    block[at_origin] += 1
+    fraction = np.ones(stop - start)
+    fraction[at_origin] = 0.0
+    return Cuts(tally, segment, block, fraction, tally.through(block)["N"] * fraction)

@@ -13,7 +13,7 @@ from uplift_frames._core.tally import Chunk, Tally, has_both_arms
 from uplift_frames._core.uncertainty import freedom, influence_products
 
 DRIFT_P_VALUE = 0.001
-_LATE_ARM_SHARE = 0.05
+_LATE_ARM_SHARE, _EARLY_BLOCKS = 0.05, 32
 _LONG_TALLY, _DRIFT_CELLS = 2**20, 256
 
 
@@ -38,12 +38,11 @@ def require_both_arms(evidence: Evidence, tally: Tally, treatment: str) -> None:
 
 def warn_of_late_arm(evidence: Evidence, tally: Tally) -> None:
     """Until both arms have appeared, the curve takes the empty arm's mean as 0."""
-    first, low, high = tally.starts[:-1], tally.starts[:-1], tally.starts[1:] - 1
-    while (low < high).any():
-        middle = (low + high) // 2
-        both = has_both_arms(tally.through(middle))
-        low, high = np.where(both, low, np.minimum(middle + 1, high)), np.where(both, middle, high)
-    share = tally.before(low, np.arange(len(first)))["N"] / tally.total["N"]
+    early = tally.through(np.minimum(tally.starts[:-1] + _EARLY_BLOCKS, tally.starts[1:] - 1))
+    if (has_both_arms(early) & (early["N"] <= _LATE_ARM_SHARE * tally.total["N"])).all():
+        return
+    segment = np.arange(tally.segments)
+    share = tally.before(tally.first_block(segment, has_both_arms), segment)["N"] / tally.total["N"]
     evidence.findings.caution(
         "One arm is missing from the top of the ranking: {}. The area takes that arm's mean as 0 "
         "there. Check that the score does not depend on the treatment, or use more rows.",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -57,7 +57,6 @@ class Tally:
     name: str = ""
     """The model that was ranked, as results and messages call it."""
     scored: Scores | None = None
-    _axes: dict[str, Floats] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -89,11 +88,14 @@ class Tally:
         first = blocks == self.starts[segment]
         return Sums(self.design, lambda t: np.where(first, 0.0, self.cumulative[t][blocks - 1]))
 
-    def axis(self, name: str) -> Floats:
-        """One cumulative sum in full, to search for cuts."""
-        if name not in self._axes:
-            self._axes[name] = self.through(slice(None))[name]
-        return self._axes[name]
+    def first_block(self, segment: Index, reached: Callable[[Sums], Flags]) -> Index:
+        """By bisection, the first block through which `reached` holds, or else the last."""
+        low, high = self.starts[segment], self.starts[segment + 1] - 1
+        for _ in range(int((high - low).max(initial=0)).bit_length()):
+            middle = (low + high) >> 1
+            found = reached(self.through(middle))
+            low, high = np.where(found, low, middle + (low < high)), np.where(found, middle, high)
+        return low
 
     def segment_of(self, blocks: Index) -> Index:
         return np.searchsorted(self.starts, blocks, side="right") - 1
@@ -167,7 +169,14 @@ class Chunk:
 
     def neighbours(self, name: str) -> Floats:
         """The sum within each block and the next."""
-        return self.after[name] - self.before[name]
+        start, stop = self.blocks.start, self.blocks.stop
+        wider = self.tally.through(slice(max(start - 1, 0), stop + 1))[name]
+        padded = np.concatenate([[0.0] * (start == 0), wider, [0.0] * (stop == len(self.tally))])
+        sums: Floats = padded[2:] - padded[:-2]
+        sums[self.openers] = padded[2:][self.openers]
+        above = np.where(np.isin(self.closers, self.openers), 0.0, padded[self.closers])
+        sums[self.closers] = padded[1:][self.closers] - above
+        return sums
 
     def spread(self, per_segment: Floats) -> Floats:
         """Each block's value of something that is constant in a segment."""

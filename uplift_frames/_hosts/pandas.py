@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from uplift_frames._core.arrays import Table
 from uplift_frames._errors import UpliftError, warn
 from uplift_frames._hosts.dispatch import ask_now, table_for
 from uplift_frames._hosts.tables import row_order
@@ -92,7 +93,7 @@ def _run(frame: pd.DataFrame, question: Question) -> tuple[Answer, dict[str, _Co
         slot.key: _Column(frame.iloc[:, names.index(slot.name)], slot) for slot in study.slots
     }
     selected = pl.DataFrame({key: column.series for key, column in columns.items()})
-    return answer(rows_from(selected.lazy(), study), question), columns
+    return answer(rows_from(selected, study), question), columns
 
 
 @ask_now.register
@@ -100,11 +101,15 @@ def _answer(frame: pd.DataFrame, question: Question) -> Answer:
     return _run(frame, question)[0]
 
 
+def _part(part: Table, question: Question) -> pd.DataFrame:
+    return pd.DataFrame({name: part[name] for name in question.schema})
+
+
 @table_for.register
 def _table(frame: pd.DataFrame, question: Question) -> pd.DataFrame:
     found, columns = _run(frame, question)
     warn(found.warnings)
-    parts = [pd.DataFrame({name: part[name] for name in question.schema}) for part in found.parts]
+    parts = [_part(part, question) for part in found.parts]
     table = parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
     if by := question.study.role("by"):
         segment, order = row_order(found)

@@ -19,13 +19,12 @@ def _rows(frame: pl.DataFrame | pl.LazyFrame, question: Question, *, read: bool)
                 f"{slot} has type {schema[str(slot.name)]}; it must hold plain values."
             )
     # By position, since pl.col reads "*" and "^a$" as patterns.
-    columns = frame.lazy().select(
-        pl.nth(names.index(str(s.name))).alias(s.key) for s in study.slots
-    )
-    if read and isinstance(frame, pl.LazyFrame) and study.resolution is None:
-        rows_from(columns, study)  # a fault of the schema is raised before the frame is read
-        columns = columns.collect().lazy()
-    return rows_from(columns, study)
+    places = {slot.key: names.index(str(slot.name)) for slot in study.slots}
+    if isinstance(frame, pl.DataFrame):
+        return rows_from(pl.DataFrame({k: frame.to_series(p) for k, p in places.items()}), study)
+    columns = frame.select(pl.nth(place).alias(key) for key, place in places.items())
+    rows = rows_from(columns, study)  # a fault of the schema is raised before the frame is read
+    return rows_from(columns.collect(), study) if read and not rows.streamed else rows
 
 
 @ask_now.register(pl.DataFrame)

@@ -28,16 +28,14 @@ def polars_table(answer: Answer, question: Question, keys: Mapping[str, str]) ->
     """`keys` renames the `by` columns from their slots."""
     schema = result_schema(question)
 
-    def column(name: str, values: object, rows: int) -> pl.Series:
+    def column(name: str, values: np.ndarray | str) -> pl.Series | pl.Expr:
         if isinstance(values, str):
-            return pl.repeat(pl.lit(values), rows, eager=True).alias(name)
-        assert isinstance(values, np.ndarray)
+            return pl.lit(values).alias(name)
         given = values.tolist() if values.dtype == object else values
         return pl.Series(name, given, dtype=schema[name], nan_to_null=True)
 
     table = pl.concat(
-        pl.DataFrame([column(name, part[name], len(part["segment"])) for name in schema])
-        for part in answer.parts
+        pl.select(column(name, part[name]) for name in schema) for part in answer.parts
     )
     if not keys:
         return table

@@ -40,7 +40,7 @@ def accumulate(ranked: pl.LazyFrame, columns: Sequence[str], *, split: bool) -> 
 
 def accumulated(ranked: pl.DataFrame, terms: Sequence[Term], segments: int) -> pl.DataFrame:
     plan = accumulate(ranked.lazy(), [term_column(term) for term in terms], split=segments > 1)
-    return plan.collect(engine="in-memory")
+    return plan.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
 
 
 def to_tally(

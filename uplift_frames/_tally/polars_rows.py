@@ -14,6 +14,8 @@ from uplift_frames._tally.keys import float_key
 from uplift_frames._tally.rows import Kind, Named, Rows
 from uplift_frames._tally.screening import check_kinds
 
+_FEW_ROWS = 100_000
+
 
 def _kind_of(dtype: pl.DataType) -> Kind:
     if dtype == pl.Boolean:
@@ -35,6 +37,8 @@ class PolarsRows(Rows):
     """Never hold all rows at once."""
     adds_floats: bool = False
     """The streaming engine adds floats in no fixed order, so their last digits would vary."""
+    few: bool = False
+    """Too few rows to repay the optimiser or the streaming engine."""
 
     def col(self, name: str) -> pl.Expr:
         return pl.col(name)
@@ -119,6 +123,8 @@ class PolarsRows(Rows):
 
     def collect(self, most: int | None = None) -> pl.DataFrame:
         plan = self.plan if most is None else self.plan.head(most)
+        if self.few:
+            return plan.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
         return plan.collect(engine="in-memory" if self.adds_floats else "streaming")
 
     def settled(self, names: Sequence[str]) -> Self:
@@ -126,7 +132,7 @@ class PolarsRows(Rows):
         return rows if self.streamed else replace(rows, plan=rows.collect().lazy())
 
 
-def rows_from(columns: pl.LazyFrame, study: Study) -> PolarsRows:
+def rows_from(columns: pl.DataFrame | pl.LazyFrame, study: Study) -> PolarsRows:
     """Rows from a frame whose columns are named by the study's slot keys."""
     schema = columns.collect_schema()
     kinds = {key: _kind_of(dtype) for key, dtype in schema.items()}
@@ -137,6 +143,8 @@ def rows_from(columns: pl.LazyFrame, study: Study) -> PolarsRows:
             kinds[slot.key] = "other"  # kept exact, as two identifiers may share a float
         elif kinds[slot.key] == "real" and not (slot.is_identifier and dtype.is_float()):
             widened.append(pl.col(slot.key).cast(pl.Float64))
-    rows = PolarsRows(columns.with_columns(widened), kinds, streamed=study.resolution is not None)
+    few = isinstance(columns, pl.DataFrame) and len(columns) < _FEW_ROWS
+    plan = columns.lazy().with_columns(widened)
+    rows = PolarsRows(plan, kinds, streamed=study.resolution is not None, few=few)
     check_kinds(rows, study)
     return rows

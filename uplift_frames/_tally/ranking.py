@@ -29,10 +29,8 @@ def rank(trial: Trial, slot: Slot, needs: Needs) -> tuple[pl.DataFrame, Ranking]
             ranked = group_ties(trial, slot, terms)
         elif needs.span is not None and not design.weighted:
             ranked = select_near_cuts(trial, slot, terms, needs.span)
-        if (
-            ranked is None
-            and {factor for term in terms for factor in term} <= design.flags & _ARM_AND_OUTCOME
-        ):
+        packs = {factor for term in terms for factor in term} <= design.flags & _ARM_AND_OUTCOME
+        if ranked is None and packs and len(trial.segments) == 1:
             ranked = sort_packed(trial, slot, terms)
     return ranked or sort_rows(trial, slot, terms, locate=locate)
 

@@ -132,22 +132,14 @@ class Rows(ABC):
         return product * self.real(all_of(flags)) if flags else product
 
     def sum_terms(
-        self,
-        keys: Sequence[str],
-        terms: Sequence[Term],
-        design: Design,
-        *,
-        where: Expr | None = None,
-        **more: Named,
+        self, keys: Sequence[str], terms: Sequence[Term], design: Design, **more: Named
     ) -> Self:
-        """Sum each term over the rows `where`, beside any `more` arguments of `aggregate`."""
-        counts, sums = {}, dict(more.pop("sums", {}))
+        """Sum each term, beside any `more` arguments of `aggregate`."""
+        counts: dict[str, Expr] = {}
+        sums = dict(more.pop("sums", {}))
         for term in terms:
-            values = self.term(term, design)
-            if design.flags.issuperset(term):
-                counts[term_column(term)] = values if where is None else values & where
-            else:
-                sums[term_column(term)] = values if where is None else values * self.real(where)
+            kind = counts if design.flags.issuperset(term) else sums
+            kind[term_column(term)] = self.term(term, design)
         return self.aggregate(keys, counts=counts, sums=sums, **more)
 
 

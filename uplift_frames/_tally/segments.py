@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from uplift_frames._core.evidence import Findings
@@ -66,7 +67,19 @@ def split(rows: Rows, study: Study) -> tuple[Rows, Segments, Findings]:
                 f"{listed([repr(t) for t in twins])}. They are kept as separate segments; "
                 "lower-case the column if they are the same."
             )
-    return rows.join(found.with_columns(numbers), names), segments, findings
+    return _numbered(rows, found, numbers), segments, findings
+
+
+def _numbered(rows: Rows, keys: pl.DataFrame, numbers: pl.Series) -> Rows:
+    """Small whole numbers index a table directly, which is several times faster than a join."""
+    key = keys.to_series()
+    whole = keys.width == 1 and key.dtype.is_integer() and not key.has_nulls()
+    if not (whole and key.cast(pl.Float64).is_between(0, 4 * len(key)).all()):
+        return rows.join(keys.with_columns(numbers), keys.columns)
+    places = key.cast(pl.Int64).to_numpy()
+    table = np.zeros(places.max() + 1, dtype=np.uint32)
+    table[places] = numbers.to_numpy()
+    return rows.lookup(key.name, {"segment": table})
 
 
 def _tidiest_spelling(name: str) -> pl.Expr:

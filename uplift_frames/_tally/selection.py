@@ -13,14 +13,14 @@ from uplift_frames._core.arrays import Floats
 from uplift_frames._core.sums import Term
 from uplift_frames._study import Slot
 from uplift_frames._tally.accumulate import Ranking
-from uplift_frames._tally.rows import per_segment, term_column
+from uplift_frames._tally.rows import per_segment
 from uplift_frames._tally.sorting import exact_ranking, in_memory, rank_rows, sample_of
 from uplift_frames._tally.trial import Trial
 
 Span = Callable[[Floats], tuple[Floats, Floats]]
 
 _SIGMAS = 5
-_MOST_SORTED = 0.35
+_MOST_SORTED = 0.5
 """Past this share of the rows, sorting them all is as fast."""
 
 
@@ -37,43 +37,46 @@ def select_near_cuts(
     rows = trial.rows.lookup("segment", bounds).with_columns(sides)
     rows = rows.settled([*in_memory(trial).collect_schema().names(), *sides])
 
-    pooled = []
-    for side, key in (("above", np.iinfo(np.int64).min), ("below", np.iinfo(np.int64).max)):
-        masked = rows.sum_terms(
-            ["segment"] * (segments > 1), terms, trial.design, where=pl.col(side)
-        )
-        table = masked.collect().with_columns(key=pl.lit(key, pl.Int64))
-        pooled.append(table if segments > 1 else table.with_columns(segment=pl.lit(0)))
-    arms = [term_column(("t",)), term_column(("c",))]
-    found = [per_segment(table.select("segment", "rows", *arms), segments) for table in pooled]
-    above, below = (counts[arms[0]] + counts[arms[1]] for counts in found)
-    size = found[0]["rows"]
+    def pooled(side: str, key: int) -> pl.DataFrame:
+        keys = ["segment"] * (segments > 1)
+        table = rows.filter(pl.col(side)).sum_terms(keys, terms, trial.design).collect()
+        table = table if keys else table.with_columns(segment=pl.lit(0))
+        return table.filter(pl.col("rows") > 0).with_columns(key=pl.lit(key, pl.Int64))
+
+    top, bottom = pooled("above", -(2**63)), pooled("below", 2**63 - 1)
+    near, _ = rank_rows(trial, rows.filter(~pl.col("above") & ~pl.col("below")), slot, terms)
+    above, below = (
+        per_segment(t.select("segment", "rows"), segments)["rows"] for t in (top, bottom)
+    )
+    size = above + below + np.bincount(near["segment"].to_numpy(), minlength=segments)
     first, last = span(size)
     if ((above > np.maximum(first, 0) * size) | (below > np.maximum(1 - last, 0) * size)).any():
         return None
 
-    near, _ = rank_rows(trial, rows.filter(~pl.col("above") & ~pl.col("below")), slot, terms)
-    top, bottom = (t.filter(pl.sum_horizontal(arms) > 0).select(near.columns) for t in pooled)
+    top, bottom = top.select(near.columns), bottom.select(near.columns)
     ranked = pl.concat([top, near, bottom], how="vertical_relaxed")
     if segments > 1:
-        ranked = ranked[np.argsort(ranked["segment"].to_numpy(), kind="stable")]
+        ranked = ranked.rechunk()[np.argsort(ranked["segment"].to_numpy(), kind="stable")]
     return ranked, exact_ranking(trial, slot)
 
 
 def _bounds(trial: Trial, slot: Slot, span: Span) -> dict[str, Floats] | None:
     """For each segment, two scores that very likely enclose the span."""
     segments = len(trial.segments)
-    sample, step = sample_of(trial, slot, 2**15 + 400 * segments)
-    if step < 8:
+    # This size balances the sorting of the sample against that of the rows it leaves in doubt.
+    size = int(2 * (trial.count**2 * segments) ** (1 / 3))
+    if trial.count < 4 * size:
         return None
+    sample, step = sample_of(trial, slot, size)
     descending = pl.col("score").cast(pl.Float64).sort(descending=True)
     lists = sample.lazy().group_by("segment").agg(descending).sort("segment").collect()
     sizes = per_segment(lists.select("segment", size=pl.col("score").list.len()), segments)["size"]
     scores = lists["score"].explode(empty_as_null=False).to_numpy()
 
     def margin(share: Floats) -> Floats:
-        deviation: Floats = np.sqrt(share.clip(0, 1) * (1 - share.clip(0, 1)) * sizes)
-        return _SIGMAS * (deviation + 1)
+        share = share.clip(0, 1)
+        deviation: Floats = np.sqrt(share * (1 - share) * sizes * (1 - 1 / step))
+        return _SIGMAS * deviation + 3
 
     first, last = span(np.maximum(sizes, 1) * step)
     start, stop = np.floor(first * sizes - margin(first)), np.ceil(last * sizes + margin(last))

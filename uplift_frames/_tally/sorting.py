@@ -10,6 +10,7 @@ from uplift_frames._core.sums import Term
 from uplift_frames._study import Slot
 from uplift_frames._tally.accumulate import Ranking
 from uplift_frames._tally.keys import decoder
+from uplift_frames._tally.order import row_order
 from uplift_frames._tally.polars_rows import PolarsRows
 from uplift_frames._tally.rows import Rows, term_column
 from uplift_frames._tally.trial import Trial
@@ -24,10 +25,6 @@ def in_memory(source: Trial | Rows) -> pl.LazyFrame:
     rows = source.rows if isinstance(source, Trial) else source
     assert isinstance(rows, PolarsRows)
     return rows.plan
-
-
-def term_columns(trial: Trial, terms: Sequence[Term]) -> dict[str, pl.Expr]:
-    return {term_column(term): trial.rows.term(term, trial.design) for term in terms}
 
 
 def sample_of(trial: Trial, slot: Slot, size: int) -> tuple[pl.DataFrame, int]:
@@ -51,13 +48,18 @@ def rank_rows(
 ) -> tuple[pl.DataFrame, pl.Series]:
     """The rows in order, and where each came from."""
     factors = sorted({"t" if factor == "c" else factor for term in terms for factor in term})
-    plan = in_memory(rows).select("segment", *factors, key=rows.order_key(slot.key))
-    frame, split = plan.collect(engine="in-memory"), len(trial.segments) > 1
-    order = _order(frame, split=split)
-    ranked = frame.lazy().with_columns((pl.all() if split else pl.exclude("segment")).gather(order))
-    return ranked.select("segment", "key", **term_columns(trial, terms)).collect(
-        engine="in-memory"
-    ), order
+    segment = ["segment"] * (len(trial.segments) > 1)
+    keyed = rows.with_columns({"key": rows.order_key(slot.key)}).select([*segment, *factors, "key"])
+    frame = keyed.collect().rechunk()  # gathering from many chunks is several times slower
+    order = row_order(frame, len(trial.segments))
+    return with_terms(frame[order], trial, terms), order
+
+
+def with_terms(ranked: pl.DataFrame, trial: Trial, terms: Sequence[Term]) -> pl.DataFrame:
+    """From `key`, the factors and any `segment`, the columns that are accumulated."""
+    segment = pl.col("segment") if len(trial.segments) > 1 else pl.lit(0, pl.UInt32)
+    columns = {term_column(term): trial.rows.term(term, trial.design) for term in terms}
+    return ranked.select(segment.alias("segment"), "key", **columns)
 
 
 def sort_rows(
@@ -74,12 +76,3 @@ def sort_rows(
         return rows.with_columns({name: pl.lit(pl.Series(block))})
 
     return ranked, replace(exact_ranking(trial, slot), locate=with_block)
-
-
-def _order(frame: pl.DataFrame, *, split: bool) -> pl.Series:
-    if not split:
-        return frame["key"].arg_sort()
-    # Many short sorts stay in the cache, where one sort on two keys does not.
-    row = pl.col("row").sort_by("key", maintain_order=True)
-    groups = frame.lazy().with_row_index("row").group_by("segment").agg(row).sort("segment")
-    return groups.collect(engine="in-memory")["row"].explode(empty_as_null=False)

@@ -82,13 +82,14 @@ def _between(start: Cuts, end: Cuts, value: Floats, gradient: Coefficients) -> E
 def _scores(top: Cuts, bottom: Cuts) -> Table:
     """Summed bin by bin: a running sum would carry one infinite score into every later bin."""
     tally, size = top.tally, bottom.mass - top.mass
-    scores, mass = tally.scores, np.diff(tally.axis("N"), prepend=0.0)
-    mass[tally.starts[:-1]] = tally.axis("N")[tally.starts[:-1]]
+    scores = tally.scores
     last = bottom.block
     first = np.minimum(top.block + (top.fraction == 1), last)
     taken_before = np.where(first == top.block, top.fraction, 0.0)
 
-    weighted = np.append(mass * scores.mean(slice(None)), 0.0)
+    weighted = np.zeros(len(tally) + 1)
+    for chunk in tally.chunks():
+        weighted[chunk.blocks] = chunk.within["N"] * scores.mean(chunk.blocks)
     inner = np.add.reduceat(weighted, np.column_stack([first + 1, last]).ravel())[::2]
     whole = (1 - taken_before) * weighted[first] + np.where(first + 1 < last, inner, 0.0)
     mean = (whole + bottom.fraction * weighted[last]) / size

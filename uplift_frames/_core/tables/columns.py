@@ -1,10 +1,11 @@
 """Columns that several tables share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from uplift_frames._core.arrays import Table
+from uplift_frames._core.arrays import CHUNK, Table
 from uplift_frames._core.evidence import Evidence
 from uplift_frames._core.guards import warn_of_lost_errors
 from uplift_frames._core.intervals import critical, wald
@@ -14,6 +15,9 @@ from uplift_frames._core.uncertainty import Measurement, spread
 ARMS = ("n_treated", "n_control", "mean_treated", "mean_control")
 UNCERTAINTY = ("std_error", "conf_low", "conf_high")
 INTERVAL = ("estimate", *UNCERTAINTY)
+
+_THREADS = 2
+"""Enough to overlap the arithmetic with the writing of fresh memory."""
 
 
 def arms(treated: Sums, control: Sums) -> Table:
@@ -35,17 +39,20 @@ def rescaled(table: Table, factor: np.ndarray, names: Iterable[str] = INTERVAL) 
     return table | {name: table[name] * factor for name in names if name in table}
 
 
-def filled(batches: Iterable[Table], rows: int) -> Table:
-    """One table from consecutive batches of its rows, without holding them all."""
-    table: Table = {}
-    start = 0
-    for batch in batches:
-        stop = start + len(batch["segment"])
-        if (start, stop) == (0, rows):
-            return batch
-        for name, values in batch.items():
-            if not start:
-                table[name] = np.empty(rows, dtype=values.dtype)
-            table[name][start:stop] = values
-        start = stop
+def filled(batch: Callable[[int, int], Table], rows: int) -> Table:
+    """One table from `batch(start, stop)` of its rows, without holding all the batches."""
+    first = batch(0, min(CHUNK, rows))
+    if rows <= CHUNK:
+        return first
+    table = {name: np.empty(rows, dtype=values.dtype) for name, values in first.items()}
+    quiet = np.geterr()  # a new thread does not inherit it
+
+    def fill(start: int) -> None:
+        stop = min(start + CHUNK, rows)
+        with np.errstate(**quiet):
+            for name, values in (batch(start, stop) if start else first).items():
+                table[name][start:stop] = values
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(fill, range(0, rows, CHUNK)))
     return table

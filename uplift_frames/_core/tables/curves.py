@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uplift_frames._core import gains
-from uplift_frames._core.arrays import CHUNK, Floats, Table, null_unless
+from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_after_every_block, cut_at_shares, even_shares
 from uplift_frames._core.evidence import Evidence
 from uplift_frames._core.guards import warn_of_drift, warn_of_zero_denominator
@@ -49,15 +49,19 @@ class Curve:
         end = self._scaled(everyone, {"estimate": _ratio(parts)})["estimate"]
 
         if self.points is None or np.diff(tally.starts).max() <= self.exact_up_to:
-            rows = len(tally) + tally.segments
-            # Cluster sums are fetched once for all cuts; otherwise batches keep memory flat.
-            whole = tally.design.clustered and self.level is not None
-            batches = cut_after_every_block(tally, rows if whole else CHUNK)
-            table = filled((self._rows(evidence, cuts, end) for cuts in batches), rows)
+            table = self._every_block(evidence, tally, end)
         else:
             table = self._rows(evidence, self.grid(tally)[0], end)
             table["share"] = np.tile(even_shares(self.points), tally.segments)
         return table | {"kind": self.gain or "rate", "normalize": self.normalize}
+
+    def _every_block(self, evidence: Evidence, tally: Tally, end: Floats) -> Table:
+        def batch(start: int, stop: int) -> Table:
+            return self._rows(evidence, cut_after_every_block(tally, start, stop), end)
+
+        # Cluster sums are fetched once for all cuts; otherwise batches keep memory flat.
+        rows, whole = len(tally) + tally.segments, tally.design.clustered and self.level is not None
+        return batch(0, rows) if whole else filled(batch, rows)
 
     def _estimates(self, cuts: Cuts) -> list[Estimate]:
         """The curve per person and, for `final`, its denominator."""
