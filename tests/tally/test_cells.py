@@ -97,6 +97,14 @@ def test_a_parquet_scan_streams(tmp_path):
     assert_same(streamed, frame.uplift.qini(resolution=2_048))
 
 
+def test_the_size_of_a_batch_changes_nothing(monkeypatch):
+    data = simulate(12_000, "weight", "cluster", clusters=3_000)
+    trial = pl.DataFrame(data).uplift(by="group", resolution=128, **design_of(data))
+    at_once = trial.bins()
+    monkeypatch.setattr("uplift_frames._tally.batches.BATCH_ROWS", 700)
+    assert_same(trial.bins(), at_once)
+
+
 def test_rows_that_change_between_passes_are_refused():
     frames = (shaped("uniform").head(N - 999 * turn) for turn in range(50))
     source = pl.defer(lambda: next(frames), schema=shaped("uniform").schema)

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from uplift_frames._study import Study
+from uplift_frames._tally.batches import group_in_batches
 from uplift_frames._tally.keys import float_key
 from uplift_frames._tally.rows import Kind, Named, Rows
 from uplift_frames._tally.screening import check_kinds
@@ -115,6 +116,11 @@ class PolarsRows(Rows):
         columns |= {name: values.sum() for name, values in (sums or {}).items()}
         columns |= {name: values.min() for name, values in (lows or {}).items()}
         columns |= {name: values.max() for name, values in (highs or {}).items()}
+        if self.streamed and keys:
+            merges = {name: pl.col(name).sum() for name in columns}
+            merges |= {name: pl.col(name).min() for name in lows or {}}
+            merges |= {name: pl.col(name).max() for name in highs or {}}
+            return replace(self, plan=group_in_batches(self.plan, keys, columns, merges).lazy())
         repeatable = (self.adds_floats or bool(sums)) and not self.streamed
         grouped = (
             self.plan.group_by(keys, maintain_order=repeatable).agg if keys else self.plan.select
