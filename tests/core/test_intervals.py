@@ -30,8 +30,27 @@ def counts(treated, control):
 )
 def test_few_events_give_the_intervals_in_newcombes_paper(host, treated, control, bounds):
     data = counts(treated, control)
-    for table in (host.at_k(data, 1), host.bins(data, 1), host.curve(data, "rate")[-1]):
-        assert table.select("conf_low", "conf_high").row(0) == pytest.approx(bounds, abs=1e-4)
+    whole = (host.at_k(data, 1), host.bins(data, 1), host.curve(data, "rate")[-1])
+    # A share of one tie has the same estimate, and so must have the same interval.
+    shares = (host.at_k(data, 0.3), host.at_k(data, 0.3, strategy="by_group"), host.bins(data, 3))
+    for table in (*whole, *shares):
+        for found in table.select("conf_low", "conf_high").rows():
+            assert found == pytest.approx(bounds, abs=1e-4)
+
+
+def test_newcombe_counts_rows_by_their_part_in_the_slice(host):
+    data, z = simulate(120, ties=True), stats.norm.ppf(0.975)
+    part = oracle.top(data, 0.5) - oracle.top(data, 0.25)
+    rates, below, above = [], [], []
+    for arm in (1, 0):
+        phi = part * (data["treatment"] == arm)
+        rate, size = phi @ data["outcome"] / phi.sum(), phi.sum() ** 2 / (phi @ phi)
+        # Wilson's bounds solve (rate - p)^2 = z^2 p (1 - p) / size.
+        low, high = sorted(np.roots([1 + z * z / size, -2 * rate - z * z / size, rate**2]))
+        rates, below, above = [*rates, rate], [*below, rate - low], [*above, high - rate]
+    reach = np.array([-np.hypot(below[0], above[1]), np.hypot(above[0], below[1])])
+    found = host.bins(data, 4).select("conf_low", "conf_high").row(1)
+    np.testing.assert_allclose(found, rates[0] - rates[1] + reach)
 
 
 def test_a_rare_outcome_smooths_the_advantage(host):

@@ -97,6 +97,27 @@ class Cuts:
         return {name: over(around[name], around["N"]) for name in names}
 
 
+def effective_counts(end: Cuts, start: Cuts | None = None) -> Sums:
+    """A slice's unweighted sums, rescaled to Kish's size (sum phi)^2 / sum phi^2 in each arm.
+
+    A fraction phi of every row in a tie has the mean, and the precision, of the whole tie.
+    """
+    if start is None:
+        start = cut_at_mass(end.tally, end.segment, np.zeros(len(end)))
+    sums = end.sums - start.sums
+
+    def overlap(upper: Cuts, lower: Cuts, arm: str) -> Floats:
+        """The sum over an arm's rows of phi_upper * phi_lower."""
+        unshared = upper.fraction * (1 - lower.fraction) * (upper.block == lower.block)
+        return upper.sums[arm] - unshared * upper.within_block[arm]
+
+    def scale(arm: str) -> Floats:
+        squares = overlap(end, end, arm) + overlap(start, start, arm) - 2 * overlap(start, end, arm)
+        return over(sums[arm], squares)
+
+    return Sums(sums.design, lambda term: sums.term(term) * scale("T" if "t" in term else "C"))
+
+
 def window(rows: Floats, share: Floats) -> Floats:
     return np.nan_to_num(np.minimum(2 / np.sqrt(rows), np.minimum(share, 1 - share) / 2))
 

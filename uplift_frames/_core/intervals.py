@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
+from uplift_frames._core.cuts import Cuts, effective_counts
 from uplift_frames._core.sums import Sums
 
 FEW_EVENTS = 30
@@ -107,12 +108,16 @@ def has_few_events(treated: Sums, control: Sums) -> Flags:
 
 
 def with_newcombe(
-    columns: Table, where: Flags, treated: Sums, control: Sums, multiplier: Floats
+    columns: Table, where: Flags, multiplier: Floats, ends: list[Cuts], start: Cuts | None = None
 ) -> Table:
-    """The same columns, with Newcombe's bounds in the chosen rows."""
+    """The same columns, with Newcombe's bounds in the chosen rows.
+
+    `ends` holds one set of cuts for both arms, or one for the treated and one for the controls.
+    """
     rows = np.flatnonzero(where & np.isfinite(columns["conf_low"]))
     if len(rows):
-        bounds = newcombe(treated.take(rows), control.take(rows), multiplier[rows])
+        counts = [effective_counts(end.take(rows), start and start.take(rows)) for end in ends]
+        bounds = newcombe(counts[0], counts[-1], multiplier[rows])
         columns["conf_low"][rows], columns["conf_high"][rows] = bounds
     return columns
 

@@ -41,7 +41,9 @@ class Bins:
         )
         if self.level is not None:
             multiplier = critical(self.level, freedom(evidence, tally)[top.segment])
-            interval = with_newcombe(interval, has_few_events(sums, sums), sums, sums, multiplier)
+            interval = with_newcombe(
+                interval, has_few_events(sums, sums), multiplier, [bottom], top
+            )
         interval["overall"] = gains.effect(top.total, top.total)  # a plot's baseline
         return self._places(top, bottom) | _scores(top, bottom) | arms(sums, sums) | interval
 

@@ -108,7 +108,7 @@ class Curve:
         bounds = wald(measured.value, errors.std_error(), multiplier)
         if self.gain is None:
             few = has_few_events(cuts.sums, cuts.sums)
-            return with_newcombe(bounds, few, cuts.sums, cuts.sums, multiplier)
+            return with_newcombe(bounds, few, multiplier, [cuts])
         return bounds
 
     def _band_multiplier(self, evidence: Evidence, cuts: Cuts, level: float) -> Floats:

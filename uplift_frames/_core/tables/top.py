@@ -130,7 +130,7 @@ class Top:
             smoothed, smoothed_error = _smoothed_advantage(cuts[0], cuts[-1])
             centre = np.where(newcombe & few, smoothed, centre)
             error = np.where(newcombe & few, smoothed_error, error)
-        return with_newcombe(bounds, newcombe, treated, control, multiplier) | {
+        return with_newcombe(bounds, newcombe, multiplier, cuts) | {
             "advantage_low": np.minimum(centre - multiplier * error, advantage),
             "advantage_high": np.maximum(centre + multiplier * error, advantage),
         }
