@@ -1,0 +1,51 @@
+site_name: uplift-frames
+site_description: Evaluate uplift models on pandas, polars and Spark frames, with intervals.
+strict: true
+use_directory_urls: false
+validation:
+  omitted_files: warn
+  anchors: warn
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_options: {returns_multiple_items: false, returns_named_value: false}
+            docstring_section_style: list
+            heading_level: 3
+            members_order: source
+            separate_signature: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+nav:
+  - Home: index.md
+  - Guides:
+      - tutorial.md
+      - decisions.md
+      - uncertainty.md
+      - gallery.md
+      - recipes.md
+      - spark.md
+      - migration.md
+  - Look-up:
+      - reference.md
+      - definitions.md
+      - input.md
+      - methods.md
+  - Measurements:
+      - coverage.md
+      - performance.md
+      - scale.md
+  - Contributing:
+      - architecture.md

@@ -1,0 +1,75 @@
+"""The code in the README, the docs, the docstrings and the examples runs as printed."""
+
+import os
+import re
+import subprocess
+import sys
+
+import matplotlib.pyplot as plt
+import polars as pl
+import pytest
+
+import uplift_frames
+from tests.manual import PAGES, code_blocks, run_page, run_session
+from tests.trials import ROOT, data_file
+
+DOCUMENTED = [
+    *(getattr(uplift_frames, n) for n in uplift_frames.__all__ if n.islower() and n != "datasets"),
+    uplift_frames.datasets.make_campaign,
+    type(pl.col("score").uplift),
+]
+
+
+@pytest.fixture(autouse=True)
+def _empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
+
+
+def example(name, *arguments):
+    command = [sys.executable, ROOT / "examples" / name, *arguments]
+    environment = os.environ | {"PYTHONUTF8": "1", "MPLBACKEND": "Agg"}
+    result = subprocess.run(command, capture_output=True, encoding="utf-8", env=environment)
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout
+
+
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(p, id=p.name, marks=[pytest.mark.spark] * (p.stem == "spark")) for p in PAGES],
+)
+def test_page(page, request):
+    if page.stem == "spark":
+        request.getfixturevalue("spark_sessions")
+    # `text` holds formulas and layouts. The README's shell commands are run by .ci/run.
+    allowed = {"python", "pycon", "text", *["sh"] * (page.stem == "README")}
+    assert {language for language, _ in code_blocks(page)} <= allowed
+    run_page(page)
+
+
+def test_the_gallery_draws_every_picture_that_is_shown(tmp_path):
+    run_page(ROOT / "docs" / "gallery.md")
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    shown = set(re.findall(r"images/(\w+\.png)", text))
+    assert shown == {path.name for path in tmp_path.iterdir()}
+    assert shown == {path.name for path in (ROOT / "docs" / "images").iterdir()}
+
+
+@pytest.mark.parametrize("documented", DOCUMENTED, ids=lambda item: item.__name__)
+def test_docstring(documented):
+    run_session(documented.__doc__, {"uplift_frames": uplift_frames, "pl": pl}, documented.__name__)
+
+
+def test_quickstart(tmp_path):
+    assert "better than random; behind the best" in example("quickstart.py")
+    assert (tmp_path / "qini.png").exists()
+
+
+def test_grid_search_prefers_neither_the_stump_nor_the_overgrown_tree():
+    assert "Best: {'max_depth': 3}" in example("grid_search.py")
+
+
+def test_hillstrom_goes_from_scores_to_a_decision(tmp_path):
+    assert "Whom to mail" in example("hillstrom.py", data_file("hillstrom.csv"))
+    assert len(list(tmp_path.glob("hillstrom_*.png"))) == 4
