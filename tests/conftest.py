@@ -40,9 +40,9 @@ class Host:
     def frame(self, data):
         table = pl.DataFrame(data)
         if self.session is not None:
-            return self.session.createDataFrame(
-                table.to_arrow(compat_level=pl.CompatLevel.oldest())
-            )
+            from uplift_frames._tally.spark_rows import to_spark
+
+            return to_spark(table, self.session)
         if self.name == "pandas":
             return pd.DataFrame({column.name: column.to_numpy() for column in table})
         return table.lazy() if self.name == "lazy" else table

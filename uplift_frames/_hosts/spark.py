@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import polars as pl
 from pyspark.sql import DataFrame, types
 from pyspark.sql import functions as sql
 
@@ -14,7 +13,7 @@ from uplift_frames._study import Slot
 from uplift_frames._tally.pipeline import Answer, answer
 from uplift_frames._tally.rows import Kind
 from uplift_frames._tally.screening import check_kinds
-from uplift_frames._tally.spark_rows import SparkRows
+from uplift_frames._tally.spark_rows import SparkRows, to_spark
 
 RESOLUTION = 65_536
 
@@ -62,9 +61,7 @@ def _table(frame: DataFrame, question: Question) -> DataFrame:
     found, by = _answer(frame, question), question.study.role("by")
     warn(found.warnings)
     table = polars_table(found, question, {slot.key: slot.key for slot in by})
-    result = frame.sparkSession.createDataFrame(
-        table.to_arrow(compat_level=pl.CompatLevel.oldest())
-    )
+    result = to_spark(table, frame.sparkSession)
     names = [str(slot.name) for slot in by]
     keys = [
         sql.col(s.key).cast(frame.schema[n].dataType).alias(n)

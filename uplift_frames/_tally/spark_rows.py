@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import polars as pl
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from uplift_frames._errors import UpliftError
 from uplift_frames._tally.rows import Kind, Named, Rows, all_of
@@ -19,6 +20,12 @@ MOST_COLLECTED = 2_000_000
 
 _SPACES = " \t\n\r\f\v\N{NO-BREAK SPACE}"
 _MANTISSA, _LOWEST_EXPONENT = 2**52, -1022
+
+
+def to_spark(table: pl.DataFrame, session: SparkSession) -> DataFrame:
+    arrow = table.to_arrow(compat_level=pl.CompatLevel.oldest())
+    # Connect cannot infer the schema of an empty table.
+    return session.createDataFrame(arrow, from_arrow_schema(arrow.schema))
 
 
 @dataclass(frozen=True)
@@ -71,9 +78,7 @@ class SparkRows(Rows):
     def join(self, table: pl.DataFrame, on: Sequence[str]) -> Self:
         keys = {name: f"{name}_key" for name in on}
         signed = table.cast({pl.UInt32: pl.Int64}).rename(keys)
-        small = self.frame.sparkSession.createDataFrame(
-            signed.to_arrow(compat_level=pl.CompatLevel.oldest())
-        )
+        small = to_spark(signed, self.frame.sparkSession)
         matches = all_of(
             sql.col(name).eqNullSafe(sql.col(key))
             if table[name].has_nulls()
@@ -131,8 +136,9 @@ def _magnitude_bits(score: Column) -> Column:
     scaled = size / sql.pow(sql.lit(2.0), exponent) * _MANTISSA
     # log2 may round across a power of two. The bits are concave in the value, so the least of
     # the lines for this exponent and its two neighbours is the right one.
-    from_lower = sql.when(exponent > _LOWEST_EXPONENT, 2 * scaled - _MANTISSA)
-    fraction = sql.least(from_lower, scaled, scaled / 2 + _MANTISSA).try_cast("long")
+    double, same, half = ((scaled * factor).try_cast("long") for factor in (2.0, 1.0, 0.5))
+    from_lower = sql.when(exponent > _LOWEST_EXPONENT, double - _MANTISSA)
+    fraction = sql.least(from_lower, same, half + _MANTISSA)
     return (
         (exponent - _LOWEST_EXPONENT) * _MANTISSA + fraction + (sql.abs(score) > size).cast("long")
     )
