@@ -77,3 +77,13 @@ def test_errors_are_the_frames_errors():
     gaps = FRAME.with_columns(cost=pl.when(pl.int_range(pl.len()) > 1).then("cost"))
     with pytest.raises(UpliftError, match="2 missing values in column 'cost'"):
         gaps.lazy().group_by("group").agg(SCORE.auuc(outcome="cost")).collect()
+
+
+def test_covariates_may_be_expressions_of_one_column():
+    frame, x = pl.DataFrame(simulate()), pl.col("covariate")
+    found = frame.select(pl.col("score").uplift.qini(adjust=[x, x**2])).item()
+    expected = frame.with_columns(square=x**2).uplift.qini(adjust=["covariate", "square"])
+    assert found == pytest.approx(expected["estimate"].item())
+    for wrong in ({"weight": 2}, {"adjust": pl.col("covariate", "cost")}):
+        with pytest.raises(UpliftError, match=next(iter(wrong))):
+            pl.col("score").uplift.qini(**wrong)

@@ -87,10 +87,6 @@ class UpliftExpressions:
     ) -> pl.Expr:
         known = [*options, *ExpressionArguments.__annotations__]
         check_keywords(f"uplift.{function.__name__}()", study, known)
-        if self._score.meta.has_multiple_outputs():
-            raise UpliftError(
-                "An uplift expression takes one score column; write one for each model."
-            )
         given = {"score": self._score, "treatment": "treatment", "outcome": "outcome", **study}
         columns: dict[str, list[pl.Expr]] = {}
         for role in ("score", "treatment", "outcome", "weight", "propensity", "adjust"):
@@ -98,8 +94,10 @@ class UpliftExpressions:
             values = (
                 values if isinstance(values, list | tuple) else [] if values is None else [values]
             )
-            columns[role] = [v if isinstance(v, pl.Expr) else _literally(v) for v in values]
+            columns[role] = [_one_column(value, role) for value in values]
             names = [_name(column, role) for column in columns[role]]
+            # Two expressions of one column share its name.
+            names = [f"{n} ({i + 1})" if n in names[:i] else n for i, n in enumerate(names)]
             given[role] = names[0] if len(names) == 1 else names or None
         question = question_of(function, **options, **given, level=None)
         fields = [columns[slot.role][slot.place].alias(slot.key) for slot in question.study.slots]
@@ -112,6 +110,17 @@ class UpliftExpressions:
             )
         )
         return estimates.alias(_name(self._score, "score"))
+
+
+def _one_column(value: object, role: str) -> pl.Expr:
+    if isinstance(value, str):
+        return _literally(value)
+    if not isinstance(value, pl.Expr):
+        raise UpliftError(f"{role}= takes a column's name or an expression, not {value!r}.")
+    if value.meta.has_multiple_outputs():
+        way_out = "list them" if role == "adjust" else "write one for each"
+        raise UpliftError(f"An uplift expression takes one {role} column at a time; {way_out}.")
+    return value
 
 
 def _literally(name: str) -> pl.Expr:

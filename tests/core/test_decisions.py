@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.optimize import linprog
 
 from tests import oracle
@@ -162,6 +163,25 @@ def test_allocation_pools_ties_and_spans_the_whole_path(host):
     ]
 
 
+def test_an_allocations_threshold_selects_those_counted_or_is_null(host):
+    data = simulate(300) | {"score": np.repeat([0.3, 0.1, 0.02], 100)}
+    table = host.allocate(data, score={1: "score"}, cost={1: 3}, budget=[150, 300, 600, 900])
+    inside_a_tie, *at_edges = table["threshold"]
+    assert inside_a_tie is None
+    assert [(data["score"] - price * 3 > 0).sum() for price in at_edges] == [100, 200, 300]
+
+
+def test_a_small_arm_without_big_buyers_does_not_make_a_campaign_pay(host):
+    # Had orders the same spread in both arms, 20 of 200 controls could easily miss the big ones.
+    spend = np.concatenate([np.tile([0] * 90 + [10] * 9 + [900], 20), np.tile([0] * 9 + [10], 20)])
+    data = {"score": np.zeros(2_200), "treatment": np.arange(2_200) < 2_000, "outcome": spend}
+    row = host.cutoff(data, value=1, cost=1).row(0, named=True)
+    pooled = stats.ttest_ind(spend[:2_000] - 1, spend[2_000:])
+    assert row["conf_low"] > 0
+    assert pooled.pvalue > 0.05
+    assert not row["pays"]
+
+
 def test_allocation_spends_nothing_when_no_arm_is_expected_to_help(host):
     data = several_arms(40) | {name: -np.ones(40) for name in SCORES.values()}
     table = host.allocate(data, score=SCORES, cost=COSTS, budget=10)
@@ -177,13 +197,13 @@ def test_allocation_rescales_propensities_to_the_arms_used(host):
 
 def test_allocation_jackknifes_few_clusters(eager):
     data = simulate(300, "weight", "cluster", clusters=12)
-    pseudo, size = oracle.pseudo_outcomes(data), data["weight"].sum()
+    size = data["weight"].sum()
     table = eager.allocate(
         data, score={1: "score"}, cost={1: 1}, budget=0.4 * size, **design_of(data)
     )
     expected = oracle.jackknife_error(
-        data | {"pseudo": pseudo},
-        lambda d: size * oracle.mean(d["pseudo"] * oracle.top(d, 0.4), d["weight"]),
+        data,
+        lambda d: size * oracle.mean(oracle.pseudo_outcomes(d) * oracle.top(d, 0.4), d["weight"]),
     )
     assert table["std_error"].item() == pytest.approx(expected)
 

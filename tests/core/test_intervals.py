@@ -7,7 +7,7 @@ from scipy import stats
 
 from tests import oracle
 from tests.trials import assert_same, simulate
-from uplift_frames import UpliftWarning
+from uplift_frames import UpliftError, UpliftWarning
 
 
 def counts(treated, control):
@@ -189,3 +189,44 @@ def test_level_sets_the_width(host):
     assert row["estimate"] - row["conf_low"] == pytest.approx(
         stats.norm.ppf(0.9) * row["std_error"]
     )
+
+
+@pytest.mark.parametrize("stores", [20, 250])
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        ("at_k", {"k": 1}),
+        ("qini", {}),
+        ("curve", {"points": 2, "band": "simultaneous"}),
+        ("allocate", {"score": {1: "score"}, "cost": {1: 1}, "budget": 1e6}),
+    ],
+)
+def test_an_arm_of_very_few_clusters_says_so(host, stores, method, options):
+    data = simulate(20 * stores, binary=False) | {"store": np.arange(20 * stores) // 20}
+    for treated in (1, 3):
+        arms = {"treatment": data["store"] < treated}
+        with pytest.warns(UpliftWarning) as caught:
+            table = host.run(method, data | arms, cluster="store", **options)
+        assert any(f"only {treated} of the {stores} clusters" in str(w.message) for w in caught)
+        assert (table["std_error"][-1] is None) == (treated == 1)
+
+
+def test_no_depth_is_chosen_from_one_treated_cluster(host):
+    data = simulate(5_000) | {"store": np.arange(5_000) // 20, "treatment": np.arange(5_000) < 20}
+    with pytest.raises(UpliftError, match="more clusters"):
+        host.cutoff(data, value=1, cost=0, cluster="store")
+
+
+@pytest.mark.parametrize(
+    ("change", "method", "options"),
+    [
+        (lambda d, y: y * (d["score"] < 0.5), "at_k", {"k": 0.2}),
+        (lambda d, y: y * (d["score"] < 0.5), "at_k", {"k": 0.2, "cluster": "cluster"}),
+        (lambda d, y: np.where(d["score"] == d["score"].max(), 9999999999, y), "bins", {}),
+        (lambda d, y: y + 1e9 * (d["group"] == 1), "auuc", {"by": "group"}),
+    ],
+)
+def test_an_interval_with_no_real_width_warns(host, change, method, options):
+    data = simulate(600, "cluster", binary=False)
+    with pytest.warns(UpliftWarning, match="too narrow to trust"):
+        host.run(method, data | {"outcome": change(data, data["outcome"])}, **options)

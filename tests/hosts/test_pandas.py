@@ -120,3 +120,15 @@ def test_a_warning_points_at_the_callers_line():
     with pytest.warns(UpliftWarning) as caught:
         FRAME.uplift.qini(by="treatment")
     assert caught[0].filename == __file__
+
+
+def test_a_threshold_selects_the_decimal_scores_that_were_counted():
+    data = simulate()
+    frame = pd.DataFrame(data | {"score": [Decimal(f"{s:.1f}") for s in data["score"]]})
+    table = frame.uplift.curve()[1:]
+    assert [(frame["score"] >= t).sum() for t in table["threshold"]] == list(table["n"])
+
+
+def test_integers_too_large_to_hold_are_refused():
+    with pytest.raises(UpliftError, match="'score' holds integers beyond"):
+        pd.DataFrame(simulate(4) | {"score": [10**40, 1, 2, 3]}).uplift.qini()

@@ -135,3 +135,16 @@ def test_results_repeat_exactly():
     assert frame.uplift.summary(by="group", **study).equals(
         frame.uplift.summary(by="group", **study)
     )
+
+
+@pytest.mark.parametrize(
+    ("csv", "message"),
+    [
+        (b"score,treatment,outcome\n", "'score' has no values"),
+        (b"score,treatment,outcome\n1,0,0\n#N/A,1,1\n", "1 value such as '#N/A'"),
+        (b"score,treatment,outcome\n1,0,0\n  \n2,1,1\n", "1 value such as '  '"),
+    ],
+)
+def test_a_csv_that_reads_as_text_is_told_why(csv, message):
+    with pytest.raises(UpliftError, match=message):
+        pl.read_csv(csv).uplift.qini()

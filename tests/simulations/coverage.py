@@ -67,7 +67,7 @@ def intervals(world, frame):
     found["curve, pointwise"] = covers(table, truth.gain(table["share"]))
     table = trial.curve("qini", points=20, normalize="per_person", band="simultaneous")
     points = covers(table, truth.gain(table["share"])).reshape(-1, 21)
-    found["curve, simultaneous"] = np.nanmin(points, axis=1)
+    found["curve, simultaneous"] = np.fmin.reduce(points, axis=1)
 
     both = trial(score=["score", "other"])
     found["compare"] = covers(both.compare(), other.area - truth.area)

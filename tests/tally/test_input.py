@@ -235,3 +235,18 @@ def test_a_short_segment_is_null_only_at_the_depths_it_lacks(any_host):
         table = any_host.at_k(DATA | {"late": np.arange(300) >= 100}, n=[50, 200], by="late")
     assert len(caught) == 1
     assert table["estimate"].is_null().to_list() == [False, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("labels", "options"), [([-1, 0, 1], {"treated": 1}), (["no", "control", "no"], {})]
+)
+def test_a_control_arm_is_not_guessed_among_two_candidates(host, labels, options):
+    with pytest.raises(UpliftError, match="control="):
+        host.at_k(simulate(600) | {"treatment": labels * 200}, 1, **options)
+
+
+def test_segments_are_null_when_no_row_has_weight(any_host):
+    data = simulate(60) | {"weight": np.zeros(60)}
+    with pytest.warns(UpliftWarning, match="no rows"):
+        table = any_host.compare(data, score=["score", "other"], by="group", weight="weight")
+    assert table["estimate"].to_list() == [None] * 3

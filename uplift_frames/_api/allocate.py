@@ -44,8 +44,9 @@ def allocate(
     Returns:
         `budget, total_cost, threshold, estimate, std_error, conf_low, conf_high, random`, and
         `share_<arm>` for each arm. `estimate` is the extra outcome. To deploy the policy, give
-        each person the arm with the largest positive `score - threshold * cost`. `random` is
-        the gain when everyone's scores are the arms' overall effects.
+        each person the arm with the largest positive `score - threshold * cost`. `threshold` is
+        null where the budget ends inside a tie. `random` is the gain when everyone's scores are
+        the arms' overall effects; it still favours people who cost less.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()

@@ -120,7 +120,9 @@ def cutoff_question(
         study,
         (*_DEPTH, "naive", *INTERVAL, "treat_all", "pays", "share_low", "share_high"),
         # The correction needs the covariance of the depths, whatever the level.
-        Needs(True, features=features, counts=("hits_t", "hits_c"), cuts=campaign.cuts),
+        Needs(
+            True, features=features, counts=("hits_t", "hits_c", "YYt", "YYc"), cuts=campaign.cuts
+        ),
         per_model(campaign.cutoff_table),
         uncertain=("share_low", "share_high"),
     )

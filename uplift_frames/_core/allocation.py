@@ -1,7 +1,7 @@
 """Sharing one budget among several treatments (Sverdrup, Wu, Athey and Wager)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -40,6 +40,12 @@ class People:
         means = sum_by(self.arm, weight * self.outcome, arms) / sum_by(self.arm, weight, arms)
         return means, weight * (self.outcome - means[self.arm])
 
+    def cluster_counts(self) -> tuple[int, int]:
+        """The number of clusters in all, and in the arm that has fewest."""
+        assert self.cluster is not None
+        in_arms = (self.cluster[self.arm == arm] for arm in range(len(self.scores) + 1))
+        return int(self.cluster.max()) + 1, min(len(np.unique(each)) for each in in_arms)
+
 
 @dataclass(frozen=True)
 class Steps:
@@ -51,6 +57,13 @@ class Steps:
     extra_cost: Floats
     ratio: Floats
     """Extra score per extra cost."""
+
+    def cost_and_gain(self, people: People) -> tuple[Floats, Floats]:
+        means, residual = people.evaluation()
+        weight, arm = people.weight[self.row], people.arm[self.row]
+        gain = weight * (means[self.new_arm] - means[self.old_arm])
+        gain += residual[self.row] * (1.0 * (arm == self.new_arm) - (arm == self.old_arm))
+        return weight * self.extra_cost, gain
 
 
 def hull_steps(scores: Floats, costs: Floats) -> Steps:
@@ -86,13 +99,9 @@ class Path:
 
     def __init__(self, people: People, scores: Floats, accumulate: Accumulate) -> None:
         self.people, self.steps = people, hull_steps(scores, people.costs)
-        steps, (means, residual) = self.steps, people.evaluation()
-        weight, arm = people.weight[steps.row], people.arm[steps.row]
-        self.cost = weight * steps.extra_cost
-        self.gain = weight * (means[steps.new_arm] - means[steps.old_arm])
-        self.gain += residual[steps.row] * (1.0 * (arm == steps.new_arm) - (arm == steps.old_arm))
-        columns = {"cost": self.cost, "gain": self.gain, "steps": np.ones(len(weight))}
-        self.ratios, sums = accumulate(steps.ratio, columns)
+        self.cost, self.gain = self.steps.cost_and_gain(people)
+        columns = {"cost": self.cost, "gain": self.gain, "steps": np.ones(len(self.cost))}
+        self.ratios, sums = accumulate(self.steps.ratio, columns)
         self.cumulative = {name: np.append(0.0, values) for name, values in sums.items()}
         self.total_cost = float(self.cumulative["cost"][-1])
 
@@ -105,6 +114,16 @@ class Path:
         cost = self.cumulative["cost"]
         block = np.searchsorted(cost[1:], budgets * (1 - ROUNDING)).clip(max=len(cost) - 2)
         return block, over(budgets - cost[block], cost[block + 1] - cost[block]).clip(0, 1)
+
+    def thresholds(self, budgets: Floats) -> Floats:
+        """A price at which just the upgrades bought are worth it; null where a tie is split."""
+        block, fraction = self.cut(budgets)
+        # Between blocks any price in the gap will do, and its middle is safe from rounding.
+        between = (self.ratios[block] + np.append(self.ratios, 0.0)[block + 1]) / 2
+        splits = (fraction > 0) & (np.diff(self.cumulative["steps"])[block] > 1)
+        whole = budgets >= self.cumulative["cost"][block + 1] * (1 - ROUNDING)
+        price = np.where(whole, between, null_unless(~splits, self.ratios[block]))
+        return np.where(budgets >= self.total_cost * (1 - ROUNDING), 0.0, price)
 
     def cells(self, block: Index) -> tuple[Index, Index, int]:
         """Pool the steps between cut blocks: each step's cell, each cut's cell, and the count."""
@@ -131,6 +150,8 @@ class Path:
         cluster = self.people.cluster
         unit = np.arange(len(self.people.arm)) if cluster is None else cluster
         units = int(unit.max()) + 1
+        if cluster is not None and self.people.cluster_counts()[1] < 2:
+            return np.full(len(budgets), np.nan), units - 1
         if cluster is not None and units < FEW_CLUSTERS:
             return self._jackknife(budgets, unit, units), units - 1
         variance = self._squared_influence(budgets, unit) * units / (units - 1)
@@ -173,20 +194,15 @@ class Path:
 
     def _jackknife(self, budgets: Floats, unit: Index, units: int) -> Floats:
         """Leave out each cluster in turn, with the same budget per person."""
-        block = np.searchsorted(-self.ratios, -self.steps.ratio)
-        kept_share = 1 - sum_by(unit, self.people.weight, units) / self.people.weight.sum()
-        step_unit, replicates = unit[self.steps.row], []
+        place, replicates = np.searchsorted(-self.ratios, -self.steps.ratio) + 1, []
         for left_out in range(units):
-            gone = np.flatnonzero(step_unit == left_out)
+            kept = replace(self.people, weight=self.people.weight * (unit != left_out))
             cost, gain = (
-                self.cumulative[name]
-                - sum_by(block[gone] + 1, own[gone], len(self.ratios) + 1).cumsum()
-                for name, own in (("cost", self.cost), ("gain", self.gain))
+                sum_by(place, values, len(self.ratios) + 1).cumsum()
+                for values in self.steps.cost_and_gain(kept)
             )
-            spent = budgets * kept_share[left_out]
-            replicates.append(
-                np.interp(spent, np.maximum.accumulate(cost), gain) / kept_share[left_out]
-            )
+            share = kept.weight.sum() / self.people.weight.sum()
+            replicates.append(np.interp(budgets * share, cost, gain) / share)
         return np.sqrt(np.var(replicates, axis=0) * (units - 1))  # type: ignore[no-any-return]
 
 
@@ -209,9 +225,7 @@ def allocation_table(
     }
     error, degrees = zeros, np.inf
     if path.total_cost:
-        # Once every upgrade is bought, the return at the margin is 0.
-        slack = budgets >= path.total_cost * (1 - ROUNDING)
-        table["threshold"] = np.where(slack, 0.0, path.ratios[path.cut(budgets)[0]])
+        table["threshold"] = path.thresholds(budgets)
         table["shares"] = path.shares(budgets)
         if level is not None:
             error, degrees = path.std_error(budgets)

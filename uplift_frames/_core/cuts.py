@@ -109,7 +109,8 @@ def effective_counts(end: Cuts, start: Cuts | None = None) -> Sums:
     def overlap(upper: Cuts, lower: Cuts, arm: str) -> Floats:
         """The sum over an arm's rows of phi_upper * phi_lower."""
         unshared = upper.fraction * (1 - lower.fraction) * (upper.block == lower.block)
-        return upper.sums[arm] - unshared * upper.within_block[arm]
+        shared: Floats = upper.sums[arm] - unshared * upper.within_block[arm]
+        return shared
 
     def scale(arm: str) -> Floats:
         squares = overlap(end, end, arm) + overlap(start, start, arm) - 2 * overlap(start, end, arm)

@@ -1,20 +1,22 @@
 """Signs that a number would mislead: a missing arm, a late second arm, a drifting treated share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Index
+from uplift_frames._core.arrays import Flags, Floats, Index, null_unless
 from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.gains import effect_gradient
 from uplift_frames._core.influence import Influence
 from uplift_frames._core.intervals import p_value
-from uplift_frames._core.sums import Coefficients
+from uplift_frames._core.sums import Coefficients, Sums
 from uplift_frames._core.tally import Chunk, Tally, has_both_arms
 from uplift_frames._core.uncertainty import freedom, influence_products
 
 DRIFT_P_VALUE = 0.001
 _LATE_ARM_SHARE, _EARLY_BLOCKS = 0.05, 32
 _LONG_TALLY, _DRIFT_CELLS = 2**20, 256
+_PRECISION = 1e-13
 
 
 def arm_counts(treated: float, control: float) -> str:
@@ -106,6 +108,42 @@ def warn_of_lost_errors(evidence: Evidence, segment: Index, value: Floats, error
         lambda _: "leaving out a single cluster leaves no estimate",
         segment,
     )
+
+
+def warn_of_no_spread(
+    evidence: Evidence, segment: Index, error: Floats, slices: Sequence[Sums], through: Sums
+) -> None:
+    """An error of 0, or one lost in the rounding of the squares summed `through` the slice.
+
+    `slices` has the sums of both arms, or of the treated and then of the controls.
+    """
+    design, total = evidence.design, evidence.tallies[0].total
+    treated, control = 1 / slices[0]["T"], 1 / slices[-1]["C"]
+    if design.clustered:
+        squares = (slices[0]["Yt"] * treated) ** 2 + (slices[-1]["Yc"] * control) ** 2
+        floor = _PRECISION**2 * squares
+    else:
+        means = {"Yt": treated, "T": -design.centre * treated}
+        means |= {"Yc": control, "C": -design.centre * control}
+        floor = _PRECISION * through.products(means, means)
+    evidence.findings.caution(
+        "Some intervals are too narrow to trust: {}. Use larger slices, and check the outcome "
+        "for placeholders such as 9999999999.",
+        (error**2 <= floor) & ((total["Yt"] != 0) | (total["Yc"] != 0))[segment],
+        lambda _: (
+            f"column {evidence.outcome} does not vary within the arms of a slice, or by too "
+            "little beside its largest values"
+        ),
+        segment,
+    )
+
+
+def warn_of_flat_segments(evidence: Evidence, tally: Tally) -> None:
+    """The outcome is centred once for all segments, so one far from the others loses digits."""
+    total = tally.total
+    error = np.sqrt(total.products(effect_gradient(total), effect_gradient(total)).clip(min=0))
+    error = null_unless(tally.has_both_arms, error)
+    warn_of_no_spread(evidence, np.arange(tally.segments), error, [total], total)
 
 
 def warn_of_zero_denominator(

@@ -5,14 +5,26 @@ from itertools import pairwise
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, running_sums, sum_by
-from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.arrays import Flags, Floats, running_sums, sum_by
+from uplift_frames._core.evidence import Evidence, Findings
 from uplift_frames._core.tally import Tally
 
 FEW_CLUSTERS = 200
 """Segments with fewer clusters are jackknifed. docs/coverage.md has the simulation behind it."""
 
+FEW_CLUSTERS_IN_ARM = 20
+_FEW_IN_ARM_FOR_JACKKNIFE = 5
 _FEWEST_CELLS, _MOST_CELLS = 256, 2**15
+
+
+def warn_of_thin_arm(findings: Findings, clusters: Floats, in_arm: Floats) -> None:
+    """However many clusters there are in all, an arm's noise shows only among its own."""
+    needed = np.where(clusters < FEW_CLUSTERS, _FEW_IN_ARM_FOR_JACKKNIFE, FEW_CLUSTERS_IN_ARM)
+    findings.caution(
+        "Intervals are too narrow or null: {}. More clusters are needed.",
+        (in_arm > 0) & (in_arm < needed),
+        lambda s: f"an arm has only {in_arm[s]:.0f} of the {clusters[s]:,.0f} clusters",
+    )
 
 
 def tallies_without_one_cluster(evidence: Evidence, tally: Tally, few: Flags) -> Iterator[Tally]:

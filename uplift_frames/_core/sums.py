@@ -30,6 +30,8 @@ TERMS: dict[str, Term] = {
     "C": ("c", "w", "ipw"),
     "Yt": ("t", "w", "ipw", "y"),
     "Yc": ("c", "w", "ipw", "y"),
+    "YYt": ("t", "w", "ipw", "y", "y"),
+    "YYc": ("c", "w", "ipw", "y", "y"),
     "Nt": ("t", "w"),
     "Nc": ("c", "w"),
     "Nyt": ("t", "w", "y"),

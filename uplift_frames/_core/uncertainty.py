@@ -10,7 +10,11 @@ from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, runs
 from uplift_frames._core.clusters import cluster_joint_products, cluster_products
 from uplift_frames._core.evidence import Evidence
 from uplift_frames._core.influence import Estimate, Influence, Statistic
-from uplift_frames._core.jackknife import FEW_CLUSTERS, tallies_without_one_cluster
+from uplift_frames._core.jackknife import (
+    FEW_CLUSTERS,
+    tallies_without_one_cluster,
+    warn_of_thin_arm,
+)
 from uplift_frames._core.moments import blockwise_products, prefix_products
 from uplift_frames._core.tally import Tally
 
@@ -62,9 +66,12 @@ def freedom(evidence: Evidence, tally: Tally) -> Floats:
 
 def _units(evidence: Evidence, tally: Tally) -> tuple[Floats, Flags, Flags]:
     """The independent units of each segment, and whether it takes the closed form or jackknife."""
-    clustered, usable = tally.design.clustered, tally.has_both_arms
-    units = evidence.clusters if clustered else tally.total["rows"]
-    few = (units < FEW_CLUSTERS) & clustered
+    usable = tally.has_both_arms
+    if not tally.design.clustered:
+        return tally.total["rows"], usable, np.zeros_like(usable)
+    units, in_arm = evidence.clusters, np.minimum(*evidence.clusters_by_arm())
+    warn_of_thin_arm(evidence.findings, units, in_arm)
+    usable, few = usable & (in_arm > 1), units < FEW_CLUSTERS
     return units, usable & ~few, usable & few
 
 
@@ -134,6 +141,8 @@ def joint_covariances(
             products[rows, columns] = prefix_products(here.take(rows), here.take(columns))
             products[columns, rows] = products[rows, columns]
             yield number, part, products * count / (count - 1)
+        elif measured.tally.has_both_arms[number]:
+            yield number, part, np.full((size, size), np.nan)
 
 
 def _jackknife_changes(

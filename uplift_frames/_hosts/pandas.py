@@ -49,7 +49,12 @@ def _numbers(column: "pd.Series[Any]") -> pl.Series | None:
     )
     target: Any = pl.Boolean if inferred == "boolean" else pl.Int128 if whole else pl.Float64
     convert = bool if inferred == "boolean" else int if whole else float
-    values = pl.Series([convert(value) for value in present], dtype=target)
+    try:
+        values = pl.Series([convert(value) for value in present], dtype=target)
+    except OverflowError:
+        raise UpliftError(
+            f"column {column.name!r} holds integers beyond 128 bits; cast it to float."
+        ) from None
     return values.gather(_masked((~missing).cumsum() - 1, missing))
 
 
@@ -111,6 +116,11 @@ def _table(frame: pd.DataFrame, question: Question) -> pd.DataFrame:
     warn(found.warnings)
     parts = [_part(part, question) for part in found.parts]
     table = parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
+    for slot in question.study.role("score") if {"model", "threshold"} <= set(table) else ():
+        if pd.api.types.infer_dtype(frame[slot.name]) == "decimal":
+            # Decimal("0.05") >= 0.05 is false, since that float is a little larger.
+            rounded = (table["model"] == str(slot.name)) & (table["threshold"] % 1 != 0)
+            table.loc[rounded, "threshold"] = np.nextafter(table["threshold"][rounded], -np.inf)
     if by := question.study.role("by"):
         segment, order = row_order(found)
         table = table if order is None else table.take(order).reset_index(drop=True)

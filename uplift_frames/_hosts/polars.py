@@ -14,10 +14,11 @@ def _rows(frame: pl.DataFrame | pl.LazyFrame, question: Question, *, read: bool)
     study, schema = question.study, frame.collect_schema()
     study.check_columns(names := schema.names())
     for slot in study.slots:
-        if schema[str(slot.name)].is_nested() or schema[str(slot.name)] == pl.Object:
-            raise UpliftError(
-                f"{slot} has type {schema[str(slot.name)]}; it must hold plain values."
-            )
+        dtype = schema[str(slot.name)]
+        if dtype.is_nested() or dtype == pl.Object:
+            raise UpliftError(f"{slot} has type {dtype}; it must hold plain values.")
+        if dtype == pl.Binary and slot.role == "treatment":
+            raise UpliftError(f"{slot} holds bytes; cast it to String.")
     # By position, since pl.col reads "*" and "^a$" as patterns.
     places = {slot.key: names.index(str(slot.name)) for slot in study.slots}
     if isinstance(frame, pl.DataFrame):

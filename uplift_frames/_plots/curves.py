@@ -80,14 +80,14 @@ def _mark_choice(panel: Panel, style: Look, share: float, corrected: float) -> N
     (mark,) = panel.ax.plot(share, corrected, color=style.colour, zorder=4, clip_on=False)
     mark.set(**diamond)
     amount = plain_number(round(corrected, 0 if corrected >= 100 else 2))
-    chosen = f"top {share:.0%}, {amount} corrected" if share else "nobody"
+    chosen = f"top {100 * share:.3g}%, {amount} corrected" if share else "nobody"
     panel.name(mark, f"Chosen: {chosen}")
 
 
 def allocation(panel: Panel, table: pl.DataFrame) -> None:
     table = table.sort("budget")
     panel.line(table["budget"], table, look(0), "Arms chosen by score and cost")
-    panel.baseline(table["budget"].to_numpy(), table["random"].to_numpy(), "No targeting")
+    panel.baseline(table["budget"].to_numpy(), table["random"].to_numpy(), "No targeting by score")
     if len(table) == 1:
         panel.ax.plot(table["budget"], table["random"], marker="o", color=GREY, markersize=4)
     panel.ax.set_xlim(left=0)

@@ -7,6 +7,7 @@ import polars as pl
 
 from uplift_frames._core.allocation import People, allocation_table
 from uplift_frames._core.arrays import Floats, Table
+from uplift_frames._core.jackknife import warn_of_thin_arm
 from uplift_frames._study import Slot
 from uplift_frames._tally.accumulate import accumulate_steps
 from uplift_frames._tally.trial import Trial
@@ -20,6 +21,7 @@ def allocation_tables(
     frames = trial.rows.collect().partition_by("segment", as_dict=True)
     labels = ["control", *(repr(arm) for arm in study.arms)]
     lacking: dict[int, str] = {}
+    cluster_counts = np.zeros((2, len(trial.segments)))
     for segment in range(len(trial.segments)):
         frame = frames.pop((segment,), None)
         present = set() if frame is None else set(frame["arm"].unique())
@@ -30,8 +32,11 @@ def allocation_tables(
         else:
             people = _people(trial, frame, costs)
             table = allocation_table(people, budgets, points, study.level, accumulate_steps)
+            if trial.design.clustered and study.level is not None:
+                cluster_counts[:, segment] = people.cluster_counts()
         shares = dict(zip(share_columns(study.arms), table.pop("shares"), strict=True))
         tables.append(table | shares | {"segment": np.full(len(table["budget"]), segment)})
+    warn_of_thin_arm(trial.findings, *cluster_counts)
     trial.findings.refuse(
         np.isin(np.arange(len(tables)), list(lacking)),
         lambda s: (

@@ -10,7 +10,7 @@ import polars as pl
 
 from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, over
 from uplift_frames._core.evidence import ClusterSums
-from uplift_frames._core.guards import require_both_arms
+from uplift_frames._core.guards import require_both_arms, warn_of_flat_segments
 from uplift_frames._core.sums import TERMS, Coefficients, Sums, Term
 from uplift_frames._core.tally import Tally
 from uplift_frames._question import Needs
@@ -45,6 +45,8 @@ class TrialEvidence:
         tally, padding = to_tally(blocks, ranking, terms, self.design, len(self.trial.segments))
         self._register(tally, _Origin(ranking.locate, padding, self._needs.features))
         self.tallies.append(tally)
+        if self._needs.variance and not (self.design.clustered or self.design.binary):
+            warn_of_flat_segments(self, tally)
 
     def _register(self, tally: Tally, origin: _Origin) -> None:
         if not self._origins:

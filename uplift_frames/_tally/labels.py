@@ -85,7 +85,7 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
         control = labels.require("The control label", study.control)
     elif "control" in others:
         control = "control"
-    elif "0" in others and (treated or scored or set(found) <= {"0", "1"}):
+    elif "0" in others and "-1" not in others and (treated or scored or set(found) <= {"0", "1"}):
         control = "0"
     elif len(others) == 1 and (treated or scored):
         control = others[0]
@@ -110,7 +110,7 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
                 "Add it to score= and cost=, or list the arms to use in treated=."
             )
         return [[control], *([key] for key in scored)]
-    if not treated and len(others) > 1:
+    if not treated and (len(others) > 1 or (study.control is None and others == ["0"])):
         raise UpliftError(
             f"{labels.slot} has {labels}; pass treated= and control= to say which to compare."
         )

@@ -149,8 +149,9 @@ def rows_from(columns: pl.DataFrame | pl.LazyFrame, study: Study) -> PolarsRows:
             kinds[slot.key] = "other"  # kept exact, as two identifiers may share a float
         elif kinds[slot.key] == "real" and not (slot.is_identifier and dtype.is_float()):
             widened.append(pl.col(slot.key).cast(pl.Float64))
-    few = isinstance(columns, pl.DataFrame) and len(columns) < _FEW_ROWS
+    held = columns if isinstance(columns, pl.DataFrame) else None
+    few = held is not None and len(held) < _FEW_ROWS
     plan = columns.lazy().with_columns(widened)
     rows = PolarsRows(plan, kinds, streamed=study.resolution is not None, few=few)
-    check_kinds(rows, study)
+    check_kinds(rows, study, held)
     return rows

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import polars as pl
+
 from uplift_frames._errors import UpliftError, counted, listed
 from uplift_frames._study import Slot, Study
 from uplift_frames._tally.labels import check_outcome_labels, choose_arms, find_labels
@@ -36,8 +38,8 @@ class Screened:
     binary: bool
 
 
-def check_kinds(rows: Rows, study: Study) -> None:
-    """The faults that a schema shows, raised before any data is read."""
+def check_kinds(rows: Rows, study: Study, held: pl.DataFrame | None = None) -> None:
+    """The faults that a schema shows. Rows that are `held` in memory can sharpen the message."""
     for slot in study.slots:
         kind = rows.kinds[slot.key]
         if slot.is_identifier or slot.role == "treatment" or kind in _NUMERIC:
@@ -45,13 +47,25 @@ def check_kinds(rows: Rows, study: Study) -> None:
         if kind != "text":
             raise UpliftError(f"{slot} does not hold numbers; cast it to a numeric type.")
         if slot.role != "outcome":
-            remedy = (
-                "make a 0/1 column per level" if slot.role == "adjust" else "look for stray text"
-            )
-            raise UpliftError(
-                f"{slot} holds text, not numbers. Cast it to a numeric type; "
-                f"if that fails, {remedy}."
-            )
+            raise UpliftError(_text_message(slot, None if held is None else held[slot.key]))
+
+
+def _text_message(slot: Slot, values: pl.Series | None) -> str:
+    start = f"{slot} holds text, not numbers"
+    mend = "make a 0/1 column per level" if slot.role == "adjust" else "mend the stray text"
+    if values is None:
+        return f"{start}. Cast it to a numeric type; if that fails, {mend}."
+    text = values.cast(pl.String).drop_nulls()
+    if text.is_empty():
+        return f"{slot} has no values. Check the filters and how the data was read."
+    stray = text.filter(text.cast(pl.Float64, strict=False).is_null())
+    if stray.is_empty():
+        return f"{start}. Cast it to a numeric type."
+    examples = listed([repr(value[:40]) for value in stray.unique().sort().head(3)])
+    return (
+        f"{start}, with {counted(len(stray), 'value')} such as {examples}. "
+        f"{mend.capitalize()}, and cast to a numeric type."
+    )
 
 
 def screen(rows: Rows, study: Study) -> Screened:
@@ -146,7 +160,7 @@ def _faults(rows: Rows, study: Study) -> list[Fault]:
             remedy = (
                 " outside (0, 1); leave out people who had no chance of being in one of the arms"
             )
-            faults.append(Fault(slot, (value <= 0) | (value >= 1), "value", remedy))
+            faults.append(Fault(slot, (value < 1 / LARGEST) | (value >= 1), "value", remedy))
     if study.propensity_arms:
         slots = study.role("propensity")
         total = sum((rows.real(rows.col(slot.key)) for slot in slots[1:]), rows.col(slots[0].key))

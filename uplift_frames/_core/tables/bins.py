@@ -8,6 +8,7 @@ from uplift_frames._core import gains
 from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_at_shares, even_shares
 from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.guards import warn_of_no_spread
 from uplift_frames._core.influence import Estimate, Influence, scaled
 from uplift_frames._core.intervals import critical, has_few_events, with_newcombe
 from uplift_frames._core.sums import Coefficients, Sums
@@ -41,9 +42,10 @@ class Bins:
         )
         if self.level is not None:
             multiplier = critical(self.level, freedom(evidence, tally)[top.segment])
-            interval = with_newcombe(
-                interval, has_few_events(sums, sums), multiplier, [bottom], top
-            )
+            few = has_few_events(sums, sums)
+            interval = with_newcombe(interval, few, multiplier, [bottom], top)
+            wald_error = null_unless(~few, interval["std_error"])
+            warn_of_no_spread(evidence, top.segment, wald_error, [sums], bottom.sums)
         interval["overall"] = gains.effect(top.total, top.total)  # a plot's baseline
         return self._places(top, bottom) | _scores(top, bottom) | arms(sums, sums) | interval
 

@@ -10,14 +10,13 @@ from uplift_frames._core.evidence import Evidence
 from uplift_frames._core.gains import overall_effect
 from uplift_frames._core.guards import DRIFT_P_VALUE, drift_p_value
 from uplift_frames._core.intervals import critical, quantile
-from uplift_frames._core.jackknife import FEW_CLUSTERS
+from uplift_frames._core.jackknife import FEW_CLUSTERS, FEW_CLUSTERS_IN_ARM
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.uncertainty import measure, spread
 
 FEW_RESPONDERS = 100
 FEW_EFFECTIVE_ROWS = 100
 LARGE_TIE = 0.1
-FEW_CLUSTERS_IN_ARM = 20
 EXTREME_PROPENSITY = 0.02
 POWER = 0.8
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uplift_frames._core import gains
-from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
+from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, over
 from uplift_frames._core.cuts import (
     ROUNDING,
     Cuts,
@@ -126,7 +126,7 @@ class Campaign:
 
         cuts, lost = self._candidates(tally), np.zeros(tally.segments, dtype=bool)
         depths, degrees = self._depths(cuts), freedom(evidence, tally)
-        people, reliable = tally.total["N"] * self._scale(tally), _has_enough_events(cuts)
+        people, widening = tally.total["N"] * self._scale(tally), _band_widening(cuts)
         covariances = joint_covariances(evidence, self._measure(cuts)) if len(cuts) else ()
         for number, part, covariance in covariances:
             known = np.flatnonzero(np.isfinite(np.diag(covariance)))
@@ -135,7 +135,7 @@ class Campaign:
                 continue
             here = {name: values[part][known] for name, values in depths.items()}
             covariance = covariance[np.ix_(known, known)] * people[number] ** 2
-            choice = _choose(here, covariance, reliable[part][known], self.level, degrees[number])
+            choice = _choose(here, covariance, widening[part][known], self.level, degrees[number])
             for name, value in choice.items():
                 table[name][number] = value
         evidence.findings.refuse(
@@ -163,8 +163,23 @@ def _has_enough_events(cuts: Cuts) -> Flags:
     return (sums["hits_t"] + sums["hits_c"]) * smaller >= FEW_FOR_BAND
 
 
+def _band_widening(cuts: Cuts) -> Floats:
+    """The pooled error over the usual one, if above 1; null where events are too few.
+
+    A small arm that happens to lack big buyers shows both a low mean and a low variance.
+    """
+    sums = cuts.sums
+    treated, control = (
+        sums[square] / sums[size] - (sums[total] / sums[size] - sums.design.centre) ** 2
+        for square, total, size in (("YYt", "Yt", "T"), ("YYc", "Yc", "C"))
+    )
+    pooled = treated / sums["rows_c"] + control / sums["rows_t"]
+    usual = treated / sums["rows_t"] + control / sums["rows_c"]
+    return null_unless(_has_enough_events(cuts), np.sqrt(np.maximum(over(pooled, usual), 1.0)))
+
+
 def _choose(
-    depths: Table, covariance: Floats, reliable: Flags, level: float | None, degrees: float
+    depths: Table, covariance: Floats, widening: Floats, level: float | None, degrees: float
 ) -> dict[str, float | bool]:
     """Pick the peak of one segment's profits. Place 0 is nobody, whose profit is exactly 0."""
     profit, share = np.append(0.0, depths["estimate"]), np.append(0.0, depths["share"])
@@ -187,9 +202,9 @@ def _choose(
     as_good = np.append(share[profit[peak] - profit <= gap_multiplier * gap_error], share[chosen])
     choice |= {"share_low": as_good.min(), "share_high": as_good.max()}
     if chosen:
-        error, band = np.sqrt(variance), np.append(False, reliable)
+        error, band = np.sqrt(variance), np.append(False, np.isfinite(widening))
         multiplier = simultaneous_critical(noise[:, band], error[band], level, degrees)
-        choice["pays"] = bool(band[chosen] and profit[chosen] > multiplier * error[chosen])
+        choice["pays"] = bool(profit[chosen] > multiplier * widening[chosen - 1] * error[chosen])
         margin = float(critical(level, np.array([degrees]))[0]) * error[chosen]
         low, high = choice["estimate"] - margin, choice["estimate"] + margin
         choice |= {"std_error": error[chosen], "conf_low": low, "conf_high": high}

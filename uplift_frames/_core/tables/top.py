@@ -8,7 +8,7 @@ from uplift_frames._core import gains
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
 from uplift_frames._core.cuts import ROUNDING, Cuts, cut_at_shares, cut_at_sizes, window
 from uplift_frames._core.evidence import Evidence
-from uplift_frames._core.guards import arm_counts, warn_of_lost_errors
+from uplift_frames._core.guards import arm_counts, warn_of_lost_errors, warn_of_no_spread
 from uplift_frames._core.influence import Estimate, Influence, scaled
 from uplift_frames._core.intervals import critical, has_few_events, wald, with_newcombe
 from uplift_frames._core.sums import Sums
@@ -130,6 +130,8 @@ class Top:
             smoothed, smoothed_error = _smoothed_advantage(cuts[0], cuts[-1])
             centre = np.where(newcombe & few, smoothed, centre)
             error = np.where(newcombe & few, smoothed_error, error)
+        wald_error = null_unless(~newcombe, errors.std_error())
+        warn_of_no_spread(evidence, top.segment, wald_error, (treated, control), treated)
         return with_newcombe(bounds, newcombe, multiplier, cuts) | {
             "advantage_low": np.minimum(centre - multiplier * error, advantage),
             "advantage_high": np.maximum(centre + multiplier * error, advantage),
