@@ -163,10 +163,10 @@ TABLES = {
     ),
     "plain": (intervals, PLAIN),
     "designs": (intervals, DESIGNED),
-    "cutoff": (cutoff, [World(o) for o in OUTCOMES] + [World("rare", 0.85)]),
+    "cutoff": (cutoff, [World(o, share) for o in OUTCOMES for share in (0.3, 0.85)]),
     "break-even": (
         cutoff,
-        [World(o, flat=True) for o in OUTCOMES] + [World("spend", 0.85, flat=True)],
+        [World(o, share, flat=True) for o in OUTCOMES for share in (0.3, 0.85)],
     ),
     "allocate": (
         allocation,

@@ -164,7 +164,7 @@ def _has_enough_events(cuts: Cuts) -> Flags:
 
 
 def _band_widening(cuts: Cuts) -> Floats:
-    """The pooled error over the usual one, if above 1; null where events are too few.
+    """How much wider the error is with the variance per responder pooled; null if they are few.
 
     A small arm that happens to lack big buyers shows both a low mean and a low variance.
     """
@@ -173,8 +173,9 @@ def _band_widening(cuts: Cuts) -> Floats:
         sums[square] / sums[size] - (sums[total] / sums[size] - sums.design.centre) ** 2
         for square, total, size in (("YYt", "Yt", "T"), ("YYc", "Yc", "C"))
     )
-    pooled = treated / sums["rows_c"] + control / sums["rows_t"]
-    usual = treated / sums["rows_t"] + control / sums["rows_c"]
+    n1, n0, hits1, hits0 = (sums[name] for name in ("rows_t", "rows_c", "hits_t", "hits_c"))
+    per_responder = over(n1 * treated + n0 * control, hits1 + hits0)
+    pooled, usual = per_responder * (hits1 / n1**2 + hits0 / n0**2), treated / n1 + control / n0
     return null_unless(_has_enough_events(cuts), np.sqrt(np.maximum(over(pooled, usual), 1.0)))
 
 
