@@ -13,6 +13,8 @@ from uplift_frames._core.arrays import Floats
 from uplift_frames._core.sums import Term
 from uplift_frames._study import Slot
 from uplift_frames._tally.accumulate import Ranking
+from uplift_frames._tally.keys import float_key
+from uplift_frames._tally.order import row_order
 from uplift_frames._tally.rows import per_segment
 from uplift_frames._tally.sorting import exact_ranking, in_memory, rank_rows, sample_of
 from uplift_frames._tally.trial import Trial
@@ -53,11 +55,17 @@ def select_near_cuts(
     if ((above > np.maximum(first, 0) * size) | (below > np.maximum(1 - last, 0) * size)).any():
         return None
 
-    top, bottom = top.select(near.columns), bottom.select(near.columns)
-    ranked = pl.concat([top, near, bottom], how="vertical_relaxed")
-    if segments > 1:
-        ranked = ranked.rechunk()[np.argsort(ranked["segment"].to_numpy(), kind="stable")]
-    return ranked, exact_ranking(trial, slot)
+    return _enclosed(near, pl.concat([top, bottom])), exact_ranking(trial, slot)
+
+
+def _enclosed(near: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
+    """Put each segment's pooled top before its ranked rows, and its pooled bottom after them."""
+    near, ends = near.cast({pl.Boolean: pl.UInt32}), ends.sort("segment", "key")
+    next_segment = (ends["segment"] + (ends["key"] > 0)).cast(pl.UInt32)
+    places = near["segment"].search_sorted(next_segment, "left").to_numpy().astype(np.intp)
+    return pl.DataFrame(
+        {c.name: np.insert(c.to_numpy(), places, ends[c.name].to_numpy()) for c in near}
+    )
 
 
 def _bounds(trial: Trial, slot: Slot, span: Span) -> dict[str, Floats] | None:
@@ -68,10 +76,9 @@ def _bounds(trial: Trial, slot: Slot, span: Span) -> dict[str, Floats] | None:
     if trial.count < 4 * size:
         return None
     sample, step = sample_of(trial, slot, size)
-    descending = pl.col("score").cast(pl.Float64).sort(descending=True)
-    lists = sample.lazy().group_by("segment").agg(descending).sort("segment").collect()
-    sizes = per_segment(lists.select("segment", size=pl.col("score").list.len()), segments)["size"]
-    scores = lists["score"].explode(empty_as_null=False).to_numpy()
+    sample = sample.cast({"score": pl.Float64}).with_columns(key=float_key(pl.col("score")))
+    scores = sample["score"].gather(row_order(sample, segments)).to_numpy()
+    sizes = np.bincount(sample["segment"].to_numpy(), minlength=segments) + 0.0
 
     def margin(share: Floats) -> Floats:
         share = share.clip(0, 1)
