@@ -8,7 +8,8 @@ validation:
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.sections]
+  features: [content.code.copy, navigation.sections, toc.integrate]
+extra_css: [wide.css]
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
