@@ -250,3 +250,12 @@ def test_segments_are_null_when_no_row_has_weight(any_host):
     with pytest.warns(UpliftWarning, match="no rows"):
         table = any_host.compare(data, score=["score", "other"], by="group", weight="weight")
     assert table["estimate"].to_list() == [None] * 3
+
+
+def test_accents_match_however_they_are_stored(host):
+    joined, apart = "caf\u00e9", "cafe\u0301"
+    data = simulate(600) | {"shop": [joined, apart] * 300}
+    arms = np.where(data["treatment"], data["shop"], "none")
+    found = host.qini(data | {"treatment": arms}, treated=joined, by="shop")
+    assert found["shop"].to_list() == [joined]
+    assert_same(found.drop("shop"), host.qini(data))

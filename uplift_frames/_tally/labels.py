@@ -1,6 +1,7 @@
 """Which values of a column mean which arm, or which outcome."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -24,6 +25,7 @@ def label_key(label: object) -> str:
         number = float(label)
         return "" if number != number else str(int(number)) if number.is_integer() else str(number)
     text = "" if label is None else " ".join(str(label).split()).casefold()
+    text = unicodedata.normalize("NFC", text)
     return _WORDS.get(text) or re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
 

@@ -84,4 +84,5 @@ def _numbered(rows: Rows, keys: pl.DataFrame, numbers: pl.Series) -> Rows:
 
 def _tidiest_spelling(name: str) -> pl.Expr:
     text = pl.col(name).cast(pl.String)
-    return pl.col(name).sort_by(text.str.len_chars(), text).first().over(text.str.strip_chars())
+    looks_like = text.str.strip_chars().str.normalize("NFC")
+    return pl.col(name).sort_by(text.str.len_chars(), text).first().over(looks_like)
