@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -40,6 +41,7 @@ class People:
         means = sum_by(self.arm, weight * self.outcome, arms) / sum_by(self.arm, weight, arms)
         return means, weight * (self.outcome - means[self.arm])
 
+    @cached_property
     def cluster_counts(self) -> tuple[int, int]:
         """The number of clusters in all, and in the arm that has fewest."""
         assert self.cluster is not None
@@ -150,7 +152,7 @@ class Path:
         cluster = self.people.cluster
         unit = np.arange(len(self.people.arm)) if cluster is None else cluster
         units = int(unit.max()) + 1
-        if cluster is not None and self.people.cluster_counts()[1] < 2:
+        if cluster is not None and self.people.cluster_counts[1] < 2:
             return np.full(len(budgets), np.nan), units - 1
         if cluster is not None and units < FEW_CLUSTERS:
             return self._jackknife(budgets, unit, units), units - 1

@@ -116,7 +116,8 @@ def with_newcombe(
     """
     rows = np.flatnonzero(where & np.isfinite(columns["conf_low"]))
     if len(rows):
-        counts = [effective_counts(end.take(rows), start and start.take(rows)) for end in ends]
+        start = None if start is None else start.take(rows)
+        counts = [effective_counts(end.take(rows), start) for end in ends]
         bounds = newcombe(counts[0], counts[-1], multiplier[rows])
         columns["conf_low"][rows], columns["conf_high"][rows] = bounds
     return columns

@@ -110,17 +110,22 @@ def _part(part: Table, question: Question) -> pd.DataFrame:
     return pd.DataFrame({name: part[name] for name in question.schema})
 
 
+def _lower_decimal_thresholds(table: pd.DataFrame, frame: pd.DataFrame, scores: list[Slot]) -> None:
+    """Decimal("0.05") >= 0.05 is false, since that float is a little larger."""
+    for slot in scores:
+        if pd.api.types.infer_dtype(frame[slot.name]) == "decimal":
+            rounded = (table["model"] == str(slot.name)) & (table["threshold"] % 1 != 0)
+            table.loc[rounded, "threshold"] = np.nextafter(table["threshold"][rounded], -np.inf)
+
+
 @table_for.register
 def _table(frame: pd.DataFrame, question: Question) -> pd.DataFrame:
     found, columns = _run(frame, question)
     warn(found.warnings)
     parts = [_part(part, question) for part in found.parts]
     table = parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
-    for slot in question.study.role("score") if {"model", "threshold"} <= set(table) else ():
-        if pd.api.types.infer_dtype(frame[slot.name]) == "decimal":
-            # Decimal("0.05") >= 0.05 is false, since that float is a little larger.
-            rounded = (table["model"] == str(slot.name)) & (table["threshold"] % 1 != 0)
-            table.loc[rounded, "threshold"] = np.nextafter(table["threshold"][rounded], -np.inf)
+    if {"model", "threshold"} <= set(table):
+        _lower_decimal_thresholds(table, frame, question.study.role("score"))
     if by := question.study.role("by"):
         segment, order = row_order(found)
         table = table if order is None else table.take(order).reset_index(drop=True)

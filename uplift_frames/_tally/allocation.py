@@ -33,7 +33,7 @@ def allocation_tables(
             people = _people(trial, frame, costs)
             table = allocation_table(people, budgets, points, study.level, accumulate_steps)
             if trial.design.clustered and study.level is not None:
-                cluster_counts[:, segment] = people.cluster_counts()
+                cluster_counts[:, segment] = people.cluster_counts
         shares = dict(zip(share_columns(study.arms), table.pop("shares"), strict=True))
         tables.append(table | shares | {"segment": np.full(len(table["budget"]), segment)})
     warn_of_thin_arm(trial.findings, *cluster_counts)
