@@ -116,7 +116,8 @@ def effective_counts(end: Cuts, start: Cuts | None = None) -> Sums:
         squares = overlap(end, end, arm) + overlap(start, start, arm) - 2 * overlap(start, end, arm)
         return over(sums[arm], squares)
 
-    return Sums(sums.design, lambda term: sums.term(term) * scale("T" if "t" in term else "C"))
+    treated, control = scale("T"), scale("C")
+    return Sums(sums.design, lambda term: sums.term(term) * (treated if "t" in term else control))
 
 
 def window(rows: Floats, share: Floats) -> Floats:

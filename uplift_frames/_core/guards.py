@@ -141,7 +141,8 @@ def warn_of_no_spread(
 def warn_of_flat_segments(evidence: Evidence, tally: Tally) -> None:
     """The outcome is centred once for all segments, so one far from the others loses digits."""
     total = tally.total
-    error = np.sqrt(total.products(effect_gradient(total), effect_gradient(total)).clip(min=0))
+    gradient = effect_gradient(total)
+    error = np.sqrt(total.products(gradient, gradient).clip(min=0))
     error = null_unless(tally.has_both_arms, error)
     warn_of_no_spread(evidence, np.arange(tally.segments), error, [total], total)
 
