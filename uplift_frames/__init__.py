@@ -4,7 +4,8 @@ Importing this package registers `.uplift` on pandas and polars frames and on po
 Each method is also a function here that takes the frame first.
 """
 
-from uplift_frames import _accessor, _register, datasets
+from uplift_frames import datasets
+from uplift_frames._api import accessor as _accessor
 from uplift_frames._api.allocate import allocate
 from uplift_frames._api.areas import autoc, auuc, qini
 from uplift_frames._api.curves import curve
@@ -35,6 +36,4 @@ __all__ = [
     "summary",
 ]
 
-_accessor.add_methods([curve, qini, auuc, autoc, at_k, bins, compare, calibration, check])
-_accessor.add_methods([profit, cutoff, allocate, summary, plot])
-_register.register()
+_accessor.register(globals()[name] for name in __all__ if name.islower() and name != "datasets")

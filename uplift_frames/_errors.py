@@ -15,6 +15,10 @@ class UpliftError(ValueError):
     __module__ = "uplift_frames"
 
 
+class TooLittleError(UpliftError):
+    """The rows are sound, but an arm is missing from them, or there are none."""
+
+
 class UpliftWarning(UserWarning):
     """The answer was computed, but part of it is null or should not be taken at face value."""
 

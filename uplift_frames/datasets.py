@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from uplift_frames import _arguments
+from uplift_frames._request import arguments as valid
 
 __all__ = ["make_campaign"]
 
@@ -37,8 +37,8 @@ def make_campaign(
         >>> uplift_frames.datasets.make_campaign(1_000).shape
         (1000, 7)
     """
-    _arguments.choice("frame", frame, "polars", "pandas")
-    n = _arguments.count("n", n, sys.maxsize)
+    valid.choice("frame", frame, "polars", "pandas")
+    n = valid.count("n", n, sys.maxsize)
     rng = np.random.default_rng(seed)
     segment = rng.choice(3, n, p=[0.25, 0.35, 0.4])
     score = np.array([0.05, 0.01, 0.04])[segment] + 0.05 * rng.standard_normal(n)

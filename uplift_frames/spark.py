@@ -8,8 +8,8 @@ Spark DataFrame. `allocate` is refused.
 from pyspark.sql import DataFrame as _DataFrame
 
 import uplift_frames._hosts.spark  # noqa: F401
-from uplift_frames._accessor import Uplift as _Uplift
+from uplift_frames._api.accessor import ColumnAware as _ColumnAware
 
 __all__: list[str] = []
 
-_DataFrame.uplift = property(_Uplift)  # type: ignore[attr-defined]
+_DataFrame.uplift = _ColumnAware()  # type: ignore[attr-defined]

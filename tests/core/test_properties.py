@@ -221,7 +221,7 @@ def test_chunk_size_plays_no_part(eager, monkeypatch, metric, design):
     expected = measured(eager, metric, data, study)
     monkeypatch.setattr("uplift_frames._core.tally.CHUNK", 50)
     monkeypatch.setattr("uplift_frames._core.tables.columns.CHUNK", 7)
-    monkeypatch.setattr("uplift_frames._core.clusters._VALUES_AT_A_TIME", 40)
+    monkeypatch.setattr("uplift_frames._core.variance.clusters._VALUES_AT_A_TIME", 40)
     assert_close(measured(eager, metric, data, study), expected)
 
 

@@ -132,3 +132,39 @@ def test_a_threshold_selects_the_decimal_scores_that_were_counted():
 def test_integers_too_large_to_hold_are_refused():
     with pytest.raises(UpliftError, match="'score' holds integers beyond"):
         pd.DataFrame(simulate(4) | {"score": [10**40, 1, 2, 3]}).uplift.qini()
+
+
+@pytest.mark.parametrize("column", ["key", "treatment", "outcome", "cluster"])
+def test_arrow_string_views(column):
+    pa = pytest.importorskip("pyarrow", minversion="21")
+    text = FRAME.assign(key=FRAME["group"], cluster=FRAME.index // 2).astype({column: str})
+    views = pd.arrays.ArrowExtensionArray(pa.array(text[column].tolist(), pa.string_view()))
+    found, expected = (
+        frame.uplift.qini(by="key", cluster="cluster")
+        for frame in (text.assign(**{column: views}), text)
+    )
+    assert found["key"].tolist() == expected["key"].tolist()
+    assert column != "key" or found["key"].dtype == views.dtype
+    np.testing.assert_allclose(found["std_error"], expected["std_error"])
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda df: df.uplift == 0,
+        lambda df: df.uplift != 0,
+        lambda df: df["score"] > df.uplift,
+        lambda df: 2 * df.uplift,
+        lambda df: df.uplift.mean(),
+        lambda df: df.uplift[0],
+        lambda df: np.mean(df.uplift),
+        lambda df: setattr(df, "uplift", 1),
+        lambda df: df.__setitem__("copy", df.uplift),
+    ],
+)
+def test_the_accessor_is_not_taken_for_a_column_named_uplift(use):
+    frame = FRAME.assign(uplift=FRAME["score"])
+    with pytest.raises((TypeError, AttributeError), match=r'df\["uplift"\]'):
+        use(frame)
+    assert_same_qini(frame)
+    assert frame.uplift(score="uplift").qini()["model"].item() == "uplift"

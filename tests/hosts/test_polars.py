@@ -1,5 +1,6 @@
 """Polars' own dtypes, and what makes a LazyFrame lazy."""
 
+import pickle
 from datetime import date
 from decimal import Decimal
 
@@ -92,9 +93,8 @@ def test_nothing_runs_before_collect(resolution):
     assert resolution or len(reads) == 1
 
 
-def test_the_plan_shows_the_cumulative_sums_and_reads_only_the_columns_used():
+def test_the_plan_reads_only_the_columns_used():
     plan = FRAME.lazy().uplift.qini().explain()
-    assert "cum_sum" in plan
     assert f"3/{FRAME.width} COLUMNS" in plan
 
 
@@ -148,3 +148,11 @@ def test_results_repeat_exactly():
 def test_a_csv_that_reads_as_text_is_told_why(csv, message):
     with pytest.raises(UpliftError, match=message):
         pl.read_csv(csv).uplift.qini()
+
+
+@pytest.mark.parametrize("resolution", [None, 1_000])
+def test_a_lazy_result_survives_pickling_and_runs_twice(resolution):
+    study = {"score": ["score", "other"], "by": "group", "resolution": resolution}
+    copy = pickle.loads(pickle.dumps(FRAME.lazy().uplift.summary(**study)))
+    for _ in range(2):
+        assert_same(copy.collect(), FRAME.uplift.summary(**study))

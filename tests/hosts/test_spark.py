@@ -1,6 +1,6 @@
 """What is particular to Spark. The shared cases reach it through the `any_host` fixture."""
 
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 import numpy as np
@@ -52,7 +52,7 @@ def test_hillstrom_agrees_with_polars_however_it_is_partitioned(spark_host, part
 
 
 def test_order_keys_are_the_bits_of_the_score(spark_host):
-    from uplift_frames._tally.spark_rows import SparkRows
+    from uplift_frames._engines.spark import SparkRows
 
     powers = 2.0 ** np.arange(-1074, 1024)
     sizes = np.concatenate(
@@ -86,7 +86,7 @@ def test_keys_and_numbers_in_sparks_own_types(spark_host, eager):
 
 
 def test_passes_do_not_grow_with_segments_and_bring_no_rows(spark_host, monkeypatch):
-    from uplift_frames._tally.spark_rows import SparkRows
+    from uplift_frames._engines.spark import SparkRows
 
     sizes, collect = [], SparkRows.collect
 
@@ -113,7 +113,7 @@ def test_nothing_stays_cached(spark_host, spark_sessions):
 
 
 def test_a_tally_past_the_limit_is_refused(spark_host, monkeypatch):
-    monkeypatch.setattr("uplift_frames._tally.spark_rows.MOST_COLLECTED", 100)
+    monkeypatch.setattr("uplift_frames._engines.spark.MOST_COLLECTED", 100)
     with pytest.raises(UpliftError, match=r"more than 100 rows of sums.*lower resolution="):
         spark_host.qini(simulate(300))
 
@@ -130,3 +130,25 @@ def test_plot(spark_host, eager):
     spark_host.frame(data).uplift(score="other").plot("qini", points=5, ax=ax)
     expected = eager.curve(data, "qini", points=5, score="other")["estimate"]
     np.testing.assert_allclose(ax.lines[0].get_ydata(), expected)
+
+
+def test_spaces_case_and_zoneless_times_are_as_on_polars(spark_host, eager):
+    spaces = ["", "\u3000", "\u202f", "\u2003", "\u0085"]
+    data = simulate(1_200, "cluster", clusters=600)
+    data["cluster"] = [f"home {n}{spaces[row % 5]}" for row, n in enumerate(data["cluster"])]
+    # The second of these does not exist in the session's time zone.
+    times = pl.Series([datetime(2024, 1, 1), datetime(2024, 3, 10, 2, 30)] * 600)
+    frame = pl.DataFrame(data).with_columns(Model=times)
+    study, settings = {"by": "Model", "cluster": "cluster"}, spark_host.session.conf
+    zone = settings.get("spark.sql.session.timeZone")
+    settings.set("spark.sql.session.timeZone", "America/New_York")
+    try:
+        assert_same(spark_host.at_k(frame, 1, **study), eager.at_k(frame, 1, **study))
+    finally:
+        settings.set("spark.sql.session.timeZone", zone)
+
+
+def test_the_accessor_is_not_taken_for_a_column_named_uplift(spark_host):
+    frame = spark_host.frame({"uplift": [0.0]})
+    with pytest.raises(TypeError, match=r'df\["uplift"\]'):
+        frame.filter(frame.uplift == 0)

@@ -2,27 +2,22 @@
 
 from typing import Literal, Unpack
 
-from uplift_frames import _arguments as check
 from uplift_frames._api.curves import qini_gain
 from uplift_frames._api.method import method
-from uplift_frames._core.areas import PERFECT_SUMS
-from uplift_frames._core.sums import Z
 from uplift_frames._core.tables.areas import Area
-from uplift_frames._core.tables.columns import INTERVAL
 from uplift_frames._errors import UpliftError
-from uplift_frames._hosts.dispatch import Frame, ask
-from uplift_frames._question import Needs, Question, per_model
-from uplift_frames._study import StudyArguments, make_study
+from uplift_frames._request import arguments as valid
+from uplift_frames._request.question import Question
+from uplift_frames._request.study import StudyArguments, make_study
 
 
 @method
 def qini(
-    frame: Frame,
     *,
     ratio: Literal["prefix", "global"] = "prefix",
     normalize: Literal["per_person", "none", "final", "perfect"] = "per_person",
     **study: Unpack[StudyArguments],
-) -> Frame:
+) -> Question:
     """The area between the Qini curve and its diagonal. Above 0 beats random targeting.
 
     Args:
@@ -41,16 +36,15 @@ def qini(
         >>> df.uplift.qini()["conf_low"].item() > 0
         True
     """
-    return ask(frame, _question(study, Area(qini_gain(ratio), normalize)))
+    return _question(study, Area(qini_gain(ratio), normalize))
 
 
 @method
 def auuc(
-    frame: Frame,
     *,
     normalize: Literal["per_person", "none", "final", "perfect"] = "per_person",
     **study: Unpack[StudyArguments],
-) -> Frame:
+) -> Question:
     """The area between the uplift curve and its diagonal.
 
     Unlike `qini`, it is not bent by a treated share that drifts along the ranking.
@@ -66,11 +60,11 @@ def auuc(
         >>> df.uplift.auuc(by="segment")["segment"].to_list()
         ['lapsed', 'loyal', 'new']
     """
-    return ask(frame, _question(study, Area("uplift", normalize)))
+    return _question(study, Area("uplift", normalize))
 
 
 @method
-def autoc(frame: Frame, **study: Unpack[StudyArguments]) -> Frame:
+def autoc(**study: Unpack[StudyArguments]) -> Question:
     """The area under the targeting operator characteristic: uplift@k less the overall effect.
 
     It weighs the very top of the ranking most. With few responders its interval is too narrow,
@@ -84,21 +78,15 @@ def autoc(frame: Frame, **study: Unpack[StudyArguments]) -> Frame:
         >>> df.uplift.autoc()["metric"].item()
         'autoc'
     """
-    return ask(frame, _question(study, Area("autoc")))
+    return _question(study, Area("autoc"))
 
 
 def _question(arguments: StudyArguments, area: Area) -> Question:
     study = make_study(arguments)
-    check.choice("normalize", area.normalize, "per_person", "none", "final", "perfect")
-    perfect = area.normalize == "perfect"
-    if perfect and study.has("adjust"):
+    valid.choice("normalize", area.normalize, "per_person", "none", "final", "perfect")
+    if area.normalize == "perfect" and study.has("adjust"):
         raise UpliftError(
             "normalize='perfect' needs a binary outcome, and adjust= makes it continuous. "
             "Leave out one of the two."
         )
-    return Question(
-        study,
-        ("model", "n", *INTERVAL, "p_value", "metric", "normalize"),
-        Needs(study.level is not None, features=(*Z, *PERFECT_SUMS) if perfect else Z),
-        per_model(lambda evidence, tally: area.table(evidence, tally, study.level)),
-    )
+    return Question(study, area)

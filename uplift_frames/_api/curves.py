@@ -2,20 +2,17 @@
 
 from typing import Literal, Unpack
 
-from uplift_frames import _arguments as check
 from uplift_frames._api.method import method
-from uplift_frames._core.gains import Gain
-from uplift_frames._core.tables.columns import ARMS, INTERVAL
+from uplift_frames._core.estimands.gains import Gain
 from uplift_frames._core.tables.curves import Curve
 from uplift_frames._errors import UpliftError
-from uplift_frames._hosts.dispatch import Frame, ask
-from uplift_frames._question import Needs, Question, per_model
-from uplift_frames._study import Study, StudyArguments, make_study
+from uplift_frames._request import arguments as valid
+from uplift_frames._request.question import Question
+from uplift_frames._request.study import StudyArguments, make_study
 
 
 @method
 def curve(
-    frame: Frame,
     kind: Literal["uplift", "qini", "rate"] = "uplift",
     *,
     ratio: Literal["prefix", "global"] = "prefix",
@@ -23,7 +20,7 @@ def curve(
     points: int | None = None,
     band: Literal["pointwise", "simultaneous"] = "pointwise",
     **study: Unpack[StudyArguments],
-) -> Frame:
+) -> Question:
     """The gain from treating the top of the ranking, at every depth.
 
     Args:
@@ -46,26 +43,10 @@ def curve(
         >>> df.uplift.curve("qini", points=4)["n"].to_list()
         [0.0, 5000.0, 10000.0, 15000.0, 20000.0]
     """
-    return ask(frame, curve_question(make_study(study), kind, ratio, normalize, points, band))
-
-
-def qini_gain(ratio: str) -> Gain:
-    check.choice("ratio", ratio, "prefix", "global")
-    return "qini" if ratio == "prefix" else "qini_global"
-
-
-def curve_question(
-    study: Study,
-    kind: str,
-    ratio: str = "prefix",
-    normalize: str = "none",
-    points: int | None = None,
-    band: str = "pointwise",
-    exact_up_to: int = 0,
-) -> Question:
-    check.choice("kind", kind, "uplift", "qini", "rate")
-    check.choice("normalize", normalize, "none", "per_person", "final")
-    check.choice("band", band, "pointwise", "simultaneous")
+    checked = make_study(study)
+    valid.choice("kind", kind, "uplift", "qini", "rate")
+    valid.choice("normalize", normalize, "none", "per_person", "final")
+    valid.choice("band", band, "pointwise", "simultaneous")
     qini, simultaneous = qini_gain(ratio), band == "simultaneous"
     if ratio != "prefix" and kind != "qini":
         raise UpliftError(
@@ -75,16 +56,17 @@ def curve_question(
         raise UpliftError(
             f"The rate curve is per person already; leave out normalize={normalize!r}."
         )
-    if simultaneous and (points is None or study.level is None):
+    if simultaneous and (points is None or checked.level is None):
         needed = "points=, such as points=100" if points is None else "a level, not level=None"
         raise UpliftError(f"band='simultaneous' needs {needed}.")
     if points is not None:
-        most = check.MOST_JOINT_POINTS if simultaneous else check.MOST_POINTS
-        points = check.count("points", points, most, " with a simultaneous band" * simultaneous)
+        most = valid.MOST_JOINT_POINTS if simultaneous else valid.MOST_POINTS
+        points = valid.count("points", points, most, " with a simultaneous band" * simultaneous)
 
     gain: Gain | None = qini if kind == "qini" else "uplift" if kind == "uplift" else None
-    spec = Curve(gain, normalize, points, simultaneous, study.level, exact_up_to)
-    counts = ("hits_t", "hits_c") if simultaneous else ()
-    columns = ("model", "share", "n", "threshold", *ARMS, *INTERVAL, "random", "identified")
-    needs = Needs(study.level is not None, counts=counts, cuts=spec.grid)
-    return Question(study, (*columns, "kind", "normalize"), needs, per_model(spec.table))
+    return Question(checked, Curve(gain, normalize, points, simultaneous))
+
+
+def qini_gain(ratio: str) -> Gain:
+    valid.choice("ratio", ratio, "prefix", "global")
+    return "qini" if ratio == "prefix" else "qini_global"

@@ -1,32 +1,26 @@
 """How deep to target, and whether it pays."""
 
 from collections.abc import Mapping
-from decimal import Decimal
-from numbers import Real
 from typing import Any, Unpack
 
-from uplift_frames import _arguments as check
 from uplift_frames._api.method import method
-from uplift_frames._core.sums import Z
-from uplift_frames._core.tables.columns import INTERVAL
-from uplift_frames._core.tables.profit import Campaign
-from uplift_frames._hosts.dispatch import Frame, ask
-from uplift_frames._question import Needs, Question, per_model
-from uplift_frames._study import Name, Study, StudyArguments, column_name, make_study
-
-_DEPTH = ("model", "share", "n", "threshold", "incremental", "total_cost")
+from uplift_frames._core.tables.cutoff import Cutoff
+from uplift_frames._core.tables.profit import Profit
+from uplift_frames._request import arguments as valid
+from uplift_frames._request.arms import is_amount
+from uplift_frames._request.question import Question
+from uplift_frames._request.study import Name, Study, StudyArguments, make_study
 
 
 @method
 def profit(
-    frame: Frame,
     *,
     value: float,
     cost: float | Name,
     population: float | None = None,
     points: int = 100,
     **study: Unpack[StudyArguments],
-) -> Frame:
+) -> Question:
     """The profit from treating down to each depth. To choose a depth, use `cutoff`.
 
     Args:
@@ -46,12 +40,12 @@ def profit(
         >>> df.uplift.profit(value=40, cost=1.5, points=2)["total_cost"].to_list()
         [0.0, 15000.0, 30000.0]
     """
-    return ask(frame, profit_question(study, value, cost, population, points))
+    checked, money = _money(study, value, cost, population)
+    return Question(checked, Profit(*money, valid.count("points", points, valid.MOST_POINTS)))
 
 
 @method
 def cutoff(
-    frame: Frame,
     *,
     value: float,
     cost: float | Name,
@@ -59,7 +53,7 @@ def cutoff(
     population: float | None = None,
     points: int = 100,
     **study: Unpack[StudyArguments],
-) -> Frame:
+) -> Question:
     """The most profitable depth, with its profit corrected for having picked the peak.
 
     The candidates are nobody, the grid of depths, and the depth at which the budget runs out,
@@ -85,66 +79,17 @@ def cutoff(
         >>> best["pays"].item(), best["estimate"].item() < best["naive"].item()
         (True, True)
     """
-    return ask(frame, cutoff_question(study, value, cost, population, points, budget))
+    checked, money = _money(study, value, cost, population)
+    points = valid.count("points", points, valid.MOST_JOINT_POINTS, " in cutoff")
+    budget = None if budget is None else valid.amount("budget", budget)
+    return Question(checked, Cutoff(*money, points, budget))
 
 
-def is_amount(cost: object) -> bool:
-    """A cost that is a number is an amount, even where columns are named by numbers."""
-    return cost is None or isinstance(cost, Real | Decimal)
-
-
-def profit_question(
-    arguments: Mapping[str, Any],
-    value: float,
-    cost: object,
-    population: float | None = None,
-    points: int = 100,
-) -> Question:
-    points = check.count("points", points, check.MOST_POINTS)
-    study, campaign, features = _campaign(arguments, value, cost, population, points, None)
-    needs = Needs(study.level is not None, features=features, cuts=campaign.cuts)
-    return Question(study, (*_DEPTH, *INTERVAL, "random"), needs, per_model(campaign.profit_table))
-
-
-def cutoff_question(
-    arguments: Mapping[str, Any],
-    value: float,
-    cost: object,
-    population: float | None = None,
-    points: int = 100,
-    budget: float | None = None,
-) -> Question:
-    points = check.count("points", points, check.MOST_JOINT_POINTS, " in cutoff")
-    study, campaign, features = _campaign(arguments, value, cost, population, points, budget)
-    return Question(
-        study,
-        (*_DEPTH, "naive", *INTERVAL, "treat_all", "pays", "share_low", "share_high"),
-        # The correction needs the covariance of the depths, whatever the level.
-        Needs(
-            True, features=features, counts=("hits_t", "hits_c", "YYt", "YYc"), cuts=campaign.cuts
-        ),
-        per_model(campaign.cutoff_table),
-        uncertain=("share_low", "share_high"),
-    )
-
-
-def _campaign(
-    arguments: Mapping[str, Any],
-    value: float,
-    cost: object,
-    population: float | None,
-    points: int,
-    budget: float | None,
-) -> tuple[Study, Campaign, tuple[str, ...]]:
-    study = make_study(arguments, [] if is_amount(cost) else [column_name("cost", cost)])
-    campaign = Campaign(
-        value=check.amount("value", value),
-        cost=check.amount("cost", cost) if is_amount(cost) else None,
-        population=None
-        if population is None
-        else check.amount("population", population, positive=True),
-        points=points,
-        level=study.level,
-        budget=None if budget is None else check.amount("budget", budget),
-    )
-    return study, campaign, Z if is_amount(cost) else (*Z, "cost")
+def _money(
+    arguments: Mapping[str, Any], value: float, cost: object, population: float | None
+) -> tuple[Study, tuple[float, float | None, float | None]]:
+    study = make_study(arguments, cost=None if is_amount(cost) else cost)
+    price = valid.amount("cost", cost) if is_amount(cost) else None
+    if population is not None:
+        population = valid.amount("population", population, positive=True)
+    return study, (valid.amount("value", value), price, population)

@@ -5,27 +5,24 @@ from typing import Literal, Unpack
 
 import numpy as np
 
-from uplift_frames import _arguments as check
 from uplift_frames._api.method import method
 from uplift_frames._core.tables.bins import Bins
-from uplift_frames._core.tables.columns import ARMS, INTERVAL
 from uplift_frames._core.tables.top import Top
 from uplift_frames._errors import UpliftError
-from uplift_frames._hosts.dispatch import Frame, ask
-from uplift_frames._question import Needs, Question, per_model
-from uplift_frames._study import Study, StudyArguments, make_study
+from uplift_frames._request import arguments as valid
+from uplift_frames._request.question import Question
+from uplift_frames._request.study import Study, StudyArguments, make_study
 
 
 @method
 def at_k(
-    frame: Frame,
     k: float | Sequence[float] | None = None,
     *,
     n: float | Sequence[float] | None = None,
     strategy: Literal["overall", "by_group"] = "overall",
     interval: Literal["auto", "wald", "newcombe"] = "auto",
     **study: Unpack[StudyArguments],
-) -> Frame:
+) -> Question:
     """The effect of treatment among the people ranked highest.
 
     Args:
@@ -49,24 +46,16 @@ def at_k(
         (4000.0, True)
     """
     checked = make_study(study)
-    check.choice("strategy", strategy, "overall", "by_group")
+    valid.choice("strategy", strategy, "overall", "by_group")
     _check_interval(interval, checked)
     if (k is None) == (n is None):
         raise UpliftError("Give either k, a share such as 0.2, or n, a number of rows.")
-    depths = check.shares(k) if n is None else _sizes(n, checked)
-    top = Top(np.array(depths), n is None, strategy == "by_group", interval)
-    columns = ("model", "share", "n", "threshold", *ARMS, *INTERVAL, "overall", "advantage")
-    question = Question(
-        checked,
-        (*columns, "advantage_low", "advantage_high", "strategy"),
-        Needs(checked.level is not None, cuts=top.cuts, span=None if top.by_group else top.span),
-        per_model(lambda evidence, tally: top.table(evidence, tally, checked.level)),
-    )
-    return ask(frame, question)
+    depths = valid.shares(k) if n is None else _sizes(n, checked)
+    return Question(checked, Top(np.array(depths), n is None, strategy == "by_group", interval))
 
 
 @method
-def bins(frame: Frame, bins: int = 10, **study: Unpack[StudyArguments]) -> Frame:
+def bins(bins: int = 10, **study: Unpack[StudyArguments]) -> Question:
     """The effect of treatment in each of several equal slices of the ranking.
 
     Args:
@@ -82,22 +71,11 @@ def bins(frame: Frame, bins: int = 10, **study: Unpack[StudyArguments]) -> Frame
         >>> df.uplift.bins(4)["share_to"].to_list()
         [0.25, 0.5, 0.75, 1.0]
     """
-    return ask(frame, bins_question(make_study(study), bins))
-
-
-def bins_question(study: Study, bins: int = 10, *, balance: bool = False) -> Question:
-    spec = Bins(check.count("bins", bins, check.MOST_BINS), study.level)
-    scores = () if balance else ("score_min", "score_max", "n", *ARMS, "predicted")
-    return Question(
-        study,
-        ("model", "bin", "share_from", "share_to", *scores, *INTERVAL),
-        Needs(study.level is not None, cuts=spec.edges),
-        per_model(spec.balance if balance else spec.table),
-    )
+    return Question(make_study(study), Bins(valid.count("bins", bins, valid.MOST_BINS)))
 
 
 def _sizes(n: object, study: Study) -> list[float]:
-    sizes = [check.amount("n", each, positive=True) for each in check.several("n", n)]
+    sizes = [valid.amount("n", each, positive=True) for each in valid.several("n", n)]
     for size in sizes:
         if size != int(size) and not study.has("weight"):
             raise UpliftError(f"n is a whole number of rows, not {size:g}. For a share, pass k=.")
@@ -105,7 +83,7 @@ def _sizes(n: object, study: Study) -> list[float]:
 
 
 def _check_interval(interval: str, study: Study) -> None:
-    check.choice("interval", interval, "auto", "wald", "newcombe")
+    valid.choice("interval", interval, "auto", "wald", "newcombe")
     if interval != "auto" and study.level is None:
         raise UpliftError(f"interval={interval!r} needs a level, not level=None.")
     for role in ("weight", "propensity", "cluster", "adjust"):

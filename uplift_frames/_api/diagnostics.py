@@ -3,16 +3,14 @@
 from typing import Unpack
 
 from uplift_frames._api.method import method
-from uplift_frames._core.tables.calibration import calibration_tables
-from uplift_frames._core.tables.checks import check_tables
-from uplift_frames._core.tables.columns import INTERVAL
-from uplift_frames._hosts.dispatch import Frame, ask
-from uplift_frames._question import Needs, Question
-from uplift_frames._study import StudyArguments, make_study
+from uplift_frames._core.tables.calibration import Calibration
+from uplift_frames._core.tables.checks import Checks
+from uplift_frames._request.question import Question
+from uplift_frames._request.study import StudyArguments, make_study
 
 
 @method
-def calibration(frame: Frame, **study: Unpack[StudyArguments]) -> Frame:
+def calibration(**study: Unpack[StudyArguments]) -> Question:
     """Whether scores are right as effect sizes. Curves and areas see only their order.
 
     Returns:
@@ -25,22 +23,11 @@ def calibration(frame: Frame, **study: Unpack[StudyArguments]) -> Frame:
         >>> df.uplift.calibration()["term"].to_list()
         ['slope', 'bias']
     """
-    checked = make_study(study)
-    question = Question(
-        checked,
-        ("model", "term", *INTERVAL),
-        Needs(checked.level is not None, ranking=False),
-        lambda evidence: [
-            table
-            for model in range(len(checked.models))
-            for table in calibration_tables(evidence, model, checked.level)
-        ],
-    )
-    return ask(frame, question)
+    return Question(make_study(study), Calibration())
 
 
 @method
-def check(frame: Frame, **study: Unpack[StudyArguments]) -> Frame:
+def check(**study: Unpack[StudyArguments]) -> Question:
     """Whether these data can support a conclusion.
 
     Returns:
@@ -54,11 +41,4 @@ def check(frame: Frame, **study: Unpack[StudyArguments]) -> Frame:
         >>> df.uplift.check()["status"].unique().to_list()
         ['ok']
     """
-    checked = make_study(study)
-    question = Question(
-        checked,
-        ("model", "check", "status", "value", "detail"),
-        Needs(checked.level is not None, counts=("hits_t", "hits_c")),
-        lambda evidence: check_tables(evidence, checked.level),
-    )
-    return ask(frame, question)
+    return Question(make_study(study), Checks())

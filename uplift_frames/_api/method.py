@@ -1,37 +1,38 @@
-"""What every public function shares: the study arguments, in its signature and its help."""
+"""Turns the builder of a question into a public function of a frame."""
 
 import inspect
+import textwrap
 from collections.abc import Callable, Collection, Iterable
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, Protocol, cast
 
 from uplift_frames._errors import nearest
-from uplift_frames._study import DEFAULTS
+from uplift_frames._hosts.dispatch import Frame, table_for
+from uplift_frames._request.question import Question
+from uplift_frames._request.roles import DEFAULTS, ROLES
 
 P = ParamSpec("P")
-R = TypeVar("R")
 
-STUDY_HELP = """
-Study arguments:
-    score: Column, or list of columns with one model each. The highest score ranks first.
-    treatment: Column of arms.
-    outcome: Column that is binary or any finite number. Higher is better.
-    control, treated: Arm labels, unless the arms are 0/1, yes/no or true/false. `treated` may
-        be a list, which is pooled. Other arms are left out.
-    by: Column or list. Each segment is ranked on its own.
-    missing: "raise", or "drop" to leave out incomplete rows.
-    level: Confidence level. None leaves out all uncertainty.
-    weight: Column of sampling weights.
-    propensity: Column with each row's known chance of treatment.
-    cluster: Column naming the unit that was randomised.
-    adjust: Column or list of pre-treatment covariates that cut variance.
-    resolution: Pool scores into about this many cells, for bounded memory.
-"""
-
+STUDY_HELP = "\nStudy arguments:\n" + "".join(
+    textwrap.fill(
+        f"{name}: {ROLES[name].help}", 96, initial_indent=" " * 4, subsequent_indent=" " * 8
+    )
+    + "\n"
+    for name in DEFAULTS
+)
 STUDY_PARAMETERS = [
     inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
     for name, default in DEFAULTS.items()
 ]
+_FRAME = inspect.Parameter("frame", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+class Method(Protocol[P]):
+    __name__: str
+
+    def __call__(self, frame: Frame, *args: P.args, **kwargs: P.kwargs) -> Frame: ...
+
+    def question(self, *args: P.args, **kwargs: P.kwargs) -> Question:
+        """What a call with these arguments would ask of a frame."""
 
 
 def check_keywords(caller: str, given: Iterable[str], known: Collection[str]) -> None:
@@ -41,21 +42,32 @@ def check_keywords(caller: str, given: Iterable[str], known: Collection[str]) ->
             raise TypeError(f"{caller} got an unexpected keyword argument {keyword!r}.{hint}")
 
 
-def method(function: Callable[P, R]) -> Callable[P, R]:
-    """Spell out `**study` for `help`, and refuse the keywords that it would swallow."""
-    signature = inspect.signature(function)
-    own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-    options = [p for p in signature.parameters.values() if p.name == "options"]
-    known = [parameter.name for parameter in (*own, *STUDY_PARAMETERS)]
+def own_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """Those that are neither the frame nor the study's."""
+    parameters = inspect.signature(function).parameters.items()
+    return {n: p for n, p in parameters if n not in (*DEFAULTS, "frame", "study", "options")}
 
-    @wraps(function)
-    def checked(*arguments: P.args, **keywords: P.kwargs) -> R:
-        if not options:
-            check_keywords(f"{function.__name__}()", keywords, known)
-        return function(*arguments, **keywords)
 
-    public: Any = checked
-    public.__signature__ = signature.replace(parameters=[*own, *STUDY_PARAMETERS, *options])
-    public.__doc__ = f"{inspect.getdoc(function)}\n{STUDY_HELP}"
+def publish(function: Callable[..., Any], source: Callable[..., Any] | None = None) -> Any:
+    """Spell out the study arguments in the signature and the help."""
+    source, public = source or function, cast(Any, function)
+    options = [p for p in inspect.signature(source).parameters.values() if p.name == "options"]
+    parameters = [_FRAME, *own_parameters(source).values(), *STUDY_PARAMETERS, *options]
+    public.__signature__ = inspect.Signature(parameters)
+    public.__doc__ = f"{inspect.getdoc(source)}\n{STUDY_HELP}"
+    public.__name__ = public.__qualname__ = source.__name__
     public.__module__ = "uplift_frames"
-    return checked
+    return public
+
+
+def method(builder: Callable[P, Question]) -> Method[P]:
+    """The result is a table of the frame's own kind. Unknown keywords are refused."""
+    known = [*own_parameters(builder), *DEFAULTS]
+
+    def function(frame: Any, *arguments: Any, **keywords: Any) -> Any:
+        check_keywords(f"{builder.__name__}()", keywords, known)
+        return table_for(frame, builder(*arguments, **keywords))
+
+    public = publish(function, builder)
+    public.question = builder
+    return cast(Method[P], public)

@@ -5,30 +5,27 @@ from typing import Literal, Unpack
 
 import numpy as np
 
-from uplift_frames import _arguments as check
 from uplift_frames._api.method import method
 from uplift_frames._core.tables.areas import Area
-from uplift_frames._core.tables.columns import INTERVAL
-from uplift_frames._core.tables.comparison import comparison_table, pairs_of
-from uplift_frames._core.tables.summary import summary_table
+from uplift_frames._core.tables.comparison import Comparison, pairs_of
+from uplift_frames._core.tables.summary import Summary
 from uplift_frames._core.tables.top import Top
 from uplift_frames._errors import UpliftError, listed, nearest
-from uplift_frames._hosts.dispatch import Frame, ask
-from uplift_frames._question import Needs, Question
-from uplift_frames._study import Name, Study, StudyArguments, make_study
+from uplift_frames._request import arguments as valid
+from uplift_frames._request.question import Question
+from uplift_frames._request.study import Name, StudyArguments, make_study
 
 _AREAS = {"qini": Area("qini"), "auuc": Area("uplift"), "autoc": Area("autoc")}
 
 
 @method
 def compare(
-    frame: Frame,
     metric: Literal["qini", "auuc", "autoc", "at_k"] = "qini",
     *,
     k: float | Sequence[float] | None = None,
     reference: Name | None = None,
     **study: Unpack[StudyArguments],
-) -> Frame:
+) -> Question:
     """Paired differences between models: `model` minus `reference`, per person.
 
     Both are measured on the same rows, so this is sharper than comparing two intervals.
@@ -49,14 +46,9 @@ def compare(
         >>> gap["model"].item(), gap["conf_high"].item() < 0
         ('weak_score', True)
     """
-    return ask(frame, compare_question(make_study(study), metric, k, reference))
-
-
-def compare_question(
-    study: Study, metric: str = "qini", k: object = None, reference: Name | None = None
-) -> Question:
-    check.choice("metric", metric, *_AREAS, "at_k")
-    names = [slot.name for slot in study.role("score")]
+    checked = make_study(study)
+    valid.choice("metric", metric, *_AREAS, "at_k")
+    names = [slot.name for slot in checked.role("score")]
     if len(names) < 2:
         raise UpliftError("compare needs two models or more; pass score= a list of columns.")
     if reference is not None and reference not in names:
@@ -67,23 +59,12 @@ def compare_question(
     if (metric == "at_k") == (k is None):
         raise UpliftError("metric='at_k' and k= go together: pass both, or neither.")
     pairs = pairs_of(len(names), None if reference is None else names.index(reference))
-    shares = [] if k is None else check.shares(k)
-    return Question(
-        study,
-        ("model", "reference", *INTERVAL, "p_value", "p_adjusted", "metric", "share"),
-        Needs(
-            study.level is not None,
-            paired=True,
-            cuts=Top(np.array(shares)).cuts if shares else None,
-        ),
-        lambda evidence: [
-            comparison_table(evidence, _AREAS.get(metric, shares), pairs, study.level)
-        ],
-    )
+    measured = _AREAS.get(metric) or Top(np.array(valid.shares(k)))
+    return Question(checked, Comparison(measured, pairs))
 
 
 @method
-def summary(frame: Frame, k: float = 0.2, **study: Unpack[StudyArguments]) -> Frame:
+def summary(k: float = 0.2, **study: Unpack[StudyArguments]) -> Question:
     """One row per model, best Qini first, with a verdict in plain words.
 
     Args:
@@ -100,12 +81,5 @@ def summary(frame: Frame, k: float = 0.2, **study: Unpack[StudyArguments]) -> Fr
         >>> df.uplift.summary(score=["weak_score", "score"])["verdict"].to_list()
         ['better than random; has the highest Qini', 'better than random; behind the best']
     """
-    checked, top = make_study(study), Top(np.array(check.shares(check.number("k", k))))
-    columns = ("model", "qini", "qini_low", "qini_high", "p_value", "share", "at_k", "at_k_low")
-    question = Question(
-        checked,
-        (*columns, "at_k_high", "overall", "behind_best", "p_behind_best", "slope", "verdict"),
-        Needs(checked.level is not None, paired=len(checked.models) > 1, cuts=top.cuts),
-        lambda evidence: [summary_table(evidence, top, checked.level)],
-    )
-    return ask(frame, question)
+    checked, top = make_study(study), Top(np.array(valid.shares(valid.number("k", k))))
+    return Question(checked, Summary(top, len(checked.models)))

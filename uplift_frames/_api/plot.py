@@ -3,103 +3,93 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, cast, get_args
 
 import polars as pl
 
-from uplift_frames import _arguments as check
-from uplift_frames._api.allocate import allocate_question
-from uplift_frames._api.curves import curve_question
-from uplift_frames._api.decisions import cutoff_question, profit_question
-from uplift_frames._api.depth import bins_question
-from uplift_frames._api.method import check_keywords, method
-from uplift_frames._api.models import compare_question
+from uplift_frames._api.allocate import allocate
+from uplift_frames._api.curves import curve
+from uplift_frames._api.decisions import cutoff, profit
+from uplift_frames._api.depth import bins
+from uplift_frames._api.method import Method, check_keywords, own_parameters, publish
+from uplift_frames._api.models import compare
+from uplift_frames._core.tables.bins import Balance, Bins
+from uplift_frames._core.tables.curves import Curve
+from uplift_frames._core.tables.profit import Profit
 from uplift_frames._errors import warn
 from uplift_frames._hosts.dispatch import AnyFrame, ask_now
 from uplift_frames._hosts.tables import polars_table
-from uplift_frames._question import Question
-from uplift_frames._study import DEFAULTS, make_study
+from uplift_frames._request import arguments as valid
+from uplift_frames._request.question import Question
+from uplift_frames._request.roles import DEFAULTS
 
 _GRID, _EXACT_UP_TO = 200, 2_000
 _OVERVIEW_PANELS = 4
 
-Questions = Callable[..., dict[str, Question]]
-"""From the study arguments and a kind's own options, the tables that it draws."""
+_Asking = Callable[..., dict[str, Question]]
 
 
-def _curve(kind: str) -> Questions:
-    def questions(
-        study: Mapping[str, Any],
-        ratio: str = "prefix",
-        normalize: str = "none",
-        points: int | None = None,
-        band: str = "pointwise",
-    ) -> dict[str, Question]:
-        exact_up_to = _EXACT_UP_TO if points is None and band == "pointwise" else 0
-        points = _GRID if points is None else points
-        return {
-            kind: curve_question(
-                make_study(study), kind, ratio, normalize, points, band, exact_up_to
-            )
-        }
-
-    return questions
+class _Kind(NamedTuple):
+    options: Mapping[str, inspect.Parameter]
+    questions: _Asking
+    """From the options and the study arguments, the tables that it draws."""
 
 
-def _binned(kind: str) -> Questions:
-    def questions(study: Mapping[str, Any], bins: int = 10) -> dict[str, Question]:
-        question = bins_question(make_study(study), bins, balance=kind == "balance")
-        return {"bins": replace(question, columns=(*question.columns, "overall"))}
-
-    return questions
+def _as_method(function: Method[...]) -> _Kind:
+    return _Kind(own_parameters(function), lambda **o: {function.__name__: function.question(**o)})
 
 
-def _compare(
-    study: Mapping[str, Any], metric: str = "qini", k: object = None, reference: Any = None
-) -> dict[str, Question]:
-    return {"compare": compare_question(make_study(study), metric, k, reference)}
+def _curve(kind: Literal["uplift", "qini", "rate"]) -> _Kind:
+    def questions(points: int | None = None, **options: Any) -> dict[str, Question]:
+        question = curve.question(kind, points=_GRID if points is None else points, **options)
+        if points is None and options.get("band") != "simultaneous":
+            exact = replace(cast(Curve, question.result), exact_up_to=_EXACT_UP_TO)
+            question = replace(question, result=exact)
+        return {kind: question}
+
+    return _Kind({n: p for n, p in own_parameters(curve).items() if n != "kind"}, questions)
 
 
-def _profit(
-    study: Mapping[str, Any],
-    value: float,
-    cost: object,
-    budget: float | None = None,
-    population: float | None = None,
-    points: int = 100,
-) -> dict[str, Question]:
-    profit = profit_question(study, value, cost, population, points)
-    points = min(points, check.MOST_JOINT_POINTS)
+def _balance(**options: Any) -> dict[str, Question]:
+    question = bins.question(**options)
+    return {"bins": replace(question, result=Balance(cast(Bins, question.result).count))}
+
+
+def _profit(budget: float | None = None, **options: Any) -> dict[str, Question]:
+    line = profit.question(**options)
+    options["points"] = min(cast(Profit, line.result).points, valid.MOST_JOINT_POINTS)
     return {
-        "profit": profit,
-        "cutoff": cutoff_question(study, value, cost, population, points, budget),
+        "profit": line,
+        "cutoff": cutoff.question(budget=budget, **options),
     }
 
 
-def _allocate(
-    study: Mapping[str, Any], cost: object, budget: object = None, points: int = 100
-) -> dict[str, Question]:
-    return {"allocate": allocate_question(study, cost, budget, points)}
+def _overview(**options: Any) -> dict[str, Question]:
+    parts = (_KINDS[kind] for kind in ("qini", "rate", "bins"))
+    return {
+        name: question
+        for own, ask in parts
+        for name, question in ask(
+            **{n: v for n, v in options.items() if n in own or n in DEFAULTS}
+        ).items()
+    }
 
 
-def _overview(
-    study: Mapping[str, Any], points: int | None = None, band: str = "pointwise", bins: int = 10
-) -> dict[str, Question]:
-    curves = (_curve(kind)(study, points=points, band=band) for kind in ("qini", "rate"))
-    return next(curves) | next(curves) | _binned("bins")(study, bins)
-
-
-_KINDS: dict[str, Questions] = {
-    **{kind: _curve(kind) for kind in ("uplift", "qini", "rate")},
-    **{kind: _binned(kind) for kind in ("bins", "balance", "calibration")},
-    "compare": _compare,
-    "profit": _profit,
-    "allocate": _allocate,
-    "overview": _overview,
+_BINNED = own_parameters(bins)
+_KINDS = {
+    **{kind: _curve(kind) for kind in get_args(Literal["uplift", "qini", "rate"])},
+    "bins": _as_method(bins),
+    "balance": _Kind(_BINNED, _balance),
+    "calibration": _as_method(bins),
+    "compare": _as_method(compare),
+    "profit": _Kind(own_parameters(cutoff), _profit),
+    "allocate": _as_method(allocate),
+    "overview": _Kind(
+        {n: own_parameters(curve)[n] for n in ("points", "band")} | _BINNED, _overview
+    ),
 }
 
 
-@method
 def plot(
     frame: AnyFrame,
     kind: Literal[
@@ -136,24 +126,21 @@ def plot(
         >>> ax = df.uplift.plot("qini", score=["score", "weak_score"])
         >>> ax.figure.savefig("qini.png")
     """
-    check.choice("kind", kind, *_KINDS)
-    study = {name: options.pop(name) for name in DEFAULTS if name in options}
-    _, *own = inspect.signature(_KINDS[kind]).parameters.values()
-    check_keywords(f"plot({kind!r})", options, [*(p.name for p in own), *DEFAULTS, "ax"])
-    for parameter in own:
-        if parameter.default is parameter.empty and parameter.name not in options:
-            raise TypeError(f"plot({kind!r}) needs {parameter.name}=.")
+    valid.choice("kind", kind, *_KINDS)
+    own, questions = _KINDS[kind]
+    check_keywords(f"plot({kind!r})", options, [*own, *DEFAULTS, "ax"])
+    for name, parameter in own.items():
+        if parameter.default is parameter.empty and name not in options:
+            raise TypeError(f"plot({kind!r}) needs {name}=.")
 
-    most = check.MOST_PANELS // (_OVERVIEW_PANELS if kind == "overview" else 1)
+    most = valid.MOST_PANELS // (_OVERVIEW_PANELS if kind == "overview" else 1)
     tables: dict[str, pl.DataFrame] = {}
     warnings: dict[str, None] = {}
-    for name, question in _KINDS[kind](study, **options).items():
+    for name, question in questions(**options).items():
         answer = ask_now(frame, replace(question, most_segments=most))
         warnings |= dict.fromkeys(answer.warnings)
-        numbered = replace(
-            question, columns=("segment", *question.columns), study=_unsplit(question)
-        )
-        tables[name] = polars_table(answer, numbered, {}).cast({"segment": pl.Int64})
+        baseline = {"overall": float} if name == "bins" else {}
+        tables[name] = polars_table(answer, {"segment": int} | question.schema | baseline, {})
     warn(warnings)
 
     from uplift_frames._plots.figure import draw
@@ -171,7 +158,4 @@ def plot(
     return draw(kind, tables, titles, wording, ax)
 
 
-def _unsplit(question: Question) -> Any:
-    """Panels go by segment number, so the `by` columns are not needed and cannot clash."""
-    study = question.study
-    return replace(study, slots=tuple(slot for slot in study.slots if slot.role != "by"))
+publish(plot)

@@ -1,15 +1,58 @@
 """What the core asks of an engine, and how it reports what it finds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index
-from uplift_frames._core.sums import Coefficients, Design, Sums, Term
-from uplift_frames._core.tally import Tally
+from uplift_frames._core.cuts import Cuts
+from uplift_frames._core.sums import Coefficients, Design, Sums, Term, Z
+from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._errors import UpliftError, listed
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a tally must hold. The less is needed, the faster the path an engine may take."""
+
+    variance: bool
+    features: tuple[str, ...] = Z
+    """The sums on which the estimates and their influence rest."""
+    counts: tuple[str, ...] = ()
+    """Further sums that are only read."""
+    paired: bool = False
+    """Models are set against each other, row by row."""
+    cuts: Callable[[Tally], Sequence[Cuts]] | None = None
+    """Where the ranking must stay exact when it is pooled."""
+    span: Callable[[Floats], tuple[Floats, Floats]] | None = None
+    """From each segment's rows, the shares between which alone the order is read, if any."""
+
+    def terms(self, design: Design) -> list[Term]:
+        squared: tuple[str, ...] = ()
+        if self.variance and not design.clustered:
+            squared = self.features
+        elif design.weighted or design.propensity:
+            squared = ("T", "C")  # for the drift test
+        return design.terms((*self.features, *self.counts), squared)
+
+    def revisits_rows(self, design: Design) -> bool:
+        return design.clustered or (self.paired and self.variance)
+
+
+class Row(Protocol):
+    """Any row, for writing a formula that an engine then works out for all of them."""
+
+    def __getitem__(self, product: str) -> Any:
+        """A factor such as `score0`, or a product such as `w*ipw`, as a float."""
+
+    def per_segment(self, values: Floats) -> Any: ...
+
+    def when(self, condition: Any, then: Any, otherwise: Any) -> Any: ...
+
+
+Formulas: TypeAlias = Callable[[Row], Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -65,19 +108,38 @@ class Findings:
 
 
 class Evidence(Protocol):
-    """A checked trial: its tallies, and the few sums that need another look at the rows."""
+    """A checked trial: the tally of each ranking, and second looks at its rows."""
 
     design: Design
-    tallies: list[Tally]
     findings: Findings
-    outcome: str
-    """The outcome column, as messages quote it."""
+    level: float | None
+    segments: int
+    models: list[str]
+    arms: list[str]
+    """The label of the control, then of each treated arm, in its one spelling."""
     entry_limit: int
     """About how many sums per cluster and cell may be asked for."""
 
+    def name(self, role: str) -> str:
+        """That role's column, as messages quote it."""
+
+    def ranked(self, model: int) -> Tally: ...
+
+    def totals(self, sums: Formulas, ends: Formulas | None = None) -> dict[str, Floats]:
+        """Per segment: each of `sums`, `rows`, and `low_` and `high_` of each of `ends`."""
+
+    def unranked(self, factors: Formulas, needs: Needs, name: str) -> Tally:
+        """One block for each segment, whose terms may use these further factors."""
+
+    def in_rows(self, tally: Tally, coefficients: Iterable[tuple[Chunk, Coefficients]]) -> object:
+        """f = K . z for every row, given K for every block, in a form that `products` takes."""
+
+    def products(self, influences: Sequence[Any]) -> Floats:
+        """[a, b, segment]: the sum of f^a f^b over rows or clusters."""
+
     @property
-    def clusters(self) -> Floats:
-        """The number of clusters in each segment."""
+    def clusters(self) -> tuple[Floats, Floats]:
+        """Per segment, the number of clusters in all, and in the arm that has fewest."""
 
     def cluster_sums(self, tally: Tally, edges: Index, segments: Flags) -> ClusterSums:
         """Sums in the chosen segments, where cell j pools blocks `edges[j]` to `edges[j + 1]`."""
@@ -85,19 +147,10 @@ class Evidence(Protocol):
     def cluster_stand_ins(self, tally: Tally, edges: Index, segments: Flags) -> ClusterSums:
         """Those sums, or fewer made-up clusters that have the same sums of products."""
 
-    def products(self, influences: Sequence[tuple[Tally, Coefficients]]) -> Floats:
-        """[a, b, segment]: the sum of f^a f^b over rows or clusters, given K for every block."""
+    def rows_by_segment(self) -> Iterator[dict[str, Floats]]:
+        """The factors themselves, for a result that cannot be had from sums."""
 
-    def score_moments(
-        self, model: int, names: Sequence[str], *, uncertain: bool
-    ) -> tuple[Tally, Floats, Floats]:
-        """One block per segment, with d = (score - mean) / range; then that mean and range."""
-
-    def outcome_moments(self) -> tuple[Floats, Floats]:
-        """Per segment, the sums of x^2 and x^4, for x = w ipw (raw - its mean) on any one scale."""
-
-    def propensity_extremes(self, bound: float) -> tuple[Floats, Floats]:
-        """Per segment, the rows within `bound` of 0 or 1, and the closest distance."""
-
-    def clusters_by_arm(self) -> tuple[Floats, Floats]:
-        """Per segment, the clusters that hold a treated row, and a control."""
+    def accumulate(
+        self, key: Floats, columns: dict[str, Floats]
+    ) -> tuple[Floats, dict[str, Floats]]:
+        """The distinct keys, highest first, and each column's running sum through them."""

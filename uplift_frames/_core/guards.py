@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index, null_unless
+from uplift_frames._core.estimands.gains import effect_gradient
 from uplift_frames._core.evidence import Evidence
-from uplift_frames._core.gains import effect_gradient
-from uplift_frames._core.influence import Influence
-from uplift_frames._core.intervals import p_value
 from uplift_frames._core.sums import Coefficients, Sums
 from uplift_frames._core.tally import Chunk, Tally, has_both_arms
-from uplift_frames._core.uncertainty import freedom, influence_products
+from uplift_frames._core.variance.influence import Influence
+from uplift_frames._core.variance.intervals import p_value
+from uplift_frames._core.variance.spread import freedom, influence_products
 
 DRIFT_P_VALUE = 0.001
 _LATE_ARM_SHARE, _EARLY_BLOCKS = 0.05, 32
@@ -26,8 +26,8 @@ def arm_counts(treated: float, control: float) -> str:
     return f"{count(treated)} treated, {count(control)} control" if treated + control else "no rows"
 
 
-def require_both_arms(evidence: Evidence, tally: Tally, treatment: str) -> None:
-    total = tally.total
+def require_both_arms(evidence: Evidence, tally: Tally) -> None:
+    total, treatment = tally.total, evidence.name("treatment")
     evidence.findings.refuse(
         ~tally.has_both_arms,
         lambda s: (
@@ -72,14 +72,14 @@ def drift_p_value(evidence: Evidence, tally: Tally) -> Floats:
 
     for chunk in tally.chunks():
         within, rank = chunk.within, ranks(chunk)
-        chunk.fold(difference, within.dot(contrast(chunk, rank)))
-        chunk.fold(rank_variance, within["N"] * rank**2)
+        chunk.reduce_into(difference, within.dot(contrast(chunk, rank)))
+        chunk.reduce_into(rank_variance, within["N"] * rank**2)
     if design.weighted or design.propensity or design.clustered:
         influence = Influence(tally, np.arange(tally.segments), {}, (), blockwise)
         variance = influence_products(evidence, [influence], tally.has_both_arms)[0, 0]
     else:
         variance = rank_variance / (total["N"] - 1) * (1 / total["T"] + 1 / total["C"])
-    return p_value(difference, np.sqrt(variance), freedom(evidence, tally))
+    return p_value(difference, np.sqrt(variance), freedom(evidence))
 
 
 def warn_of_drift(evidence: Evidence, tally: Tally) -> Flags:
@@ -111,13 +111,18 @@ def warn_of_lost_errors(evidence: Evidence, segment: Index, value: Floats, error
 
 
 def warn_of_no_spread(
-    evidence: Evidence, segment: Index, error: Floats, slices: Sequence[Sums], through: Sums
+    evidence: Evidence,
+    tally: Tally,
+    segment: Index,
+    error: Floats,
+    slices: Sequence[Sums],
+    through: Sums,
 ) -> None:
     """An error of 0, or one lost in the rounding of the squares summed `through` the slice.
 
     `slices` has the sums of both arms, or of the treated and then of the controls.
     """
-    design, total = evidence.design, evidence.tallies[0].total
+    design, total = evidence.design, tally.total
     treated, control = 1 / slices[0]["T"], 1 / slices[-1]["C"]
     if design.clustered:
         squares = (slices[0]["Yt"] * treated) ** 2 + (slices[-1]["Yc"] * control) ** 2
@@ -131,8 +136,8 @@ def warn_of_no_spread(
         "for placeholders such as 9999999999.",
         (error**2 <= floor) & ((total["Yt"] != 0) | (total["Yc"] != 0))[segment],
         lambda _: (
-            f"column {evidence.outcome} does not vary within the arms of a slice, or by too "
-            "little beside its largest values"
+            f"column {evidence.name('outcome')} does not vary within the arms of a slice, or by "
+            "too little beside its largest values"
         ),
         segment,
     )
@@ -144,7 +149,7 @@ def warn_of_flat_segments(evidence: Evidence, tally: Tally) -> None:
     gradient = effect_gradient(total)
     error = np.sqrt(total.products(gradient, gradient).clip(min=0))
     error = null_unless(tally.has_both_arms, error)
-    warn_of_no_spread(evidence, np.arange(tally.segments), error, [total], total)
+    warn_of_no_spread(evidence, tally, np.arange(tally.segments), error, [total], total)
 
 
 def warn_of_zero_denominator(

@@ -5,7 +5,7 @@ A *term* is a product of row columns, which an engine knows how to sum:
     t, c   the row is treated, is a control       w     sampling weight
     y      outcome, adjusted and centred          ipw   1 / chance of the row's own arm
     raw    outcome as observed                    hit   the observed outcome is not 0
-    cost   cost of treating the row               d     centred score
+    cost0  cost of treating the row               d     centred score
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ TERMS: dict[str, Term] = {
     "rows_c": ("c",),
     "hits_t": ("t", "hit"),
     "hits_c": ("c", "hit"),
-    "cost": ("w", "cost"),
+    "cost": ("w", "cost0"),
     "ddN": ("d", "d", "w"),
 }
 TERMS |= {f"d{name}": ("d", *TERMS[name]) for name in Z}
@@ -103,7 +103,11 @@ class Design:
 @cache
 def _simplify(term: Term, weighted: bool, propensity: bool, flags: frozenset[str]) -> Term:
     ones = {name for name, present in (("w", weighted), ("ipw", propensity)) if not present}
-    factors = ["y" if name == "hit" and "y" in flags else name for name in term if name not in ones]
+    factors = [
+        "y" if name in ("hit", "raw") and "y" in flags else name
+        for name in term
+        if name not in ones
+    ]
     return tuple(sorted([*flags.intersection(factors), *(f for f in factors if f not in flags)]))
 
 

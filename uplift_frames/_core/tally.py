@@ -57,6 +57,8 @@ class Tally:
     name: str = ""
     """The model that was ranked, as results and messages call it."""
     scored: Scores | None = None
+    origin: Any = None
+    """The engine's own note of how rows map to these blocks."""
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -119,7 +121,7 @@ class Tally:
         """The tally in which the blocks between neighbouring edges are one."""
         cumulative = {term: sums[edges[1:] - 1] for term, sums in self.cumulative.items()}
         starts = np.searchsorted(edges, self.starts)
-        return replace(self, starts=starts, cumulative=cumulative, scored=None)
+        return replace(self, starts=starts, cumulative=cumulative, scored=None, origin=None)
 
 
 def has_both_arms(sums: Sums) -> Flags:
@@ -183,8 +185,8 @@ class Chunk:
         values = per_segment[self.segments]
         return values if len(values) == 1 else np.repeat(values, np.diff(self._edges))
 
-    def fold(self, into: Floats, values: Floats, how: np.ufunc = np.add) -> None:
-        """Add (or otherwise fold) one value per block into one value per segment."""
+    def reduce_into(self, into: Floats, values: Floats, how: np.ufunc = np.add) -> None:
+        """Add, or otherwise combine, one value per block into one value per segment."""
         into[self.segments] = how(into[self.segments], how.reduceat(values, self._edges[:-1]))
 
     def tail_sums(self, values: Floats, carried: Floats) -> Floats:

@@ -1,11 +1,10 @@
 """The two ways to put a question to a frame. Each host registers its frame types here."""
 
-from collections.abc import Callable
 from functools import singledispatch
 from typing import Any, Protocol, TypeVar
 
-from uplift_frames._question import Question
-from uplift_frames._tally.pipeline import Answer
+from uplift_frames._request.question import Question
+from uplift_frames._run.executor import Answer
 
 
 class AnyFrame(Protocol):
@@ -28,21 +27,3 @@ def ask_now(frame: object, question: Question) -> Answer:
 @singledispatch
 def table_for(frame: object, question: Question) -> object:
     return ask_now(frame, question)
-
-
-def ask(frame: Frame, question: Question) -> Frame:
-    """The answer as a table of the frame's own kind."""
-    return table_for(frame, question)  # type: ignore[return-value]
-
-
-class _NoFrame:
-    """Stands in for a frame, to have a public function check its arguments and do no more."""
-
-
-@table_for.register
-def _unanswered(frame: _NoFrame, question: Question) -> Question:
-    return question
-
-
-def question_of(function: Callable[..., Any], **arguments: Any) -> Question:
-    return function(_NoFrame(), **arguments)  # type: ignore[no-any-return]

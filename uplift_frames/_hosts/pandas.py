@@ -1,19 +1,19 @@
 """pandas DataFrames. Columns cross as NumPy arrays, so pyarrow is never needed."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import polars as pl
 
 from uplift_frames._core.arrays import Table
+from uplift_frames._engines.polars import WIDE_INTEGERS
 from uplift_frames._errors import UpliftError, warn
 from uplift_frames._hosts.dispatch import ask_now, table_for
-from uplift_frames._hosts.tables import row_order
-from uplift_frames._question import Question
-from uplift_frames._study import Slot
-from uplift_frames._tally.pipeline import Answer, answer
-from uplift_frames._tally.polars_rows import rows_from
+from uplift_frames._hosts.tables import result_order
+from uplift_frames._request.question import Question
+from uplift_frames._request.study import Slot
+from uplift_frames._run.executor import Answer, answer_columns
 
 _NUMBERS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
@@ -47,7 +47,7 @@ def _numbers(column: "pd.Series[Any]") -> pl.Series | None:
     whole = inferred == "integer" or (
         inferred == "decimal" and all(v == v.to_integral() and v.is_finite() for v in present)
     )
-    target: Any = pl.Boolean if inferred == "boolean" else pl.Int128 if whole else pl.Float64
+    target: Any = pl.Boolean if inferred == "boolean" else WIDE_INTEGERS[0] if whole else pl.Float64
     convert = bool if inferred == "boolean" else int if whole else float
     try:
         values = pl.Series([convert(value) for value in present], dtype=target)
@@ -58,13 +58,25 @@ def _numbers(column: "pd.Series[Any]") -> pl.Series | None:
     return values.gather(_masked((~missing).cumsum() - 1, missing))
 
 
+def _is_view(dtype: object) -> bool:
+    """pandas can hold Arrow's string and binary views, but can do little with them."""
+    return str(dtype) in ("string_view[pyarrow]", "binary_view[pyarrow]")
+
+
+def _arrow_cast(values: Any, target: object) -> "pd.Series[Any]":
+    arrow: Any = pd.array(values, copy=False)
+    return pd.Series(type(arrow)(arrow.__arrow_array__().cast(target)))
+
+
 class _Column:
     """One column on its way to polars. For a `by` column, also the way back."""
 
     def __init__(self, column: "pd.Series[Any]", slot: Slot) -> None:
         self._dtype, self._levels = column.dtype, None
+        if _is_view(column.dtype):
+            column = _arrow_cast(column, "large_" + column.dtype.name.partition("_")[0])
         plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
-        numbers = _numbers(column) if plain or not slot.is_identifier else None
+        numbers = _numbers(column) if plain or slot.holds != "keys" else None
         if numbers is not None:
             self.series = numbers
             return
@@ -81,13 +93,16 @@ class _Column:
         elif slot.role == "treatment" or any(isinstance(level, str) for level in levels):
             self.series = pl.Series(names, dtype=pl.String).gather(place)
         else:  # a cluster's codes will do; dates and the like are refused as numbers
-            self.series = place if slot.is_identifier else place.cast(pl.Int64).cast(pl.Duration)
+            self.series = place if slot.holds == "keys" else place.cast(pl.Int64).cast(pl.Duration)
 
     def restore(self, keys: pl.Series) -> "pd.Series[Any]":
         if self._levels is None:
             return pd.Series(keys.to_numpy(), dtype=self._dtype)
         codes = keys.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-        return pd.Series(self._levels.array.take(codes, allow_fill=True), dtype=self._dtype)
+        levels = self._levels.array.take(codes, allow_fill=True)
+        if _is_view(self._dtype):
+            return _arrow_cast(levels, cast(Any, self._dtype).pyarrow_dtype)
+        return pd.Series(levels, dtype=self._dtype)
 
 
 def _run(frame: pd.DataFrame, question: Question) -> tuple[Answer, dict[str, _Column]]:
@@ -98,7 +113,7 @@ def _run(frame: pd.DataFrame, question: Question) -> tuple[Answer, dict[str, _Co
         slot.key: _Column(frame.iloc[:, names.index(slot.name)], slot) for slot in study.slots
     }
     selected = pl.DataFrame({key: column.series for key, column in columns.items()})
-    return answer(rows_from(selected, study), question), columns
+    return answer_columns(selected, question), columns
 
 
 @ask_now.register
@@ -127,9 +142,9 @@ def _table(frame: pd.DataFrame, question: Question) -> pd.DataFrame:
     if {"model", "threshold"} <= set(table):
         _lower_decimal_thresholds(table, frame, question.study.role("score"))
     if by := question.study.role("by"):
-        segment, order = row_order(found)
+        segment, order = result_order(found)
         table = table if order is None else table.take(order).reset_index(drop=True)
         for slot in by:
-            keys = columns[slot.key].restore(found.segments.keys[slot.key])
-            table.insert(slot.place, slot.name, keys.take(segment).reset_index(drop=True))
+            keys = columns[slot.key].restore(found.segments.keys[slot.key].gather(segment))
+            table.insert(slot.place, slot.name, keys)
     return table

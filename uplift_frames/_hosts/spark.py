@@ -5,15 +5,16 @@ from dataclasses import replace
 from pyspark.sql import DataFrame, types
 from pyspark.sql import functions as sql
 
+from uplift_frames._core.tables.budgets import Budgets
+from uplift_frames._engines.rows import Kind
+from uplift_frames._engines.spark import SparkRows, to_spark
 from uplift_frames._errors import UpliftError, warn
 from uplift_frames._hosts.dispatch import ask_now, table_for
 from uplift_frames._hosts.tables import polars_table
-from uplift_frames._question import Question
-from uplift_frames._study import Slot
-from uplift_frames._tally.pipeline import Answer, answer
-from uplift_frames._tally.rows import Kind
-from uplift_frames._tally.screening import check_kinds
-from uplift_frames._tally.spark_rows import SparkRows, to_spark
+from uplift_frames._request.question import Question
+from uplift_frames._request.study import Slot
+from uplift_frames._run.executor import Answer, answer
+from uplift_frames._trial.screening import check_kinds
 
 RESOLUTION = 65_536
 
@@ -22,7 +23,7 @@ def _kind_of(slot: Slot, dtype: types.DataType) -> Kind:
     if isinstance(dtype, types.ArrayType | types.MapType | types.StructType):
         raise UpliftError(f"{slot} has type {dtype.simpleString()}; it must hold plain values.")
     if isinstance(dtype, types.DecimalType):
-        return "other" if slot.is_identifier else "real" if dtype.scale else "wide"
+        return "other" if slot.holds == "keys" else "real" if dtype.scale else "wide"
     kinds: dict[Kind, tuple[type, ...]] = {
         "flag": (types.BooleanType,),
         "integer": (types.IntegralType,),
@@ -35,7 +36,7 @@ def _kind_of(slot: Slot, dtype: types.DataType) -> Kind:
 @ask_now.register
 def _answer(frame: DataFrame, question: Question) -> Answer:
     study, fields = question.study, frame.schema.fields
-    if study.arms:
+    if isinstance(question.result, Budgets):
         raise UpliftError(
             "allocate needs every row at once, so it does not run on Spark. Sample the frame, "
             "and call it on the result of toPandas()."
@@ -60,11 +61,9 @@ def _answer(frame: DataFrame, question: Question) -> Answer:
 def _table(frame: DataFrame, question: Question) -> DataFrame:
     found, by = _answer(frame, question), question.study.role("by")
     warn(found.warnings)
-    table = polars_table(found, question, {slot.key: slot.key for slot in by})
+    table = polars_table(found, question.schema, {slot.key: slot.key for slot in by})
     result = to_spark(table, frame.sparkSession)
     names = [str(slot.name) for slot in by]
-    keys = [
-        sql.col(s.key).cast(frame.schema[n].dataType).alias(n)
-        for s, n in zip(by, names, strict=True)
-    ]
-    return result.select(*keys, *question.schema)
+    keys = [sql.col(s.key).cast(frame.schema[n].dataType) for s, n in zip(by, names, strict=True)]
+    # Named last, as Spark would not tell a key `Model` from the column `model`.
+    return result.select(*keys, *question.schema).toDF(*names, *question.schema)

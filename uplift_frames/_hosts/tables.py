@@ -5,17 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from uplift_frames._question import Question
-from uplift_frames._tally.pipeline import Answer
+from uplift_frames._run.executor import Answer
 
 _DTYPES = {float: pl.Float64(), int: pl.Int64(), bool: pl.Boolean(), str: pl.String()}
 
 
-def result_schema(question: Question) -> dict[str, pl.DataType]:
-    return {name: _DTYPES[kind] for name, kind in question.schema.items()}
+def polars_schema(schema: Mapping[str, type]) -> dict[str, pl.DataType]:
+    return {name: _DTYPES[kind] for name, kind in schema.items()}
 
 
-def row_order(answer: Answer) -> tuple[np.ndarray, np.ndarray | None]:
+def result_order(answer: Answer) -> tuple[np.ndarray, np.ndarray | None]:
     """The segment of each result row, and the order to take the stacked parts in, if another."""
     segment = np.concatenate([part["segment"] for part in answer.parts])
     if len(answer.parts) == 1:
@@ -24,9 +23,11 @@ def row_order(answer: Answer) -> tuple[np.ndarray, np.ndarray | None]:
     return segment[order], order
 
 
-def polars_table(answer: Answer, question: Question, keys: Mapping[str, str]) -> pl.DataFrame:
+def polars_table(
+    answer: Answer, columns: Mapping[str, type], keys: Mapping[str, str]
+) -> pl.DataFrame:
     """`keys` renames the `by` columns from their slots."""
-    schema = result_schema(question)
+    schema = polars_schema(columns)
 
     def column(name: str, values: np.ndarray | str) -> pl.Series | pl.Expr:
         if isinstance(values, str):
@@ -39,6 +40,6 @@ def polars_table(answer: Answer, question: Question, keys: Mapping[str, str]) ->
     )
     if not keys:
         return table
-    segment, order = row_order(answer)
+    segment, order = result_order(answer)
     by = [answer.segments.keys[key].gather(segment).alias(name) for key, name in keys.items()]
     return pl.DataFrame([*by, *(table if order is None else table[order])])

@@ -84,7 +84,7 @@ def _mark_choice(panel: Panel, style: Look, share: float, corrected: float) -> N
     panel.name(mark, f"Chosen: {chosen}")
 
 
-def allocation(panel: Panel, table: pl.DataFrame) -> None:
+def budgets(panel: Panel, table: pl.DataFrame) -> None:
     table = table.sort("budget")
     panel.line(table["budget"], table, look(0), "Arms chosen by score and cost")
     panel.baseline(table["budget"].to_numpy(), table["random"].to_numpy(), "No targeting by score")

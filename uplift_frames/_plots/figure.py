@@ -23,7 +23,7 @@ _DRAW: dict[str, Callable[[Panel, Tables], None]] = {
     "calibration": lambda panel, tables: slices.calibration(panel, tables["bins"]),
     "compare": lambda panel, tables: slices.comparison(panel, tables["compare"]),
     "profit": curves.profit,
-    "allocate": lambda panel, tables: curves.allocation(panel, tables["allocate"]),
+    "allocate": lambda panel, tables: curves.budgets(panel, tables["allocate"]),
 }
 _OVERVIEW = ("qini", "rate", "bins", "calibration")
 

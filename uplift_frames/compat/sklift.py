@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import uplift_frames as _uplift
-from uplift_frames._core.areas import perfect_places
+from uplift_frames._core.estimands.areas import perfect_places
 from uplift_frames._errors import UpliftError, warn
-from uplift_frames._hosts.dispatch import ask_now, question_of
+from uplift_frames._hosts.dispatch import ask_now
 from uplift_frames.compat._arrays import Arrays
 
 __all__ = [
@@ -117,7 +117,7 @@ def _perfect_curve(
         row_kind
     ]
     # The made-up score depends on the arm by design, so a warning of drift would be no news.
-    question = question_of(_uplift.curve, kind=kind, **trial.study)
+    question = _uplift.curve.question(kind, **trial.study)
     (table,) = ask_now(trial.frame, question).parts
     return table["n"].astype(np.int64), table["estimate"]
 

@@ -1,1 +1,1 @@
-"""The result table of each question: estimates, their uncertainty, and their caveats."""
+"""A file for each result. It declares its typed columns and the sums that it needs."""

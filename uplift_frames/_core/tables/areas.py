@@ -5,34 +5,52 @@ from typing import Literal
 
 import numpy as np
 
-from uplift_frames._core import areas, gains
 from uplift_frames._core.arrays import Table, null_unless
-from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.estimands import areas, gains
+from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.guards import (
     warn_of_drift,
     warn_of_late_arm,
     warn_of_lost_errors,
     warn_of_zero_denominator,
 )
-from uplift_frames._core.influence import Estimate
-from uplift_frames._core.intervals import critical, fieller, p_value, wald
-from uplift_frames._core.tables.columns import rescaled
+from uplift_frames._core.result import PerModel, typed
+from uplift_frames._core.sums import Z
+from uplift_frames._core.tables.columns import INTERVAL, MODEL, rescaled
 from uplift_frames._core.tally import Tally
-from uplift_frames._core.uncertainty import Measurement, measure, spread
+from uplift_frames._core.variance.influence import Estimate
+from uplift_frames._core.variance.intervals import critical, fieller, p_value, wald
+from uplift_frames._core.variance.spread import Measurement, measure, spread
 from uplift_frames._errors import UpliftError
 
 
 @dataclass(frozen=True)
-class Area:
+class Area(PerModel):
     gain: gains.Gain | Literal["autoc"]
     normalize: str = "per_person"
+
+    columns = (
+        MODEL
+        | typed("n")
+        | INTERVAL
+        | typed("p_value", uncertain=True)
+        | typed("metric normalize", str)
+    )
+
+    @property
+    def metric(self) -> str:
+        return "auuc" if self.gain == "uplift" else self.gain
+
+    def needs(self, uncertain: bool) -> Needs:
+        return Needs(uncertain, (*Z, *areas.PERFECT_SUMS) if self.normalize == "perfect" else Z)
 
     def measure(self, evidence: Evidence, tally: Tally) -> Measurement:
         """The area per person or as a ratio; for `final`, its two parts."""
         if self.normalize == "perfect" and not tally.design.binary:
             raise UpliftError(
-                f"normalize='perfect' needs a binary outcome, and column {evidence.outcome} holds "
-                "other values than 0 and 1. Use normalize='per_person'."
+                f"normalize='perfect' needs a binary outcome, and column "
+                f"{evidence.name('outcome')} holds other values than 0 and 1. "
+                "Use normalize='per_person'."
             )
         warn_of_late_arm(evidence, tally)
         if self.normalize == "perfect" and self.gain != "autoc":
@@ -56,7 +74,8 @@ class Area:
     def counts_treated(self) -> bool:
         return self.gain in ("qini", "qini_global")
 
-    def table(self, evidence: Evidence, tally: Tally, level: float | None) -> Table:
+    def table(self, evidence: Evidence, tally: Tally) -> Table:
+        level = evidence.level
         if self.counts_treated:
             warn_of_drift(evidence, tally)
         measured = self.measure(evidence, tally)
@@ -83,6 +102,6 @@ class Area:
             "segment": measured.segment,
             "n": tally.total["N"],
             **columns,
-            "metric": "auuc" if self.gain == "uplift" else self.gain,
+            "metric": self.metric,
             "normalize": self.normalize,
         }

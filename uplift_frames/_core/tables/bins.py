@@ -4,23 +4,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uplift_frames._core import gains
 from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_at_shares, even_shares
-from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.estimands import gains
+from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.guards import warn_of_no_spread
-from uplift_frames._core.influence import Estimate, Influence, scaled
-from uplift_frames._core.intervals import critical, has_few_events, with_newcombe
+from uplift_frames._core.result import PerModel, typed
 from uplift_frames._core.sums import Coefficients, Sums
-from uplift_frames._core.tables.columns import arms, wald_interval
+from uplift_frames._core.tables.columns import ARMS, INTERVAL, MODEL, arms, wald_interval
 from uplift_frames._core.tally import Tally
-from uplift_frames._core.uncertainty import freedom, measure
+from uplift_frames._core.variance.influence import Estimate, Influence, scaled
+from uplift_frames._core.variance.intervals import critical, has_few_events, with_newcombe
+from uplift_frames._core.variance.spread import freedom, measure
+
+_PLACES = MODEL | typed("bin", int) | typed("share_from share_to")
 
 
 @dataclass(frozen=True)
-class Bins:
+class Bins(PerModel):
     count: int
-    level: float | None
+
+    columns = _PLACES | typed("score_min score_max n") | ARMS | typed("predicted") | INTERVAL
+
+    def needs(self, uncertain: bool) -> Needs:
+        return Needs(uncertain, cuts=self.edges)
 
     def edges(self, tally: Tally) -> list[Cuts]:
         """The top and the bottom of every bin."""
@@ -36,21 +43,34 @@ class Bins:
             sums = end.sums - start.sums
             return [_between(start, end, gains.effect(sums, sums), gains.effect_gradient(sums))]
 
-        sums, interval = (
-            bottom.sums - top.sums,
-            wald_interval(evidence, measure(tally, statistic), self.level),
-        )
-        if self.level is not None:
-            multiplier = critical(self.level, freedom(evidence, tally)[top.segment])
+        sums, interval = bottom.sums - top.sums, wald_interval(evidence, measure(tally, statistic))
+        if evidence.level is not None:
+            multiplier = critical(evidence.level, freedom(evidence)[top.segment])
             few = has_few_events(sums, sums)
             interval = with_newcombe(interval, few, multiplier, [bottom], top)
             wald_error = null_unless(~few, interval["std_error"])
-            warn_of_no_spread(evidence, top.segment, wald_error, [sums], bottom.sums)
+            warn_of_no_spread(evidence, tally, top.segment, wald_error, [sums], bottom.sums)
         interval["overall"] = gains.effect(top.total, top.total)  # a plot's baseline
         return self._places(top, bottom) | _scores(top, bottom) | arms(sums, sums) | interval
 
-    def balance(self, evidence: Evidence, tally: Tally) -> Table:
-        """The treated share of each bin, weighted as in the estimates."""
+    def _places(self, top: Cuts, bottom: Cuts) -> Table:
+        number = np.tile(np.arange(1, self.count + 1), top.tally.segments)
+        return {
+            "segment": top.segment,
+            "bin": number,
+            "share_from": (number - 1) / self.count,
+            "share_to": number / self.count,
+            "n": bottom.mass - top.mass,
+        }
+
+
+@dataclass(frozen=True)
+class Balance(Bins):
+    """The treated share of each bin, weighted as in the estimates."""
+
+    columns = _PLACES | INTERVAL
+
+    def table(self, evidence: Evidence, tally: Tally) -> Table:
         top, bottom = self.edges(tally)
 
         def share(sums: Sums) -> Floats:
@@ -64,18 +84,8 @@ class Bins:
             )
             return [_between(start, end, share(sums), gradient)]
 
-        interval = wald_interval(evidence, measure(tally, statistic), self.level)
+        interval = wald_interval(evidence, measure(tally, statistic))
         return self._places(top, bottom) | interval | {"overall": share(top.total)}
-
-    def _places(self, top: Cuts, bottom: Cuts) -> Table:
-        number = np.tile(np.arange(1, self.count + 1), top.tally.segments)
-        return {
-            "segment": top.segment,
-            "bin": number,
-            "share_from": (number - 1) / self.count,
-            "share_to": number / self.count,
-            "n": bottom.mass - top.mass,
-        }
 
 
 def _between(start: Cuts, end: Cuts, value: Floats, gradient: Coefficients) -> Estimate:

@@ -1,18 +1,21 @@
 """Whether the data can carry a conclusion. Each check gives a value and one sentence."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
-from uplift_frames._core.evidence import Evidence
-from uplift_frames._core.gains import overall_effect
+from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, over
+from uplift_frames._core.estimands.gains import overall_effect
+from uplift_frames._core.evidence import Evidence, Needs, Row
 from uplift_frames._core.guards import DRIFT_P_VALUE, drift_p_value
-from uplift_frames._core.intervals import critical, quantile
-from uplift_frames._core.jackknife import FEW_CLUSTERS, FEW_CLUSTERS_IN_ARM
+from uplift_frames._core.result import typed
+from uplift_frames._core.sums import Sums
 from uplift_frames._core.tally import Tally
-from uplift_frames._core.uncertainty import measure, spread
+from uplift_frames._core.variance.intervals import critical, quantile
+from uplift_frames._core.variance.jackknife import FEW_CLUSTERS, FEW_CLUSTERS_IN_ARM
+from uplift_frames._core.variance.spread import measure, spread
 
 FEW_RESPONDERS = 100
 FEW_EFFECTIVE_ROWS = 100
@@ -29,29 +32,48 @@ class Check(NamedTuple):
     remedy: str
 
 
-def check_tables(evidence: Evidence, level: float | None) -> Iterator[Table]:
-    first = evidence.tallies[0]
-    design, usable = first.design, first.has_both_arms
-    later = [_concentration(evidence)]
-    later += [_detectable_effect(evidence, first, level)] if level is not None else []
-    later += [_clusters(evidence)] if design.clustered else []
-    later += [_propensity(evidence)] if design.propensity else []
-    for tally in evidence.tallies:
-        for check in (_responders(tally), _drift(evidence, tally), _ties(tally), *later):
-            details = [
-                f"{check.found(s)}{'; ' + check.remedy if check.warns[s] else ''}."
-                if usable[s]
-                else "This segment lacks an arm; merge it with another or leave it out."
-                for s in range(tally.segments)
-            ]
-            yield {
-                "segment": np.arange(tally.segments),
-                "model": tally.name,
-                "check": check.name,
-                "status": np.where(check.warns | ~usable, "warn", "ok").astype(object),
-                "value": null_unless(usable, check.value),
-                "detail": np.array(details, dtype=object),
-            }
+@dataclass(frozen=True)
+class Checks:
+    columns = typed("model check status", str) | typed("value") | typed("detail", str)
+
+    def needs(self, uncertain: bool) -> Needs:
+        return Needs(uncertain, counts=("hits_t", "hits_c"))
+
+    def parts(self, evidence: Evidence) -> Iterator[Table]:
+        of_trial: list[Check] = []
+        for model in range(len(evidence.models)):
+            tally = evidence.ranked(model)
+            of_trial = of_trial or list(_trial_checks(evidence, tally))
+            for check in (_responders(tally), _drift(evidence, tally), _ties(tally), *of_trial):
+                yield _rows(tally, check)
+
+
+def _trial_checks(evidence: Evidence, tally: Tally) -> Iterator[Check]:
+    yield _concentration(evidence, tally.total)
+    if evidence.level is not None:
+        yield _detectable_effect(evidence, tally, evidence.level)
+    if tally.design.clustered:
+        yield _clusters(evidence)
+    if tally.design.propensity:
+        yield _propensity(evidence)
+
+
+def _rows(tally: Tally, check: Check) -> Table:
+    usable = tally.has_both_arms
+    details = [
+        f"{check.found(s)}{'; ' + check.remedy if check.warns[s] else ''}."
+        if usable[s]
+        else "This segment lacks an arm; merge it with another or leave it out."
+        for s in range(tally.segments)
+    ]
+    return {
+        "segment": np.arange(tally.segments),
+        "model": tally.name,
+        "check": check.name,
+        "status": np.where(check.warns | ~usable, "warn", "ok").astype(object),
+        "value": null_unless(usable, check.value),
+        "detail": np.array(details, dtype=object),
+    }
 
 
 def _responders(tally: Tally) -> Check:
@@ -93,7 +115,7 @@ def _ties(tally: Tally) -> Check:
     largest, single = np.zeros(tally.segments), tally.scores.single()
     for chunk in tally.chunks():
         tied = single[chunk.blocks] & (chunk.within["rows"] > 1)
-        chunk.fold(largest, chunk.within["N"] * tied, np.maximum)
+        chunk.reduce_into(largest, chunk.within["N"] * tied, np.maximum)
     share = largest / tally.total["N"]
     return Check(
         "ties",
@@ -106,10 +128,17 @@ def _ties(tally: Tally) -> Check:
     )
 
 
-def _concentration(evidence: Evidence) -> Check:
+def _concentration(evidence: Evidence, total: Sums) -> Check:
     """Kish's effective number of rows, applied to each row's part of the variance."""
-    squares, fourth_powers = evidence.outcome_moments()
-    effective = squares**2 / fourth_powers
+    unit = over(1.0, total["T"] + total["C"])
+    mean = (total["raw_t"] + total["raw_c"]) * unit
+
+    def powers(row: Row) -> dict[str, Any]:
+        x = row["w*ipw"] * row.per_segment(unit) * (row["raw"] - row.per_segment(mean))
+        return {"second": x * x, "fourth": x * x * (x * x)}
+
+    found = evidence.totals(powers)
+    squares, effective = found["second"], found["second"] ** 2 / found["fourth"]
     return Check(
         "outcome_concentration",
         effective,
@@ -144,7 +173,7 @@ def _detectable_effect(evidence: Evidence, tally: Tally, level: float) -> Check:
 
 
 def _clusters(evidence: Evidence) -> Check:
-    clusters, in_arm = evidence.clusters, np.minimum(*evidence.clusters_by_arm())
+    clusters, in_arm = evidence.clusters
     return Check(
         "clusters",
         clusters,
@@ -158,7 +187,15 @@ def _clusters(evidence: Evidence) -> Check:
 
 
 def _propensity(evidence: Evidence) -> Check:
-    extreme, closest = evidence.propensity_extremes(EXTREME_PROPENSITY)
+    def distance(row: Row) -> Any:
+        own = 1.0 / row["ipw"]
+        return row.when(own < 0.5, own, 1.0 - own)
+
+    found = evidence.totals(
+        lambda row: {"extreme": distance(row) < EXTREME_PROPENSITY * (1 - 1e-9)},
+        lambda row: {"distance": distance(row)},
+    )
+    extreme, closest = found["extreme"], found["low_distance"]
     return Check(
         "propensity",
         closest,

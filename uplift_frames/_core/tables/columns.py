@@ -8,13 +8,14 @@ import numpy as np
 from uplift_frames._core.arrays import CHUNK, Table
 from uplift_frames._core.evidence import Evidence
 from uplift_frames._core.guards import warn_of_lost_errors
-from uplift_frames._core.intervals import critical, wald
+from uplift_frames._core.result import typed
 from uplift_frames._core.sums import Sums
-from uplift_frames._core.uncertainty import Measurement, spread
+from uplift_frames._core.variance.intervals import critical, wald
+from uplift_frames._core.variance.spread import Measurement, spread
 
-ARMS = ("n_treated", "n_control", "mean_treated", "mean_control")
-UNCERTAINTY = ("std_error", "conf_low", "conf_high")
-INTERVAL = ("estimate", *UNCERTAINTY)
+MODEL = typed("model", str)
+ARMS = typed("n_treated n_control mean_treated mean_control")
+INTERVAL = typed("estimate") | typed("std_error conf_low conf_high", uncertain=True)
 
 _THREADS = 2
 """Enough to overlap the arithmetic with the writing of fresh memory."""
@@ -26,8 +27,8 @@ def arms(treated: Sums, control: Sums) -> Table:
     return dict(zip(ARMS, (treated["Nt"], control["Nc"], *means), strict=True))
 
 
-def wald_interval(evidence: Evidence, measured: Measurement, level: float | None) -> Table:
-    columns = {"estimate": measured.value}
+def wald_interval(evidence: Evidence, measured: Measurement) -> Table:
+    columns, level = {"estimate": measured.value}, evidence.level
     if level is None:
         return columns
     errors = spread(evidence, measured)

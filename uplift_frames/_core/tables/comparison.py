@@ -1,17 +1,21 @@
 """Paired differences between models ranked on the same rows."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from uplift_frames._core.arrays import Floats, Table
-from uplift_frames._core.evidence import Evidence
-from uplift_frames._core.gains import without_noise
+from uplift_frames._core.estimands import gains
+from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.guards import warn_of_drift, warn_of_lost_errors
-from uplift_frames._core.intervals import critical, holm, p_value, wald
+from uplift_frames._core.result import typed
 from uplift_frames._core.tables.areas import Area
+from uplift_frames._core.tables.columns import INTERVAL
 from uplift_frames._core.tables.top import Top
-from uplift_frames._core.uncertainty import Measurement, Spread, spread
+from uplift_frames._core.tally import Tally
+from uplift_frames._core.variance.intervals import critical, holm, p_value, wald
+from uplift_frames._core.variance.spread import Pairing, Spread, freedom
 
 Pairs = Sequence[tuple[int, int]]
 
@@ -23,52 +27,62 @@ def pairs_of(models: int, reference: int | None = None) -> Pairs:
     return [(model, earlier) for model in range(models) for earlier in range(model)]
 
 
-def differences(measured: Sequence[Measurement], pairs: Pairs, errors: Spread | None) -> Table:
-    """Arrays [segment, pair]: the estimate and, given errors, its std_error and p_value."""
-    total = measured[0].tally.total
-    values = [without_noise(measured[a].value - measured[b].value, total) for a, b in pairs]
-    columns = {"estimate": np.column_stack(values)}
-    if errors is not None:
-        columns["std_error"] = np.column_stack([errors.difference_error(*pair) for pair in pairs])
-        columns["p_value"] = p_value(*columns.values(), errors.freedom[:, None])  # type: ignore[call-arg]
-    return columns
-
-
-def comparison_table(
-    evidence: Evidence, metric: Area | Sequence[float], pairs: Pairs, level: float | None
+def differences(
+    values: Sequence[Floats], noise: Floats, pairs: Pairs, errors: Spread | None
 ) -> Table:
-    """`metric` is an area, or the shares at which to compare uplift@k."""
-    tallies, rounds = evidence.tallies, []
-    name: str
-    if isinstance(metric, Area):
-        shares, name = [np.nan], "auuc" if metric.gain == "uplift" else metric.gain
-        rounds.append([metric.measure(evidence, tally) for tally in tallies])
-        for tally in tallies if metric.counts_treated else []:
-            warn_of_drift(evidence, tally)
-    else:
-        shares, name = list(metric), "at_k"
-        for top in (Top(np.array([share])) for share in shares):
-            rounds.append([top.measure(evidence, tally, top.cuts(tally)) for tally in tallies])
+    """Arrays [segment, pair]: the estimate and, given errors, its std_error and p_value."""
+    estimate = np.column_stack([values[a] - values[b] for a, b in pairs])
+    estimate[np.abs(estimate) <= noise[:, None]] = 0.0
+    if errors is None:
+        return {"estimate": estimate}
+    error = np.column_stack([errors.difference_error(*pair) for pair in pairs])
+    p_values = p_value(estimate, error, errors.freedom[:, None])
+    return {"estimate": estimate, "std_error": error, "p_value": p_values}
 
-    spreads = [None if level is None else spread(evidence, *measured) for measured in rounds]
-    parts = [differences(m, pairs, errors) for m, errors in zip(rounds, spreads, strict=True)]
-    columns: dict[str, Floats] = {
-        column: np.stack([part[column] for part in parts], axis=2).ravel() for column in parts[0]
-    }
-    segments, rows = tallies[0].segments, len(pairs) * len(shares)
-    segment = np.repeat(np.arange(segments), rows)
-    if level is not None and spreads[0] is not None:
-        estimate, error = columns["estimate"], columns["std_error"]
-        warn_of_lost_errors(evidence, segment, estimate, error)
-        columns |= wald(estimate, error, critical(level, spreads[0].freedom[segment]))
-        columns["p_adjusted"] = holm(columns["p_value"].reshape(segments, rows)).ravel()
-    names = np.array([tally.name for tally in tallies], dtype=object)
-    model, reference = np.tile(np.repeat(pairs, len(shares), axis=0), (segments, 1)).T
-    return {
-        "segment": segment,
-        "model": names[model],
-        "reference": names[reference],
-        **columns,
-        "metric": name,
-        "share": np.tile(shares, segments * len(pairs)),
-    }
+
+@dataclass(frozen=True)
+class Comparison:
+    metric: Area | Top
+    pairs: Pairs
+
+    columns = (
+        typed("model reference", str)
+        | INTERVAL
+        | typed("p_value p_adjusted", uncertain=True)
+        | typed("metric", str)
+        | typed("share")
+    )
+
+    def needs(self, uncertain: bool) -> Needs:
+        return replace(self.metric.needs(uncertain), paired=True, span=None)
+
+    def parts(self, evidence: Evidence) -> list[Table]:
+        metric, level, segments = self.metric, evidence.level, evidence.segments
+        shares = [np.nan] if isinstance(metric, Area) else list(metric.depths)
+        variants = [metric if isinstance(metric, Area) else Top(np.array([k])) for k in shares]
+        pairings = [Pairing(evidence) for _ in shares]
+
+        def add(tally: Tally) -> Floats:
+            for variant, pairing in zip(variants, pairings, strict=True):
+                pairing.add(variant.measure(evidence, tally))
+            if isinstance(metric, Area) and metric.counts_treated:
+                warn_of_drift(evidence, tally)
+            return gains.rounding_noise(tally.total)
+
+        noise, *_ = (add(evidence.ranked(model)) for model in range(len(evidence.models)))
+        parts = [
+            differences(each.values, noise, self.pairs, None if level is None else each.spread())
+            for each in pairings
+        ]
+        columns = {name: np.stack([p[name] for p in parts], axis=2).ravel() for name in parts[0]}
+        segment = np.repeat(np.arange(segments), len(self.pairs) * len(shares))
+        if level is not None:
+            estimate, error = columns["estimate"], columns["std_error"]
+            warn_of_lost_errors(evidence, segment, estimate, error)
+            columns |= wald(estimate, error, critical(level, freedom(evidence)[segment]))
+            columns["p_adjusted"] = holm(columns["p_value"].reshape(segments, -1)).ravel()
+        names = np.array(evidence.models, dtype=object)
+        model, reference = np.tile(np.repeat(self.pairs, len(shares), axis=0), (segments, 1)).T
+        labels = {"model": names[model], "reference": names[reference], "metric": metric.metric}
+        share = np.tile(shares, segments * len(self.pairs))
+        return [{"segment": segment, "share": share} | labels | columns]

@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uplift_frames._core import gains
 from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_after_every_block, cut_at_shares, even_shares
-from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.estimands import gains
+from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.guards import warn_of_drift, warn_of_zero_denominator
-from uplift_frames._core.influence import Estimate
-from uplift_frames._core.intervals import (
+from uplift_frames._core.result import PerModel, typed
+from uplift_frames._core.tables.columns import ARMS, INTERVAL, MODEL, arms, filled, rescaled
+from uplift_frames._core.tally import Tally, has_both_arms
+from uplift_frames._core.variance.influence import Estimate
+from uplift_frames._core.variance.intervals import (
     FEW_FOR_BAND,
     critical,
     fieller,
@@ -20,21 +23,37 @@ from uplift_frames._core.intervals import (
     wald,
     with_newcombe,
 )
-from uplift_frames._core.tables.columns import arms, filled, rescaled
-from uplift_frames._core.tally import Tally, has_both_arms
-from uplift_frames._core.uncertainty import Measurement, freedom, joint_covariances, measure, spread
+from uplift_frames._core.variance.spread import (
+    Measurement,
+    freedom,
+    joint_covariances,
+    measure,
+    spread,
+)
 
 
 @dataclass(frozen=True)
-class Curve:
+class Curve(PerModel):
     gain: gains.Gain | None
     """None for the rate curve."""
     normalize: str
     points: int | None
     simultaneous: bool
-    level: float | None
     exact_up_to: int = 0
     """Give every distinct score in place of `points`, if no segment has more than this many."""
+
+    columns = (
+        MODEL
+        | typed("share n threshold")
+        | ARMS
+        | INTERVAL
+        | typed("random")
+        | typed("identified", bool)
+        | typed("kind normalize", str)
+    )
+
+    def needs(self, uncertain: bool) -> Needs:
+        return Needs(uncertain, counts=("hits_t", "hits_c") * self.simultaneous, cuts=self.grid)
 
     def grid(self, tally: Tally) -> list[Cuts]:
         return [] if self.points is None else [cut_at_shares(tally, even_shares(self.points))]
@@ -60,7 +79,7 @@ class Curve:
             return self._rows(evidence, cut_after_every_block(tally, start, stop), end)
 
         # Cluster sums are fetched once for all cuts; otherwise batches keep memory flat.
-        rows, whole = len(tally) + tally.segments, tally.design.clustered and self.level is not None
+        rows, whole = len(tally) + tally.segments, tally.design.clustered and bool(evidence.level)
         return batch(0, rows) if whole else filled(batch, rows)
 
     def _estimates(self, cuts: Cuts) -> list[Estimate]:
@@ -82,8 +101,8 @@ class Curve:
         measured = measure(cuts.tally, lambda tally: self._estimates(cuts.on(tally)))
         identified = has_both_arms(cuts.sums)
         columns = {"estimate": _ratio(measured.estimates)}
-        if self.level is not None:
-            bounds = self._bounds(evidence, cuts, measured, self.level)
+        if evidence.level is not None:
+            bounds = self._bounds(evidence, cuts, measured, evidence.level)
             columns |= {name: null_unless(identified, values) for name, values in bounds.items()}
         return {
             "segment": cuts.segment,
@@ -118,7 +137,7 @@ class Curve:
             curve, *denominator = self._estimates(cuts.on(tally))
             return [curve.divided_by(denominator[0]) if denominator else curve]
 
-        multiplier, degrees = np.full(len(cuts), np.nan), freedom(evidence, cuts.tally)
+        multiplier, degrees = np.full(len(cuts), np.nan), freedom(evidence)
         enough = np.minimum(cuts.sums["hits_t"], cuts.sums["hits_c"]) >= FEW_FOR_BAND
         for number, part, covariance in joint_covariances(evidence, measure(cuts.tally, statistic)):
             kept = np.flatnonzero(enough[part] & np.isfinite(np.diag(covariance)))

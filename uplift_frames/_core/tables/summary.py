@@ -1,17 +1,21 @@
 """One row per model: is it better than random targeting, and is it behind the best?"""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Table, null_unless
-from uplift_frames._core.evidence import Evidence
-from uplift_frames._core.gains import without_noise
+from uplift_frames._core.arrays import Floats, Index, Table, null_unless
+from uplift_frames._core.estimands import gains
+from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.guards import warn_of_drift, warn_of_lost_errors
-from uplift_frames._core.intervals import critical, holm, p_value
+from uplift_frames._core.result import typed
 from uplift_frames._core.tables.areas import Area
 from uplift_frames._core.tables.calibration import measure_calibration
+from uplift_frames._core.tables.columns import MODEL
 from uplift_frames._core.tables.comparison import differences, pairs_of
 from uplift_frames._core.tables.top import Top
-from uplift_frames._core.uncertainty import Measurement, Spread, spread
+from uplift_frames._core.variance.intervals import critical, holm, p_value
+from uplift_frames._core.variance.spread import Pairing, Spread
 
 _FROM_TOP = {
     "share": "share",
@@ -22,66 +26,93 @@ _FROM_TOP = {
 }
 
 
-def summary_table(evidence: Evidence, top: Top, level: float | None) -> Table:
-    tallies, segments = evidence.tallies, evidence.tallies[0].segments
-    names = np.array([tally.name for tally in tallies], dtype=object)
-    drifts = np.array([warn_of_drift(evidence, tally) for tally in tallies])
-    measured = [Area("qini").measure(evidence, tally) for tally in tallies]
-    tops = [top.table(evidence, tally, level) for tally in tallies]
-    slopes = [measure_calibration(evidence, m, uncertain=False)[0] for m in range(len(tallies))]
+@dataclass(frozen=True)
+class Summary:
+    top: Top
+    models: int
 
-    # Every array below is [model, segment].
-    qini = np.array([each.value for each in measured])
-    order = np.argsort(-qini, axis=0, kind="stable")
-    best = order[0]
-    columns = {
-        "model": np.broadcast_to(names[:, None], qini.shape),
-        "qini": qini,
-        "behind_best": without_noise(qini.max(axis=0) - qini, tallies[0].total),
-        "slope": np.array([slope.value for slope in slopes]),
-    }
-    columns |= {
-        new: np.array([t[old] for t in tops]) for old, new in _FROM_TOP.items() if old in tops[0]
-    }
-    if level is not None:
-        errors = spread(evidence, *measured)
-        error = np.array([errors.std_error(model) for model in range(len(tallies))])
-        warn_of_lost_errors(evidence, np.arange(segments), qini[0], error[0])
-        margin = critical(level, errors.freedom) * error
-        p_values, p_behind = p_value(qini, error, errors.freedom), _p_behind(measured, errors, best)
+    columns = (
+        MODEL
+        | typed("qini")
+        | typed("qini_low qini_high p_value", uncertain=True)
+        | typed("share at_k")
+        | typed("at_k_low at_k_high", uncertain=True)
+        | typed("overall behind_best")
+        | typed("p_behind_best", uncertain=True)
+        | typed("slope")
+        | typed("verdict", str, uncertain=True)
+    )
 
-        def verdict(model: int, s: int) -> str | None:
-            if np.isnan(p_values[model, s]):
-                return None
-            if drifts[model, s]:
-                return "no verdict: the treated share drifts along the ranking; pass propensity="
-            direction = "better" if qini[model, s] > 0 else "worse"
-            clear = p_values[model, s] < 1 - level
-            words = f"{direction} than random" if clear else "cannot be told from random"
-            if len(tallies) == 1 or drifts[best[s], s]:
-                return words
-            if model == best[s]:
-                return f"{words}; has the highest Qini"
-            behind = p_behind[model, s] < 1 - level
-            return f"{words}; {'behind' if behind else 'cannot be told from'} the best"
+    def needs(self, uncertain: bool) -> Needs:
+        return Needs(uncertain, paired=self.models > 1, cuts=self.top.cuts)
 
-        verdicts = [[verdict(model, s) for s in range(segments)] for model in range(len(tallies))]
-        columns |= {
-            "qini_low": qini - margin,
-            "qini_high": qini + margin,
-            "p_value": p_values,
-            "p_behind_best": p_behind,
-            "verdict": np.array(verdicts, dtype=object),
+    def parts(self, evidence: Evidence) -> list[Table]:
+        pairing, level = Pairing(evidence, alone=self.models == 1), evidence.level
+        own = [self._one_model(evidence, model, pairing) for model in range(self.models)]
+        # Every array below is [model, segment].
+        columns = {name: np.array([each[name] for each in own]) for name in own[0]}
+        qini = columns["qini"] = np.array(pairing.values)
+        order, behind = np.argsort(-qini, axis=0, kind="stable"), qini.max(axis=0) - qini
+        columns["behind_best"] = np.where(behind <= columns["noise"], 0.0, behind)
+        if level is not None:
+            errors = pairing.spread()
+            error = np.array([errors.std_error(model) for model in range(self.models)])
+            warn_of_lost_errors(evidence, np.arange(evidence.segments), qini[0], error[0])
+            margin = critical(level, errors.freedom) * error
+            columns |= {
+                "qini_low": qini - margin,
+                "qini_high": qini + margin,
+                "p_value": p_value(qini, error, errors.freedom),
+                "p_behind_best": _p_behind(columns, errors, order[0]),
+            }
+            columns["verdict"] = _verdicts(columns, order[0], 1 - level)
+        ranked = {
+            name: np.take_along_axis(v, order, axis=0).T.ravel() for name, v in columns.items()
         }
-    ranked = {name: np.take_along_axis(v, order, axis=0).T.ravel() for name, v in columns.items()}
-    return ranked | {"segment": np.repeat(np.arange(segments), len(tallies))}
+        return [ranked | {"segment": np.repeat(np.arange(evidence.segments), self.models)}]
+
+    def _one_model(self, evidence: Evidence, model: int, pairing: Pairing) -> Table:
+        tally = evidence.ranked(model)
+        drifts = warn_of_drift(evidence, tally)
+        pairing.add(Area("qini").measure(evidence, tally))
+        top = self.top.table(evidence, tally)
+        return {new: top[old] for old, new in _FROM_TOP.items() if old in top} | {
+            "model": np.full(tally.segments, tally.name, dtype=object),
+            "slope": measure_calibration(evidence, model, uncertain=False)[0].value,
+            "drifts": drifts,
+            "noise": gains.rounding_noise(tally.total),
+        }
 
 
-def _p_behind(measured: list[Measurement], errors: Spread, best: np.ndarray) -> Floats:
+def _p_behind(columns: Table, errors: Spread, best: Index) -> Floats:
     """Adjusted over all pairs, since the best was picked from these same data."""
-    models, segment = len(measured), np.arange(len(best))
-    adjusted, pairs = np.ones((models, models, len(best))), pairs_of(models)
+    qini, segment = columns["qini"], np.arange(len(best))
+    adjusted, pairs = np.ones((len(qini), len(qini), len(best))), pairs_of(len(qini))
     if pairs:
         a, b = np.array(pairs).T
-        adjusted[a, b] = adjusted[b, a] = holm(differences(measured, pairs, errors)["p_value"]).T
-    return null_unless(np.isfinite(measured[0].value), adjusted[:, best, segment])
+        found = differences(qini, columns["noise"][0], pairs, errors)
+        adjusted[a, b] = adjusted[b, a] = holm(found["p_value"]).T
+    return null_unless(np.isfinite(qini), adjusted[:, best, segment])
+
+
+def _verdicts(columns: Table, best: Index, alpha: float) -> np.ndarray:
+    qini, p_values, drifts = columns["qini"], columns["p_value"], columns["drifts"]
+
+    def verdict(model: int, s: int) -> str | None:
+        if np.isnan(p_values[model, s]):
+            return None
+        if drifts[model, s]:
+            return "no verdict: the treated share drifts along the ranking; pass propensity="
+        direction = "better" if qini[model, s] > 0 else "worse"
+        clear = p_values[model, s] < alpha
+        words = f"{direction} than random" if clear else "cannot be told from random"
+        if len(qini) == 1 or drifts[best[s], s]:
+            return words
+        if model == best[s]:
+            return f"{words}; has the highest Qini"
+        behind = columns["p_behind_best"][model, s] < alpha
+        return f"{words}; {'behind' if behind else 'cannot be told from'} the best"
+
+    return np.array([verdict(*place) for place in np.ndindex(qini.shape)], object).reshape(
+        qini.shape
+    )

@@ -1,29 +1,45 @@
 """The table of uplift@k: the effect at the top of the ranking, and what the ranking adds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from uplift_frames._core import gains
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
 from uplift_frames._core.cuts import ROUNDING, Cuts, cut_at_shares, cut_at_sizes, window
-from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.estimands import gains
+from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.guards import arm_counts, warn_of_lost_errors, warn_of_no_spread
-from uplift_frames._core.influence import Estimate, Influence, scaled
-from uplift_frames._core.intervals import critical, has_few_events, wald, with_newcombe
+from uplift_frames._core.result import PerModel, typed
 from uplift_frames._core.sums import Sums
-from uplift_frames._core.tables.columns import arms
+from uplift_frames._core.tables.columns import ARMS, INTERVAL, MODEL, arms
 from uplift_frames._core.tally import Tally
-from uplift_frames._core.uncertainty import Measurement, measure, spread
+from uplift_frames._core.variance.influence import Estimate, Influence, scaled
+from uplift_frames._core.variance.intervals import critical, has_few_events, wald, with_newcombe
+from uplift_frames._core.variance.spread import Measurement, measure, spread
 from uplift_frames._errors import UpliftError
 
 
 @dataclass(frozen=True)
-class Top:
+class Top(PerModel):
     depths: Floats
     are_shares: bool = True
     by_group: bool = False
     interval: str = "auto"
+
+    metric = "at_k"
+    columns = (
+        MODEL
+        | typed("share n threshold")
+        | ARMS
+        | INTERVAL
+        | typed("overall advantage")
+        | typed("advantage_low advantage_high", uncertain=True)
+        | typed("strategy", str)
+    )
+
+    def needs(self, uncertain: bool) -> Needs:
+        return Needs(uncertain, cuts=self.cuts, span=None if self.by_group else self.span)
 
     def cuts(self, tally: Tally) -> list[Cuts]:
         """One set of cuts for both arms, or one for the treated and one for the controls."""
@@ -38,8 +54,9 @@ class Top:
         reach = window(rows, shares) + 3 / rows
         return (shares - reach).min(axis=0), (shares + reach).max(axis=0)
 
-    def measure(self, evidence: Evidence, tally: Tally, cuts: list[Cuts]) -> Measurement:
+    def measure(self, evidence: Evidence, tally: Tally, cuts: Sequence[Cuts] = ()) -> Measurement:
         """Uplift@k alone, null where it is refused."""
+        cuts = cuts or self.cuts(tally)
         answerable = self._answerable(evidence, cuts)
 
         def statistic(other: Tally) -> list[Estimate]:
@@ -49,11 +66,13 @@ class Top:
 
         return measure(tally, statistic)
 
-    def table(self, evidence: Evidence, tally: Tally, level: float | None) -> Table:
+    def table(self, evidence: Evidence, tally: Tally) -> Table:
+        level = evidence.level
         if self.interval == "newcombe" and not tally.design.binary:
             raise UpliftError(
-                f"interval='newcombe' needs a binary outcome, and column {evidence.outcome} holds "
-                "other values than 0 and 1. Use interval='wald'."
+                f"interval='newcombe' needs a binary outcome, and column "
+                f"{evidence.name('outcome')} holds other values than 0 and 1. "
+                "Use interval='wald'."
             )
         cuts = self.cuts(tally)
         top, segment = self.measure(evidence, tally, cuts), cuts[0].segment
@@ -80,7 +99,7 @@ class Top:
         asked = np.tile(self.depths, cuts.tally.segments)
         return (asked > cuts.total[cuts.axis] * (1 + ROUNDING)) & (not self.are_shares)
 
-    def _answerable(self, evidence: Evidence, cuts: list[Cuts]) -> Flags:
+    def _answerable(self, evidence: Evidence, cuts: Sequence[Cuts]) -> Flags:
         tally, segment = cuts[0].tally, cuts[0].segment
         asked = np.tile(self.depths, tally.segments)
         answerable = tally.has_both_arms[segment]
@@ -131,7 +150,7 @@ class Top:
             centre = np.where(newcombe & few, smoothed, centre)
             error = np.where(newcombe & few, smoothed_error, error)
         wald_error = null_unless(~newcombe, errors.std_error())
-        warn_of_no_spread(evidence, top.segment, wald_error, (treated, control), treated)
+        warn_of_no_spread(evidence, top.tally, top.segment, wald_error, (treated, control), treated)
         return with_newcombe(bounds, newcombe, multiplier, cuts) | {
             "advantage_low": np.minimum(centre - multiplier * error, advantage),
             "advantage_high": np.maximum(centre + multiplier * error, advantage),

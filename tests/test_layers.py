@@ -1,0 +1,39 @@
+"""Imports run one way, as docs/architecture.md draws them."""
+
+import ast
+
+import pytest
+
+from tests.trials import ROOT
+
+PACKAGE = ROOT / "uplift_frames"
+BELOW = ["_errors", "_core", "_request", "_engines", "_trial", "_ranking", "_run", "_hosts"]
+ALLOWED = {layer: set(BELOW[: place + 1]) for place, layer in enumerate(BELOW)}
+ALLOWED |= {"_plots": {"_errors", "_plots"}, "_report": {"_errors", "_plots", "_report"}}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", ALLOWED)
+def test_a_layer_imports_only_those_below_it(layer):
+    names = [name for path in PACKAGE.glob(f"{layer}/**/*.py") for name in imports(path)]
+    used = {name.split(".")[1] for name in names if name.startswith("uplift_frames.")}
+    assert used <= ALLOWED[layer]
+
+
+@pytest.mark.parametrize("host", ["pandas", "polars", "spark"])
+def test_hosts_do_not_import_each_other(host):
+    own = [n for n in imports(PACKAGE / "_hosts" / f"{host}.py") if "._hosts." in n]
+    assert {name.split(".")[2] for name in own} <= {"dispatch", "tables"}
+
+
+@pytest.mark.parametrize("unstable", ["collect_batches(", "QueryOptFlags", "pl.Int128"])
+def test_what_polars_calls_unstable_is_used_once(unstable):
+    sources = "".join(path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py"))
+    assert sources.count(unstable) == 1

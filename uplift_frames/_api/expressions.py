@@ -1,0 +1,154 @@
+"""`pl.col("score").uplift`: one estimate for each group, inside any polars query."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+
+import numpy as np
+import polars as pl
+
+from uplift_frames._api.areas import auuc, qini
+from uplift_frames._api.depth import at_k
+from uplift_frames._api.method import Method, check_keywords
+from uplift_frames._errors import TooLittleError, UpliftError, warn
+from uplift_frames._request import arguments as valid
+from uplift_frames._request.question import Question
+from uplift_frames._request.roles import ROLES
+from uplift_frames._request.study import Slot
+from uplift_frames._run.executor import answer_columns
+
+Source: TypeAlias = str | pl.Expr
+
+
+class ExpressionArguments(TypedDict, total=False):
+    """The study arguments that bear on an estimate. A column is a name or an expression."""
+
+    treatment: Source
+    outcome: Source
+    control: object
+    treated: object
+    missing: Literal["raise", "drop"]
+    weight: Source | None
+    propensity: Source | None
+    adjust: Source | list[Source] | None
+
+
+class UpliftExpressions:
+    """Estimates as one Float64, in `select`, `over`, `group_by` and `group_by_dynamic`.
+
+    Each method takes the options of the frame's method of the same name, and the study arguments
+    `treatment`, `outcome`, `control`, `treated`, `missing`, `weight`, `propensity` and `adjust`.
+    A group that lacks an arm gives null and a warning.
+
+    Examples:
+        >>> df = uplift_frames.datasets.make_campaign()
+        >>> df.group_by("segment").agg(pl.col("score").uplift.qini()).shape
+        (3, 2)
+    """
+
+    def __init__(self, score: pl.Expr) -> None:
+        self._score = score
+
+    def at_k(
+        self,
+        k: float | None = None,
+        *,
+        n: float | None = None,
+        strategy: Literal["overall", "by_group"] = "overall",
+        **study: Unpack[ExpressionArguments],
+    ) -> pl.Expr:
+        """The effect of treatment in the top share `k`, or the top `n` rows, of each group."""
+        if len(valid.as_list(k) + valid.as_list(n)) > 1:
+            raise UpliftError("An expression gives one number, so it takes one k or one n.")
+        return self._estimate(at_k, {"k": k, "n": n, "strategy": strategy}, study)
+
+    def qini(
+        self,
+        *,
+        ratio: Literal["prefix", "global"] = "prefix",
+        normalize: Literal["per_person", "none", "final", "perfect"] = "per_person",
+        **study: Unpack[ExpressionArguments],
+    ) -> pl.Expr:
+        """The area between each group's Qini curve and its diagonal."""
+        return self._estimate(qini, {"ratio": ratio, "normalize": normalize}, study)
+
+    def auuc(
+        self,
+        *,
+        normalize: Literal["per_person", "none", "final", "perfect"] = "per_person",
+        **study: Unpack[ExpressionArguments],
+    ) -> pl.Expr:
+        """The area between each group's uplift curve and its diagonal."""
+        return self._estimate(auuc, {"normalize": normalize}, study)
+
+    def _estimate(
+        self, function: Method[...], options: Mapping[str, Any], study: Mapping[str, Any]
+    ) -> pl.Expr:
+        known = [*options, *ExpressionArguments.__annotations__]
+        check_keywords(f"uplift.{function.__name__}()", study, known)
+        given = {"score": self._score, "treatment": "treatment", "outcome": "outcome", **study}
+        columns: dict[str, list[pl.Expr]] = {}
+        for role in (
+            name for name in ("score", *known) if name in ROLES and ROLES[name].holds != "setting"
+        ):
+            values = given.get(role)
+            values = (
+                values if isinstance(values, list | tuple) else [] if values is None else [values]
+            )
+            columns[role] = [_one_column(value, role) for value in values]
+            names = [_name(column, role) for column in columns[role]]
+            # Two expressions of one column share its name.
+            names = [f"{n} ({i + 1})" if n in names[:i] else n for i, n in enumerate(names)]
+            given[role] = names[0] if len(names) == 1 else names or None
+        question = function.question(**options, **given, level=None)
+        fields = [columns[slot.role][slot.place].alias(slot.key) for slot in question.study.slots]
+        # As an elementwise function of one list per group, it is called once for many groups.
+        estimates = (
+            pl.struct(fields)
+            .implode()
+            .map_batches(partial(_estimates, question), pl.Float64, is_elementwise=True)
+        )
+        return estimates.alias(_name(self._score, "score"))
+
+
+def _one_column(value: object, role: str) -> pl.Expr:
+    if isinstance(value, str):
+        return _literally(value)
+    if not isinstance(value, pl.Expr):
+        raise UpliftError(f"{role}= takes a column's name or an expression, not {value!r}.")
+    if value.meta.has_multiple_outputs():
+        way_out = "list them" if role == "adjust" else "write one for each"
+        raise UpliftError(f"An uplift expression takes one {role} column at a time; {way_out}.")
+    return value
+
+
+def _literally(name: str) -> pl.Expr:
+    """pl.col reads `*` and `^a$` as patterns, so those are escaped into patterns for themselves."""
+    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+    return pl.col(f"^{pl.escape_regex(name)}$" if is_pattern else name)
+
+
+def _name(column: pl.Expr, role: str) -> str:
+    return column.meta.output_name(raise_if_undetermined=False) or role
+
+
+def _estimates(question: Question, groups: pl.Series) -> pl.Series:
+    """Polars passes any batch of groups, and a `select` looks like a batch of one."""
+    estimates, sizes = np.full(len(groups), np.nan), groups.list.len().to_numpy()
+    warnings = ["Some results are null: their groups have no rows to analyse."]
+    if sizes.any():
+        group, numbers = Slot("by", 0, "group number"), np.repeat(np.arange(len(groups)), sizes)
+        frame = groups.filter(sizes > 0).explode(empty_as_null=False).struct.unnest()
+        study = replace(question.study, slots=(*question.study.slots, group))
+        try:
+            found = answer_columns(
+                frame.with_columns(pl.Series(group.key, numbers)), replace(question, study=study)
+            )
+        except TooLittleError as error:
+            warnings = [f"Some results are null: {error}"]
+        else:
+            estimates[found.segments.keys.to_series().to_numpy()] = found.parts[0]["estimate"]
+            warnings = found.warnings or warnings * (len(found.segments) < len(groups))
+    warn(warnings * bool(len(groups)))
+    return pl.Series(estimates, nan_to_null=True)

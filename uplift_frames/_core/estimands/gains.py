@@ -1,0 +1,164 @@
+"""The three gain curves, and the estimates that are read at one cut."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from uplift_frames._core.arrays import Floats, Index, null_unless, over
+from uplift_frames._core.cuts import Cuts, cut_at_end
+from uplift_frames._core.sums import Coefficients, Sums
+from uplift_frames._core.tally import Tally, has_both_arms
+from uplift_frames._core.variance.influence import Estimate, Influence, added, scaled
+
+Gain: TypeAlias = Literal["uplift", "qini", "qini_global"]
+
+
+def gain(kind: Gain, sums: Sums, overall_ratio: Floats) -> Floats:
+    """g(S). An arm that is still empty has mean 0."""
+    if kind == "uplift":
+        return sums["N"] * (over(sums["Yt"], sums["T"]) - over(sums["Yc"], sums["C"]))
+    ratio = over(sums["T"], sums["C"]) if kind == "qini" else overall_ratio
+    return sums["Yt"] - ratio * sums["Yc"]
+
+
+def gain_gradient(kind: Gain, sums: Sums, overall_ratio: Floats) -> Coefficients:
+    """D, the gradient of g(S) with the overall ratio held fixed."""
+    ones = np.ones_like(sums["N"])
+    if kind == "qini_global":
+        return {"Yt": ones, "Yc": -overall_ratio * ones}
+    mean_control = over(sums["Yc"], sums["C"])
+    if kind == "qini":
+        ratio = over(sums["T"], sums["C"])
+        return {"T": -mean_control, "C": mean_control * ratio, "Yt": ones, "Yc": -ratio}
+    effect = over(sums["Yt"], sums["T"]) - mean_control
+    return {"N": effect, **scaled(effect_gradient(sums), sums["N"])}
+
+
+def arm_ratio(total: Sums) -> Floats:
+    return total["T"] / total["C"]
+
+
+def arm_ratio_gradient(total: Sums) -> Coefficients:
+    return {"T": 1 / total["C"], "C": -arm_ratio(total) / total["C"]}
+
+
+def effect(treated: Sums, control: Sums) -> Floats:
+    """m1 - m0; null where an arm is empty."""
+    both = (treated["T"] > 0) & (control["C"] > 0)
+    return null_unless(both, treated["Yt"] / treated["T"] - control["Yc"] / control["C"])
+
+
+def mean_gradient(sums: Sums, outcome: str, weight: str) -> Coefficients:
+    per_weight = over(1.0, sums[weight])
+    return {weight: -sums[outcome] * per_weight * per_weight, outcome: per_weight}
+
+
+def effect_gradient(sums: Sums) -> Coefficients:
+    return mean_gradient(sums, "Yt", "T") | scaled(mean_gradient(sums, "Yc", "C"), -1.0)
+
+
+def rounding_noise(total: Sums) -> Floats:
+    """Per-person differences below this come from arithmetic, not from the data."""
+    means: Floats = np.abs(total["Yt"] / total["T"]) + np.abs(total["Yc"] / total["C"])
+    return 1e-14 * means
+
+
+def without_noise(values: Floats, total: Sums) -> Floats:
+    return np.where(np.abs(values) <= rounding_noise(total), 0.0, values)
+
+
+def overall_effect(tally: Tally, segment: Index) -> Estimate:
+    total = tally.total.take(segment)
+    value = effect(total, total)
+    return Estimate(segment, value, lambda: Influence(tally, segment, effect_gradient(total)))
+
+
+def share_of_total(tally: Tally, segment: Index, name: str) -> Estimate:
+    """The segment's sum `name` per person, such as T_B / W."""
+    total = tally.total.take(segment)
+    value = total[name] / total["N"]
+    return Estimate(
+        segment,
+        value,
+        lambda: Influence(
+            tally, segment, added({name: 1 / total["N"]}, {"N": -value / total["N"]})
+        ),
+    )
+
+
+def _at_fixed_share(cuts: Cuts, gradient: Coefficients) -> Influence:
+    """f_i = phi_i D.z_i + (D.zbar) w_i (k - phi_i): the second term is the cut's own noise."""
+    local = cuts.local_mean(list(gradient))
+    slope = sum((gradient[name] * local[name] for name in gradient), np.zeros(len(cuts)))
+    above = added(gradient, {"N": -slope})
+    return Influence(cuts.tally, cuts.segment, {"N": slope * cuts.share}, ((cuts, above),))
+
+
+def _per_person(cuts: Cuts, value: Floats, gradient: Coefficients) -> Influence:
+    """The influence of g(P) / W, given that value and the gradient of g."""
+    influence = _at_fixed_share(cuts, gradient)
+    influence = influence.plus(Influence(cuts.tally, cuts.segment, {"N": -value}))
+    return influence.times(1 / cuts.total["N"])
+
+
+def rate(cuts: Cuts) -> Estimate:
+    """Uplift@k: the effect among the rows above each cut."""
+    value = effect(cuts.sums, cuts.sums)
+    return Estimate(cuts.segment, value, lambda: _at_fixed_share(cuts, effect_gradient(cuts.sums)))
+
+
+def height(kind: Gain, cuts: Cuts) -> Estimate:
+    """g(P) / W: the curve at each cut, per person in the whole segment."""
+    sums, total = cuts.sums, cuts.total
+    ratio = arm_ratio(cuts.tally.total)[cuts.segment]
+    value = gain(kind, sums, ratio) / total["N"]
+
+    def influence() -> Influence:
+        own = _per_person(cuts, value, gain_gradient(kind, sums, ratio))
+        if kind != "qini_global":
+            return own
+        through_ratio = scaled(arm_ratio_gradient(total), -sums["Yc"] / total["N"])
+        return own.plus(Influence(cuts.tally, cuts.segment, through_ratio))
+
+    return Estimate(cuts.segment, value, influence)
+
+
+def spending(cuts: Cuts, name: str) -> Estimate:
+    """The sum `name` above each cut, per person in the whole segment."""
+    value = cuts.sums[name] / cuts.total["N"]
+    return Estimate(
+        cuts.segment, value, lambda: _per_person(cuts, value, {name: np.ones(len(cuts))})
+    )
+
+
+def final_height(kind: Gain, tally: Tally, segment: Index) -> Estimate:
+    """|g_B| / W. Both Qini curves end at the same height, so the prefix form serves for both."""
+    total = cut_at_end(tally, segment).sums
+    kind = "uplift" if kind == "uplift" else "qini"
+    signed = without_noise(gain(kind, total, arm_ratio(total)) / total["N"], total)
+    signed = null_unless(has_both_arms(total), signed)
+
+    def influence() -> Influence:
+        gradient = added(gain_gradient(kind, total, arm_ratio(total)), {"N": -signed})
+        return Influence(tally, segment, scaled(gradient, np.sign(signed) / total["N"]))
+
+    return Estimate(segment, np.abs(signed), influence)
+
+
+def per_person(kind: Gain, tally: Tally, estimate: Estimate) -> Estimate:
+    """A Qini curve counts treated people, so it is divided by T_B instead of W."""
+    if kind == "uplift":
+        return estimate
+    return estimate.divided_by(share_of_total(tally, estimate.segment, "T"))
+
+
+def pseudo_outcome(total: Sums) -> Coefficients:
+    """G with G . z_i = w_i Gamma_i, where Gamma = (y - m)(t - e) / (e (1 - e)).
+
+    Written out, Gamma = m1 - m0 + t (y - m1) / e - (1 - t)(y - m0) / (1 - e). With propensities
+    z holds the 1/e already; without, e is the observed treated share.
+    """
+    gradient = effect_gradient(total)
+    treated, control = (total["T"], total["C"]) if total.design.propensity else (total["N"],) * 2
+    scale = {"T": treated, "Yt": treated, "C": control, "Yc": control}
+    return {"N": effect(total, total)} | {name: gradient[name] * scale[name] for name in gradient}

@@ -1,0 +1,102 @@
+"""The table of `allocate`: what each budget buys among several arms."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from uplift_frames._core.arrays import Floats, Table
+from uplift_frames._core.estimands.allocation import Path, People
+from uplift_frames._core.evidence import Evidence, Needs
+from uplift_frames._core.result import Column, Columns, typed
+from uplift_frames._core.tables.columns import INTERVAL
+from uplift_frames._core.variance.intervals import critical, wald
+from uplift_frames._core.variance.jackknife import jackknifed
+from uplift_frames._core.variance.spread import Units, freedom, units_of
+
+
+@dataclass(frozen=True)
+class Budgets:
+    arms: Sequence[object]
+    """The labels as typed, in the order of the scores."""
+    prices: Mapping[str, float | str]
+    """By arm: an amount, or the factor that holds each row's."""
+    budgets: Floats | None
+    points: int
+
+    @property
+    def _shares(self) -> list[str]:
+        return [f"share_{arm}" for arm in self.arms]
+
+    @property
+    def columns(self) -> Columns:
+        shares = dict.fromkeys(self._shares, Column(float, uncertain=False))
+        return typed("budget total_cost threshold") | INTERVAL | typed("random") | shares
+
+    def needs(self, uncertain: bool) -> Needs:
+        return Needs(False)
+
+    def parts(self, evidence: Evidence) -> Iterator[Table]:
+        labels = ["control", *map(repr, self.arms)]
+        counts = evidence.totals(
+            lambda row: {f"arm{i}": row["arm"] == i for i in range(len(labels))}
+        )
+        absent = np.array([counts[f"arm{i}"] == 0 for i in range(len(labels))])
+        usable = absent.sum(axis=0) == 0
+        evidence.findings.refuse(
+            ~usable,
+            lambda s: (
+                f"column {evidence.name('treatment')} has no rows left in arm "
+                f"{labels[absent[:, s].argmax()]}; every arm needs some"
+            ),
+        )
+        units = None if evidence.level is None else units_of(evidence, counts["rows"], usable)
+        for segment, rows in enumerate(evidence.rows_by_segment()):
+            if usable[segment]:
+                table = self._table(evidence, self._people(evidence, rows), units, segment)
+            else:
+                null = np.full(
+                    self.points + 1 if self.budgets is None else len(self.budgets), np.nan
+                )
+                table = dict.fromkeys(self.columns, null)
+                table["budget"] = null if self.budgets is None else self.budgets
+            yield table | {"segment": np.full(len(table["budget"]), segment)}
+
+    def _people(self, evidence: Evidence, rows: Mapping[str, Floats]) -> People:
+        ones, prices = np.ones(len(rows["y"])), [self.prices[arm] for arm in evidence.arms[1:]]
+        return People(
+            arm=rows["arm"].astype(np.int32),
+            outcome=rows["y"],
+            weight=rows.get("w", ones),
+            inverse_propensity=rows.get("ipw"),
+            unit=rows.get("cluster", np.arange(len(ones))).astype(np.int64),
+            scores=np.array([rows[f"score{i}"] for i in range(len(prices))]),
+            costs=np.array([rows[p] if isinstance(p, str) else p * ones for p in prices]),
+        )
+
+    def _table(
+        self, evidence: Evidence, people: People, units: Units | None, segment: int
+    ) -> Table:
+        path, budgets = Path(people, people.scores, evidence.accumulate), self.budgets
+        if budgets is None:
+            budgets = np.linspace(0, path.total_cost, self.points + 1)
+        table: Table = dict.fromkeys(self.columns, np.zeros(len(budgets))) | {
+            "budget": budgets,
+            "total_cost": np.minimum(budgets, path.total_cost),
+            "estimate": path.at("gain", budgets),
+        }
+        if path.total_cost:
+            table["threshold"] = path.thresholds(budgets)
+            table |= zip(self._shares, path.shares(budgets), strict=True)
+        if path.total_cost and units and evidence.level:
+            count, variance = units.size[segment], np.full(len(budgets), np.nan)
+            if units.closed[segment]:
+                variance = path.squared_influence(budgets) * count / (count - 1)
+            elif units.few[segment]:
+                variance = jackknifed(path.jackknife_changes(budgets), count)[0, 0]
+            multiplier = critical(evidence.level, freedom(evidence)[[segment]])
+            table |= wald(table["estimate"], np.sqrt(variance.clip(min=0)), multiplier)
+        del path
+        means, _ = people.evaluation()
+        overall = np.broadcast_to((means[1:] - means[0])[:, None], people.scores.shape)
+        return table | {"random": Path(people, overall, evidence.accumulate).at("gain", budgets)}

@@ -1,0 +1,158 @@
+"""The choice of a depth, and its profit corrected for having been picked."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, over
+from uplift_frames._core.cuts import ROUNDING, Cuts, cut_after, cut_at_mass
+from uplift_frames._core.evidence import Evidence, Needs
+from uplift_frames._core.result import typed
+from uplift_frames._core.tables.columns import INTERVAL, MODEL
+from uplift_frames._core.tables.profit import AT_DEPTH, Profit
+from uplift_frames._core.tally import Tally, has_both_arms
+from uplift_frames._core.variance.intervals import (
+    FEW_FOR_BAND,
+    critical,
+    normal_draws,
+    simultaneous_critical,
+)
+from uplift_frames._core.variance.spread import freedom, joint_covariances
+from uplift_frames._errors import UpliftError
+
+_OF_CHOICE = typed("naive") | INTERVAL
+_AS_GOOD = typed("share_low share_high", uncertain=True)
+_CHOSEN = AT_DEPTH | _OF_CHOICE | _AS_GOOD
+
+
+@dataclass(frozen=True)
+class Cutoff(Profit):
+    budget: float | None = None
+
+    columns = (
+        MODEL
+        | AT_DEPTH
+        | _OF_CHOICE
+        | typed("treat_all")
+        | typed("pays", bool, uncertain=True)
+        | _AS_GOOD
+    )
+
+    def needs(self, uncertain: bool) -> Needs:
+        """The correction needs the covariance of the depths, whatever the level."""
+        return replace(super().needs(True), counts=("hits_t", "hits_c", "YYt", "YYc"))
+
+    def cuts(self, tally: Tally) -> list[Cuts]:
+        """The grid and, if it can run out, the depth at which the budget does."""
+        (name, price), grid = self._spending, super().cuts(tally)
+        if self.budget is None or price == 0:
+            return grid
+        # Just past the budget, so that the cut follows any free rows at its edge.
+        reach = self.budget / (price * self._scale(tally)) + 3 * ROUNDING * tally.total[name]
+        return [*grid, cut_at_mass(tally, np.arange(tally.segments), reach, name)]
+
+    def _candidates(self, tally: Tally) -> Cuts:
+        """Block edges that a filter can select, have both arms, and fit the budget."""
+        grid, *limit = self.cuts(tally)
+        edges = [(grid.segment, grid.block - (grid.fraction < 0.5))]
+        edges += [(cuts.segment, cuts.block - back) for cuts in limit for back in (0, 1)]
+        blocks = np.unique(np.concatenate([b[b >= tally.starts[segment]] for segment, b in edges]))
+        cuts = cut_after(tally, tally.segment_of(blocks), blocks)
+        budget = np.inf if self.budget is None else self.budget * (1 + ROUNDING)
+        affordable = self._depths(cuts)["total_cost"] <= budget
+        return cuts.take(np.flatnonzero(affordable & has_both_arms(cuts.sums)))
+
+    def table(self, evidence: Evidence, tally: Tally) -> Table:
+        ends = [tally.scores.highest(tally.starts[:-1]), tally.scores.lowest(tally.starts[1:] - 1)]
+        if not tally.scores.fit_float(np.concatenate(ends)).all():
+            raise UpliftError(
+                f"column {tally.name!r} holds integers from 2**53 up, which a Float64 threshold "
+                "cannot tell apart. Pass their ranks as the score."
+            )
+        nobody = null_unless(tally.has_both_arms, np.zeros(tally.segments))
+        table: Table = {name: nobody.copy() for name in _CHOSEN}
+        table["threshold"][:] = np.nan
+        table["pays"] = np.zeros(tally.segments, dtype=bool)
+
+        cuts, lost = self._candidates(tally), np.zeros(tally.segments, dtype=bool)
+        depths, degrees = self._depths(cuts), freedom(evidence)
+        people, widening = tally.total["N"] * self._scale(tally), _band_widening(cuts)
+        covariances = joint_covariances(evidence, self._measure(cuts)) if len(cuts) else ()
+        for number, part, covariance in covariances:
+            known = np.flatnonzero(np.isfinite(np.diag(covariance)))
+            lost[number] = not len(known)
+            if lost[number]:
+                continue
+            here = {name: values[part][known] for name, values in depths.items()}
+            covariance = covariance[np.ix_(known, known)] * people[number] ** 2
+            choice = _choose(
+                here, covariance, widening[part][known], evidence.level, degrees[number]
+            )
+            for name, value in choice.items():
+                table[name][number] = value
+        evidence.findings.refuse(
+            lost, lambda _: "leaving out a single cluster leaves one arm; more clusters are needed"
+        )
+        table |= {name: null_unless(~lost, table[name]) for name in _CHOSEN}
+        if self.budget is not None:
+            table["total_cost"] = np.minimum(table["total_cost"], self.budget)  # rounding only
+        return table | {"segment": np.arange(tally.segments), "treat_all": self._treat_all(tally)}
+
+
+def _has_enough_events(cuts: Cuts) -> Flags:
+    """Whether the smaller arm would have enough non-zero outcomes if treatment did nothing.
+
+    Unlike a count in each arm, this admits an outcome that controls can hardly reach.
+    """
+    sums = cuts.sums
+    smaller = np.minimum(sums["rows_t"], sums["rows_c"]) / sums["rows"]
+    return (sums["hits_t"] + sums["hits_c"]) * smaller >= FEW_FOR_BAND
+
+
+def _band_widening(cuts: Cuts) -> Floats:
+    """How much wider the error is with the variance per responder pooled; null if they are few.
+
+    A small arm that happens to lack big buyers shows both a low mean and a low variance.
+    """
+    sums = cuts.sums
+    treated, control = (
+        sums[square] / sums[size] - (sums[total] / sums[size] - sums.design.centre) ** 2
+        for square, total, size in (("YYt", "Yt", "T"), ("YYc", "Yc", "C"))
+    )
+    n1, n0, hits1, hits0 = (sums[name] for name in ("rows_t", "rows_c", "hits_t", "hits_c"))
+    per_responder = over(n1 * treated + n0 * control, hits1 + hits0)
+    pooled, usual = per_responder * (hits1 / n1**2 + hits0 / n0**2), treated / n1 + control / n0
+    return null_unless(_has_enough_events(cuts), np.sqrt(np.maximum(over(pooled, usual), 1.0)))
+
+
+def _choose(
+    depths: Table, covariance: Floats, widening: Floats, level: float | None, degrees: float
+) -> dict[str, float | bool]:
+    """Pick the peak of one segment's profits. Place 0 is nobody, whose profit is exactly 0."""
+    profit, share = np.append(0.0, depths["estimate"]), np.append(0.0, depths["share"])
+    noise = np.pad(normal_draws(covariance), ((0, 0), (1, 0)))
+    covariance = np.pad(covariance, (1, 0))
+    variance, peak = np.diag(covariance).clip(min=0), int(profit.argmax())
+    # The peak's optimism is the noise that a redrawn peak has on its side, on average.
+    optimism = max(noise[np.arange(len(noise)), (profit + noise).argmax(axis=1)].mean(), 0.0)
+    chosen = peak if profit[peak] > optimism else 0
+
+    choice: dict[str, float | bool] = {"naive": profit[peak]}
+    if chosen:
+        choice |= {name: depths[name][chosen - 1] for name in AT_DEPTH}
+        choice["estimate"] = profit[chosen] - optimism
+    if level is None:
+        return choice
+
+    gap_error = np.sqrt((variance + variance[peak] - 2 * covariance[peak]).clip(min=0))
+    gap_multiplier = simultaneous_critical(noise - noise[:, [peak]], gap_error, level, degrees)
+    as_good = np.append(share[profit[peak] - profit <= gap_multiplier * gap_error], share[chosen])
+    choice |= {"share_low": as_good.min(), "share_high": as_good.max()}
+    if chosen:
+        error, band = np.sqrt(variance), np.append(False, np.isfinite(widening))
+        multiplier = simultaneous_critical(noise[:, band], error[band], level, degrees)
+        choice["pays"] = bool(profit[chosen] > multiplier * widening[chosen - 1] * error[chosen])
+        margin = float(critical(level, np.array([degrees]))[0]) * error[chosen]
+        low, high = choice["estimate"] - margin, choice["estimate"] + margin
+        choice |= {"std_error": error[chosen], "conf_low": low, "conf_high": high}
+    return choice

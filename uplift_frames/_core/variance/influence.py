@@ -1,0 +1,130 @@
+"""Estimates and their influence: how much each row moves them.
+
+Every influence is linear in the row's own sums, f_i = K . z_i, where K depends only on where the
+row is ranked. So variances need sums per block or per cluster, and never the rows themselves.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from uplift_frames._core.arrays import Floats, Index
+from uplift_frames._core.cuts import Cuts, cut_at_end
+from uplift_frames._core.sums import Coefficients
+from uplift_frames._core.tally import Chunk, Tally
+
+Prefix: TypeAlias = tuple[Cuts, Coefficients]
+Blockwise: TypeAlias = Callable[[], Iterator[tuple[Chunk, Coefficients]]]
+
+
+def scaled(coefficients: Coefficients, factor: Floats | float) -> Coefficients:
+    return {name: value * factor for name, value in coefficients.items()}
+
+
+def added(left: Coefficients, right: Coefficients) -> Coefficients:
+    return left | {name: left[name] + v if name in left else v for name, v in right.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Influence:
+    """K for several estimates at once, as the sum of three parts."""
+
+    tally: Tally
+    segment: Index
+    everywhere: Coefficients
+    """Applies to every row of the segment."""
+    prefixes: tuple[Prefix, ...] = ()
+    """Each applies to the rows above its cut."""
+    blockwise: Blockwise | None = None
+    """Differs in every block; yields chunks backwards. Only with one estimate per segment."""
+
+    def times(self, factor: Floats) -> Influence:
+        original = self.blockwise
+
+        def blockwise() -> Iterator[tuple[Chunk, Coefficients]]:
+            assert original is not None
+            return ((chunk, scaled(part, chunk.spread(factor))) for chunk, part in original())
+
+        return replace(
+            self,
+            everywhere=scaled(self.everywhere, factor),
+            prefixes=tuple((cuts, scaled(part, factor)) for cuts, part in self.prefixes),
+            blockwise=blockwise if original else None,
+        )
+
+    def plus(self, other: Influence) -> Influence:
+        assert other.blockwise is None
+        parts = dict(self.prefixes)
+        for cuts, part in other.prefixes:
+            parts[cuts] = added(parts.get(cuts, {}), part)
+        everywhere = added(self.everywhere, other.everywhere)
+        return replace(self, everywhere=everywhere, prefixes=tuple(parts.items()))
+
+    def take(self, index: Index | slice) -> Influence:
+        def taken(coefficients: Coefficients) -> Coefficients:
+            return {name: value[index] for name, value in coefficients.items()}
+
+        prefixes = tuple((cuts.take(index), taken(part)) for cuts, part in self.prefixes)
+        return Influence(self.tally, self.segment[index], taken(self.everywhere), prefixes)
+
+    def as_prefixes(self) -> list[Prefix]:
+        whole = [(cut_at_end(self.tally, self.segment), self.everywhere)]
+        return [*self.prefixes, *(whole if self.everywhere else [])]
+
+    def chunks(self) -> Iterator[tuple[Chunk, Coefficients]]:
+        """All of K, block by block, where there is one estimate per segment."""
+        constant: Iterator[tuple[Chunk, Coefficients]]
+        constant = ((chunk, {}) for chunk in self.tally.chunks(backwards=True))
+        for chunk, part in self.blockwise() if self.blockwise else constant:
+            part = added(part, {name: chunk.spread(v) for name, v in self.everywhere.items()})
+            for cuts, above in self.prefixes:
+                past = np.arange(chunk.blocks.start, chunk.blocks.stop)
+                block = chunk.spread(cuts.block.astype(np.float64))
+                member = (block - past + chunk.spread(cuts.fraction)).clip(0, 1)
+                part = added(part, {name: member * chunk.spread(v) for name, v in above.items()})
+            yield chunk, part
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Per-person values. The influence is worked out only if uncertainty is asked for."""
+
+    segment: Index
+    value: Floats
+    influence: Callable[[], Influence]
+
+    def times(self, factor: float) -> Estimate:
+        factors = np.full(len(self.value), factor)
+        return Estimate(self.segment, self.value * factor, lambda: self.influence().times(factors))
+
+    def minus(self, other: Estimate) -> Estimate:
+        negated = other.times(-1.0)
+        value = self.value - other.value
+        return Estimate(self.segment, value, lambda: self.influence().plus(negated.influence()))
+
+    def divided_by(self, other: Estimate) -> Estimate:
+        """The ratio rule: f = (f^A - (A/P) f^P) / P."""
+        ratio = self.value / other.value
+
+        def influence() -> Influence:
+            top = self.influence().times(1 / other.value)
+            return top.plus(other.influence().times(-ratio / other.value))
+
+        return Estimate(self.segment, ratio, influence)
+
+
+Statistic: TypeAlias = Callable[[Tally], list[Estimate]]
+"""Estimates as a function of the tally, so that a jackknife can repeat them."""
+
+
+def per_block(tally: Tally, chunks: Iterable[tuple[Chunk, Coefficients]]) -> Coefficients:
+    whole: Coefficients = defaultdict(lambda: np.empty(len(tally)))
+    for chunk, part in chunks:
+        for name, value in part.items():
+            whole[name][chunk.blocks] = value
+    return dict(whole)

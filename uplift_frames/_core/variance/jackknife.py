@@ -1,0 +1,63 @@
+"""The delete-one-cluster jackknife, for trials with too few clusters for the closed form."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, running_sums, sum_by
+from uplift_frames._core.evidence import Evidence, Findings
+from uplift_frames._core.tally import Tally
+
+FEW_CLUSTERS = 200
+"""Segments with fewer clusters are jackknifed. docs/coverage.md has the simulation behind it."""
+
+FEW_CLUSTERS_IN_ARM = 20
+_FEW_IN_ARM_FOR_JACKKNIFE = 5
+_FEWEST_CELLS, _MOST_CELLS = 256, 2**15
+
+
+def warn_of_thin_arm(findings: Findings, clusters: Floats, in_arm: Floats) -> None:
+    """However many clusters there are in all, an arm's noise shows only among its own."""
+    needed = np.where(clusters < FEW_CLUSTERS, _FEW_IN_ARM_FOR_JACKKNIFE, FEW_CLUSTERS_IN_ARM)
+    findings.caution(
+        "Intervals are too narrow or null: {}. More clusters are needed.",
+        (in_arm > 0) & (in_arm < needed),
+        lambda s: f"an arm has only {in_arm[s]:.0f} of the {clusters[s]:,.0f} clusters",
+    )
+
+
+def jackknifed(changes: Iterable[Floats], count: Floats) -> Floats:
+    """[a, b, estimate], from the change in [list, estimate] as each of `count` is left out."""
+    first: Any = 0.0
+    second: Any = 0.0
+    for change in changes:
+        first, second = first + change, second + change[:, None] * change[None]
+    covariance: Floats = (second - first[:, None] * first[None] / count) * (count - 1) / count
+    return covariance
+
+
+def tallies_without_one_cluster(evidence: Evidence, tally: Tally, few: Flags) -> Iterator[Tally]:
+    """The r-th tally lacks the r-th cluster of each segment in `few`. Other segments are empty.
+
+    A long ranking is pooled first, which bounds the work and moves the error very little.
+    """
+    affordable = evidence.entry_limit // int(evidence.clusters[0][few].sum())
+    edges = tally.coarse_edges(np.where(few, np.clip(affordable, _FEWEST_CELLS, _MOST_CELLS), 1))
+    entries, starts = evidence.cluster_sums(tally, edges, few), np.searchsorted(edges, tally.starts)
+    first_entry = np.searchsorted(entries.segment, entries.segment)
+    turn = entries.cluster - entries.cluster[first_entry]
+    order = np.argsort(turn, kind="stable")
+    bounds = np.searchsorted(turn[order], np.arange(turn.max() + 2))
+
+    terms = entries.terms
+    values = {term: entries.sums.term(term) for term in terms}
+    per_cell = {term: sum_by(entries.cell, values[term], len(edges) - 1) for term in terms}
+    for start, stop in pairwise(bounds):
+        gone, cumulative = order[start:stop], {}
+        for term in terms:
+            left = per_cell[term].copy()
+            left[entries.cell[gone]] -= values[term][gone]
+            cumulative[term] = running_sums(left, starts)
+        yield Tally(tally.design, starts, cumulative)

@@ -1,0 +1,211 @@
+"""The covariance of estimates, by whichever route the design calls for."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, runs
+from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.tally import Tally
+from uplift_frames._core.variance.clusters import cluster_joint_products, cluster_products
+from uplift_frames._core.variance.influence import Estimate, Influence, Statistic
+from uplift_frames._core.variance.jackknife import (
+    FEW_CLUSTERS,
+    jackknifed,
+    tallies_without_one_cluster,
+    warn_of_thin_arm,
+)
+from uplift_frames._core.variance.moments import blockwise_products, prefix_products
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How several lists of estimates vary together: `covariance[a, b, estimate]`."""
+
+    covariance: Floats
+    freedom: Floats
+    """Degrees of freedom; infinite without clusters."""
+
+    def std_error(self, which: int = 0) -> Floats:
+        return _root(self.covariance[which, which])
+
+    def difference_error(self, a: int, b: int) -> Floats:
+        covariance = self.covariance
+        return _root(covariance[a, a] + covariance[b, b] - 2 * covariance[a, b])
+
+
+def _root(variance: Floats) -> Floats:
+    return np.sqrt(np.maximum(variance, 0.0))
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A statistic, and the estimates that it gives on a tally."""
+
+    tally: Tally
+    statistic: Statistic
+    estimates: list[Estimate]
+
+    @property
+    def value(self) -> Floats:
+        return self.estimates[0].value
+
+    @property
+    def segment(self) -> Index:
+        return self.estimates[0].segment
+
+
+def measure(tally: Tally, statistic: Statistic) -> Measurement:
+    return Measurement(tally, statistic, statistic(tally))
+
+
+def freedom(evidence: Evidence) -> Floats:
+    clustered = evidence.design.clustered
+    return evidence.clusters[0] - 1 if clustered else np.full(evidence.segments, np.inf)
+
+
+class Units(NamedTuple):
+    """The independent units of each segment, and whether it takes the closed form or jackknife."""
+
+    size: Floats
+    closed: Flags
+    few: Flags
+
+
+def units_of(evidence: Evidence, rows: Floats, usable: Flags) -> Units:
+    if not evidence.design.clustered:
+        return Units(rows, usable, np.zeros_like(usable))
+    clusters, in_arm = evidence.clusters
+    warn_of_thin_arm(evidence.findings, clusters, in_arm)
+    usable, few = usable & (in_arm > 1), clusters < FEW_CLUSTERS
+    return Units(clusters, usable & ~few, usable & few)
+
+
+def _units(evidence: Evidence, tally: Tally) -> Units:
+    return units_of(evidence, tally.total["rows"], tally.has_both_arms)
+
+
+def spread(evidence: Evidence, measured: Measurement) -> Spread:
+    """The covariance of a measurement's lists of estimates, position by position."""
+    units = _units(evidence, measured.tally)
+
+    def products() -> Floats:
+        influences = [estimate.influence() for estimate in measured.estimates]
+        return influence_products(evidence, influences, units.closed)
+
+    values = [estimate.value for estimate in measured.estimates]
+    return _spread(evidence, units, measured.segment, values, products, [measured])
+
+
+class Pairing:
+    """One estimate per segment from each of several tallies, which need not be held at once."""
+
+    def __init__(self, evidence: Evidence, *, alone: bool = False) -> None:
+        """With one tally `alone`, its own sums will do, and the rows are not looked at."""
+        self.values: list[Floats] = []
+        self._evidence, self._alone = evidence, alone
+        self._rows: list[object] = []
+        self._repeated: list[Measurement] = []
+
+    def add(self, measured: Measurement) -> None:
+        self.values.append(measured.value)
+        if self._alone:
+            self._repeated.append(measured)
+        elif self._evidence.level is not None:
+            self._units = _units(self._evidence, measured.tally)
+            if self._units.closed.any():
+                chunks = measured.estimates[0].influence().chunks()
+                self._rows.append(self._evidence.in_rows(measured.tally, chunks))
+            self._repeated += [measured] * bool(self._units.few.any())
+
+    def products(self) -> Floats:
+        return self._evidence.products(self._rows)
+
+    def spread(self) -> Spread:
+        evidence, segment = self._evidence, np.arange(self._evidence.segments)
+        if self._alone:
+            return spread(evidence, *self._repeated)
+        return _spread(evidence, self._units, segment, self.values, self.products, self._repeated)
+
+
+def _spread(
+    evidence: Evidence,
+    units: Units,
+    segment: Index,
+    values: Sequence[Floats],
+    products: Callable[[], Floats],
+    repeated: Sequence[Measurement],
+) -> Spread:
+    count, closed, few = units
+    covariance = np.full((len(values), len(values), len(segment)), np.nan)
+    if closed.any():
+        covariance = products() * null_unless(closed, count / (count - 1))[segment]
+    if few.any():
+        changes = _jackknife_changes(evidence, repeated, few)
+        covariance = np.where(few[segment], jackknifed(changes, count[segment]), covariance)
+    defined = np.isfinite(values)
+    if not defined.all():
+        covariance[~(defined[:, None] & defined[None])] = np.nan
+    return Spread(covariance, freedom(evidence)[segment])
+
+
+def influence_products(
+    evidence: Evidence, influences: Sequence[Influence], segments: Flags
+) -> Floats:
+    """[a, b, estimate]: the sum of f^a f^b over independent units."""
+    first, design = influences[0], evidence.design
+    at_cuts = any(influence.prefixes for influence in influences)
+    if design.clustered and not at_cuts:
+        return evidence.products([evidence.in_rows(i.tally, i.chunks()) for i in influences])
+    if design.clustered:
+        return cluster_products(evidence, influences, segments)
+    if not at_cuts:
+        return blockwise_products(influences)
+    products = np.empty((len(influences), len(influences), len(first.segment)))
+    for a, b in combinations_with_replacement(range(len(influences)), 2):
+        products[a, b] = products[b, a] = prefix_products(influences[a], influences[b])
+    return products
+
+
+def joint_covariances(
+    evidence: Evidence, measured: Measurement
+) -> Iterator[tuple[int, slice, Floats]]:
+    """For each segment: its stretch of the first estimates, and their full covariance matrix."""
+    units, closed, few = _units(evidence, measured.tally)
+    influence = measured.estimates[0].influence()
+    by_cluster = evidence.design.clustered and closed.any()
+    clustered = cluster_joint_products(evidence, influence, closed) if by_cluster else {}
+    changes = np.empty((0, len(measured.value)))
+    if few.any():
+        changes = np.array([c[0] for c in _jackknife_changes(evidence, [measured], few)])
+    for number, part in runs(measured.segment):
+        count, size = units[number], part.stop - part.start
+        if few[number]:
+            centred = changes[: int(count), part] - changes[: int(count), part].mean(axis=0)
+            yield number, part, centred.T @ centred * (count - 1) / count
+        elif number in clustered:
+            yield number, part, clustered[number] * count / (count - 1)
+        elif closed[number]:
+            rows, columns = np.triu_indices(size)
+            here, products = influence.take(part), np.empty((size, size))
+            products[rows, columns] = prefix_products(here.take(rows), here.take(columns))
+            products[columns, rows] = products[rows, columns]
+            yield number, part, products * count / (count - 1)
+        elif measured.tally.has_both_arms[number]:
+            yield number, part, np.full((size, size), np.nan)
+
+
+def _jackknife_changes(
+    evidence: Evidence, measurements: Sequence[Measurement], few: Flags
+) -> Iterator[Floats]:
+    """[list, estimate]: how the estimates move as each cluster in turn is left out."""
+    full = np.array([estimate.value for each in measurements for estimate in each.estimates])
+    clusters = np.where(few, evidence.clusters[0], 0)[measurements[0].segment]
+    replicates = (tallies_without_one_cluster(evidence, each.tally, few) for each in measurements)
+    for turn, tallies in enumerate(zip(*replicates, strict=True)):
+        pairs = zip(measurements, tallies, strict=True)
+        values = np.array([e.value for each, tally in pairs for e in each.statistic(tally)])
+        yield np.where(turn < clusters, values - full, 0.0)

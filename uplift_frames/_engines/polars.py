@@ -1,0 +1,159 @@
+"""`Rows` on a polars LazyFrame, held in memory or streamed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import polars as pl
+from numpy.typing import NDArray
+
+from uplift_frames._engines.batches import group_in_batches
+from uplift_frames._engines.keys import float_key
+from uplift_frames._engines.rows import Kind, Named, Rows
+from uplift_frames._request.study import Study
+
+WIDE_INTEGERS = (pl.Int128, pl.UInt128)
+_FEW_ROWS = 100_000
+
+
+def collect_as_written(plan: pl.LazyFrame) -> pl.DataFrame:
+    """For a plan on which the optimiser and the streaming engine would cost more than they save."""
+    return plan.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
+
+
+def _kind_of(dtype: pl.DataType) -> Kind:
+    if dtype == pl.Boolean:
+        return "flag"
+    if dtype in WIDE_INTEGERS or (isinstance(dtype, pl.Decimal) and not dtype.scale):
+        return "wide"
+    if dtype.is_integer():
+        return "integer"
+    if dtype.is_numeric() or dtype == pl.Null:
+        return "real"
+    return "text" if dtype in (pl.String, pl.Categorical, pl.Enum) else "other"
+
+
+@dataclass(frozen=True)
+class PolarsRows(Rows):
+    plan: pl.LazyFrame
+    kinds: Mapping[str, Kind]
+    streamed: bool
+    """Never hold all rows at once."""
+    adds_floats: bool = False
+    """The streaming engine adds floats in no fixed order, so their last digits would vary."""
+    few: bool = False
+    """Too few rows to repay the optimiser or the streaming engine."""
+
+    def col(self, name: str) -> pl.Expr:
+        return pl.col(name)
+
+    def lit(self, value: object) -> pl.Expr:
+        return pl.lit(value, pl.Int64 if type(value) is int else None)
+
+    def when(self, condition: pl.Expr, then: pl.Expr, otherwise: pl.Expr) -> pl.Expr:
+        return pl.when(condition).then(then).otherwise(otherwise)
+
+    def real(self, values: pl.Expr) -> pl.Expr:
+        return values.cast(pl.Float64)
+
+    def is_null(self, values: pl.Expr, *, or_nan: bool = False) -> pl.Expr:
+        return values.is_nan().fill_null(True) if or_nan else values.is_null()
+
+    def is_in(self, name: str, values: Sequence[object]) -> pl.Expr:
+        if not values:
+            return pl.col(name).is_null() & False
+        return pl.any_horizontal(pl.col(name).eq_missing(pl.lit(value)) for value in values)
+
+    def text(self, name: str, *, fold_case: bool = False) -> pl.Expr:
+        stripped = pl.col(name).cast(pl.String).str.strip_chars()
+        return stripped.str.to_lowercase() if fold_case else stripped
+
+    def unsigned(self, name: str) -> bool:
+        return self.plan.collect_schema()[name] == pl.UInt64
+
+    def order_key(self, name: str) -> pl.Expr:
+        score = pl.col(name)
+        if self.kinds[name] == "real":
+            return float_key(score)
+        if self.unsigned(name):
+            score = score.xor(pl.lit(2**63, pl.UInt64)).reinterpret(dtype=pl.Int64)
+        return -1 - score.cast(pl.Int64)
+
+    def shift_right(self, values: pl.Expr, bits: pl.Expr) -> pl.Expr:
+        return values // pl.lit(2, pl.Int64).pow(bits)
+
+    def with_columns(self, columns: Named) -> Self:
+        return replace(self, plan=self.plan.with_columns(**columns))
+
+    def select(self, names: Sequence[str]) -> Self:
+        return replace(self, plan=self.plan.select(names))
+
+    def filter(self, condition: pl.Expr) -> Self:
+        return replace(self, plan=self.plan.filter(condition))
+
+    def join(self, table: pl.DataFrame, on: Sequence[str]) -> Self:
+        schema = self.plan.collect_schema()
+        small = table.lazy().cast({name: schema[name] for name in on})
+        plan = self.plan.drop(set(table.columns) - set(on), strict=False)
+        # Keeping the left order also makes the streaming engine hold the small side only.
+        joined = plan.join(small, on=on, how="left", nulls_equal=True, maintain_order="left")
+        return replace(self, plan=joined)
+
+    def lookup(self, index: str, columns: Mapping[str, NDArray[Any]]) -> Self:
+        if self.streamed or all(len(values) == 1 for values in columns.values()):
+            return super().lookup(index, columns)
+        at = pl.col(index)
+        return self.with_columns({n: pl.lit(pl.Series(v)).gather(at) for n, v in columns.items()})
+
+    def aggregate(
+        self,
+        keys: Sequence[str],
+        *,
+        counts: Named | None = None,
+        sums: Named | None = None,
+        lows: Named | None = None,
+        highs: Named | None = None,
+    ) -> Self:
+        columns = {"rows": pl.len().cast(pl.Int64)}
+        columns |= {name: flag.sum().cast(pl.Int64) for name, flag in (counts or {}).items()}
+        columns |= {name: values.sum() for name, values in (sums or {}).items()}
+        columns |= {name: values.min() for name, values in (lows or {}).items()}
+        columns |= {name: values.max() for name, values in (highs or {}).items()}
+        if self.streamed and keys:
+            merges = {name: pl.col(name).sum() for name in columns}
+            merges |= {name: pl.col(name).min() for name in lows or {}}
+            merges |= {name: pl.col(name).max() for name in highs or {}}
+            return replace(self, plan=group_in_batches(self.plan, keys, columns, merges).lazy())
+        repeatable = (self.adds_floats or bool(sums)) and not self.streamed
+        grouped = (
+            self.plan.group_by(keys, maintain_order=repeatable).agg if keys else self.plan.select
+        )
+        return replace(self, plan=grouped(**columns), adds_floats=repeatable)
+
+    def collect(self, most: int | None = None) -> pl.DataFrame:
+        plan = self.plan if most is None else self.plan.head(most)
+        if self.few:
+            return collect_as_written(plan)
+        return plan.collect(engine="in-memory" if self.adds_floats else "streaming")
+
+    def settled(self, names: Sequence[str]) -> Self:
+        rows = self.select(names)
+        return rows if self.streamed else replace(rows, plan=rows.collect().lazy())
+
+
+def rows_from(columns: pl.DataFrame | pl.LazyFrame, study: Study) -> PolarsRows:
+    """Rows from a frame whose columns are named by the study's slot keys."""
+    schema = columns.collect_schema()
+    kinds = {key: _kind_of(dtype) for key, dtype in schema.items()}
+    widened = []
+    for slot in study.slots:
+        dtype = schema[slot.key]
+        if slot.holds == "keys" and dtype.is_decimal():
+            kinds[slot.key] = "other"  # kept exact, as two identifiers may share a float
+        elif kinds[slot.key] == "real" and not (slot.holds == "keys" and dtype.is_float()):
+            widened.append(pl.col(slot.key).cast(pl.Float64))
+    few = isinstance(columns, pl.DataFrame) and len(columns) < _FEW_ROWS
+    plan = columns.lazy().with_columns(widened)
+    return PolarsRows(plan, kinds, streamed=study.resolution is not None, few=few)

@@ -1,0 +1,146 @@
+"""`Rows` on a Spark DataFrame, classic or Connect. Nothing is cached, and no window is used."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import polars as pl
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as sql
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from uplift_frames._engines.rows import Kind, Named, Rows, all_of
+from uplift_frames._errors import UpliftError
+
+MOST_COLLECTED = 2_000_000
+"""Rows of sums in any one table that comes to the driver."""
+
+_SPACES = "".join(c for c in map(chr, range(0x3001)) if c.isspace() and not "\x1c" <= c <= "\x1f")
+"""Unicode's white space, which polars trims."""
+_MANTISSA, _LOWEST_EXPONENT = 2**52, -1022
+
+
+def to_spark(table: pl.DataFrame, session: SparkSession) -> DataFrame:
+    arrow = table.to_arrow(compat_level=pl.CompatLevel.oldest())
+    # Connect cannot infer the schema of an empty table, and versions differ on zoneless times.
+    schema = from_arrow_schema(arrow.schema, prefer_timestamp_ntz=True)
+    return session.createDataFrame(arrow, schema)
+
+
+@dataclass(frozen=True)
+class SparkRows(Rows):
+    frame: DataFrame
+    kinds: Mapping[str, Kind]
+    entry_limit = MOST_COLLECTED // 2
+    remote = True
+
+    def col(self, name: str) -> Column:
+        return sql.col(name)
+
+    def lit(self, value: object) -> Column:
+        return sql.lit(value).cast("long") if type(value) is int else sql.lit(value)
+
+    def when(self, condition: Column, then: Column, otherwise: Column) -> Column:
+        return sql.when(condition, then).otherwise(otherwise)
+
+    def real(self, values: Column) -> Column:
+        return values.cast("double")
+
+    def is_null(self, values: Column, *, or_nan: bool = False) -> Column:
+        return values.isNull() | sql.isnan(values) if or_nan else values.isNull()
+
+    def is_in(self, name: str, values: Sequence[object]) -> Column:
+        return sql.col(name).isNotNull() & sql.col(name).isin(*values) if values else sql.lit(False)
+
+    def text(self, name: str, *, fold_case: bool = False) -> Column:
+        stripped = sql.btrim(name, sql.lit(_SPACES))
+        return sql.lower(stripped) if fold_case else stripped
+
+    def order_key(self, name: str) -> Column:
+        score = sql.col(name)
+        if self.kinds[name] != "real":
+            return sql.bitwise_not(score.try_cast("long"))
+        return sql.bitwise_not(sql.signum(score).try_cast("long") * _magnitude_bits(score))
+
+    def shift_right(self, values: Column, bits: Column) -> Column:
+        return sql.call_function("shiftright", values, bits.cast("int"))
+
+    def with_columns(self, columns: Named) -> Self:
+        return replace(self, frame=self.frame.withColumns(dict(columns)))
+
+    def select(self, names: Sequence[str]) -> Self:
+        return replace(self, frame=self.frame.select(*names))
+
+    def filter(self, condition: Column) -> Self:
+        return replace(self, frame=self.frame.filter(condition))
+
+    def join(self, table: pl.DataFrame, on: Sequence[str]) -> Self:
+        keys = {name: f"{name}_key" for name in on}
+        signed = table.cast({pl.UInt32: pl.Int64}).rename(keys)
+        small = to_spark(signed, self.frame.sparkSession)
+        matches = all_of(
+            sql.col(name).eqNullSafe(sql.col(key))
+            if table[name].has_nulls()
+            else sql.col(name) == sql.col(key)
+            for name, key in keys.items()
+        )
+        frame = self.frame.drop(*(name for name in table.columns if name not in on))
+        return replace(
+            self, frame=frame.join(sql.broadcast(small), matches, "left").drop(*keys.values())
+        )
+
+    def joined_to_itself(self, on: Sequence[str]) -> Self:
+        others = [name for name in self.frame.columns if name not in on]
+        # One list per key, unpacked twice: a join of the frame with itself would read it twice.
+        lists = self.frame.groupBy(*on).agg(sql.collect_list(sql.struct(*others)).alias("all"))
+        pairs = lists.select("*", sql.inline("all"))
+        second = sql.inline("all").alias(*(f"{name}_2" for name in others))
+        return replace(self, frame=pairs.select(*on, *others, second))
+
+    def aggregate(
+        self,
+        keys: Sequence[str],
+        *,
+        counts: Named | None = None,
+        sums: Named | None = None,
+        lows: Named | None = None,
+        highs: Named | None = None,
+    ) -> Self:
+        columns = [sql.count(sql.lit(1)).alias("rows")]
+        for function, named in (
+            (sql.count_if, counts),
+            (sql.sum, sums),
+            (sql.min, lows),
+            (sql.max, highs),
+        ):
+            columns += [function(values).alias(name) for name, values in (named or {}).items()]
+        return replace(self, frame=self.frame.groupBy(*keys).agg(*columns))
+
+    def collect(self, most: int | None = None) -> pl.DataFrame:
+        table = pl.DataFrame(self.frame.limit(most or MOST_COLLECTED + 1).toArrow())
+        if len(table) > MOST_COLLECTED:
+            raise UpliftError(
+                f"The tally would bring more than {MOST_COLLECTED:,} rows of sums to the driver. "
+                "It grows with segments times resolution, so lower resolution= or use fewer "
+                "segments; with cluster=, also ask for 200 points or bins at most."
+            )
+        return table
+
+
+def _magnitude_bits(score: Column) -> Column:
+    """The bits of abs(score) as a double, by exact arithmetic, since Spark cannot reinterpret."""
+    size = sql.least(sql.abs(score), sql.lit(sys.float_info.max))
+    guess = sql.greatest(sql.log2(size), sql.lit(float(_LOWEST_EXPONENT)))  # log2(0) is null
+    exponent = sql.floor(sql.least(guess, sql.lit(1023.0)))
+    scaled = size / sql.pow(sql.lit(2.0), exponent) * _MANTISSA
+    # log2 may round across a power of two. The bits are concave in the value, so the least of
+    # the lines for this exponent and its two neighbours is the right one.
+    double, same, half = ((scaled * factor).try_cast("long") for factor in (2.0, 1.0, 0.5))
+    from_lower = sql.when(exponent > _LOWEST_EXPONENT, double - _MANTISSA)
+    fraction = sql.least(from_lower, same, half + _MANTISSA)
+    return (
+        (exponent - _LOWEST_EXPONENT) * _MANTISSA + fraction + (sql.abs(score) > size).cast("long")
+    )

@@ -1,0 +1,1 @@
+"""What was asked: the study, its checked arguments, and the question."""

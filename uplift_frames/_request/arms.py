@@ -1,0 +1,63 @@
+"""Labels of arms, and the arguments that map them to columns or amounts."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from uplift_frames._errors import UpliftError
+from uplift_frames._request import arguments as valid
+from uplift_frames._request.roles import Limit
+from uplift_frames._request.study import Study, make_study
+
+_WORDS = {"yes": "1", "true": "1", "no": "0", "false": "0"}
+
+
+def label_key(label: object) -> str:
+    """One spelling for a label in any type, letter case or padding. Empty means missing."""
+    if isinstance(label, Integral | np.bool_):
+        return str(int(label))
+    if isinstance(label, Real | Decimal):
+        number = float(label)
+        return "" if number != number else str(int(number)) if number.is_integer() else str(number)
+    text = "" if label is None else " ".join(str(label).split()).casefold()
+    text = unicodedata.normalize("NFC", text)
+    return _WORDS.get(text) or re.sub(r"^(-?\d+)\.0+$", r"\1", text)
+
+
+def by_arm(name: str, mapping: object, example: str) -> dict[object, object]:
+    if not isinstance(mapping, Mapping) or not mapping:
+        raise UpliftError(
+            f"With several arms, {name}= maps each arm's label, as in {name}={example}."
+        )
+    if len({label_key(label) for label in mapping}) < len(mapping):
+        raise UpliftError(f"{name}= names one arm twice: {list(mapping)}.")
+    return dict(mapping)
+
+
+def is_amount(value: object) -> bool:
+    """A number is an amount, even where columns are named by numbers."""
+    return value is None or isinstance(value, Real | Decimal)
+
+
+def study_of_arms(
+    arguments: Mapping[str, Any], cost: object, limits: Mapping[str, tuple[Limit, ...]]
+) -> tuple[Study, dict[str, float | str]]:
+    """A study that keeps the arms apart, and each arm's cost: an amount, or its column's key."""
+    costs, chances = by_arm("cost", cost, "{'e-mail': 0.1}"), arguments.get("propensity")
+    if chances is not None:
+        chances = by_arm("propensity", chances, "{'none': 'p0', 'e-mail': 'p1'}")
+    columns = {label: price for label, price in costs.items() if not is_amount(price)}
+    study = make_study(
+        arguments, by_arm={**limits, "propensity": ()}, cost=columns, propensity=chances
+    )
+    prices: dict[str, float | str] = {label_key(s.arm): s.key for s in study.role("cost")}
+    for label in costs.keys() - columns.keys():
+        prices[label_key(label)] = valid.amount(
+            f"The cost of {label!r}", costs[label], positive=True
+        )
+    return study, prices

@@ -1,0 +1,29 @@
+"""A study, and the result that is wanted of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from uplift_frames._core.result import Result
+from uplift_frames._errors import UpliftError
+from uplift_frames._request.study import Study
+
+
+@dataclass(frozen=True)
+class Question:
+    study: Study
+    result: Result
+    most_segments: int | None = None
+
+    def __post_init__(self) -> None:
+        for slot in self.study.role("by"):
+            if slot.name in self.schema:
+                raise UpliftError(
+                    f"by={slot.name!r} would clash with the result's own name {slot.name!r}; "
+                    "rename that column first."
+                )
+
+    @cached_property
+    def schema(self) -> dict[str, type]:
+        """The result's columns after those of `by`."""
+        uncertain = self.study.level is not None
+        return {n: c.kind for n, c in self.result.columns.items() if uncertain or not c.uncertain}

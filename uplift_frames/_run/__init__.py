@@ -1,0 +1,1 @@
+"""The one executor, and the evidence that it gives the core."""

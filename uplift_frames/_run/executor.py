@@ -1,0 +1,38 @@
+"""From a host's rows to the parts of an answer. Every host and every method goes through here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from uplift_frames._core.arrays import Table
+from uplift_frames._engines.polars import rows_from
+from uplift_frames._engines.rows import Rows
+from uplift_frames._request.question import Question
+from uplift_frames._run.second_look import TrialEvidence
+from uplift_frames._trial.screening import check_kinds
+from uplift_frames._trial.segments import Segments
+from uplift_frames._trial.trial import check_trial
+
+
+@dataclass(frozen=True)
+class Answer:
+    parts: list[Table]
+    segments: Segments
+    warnings: list[str]
+
+
+def answer(rows: Rows, question: Question) -> Answer:
+    study, result = question.study, question.result
+    # The core divides by empty arms on purpose, and turns what comes out into nulls.
+    with np.errstate(all="ignore"):
+        trial = check_trial(rows, study, question.most_segments)
+        parts = list(result.parts(TrialEvidence(trial, result.needs(study.level is not None))))
+    return Answer(parts, trial.segments, trial.findings.messages())
+
+
+def answer_columns(columns: pl.DataFrame | pl.LazyFrame, question: Question) -> Answer:
+    """The same, from polars columns that are named by the study's slot keys."""
+    rows = rows_from(columns, question.study)
+    check_kinds(rows, question.study, columns if isinstance(columns, pl.DataFrame) else None)
+    return answer(rows, question)

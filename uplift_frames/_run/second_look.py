@@ -1,0 +1,182 @@
+"""The core's view of a checked trial: its tallies, and second looks at the rows."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from uplift_frames._core.arrays import Flags, Floats, Index
+from uplift_frames._core.evidence import ClusterSums, Formulas, Needs
+from uplift_frames._core.guards import require_both_arms, warn_of_flat_segments
+from uplift_frames._core.sums import TERMS, Coefficients, Design, Sums, Term
+from uplift_frames._core.tally import Chunk, Tally
+from uplift_frames._core.variance.influence import per_block
+from uplift_frames._engines.rows import Expr, Named, Rows, per_segment, term_column
+from uplift_frames._ranking.accumulate import accumulate_steps, to_tally
+from uplift_frames._ranking.choice import rank
+from uplift_frames._run.stand_ins import MOST_CELLS, stand_in_clusters
+from uplift_frames._trial.trial import Trial
+
+
+class _Origin(NamedTuple):
+    """How the rows of the trial map to the blocks of a tally."""
+
+    locate: Callable[[Rows, str], Rows] | None
+    padding: Index
+    """Blocks that stand in for empty segments, which `locate` does not count."""
+    features: Sequence[str]
+
+    def attach(self, rows: Rows, values: Mapping[str, np.ndarray]) -> Rows:
+        """Give each row the values of its block."""
+        assert self.locate is not None
+        if len(self.padding):
+            values = {name: np.delete(each, self.padding) for name, each in values.items()}
+        return self.locate(rows, "block").lookup("block", values)
+
+
+class _Row:
+    """Implements `Row`. `rows` gains the constants that the formulas ask for."""
+
+    def __init__(self, rows: Rows, design: Design) -> None:
+        self.rows, self._design, self._constants = rows, design, 0
+
+    def __getitem__(self, product: str) -> Expr:
+        term = self._design.simplify(tuple(product.split("*")))
+        # Polars would sum a bare constant once, not once for each row.
+        values = (
+            self.rows.term(term, self._design) if term else ~self.rows.is_null(self.rows.col("t"))
+        )
+        return self.rows.real(values)
+
+    def per_segment(self, values: Floats) -> Expr:
+        self._constants += 1
+        self.rows = self.rows.lookup("segment", {f"constant{self._constants}": values})
+        return self.rows.col(f"constant{self._constants}")
+
+    def when(self, condition: Expr, then: Expr, otherwise: Expr) -> Expr:
+        return self.rows.when(condition, then, otherwise)
+
+
+class TrialEvidence:
+    """Implements `Evidence`, which documents the methods."""
+
+    accumulate = staticmethod(accumulate_steps)
+
+    def __init__(self, trial: Trial, needs: Needs) -> None:
+        self._trial, self._needs = trial, needs
+        self.design, self.findings, self.level = trial.design, trial.findings, trial.study.level
+        self.segments, self.models, self.arms = len(trial.segments), trial.study.models, trial.arms
+        self.entry_limit = trial.rows.entry_limit
+
+    def name(self, role: str) -> str:
+        return repr(self._trial.study.role(role)[0].name)
+
+    def ranked(self, model: int) -> Tally:
+        needs, design = self._needs, self.design
+        ranked, ranking = rank(self._trial, self._trial.study.role("score")[model], needs)
+        tally, padding = to_tally(ranked, ranking, needs.terms(design), design, self.segments)
+        tally = replace(tally, origin=_Origin(ranking.locate, padding, needs.features))
+        require_both_arms(self, tally)
+        if needs.variance and not (design.clustered or design.binary):
+            warn_of_flat_segments(self, tally)
+        return tally
+
+    def _by_segment(self, rows: Rows, **columns: Named) -> dict[str, Floats]:
+        return dict(per_segment(rows.aggregate(["segment"], **columns).collect(), self.segments))
+
+    def totals(self, sums: Formulas, ends: Formulas | None = None) -> dict[str, Floats]:
+        row = _Row(self._trial.rows, self.design)
+        summed, ranged = sums(row), ends(row) if ends else {}
+        return self._by_segment(
+            row.rows,
+            sums={name: row.rows.real(values) for name, values in summed.items()},
+            lows={f"low_{name}": values for name, values in ranged.items()},
+            highs={f"high_{name}": values for name, values in ranged.items()},
+        )
+
+    def unranked(self, factors: Formulas, needs: Needs, name: str) -> Tally:
+        def locate(rows: Rows, block: str) -> Rows:
+            row = _Row(rows, self.design)
+            columns = {**factors(row), block: rows.col("segment")}
+            return row.rows.with_columns(columns)
+
+        terms = needs.terms(self.design)
+        table = locate(self._trial.rows, "block").sum_terms(["segment"], terms, self.design)
+        found = per_segment(table.collect(), self.segments)
+        cumulative = {term: found[term_column(term)] for term in terms}
+        origin = _Origin(locate, np.arange(0), needs.features)
+        tally = Tally(self.design, np.arange(self.segments + 1), cumulative, name, origin=origin)
+        require_both_arms(self, tally)
+        return tally
+
+    def in_rows(self, tally: Tally, coefficients: Iterable[tuple[Chunk, Coefficients]]) -> object:
+        return tally.origin, self.design.centred(per_block(tally, coefficients))
+
+    def products(self, influences: Sequence[tuple[_Origin, Coefficients]]) -> Floats:
+        rows, design = self._trial.rows, self.design
+        names = [f"f{number}" for number in range(len(influences))]
+        for name, (origin, coefficients) in zip(names, influences, strict=True):
+            rows = origin.attach(rows, {f"k{i}": k for i, k in enumerate(coefficients.values())})
+            terms = (rows.term(design.simplify(TERMS[feature]), design) for feature in coefficients)
+            parts = (rows.col(f"k{i}") * rows.real(term) for i, term in enumerate(terms))
+            rows = rows.with_columns({name: sum(parts, 0.0)})
+        if design.clustered:
+            rows = rows.aggregate(["segment", "cluster"], sums={n: rows.col(n) for n in names})
+        pairs = list(combinations_with_replacement(range(len(names)), 2))
+        wanted = {f"p{a}_{b}": rows.col(names[a]) * rows.col(names[b]) for a, b in pairs}
+        sums = self._by_segment(rows, sums=wanted)
+        products = np.empty((len(names), len(names), self.segments))
+        for a, b in pairs:
+            products[a, b] = products[b, a] = sums[f"p{a}_{b}"]
+        return products
+
+    @cached_property
+    def clusters(self) -> tuple[Floats, Floats]:
+        rows, apart = self._trial.rows, self._trial.study.separate_arms
+        arm = rows.col("arm") if apart else rows.real(rows.col("t"))
+        arms = {f"arm{number}": arm == number for number in range(len(self.arms))}
+        clusters = rows.aggregate(["segment", "cluster"], counts=arms)
+        found = self._by_segment(clusters, counts={name: rows.col(name) > 0 for name in arms})
+        return found["rows"], np.min([found[name] for name in arms], axis=0)
+
+    def rows_by_segment(self) -> Iterator[dict[str, Floats]]:
+        table = self._trial.rows.collect()
+        if self.design.clustered:
+            table = table.with_columns(pl.col("cluster").rank("dense").over("segment") - 1)
+        frames = table.partition_by("segment", as_dict=True)
+        for segment in range(self.segments):
+            frame = frames.pop((segment,), table.clear())
+            yield {column.name: column.cast(pl.Float64).to_numpy() for column in frame}
+
+    def _cluster_cells(
+        self, tally: Tally, edges: Index, segments: Flags, terms: Sequence[Term]
+    ) -> Rows:
+        cells = np.where(segments[tally.segment_of(edges[:-1])], np.arange(len(edges) - 1), -1)
+        rows: Rows = tally.origin.attach(
+            self._trial.rows, {"cell": np.repeat(cells, np.diff(edges))}
+        )
+        rows = rows.filter(rows.col("cell") >= 0)
+        return rows.sum_terms(["segment", "cluster", "cell"], terms, self.design)
+
+    def cluster_sums(self, tally: Tally, edges: Index, segments: Flags) -> ClusterSums:
+        terms = self.design.terms(tally.origin.features)
+        table = self._cluster_cells(tally, edges, segments, terms).collect()
+        table = table.sort("segment", "cluster", "cell")
+        cluster = table.select(pl.struct("segment", "cluster").rle_id()).to_series()
+        segment, cell = (table[name].cast(pl.Int64).to_numpy() for name in ("segment", "cell"))
+        sums = Sums(self.design, lambda term: table[term_column(term)].cast(pl.Float64).to_numpy())
+        return ClusterSums(segment, cluster.cast(pl.Int64).to_numpy(), cell, sums, terms)
+
+    def cluster_stand_ins(self, tally: Tally, edges: Index, segments: Flags) -> ClusterSums:
+        starts = np.searchsorted(edges, tally.starts)
+        if not self._trial.rows.remote or np.diff(starts).max() > MOST_CELLS:
+            return self.cluster_sums(tally, edges, segments)
+        # Unweighted, N is read as the two arms' counts added up.
+        features = [*tally.origin.features, *([] if self.design.weighted else ["Nt", "Nc"])]
+        terms = sorted({self.design.simplify(TERMS[name]) for name in features} - {()})
+        cells = self._cluster_cells(tally, edges, segments, terms)
+        return stand_in_clusters(cells, starts, terms, self.design)

@@ -1,0 +1,65 @@
+"""Covariate adjustment: the sums that its regression needs, and the adjusted outcome."""
+
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from uplift_frames._core.estimands.regression import within_arm_slopes
+from uplift_frames._core.evidence import Findings
+from uplift_frames._core.sums import Design
+from uplift_frames._engines.rows import Rows, per_segment
+from uplift_frames._errors import counted
+from uplift_frames._request.study import Study
+
+_ROWS_PER_COVARIATE = 5
+
+
+def adjusted_outcome(
+    rows: Rows, study: Study, design: Design, shape: tuple[int, int], findings: Findings
+) -> Rows:
+    """Replace `y` by y - beta . (x - mean x), with beta and the means fitted per segment.
+
+    `shape` counts the segments and the arms.
+    """
+    covariates = {slot.key: rows.real(rows.col(slot.key)) for slot in study.role("adjust")}
+    weight = rows.col("w") if design.weighted else rows.real(~rows.is_null(rows.col("t")))
+    totals = rows.aggregate(
+        ["segment"],
+        sums={"weight": weight} | {key: weight * x for key, x in covariates.items()},
+        lows={f"low_{key}": x for key, x in covariates.items()},
+        highs={f"high_{key}": x for key, x in covariates.items()},
+    )
+    found = per_segment(totals.collect(), shape[0])
+    # Held within the range, so that a constant covariate is centred to exactly 0.
+    means = {
+        f"mean_{key}": np.nan_to_num(found[key] / found["weight"]).clip(
+            found[f"low_{key}"], found[f"high_{key}"]
+        )
+        for key in covariates
+    }
+    rows = rows.lookup("segment", means)
+    centred = [x - rows.col(f"mean_{key}") for key, x in covariates.items()]
+
+    factors = [None, *centred, rows.col("y")]
+    fit_weight = weight * rows.col("ipw") * rows.col("ipw") if design.propensity else weight
+    pairs = list(combinations_with_replacement(range(len(factors)), 2))
+    products = {}
+    for i, j in pairs:
+        left = fit_weight if factors[i] is None else fit_weight * factors[i]
+        products[f"m{i}_{j}"] = left if factors[j] is None else left * factors[j]
+    table = rows.aggregate(["segment", "arm"], sums=products).collect()
+    moments = np.zeros((*shape, len(factors), len(factors)))
+    where = (table["segment"].to_numpy(), table["arm"].to_numpy().astype(int))
+    for i, j in pairs:
+        moments[(*where, i, j)] = moments[(*where, j, i)] = table[f"m{i}_{j}"].to_numpy()
+    slopes = within_arm_slopes(moments, weighted_by_propensity=design.propensity)
+
+    has_arms = (moments[:, :, 0, 0] > 0).all(axis=1)
+    findings.caution(
+        "The adjustment is overfitted, so errors are too small: {}. Use fewer columns in adjust=.",
+        has_arms & (found["rows"] < _ROWS_PER_COVARIATE * len(covariates)),
+        lambda s: f"{found['rows'][s]:.0f} rows fit {counted(len(covariates), 'slope')}",
+    )
+    rows = rows.lookup("segment", {f"slope{i}": slope.copy() for i, slope in enumerate(slopes.T)})
+    explained = sum((rows.col(f"slope{i}") * x for i, x in enumerate(centred)), 0.0)
+    return rows.with_columns({"y": rows.col("y") - explained})

@@ -1,0 +1,115 @@
+"""Which values of a column mean which arm, or which outcome."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from uplift_frames._engines.rows import Rows
+from uplift_frames._errors import TooLittleError, UpliftError, listed, nearest
+from uplift_frames._request.arms import label_key
+from uplift_frames._request.study import Slot, Study
+
+_MOST_LABELS = 1_000
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The values found in a column, grouped by what they mean."""
+
+    slot: Slot
+    spellings: dict[str, list[object]]
+    counts: dict[str, int]
+    blank: list[object]
+
+    def __str__(self) -> str:
+        shown = [f"{self.spellings[key][0]!r}" for key in self.spellings]
+        counts = [f"{count:,}" for count in self.counts.values()]
+        return f"labels {listed(shown)} (on {listed(counts)} rows)"
+
+    def values(self, keys: Iterable[str]) -> list[object]:
+        return [value for key in keys for value in self.spellings.get(key, [])]
+
+    def require(self, argument: str, label: object) -> str:
+        if label_key(label) not in self.spellings:
+            hint = nearest(label, [spellings[0] for spellings in self.spellings.values()])
+            raise TooLittleError(
+                f"{argument} {label!r} is not in {self.slot}, which has {self}.{hint}"
+            )
+        return label_key(label)
+
+
+def find_labels(rows: Rows, slot: Slot) -> Labels:
+    found = rows.aggregate([slot.key]).collect(_MOST_LABELS + 1).sort(slot.key)
+    if len(found) > _MOST_LABELS:
+        remedy = (
+            "cast it to a numeric type" if slot.role == "outcome" else "is it the right column?"
+        )
+        what = "text with " * (rows.kinds[slot.key] == "text")
+        raise UpliftError(
+            f"{slot} holds {what}more than {_MOST_LABELS:,} distinct values; {remedy}"
+        )
+    labels = Labels(slot, {}, {}, [])
+    for value, count in found.select(slot.key, "rows").iter_rows():
+        if key := label_key(value):
+            labels.spellings.setdefault(key, []).append(value)
+            labels.counts[key] = labels.counts.get(key, 0) + count
+        elif isinstance(value, str):
+            labels.blank.append(value)
+    return labels
+
+
+def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
+    """The keys of the control arm, then of each treated arm. Any other label is left out."""
+    found = list(labels.spellings)
+    if not found:
+        return [[], []]
+    treated = [labels.require("The treated label", label) for label in study.treated]
+    scored = [labels.require("The arm", label) for label in scored_arms(study)]
+    others = [key for key in found if key not in (*treated, *scored)]
+    if study.control is not None:
+        control = labels.require("The control label", study.control)
+    elif "control" in others:
+        control = "control"
+    elif "0" in others and "-1" not in others and (treated or scored or set(found) <= {"0", "1"}):
+        control = "0"
+    elif len(others) == 1 and (treated or scored):
+        control = others[0]
+    elif len(found) == 1:
+        raise TooLittleError(
+            f"{labels.slot} has one arm only, {labels}; an effect needs both arms."
+        )
+    else:
+        needed = (
+            "treated= and control=" if len(found) > 2 and not (treated or scored) else "control="
+        )
+        raise UpliftError(f"{labels.slot} has {labels}; pass {needed} to say which is which.")
+    if control in (*treated, *scored):
+        raise UpliftError(
+            f"The label {labels.spellings[control][0]!r} is given as control and treated."
+        )
+
+    others = [key for key in others if key != control]
+    if scored:
+        unscored = [key for key in treated or others if key not in scored]
+        if unscored:
+            raise UpliftError(
+                f"The arm {labels.spellings[unscored[0]][0]!r} of {labels.slot} has no score. "
+                "Add it to score= and cost=, or list the arms to use in treated=."
+            )
+        return [[control], *([key] for key in scored)]
+    if not treated and (len(others) > 1 or (study.control is None and others == ["0"])):
+        raise UpliftError(
+            f"{labels.slot} has {labels}; pass treated= and control= to say which to compare."
+        )
+    return [[control], treated or others]
+
+
+def check_outcome_labels(labels: Labels) -> None:
+    if not set(labels.spellings) <= {"0", "1"}:
+        raise UpliftError(
+            f"{labels.slot} holds text, with {labels}. Only yes/no, true/false and 0/1 are read "
+            "from text; cast it to a numeric type."
+        )
+
+
+def scored_arms(study: Study) -> list[object]:
+    return [slot.arm for slot in study.role("score") if study.separate_arms]
