@@ -23,7 +23,11 @@ Y, SCORE, ARM = DATA["outcome"], DATA["score"], DATA["treatment"]
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        *((name, {}) for name in sklift.__all__ if name != "uplift_at_k"),
+        *(
+            (name, {})
+            for name in sklift.__all__
+            if name.endswith(("uplift_curve", "qini_curve", "auc_score"))
+        ),
         ("perfect_qini_curve", {"negative_effect": False}),
         ("qini_auc_score", {"negative_effect": False}),
         *(

@@ -14,15 +14,33 @@ from uplift_frames._core.estimands.areas import perfect_places
 from uplift_frames._errors import UpliftError, warn
 from uplift_frames._hosts.dispatch import ask_now
 from uplift_frames.compat._arrays import Arrays
+from uplift_frames.compat._sklift_scorer import make_uplift_scorer
+from uplift_frames.compat._sklift_tables import (
+    average_squared_deviation,
+    curve_table,
+    max_prof_uplift,
+    response_rate_by_percentile,
+    treatment_balance_curve,
+    uplift_by_percentile,
+    weighted_average_uplift,
+)
+from uplift_frames.compat._sklift_tables import binary_trial as _trial
 
 __all__ = [
+    "average_squared_deviation",
+    "make_uplift_scorer",
+    "max_prof_uplift",
     "perfect_qini_curve",
     "perfect_uplift_curve",
     "qini_auc_score",
     "qini_curve",
+    "response_rate_by_percentile",
+    "treatment_balance_curve",
     "uplift_at_k",
     "uplift_auc_score",
+    "uplift_by_percentile",
     "uplift_curve",
+    "weighted_average_uplift",
 ]
 
 _Points = tuple[NDArray[Any], NDArray[np.float64]]
@@ -93,14 +111,8 @@ def uplift_at_k(
     )
 
 
-def _trial(y_true: ArrayLike, uplift: ArrayLike, treatment: ArrayLike) -> Arrays:
-    trial = Arrays(("y_true", y_true), uplift, treatment)
-    trial.require_binary("y_true")
-    return trial
-
-
 def _curve(trial: Arrays, kind: Literal["uplift", "qini"]) -> _Points:
-    table = _uplift.curve(trial.frame, kind, **trial.study)
+    table = curve_table(trial, kind)
     return table["n"].to_numpy(dtype=np.int64), table["estimate"].to_numpy(copy=True)
 
 
