@@ -1,10 +1,9 @@
 """The core's view of a checked trial: its tallies, and second looks at the rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,28 +13,12 @@ from uplift_frames._core.evidence import ClusterSums, Formulas, Needs
 from uplift_frames._core.guards import require_both_arms, warn_of_flat_segments
 from uplift_frames._core.sums import TERMS, Coefficients, Design, Sums, Term
 from uplift_frames._core.tally import Chunk, Tally
-from uplift_frames._core.variance.influence import per_block
 from uplift_frames._engines.rows import Expr, Named, Rows, per_segment, term_column
 from uplift_frames._ranking.accumulate import accumulate_steps, to_tally
 from uplift_frames._ranking.choice import rank
+from uplift_frames._run.products import Origin, in_rows, products
 from uplift_frames._run.stand_ins import MOST_CELLS, stand_in_clusters
 from uplift_frames._trial.trial import Trial
-
-
-class _Origin(NamedTuple):
-    """How the rows of the trial map to the blocks of a tally."""
-
-    locate: Callable[[Rows, str], Rows] | None
-    padding: Index
-    """Blocks that stand in for empty segments, which `locate` does not count."""
-    features: Sequence[str]
-
-    def attach(self, rows: Rows, values: Mapping[str, np.ndarray]) -> Rows:
-        """Give each row the values of its block."""
-        assert self.locate is not None
-        if len(self.padding):
-            values = {name: np.delete(each, self.padding) for name, each in values.items()}
-        return self.locate(rows, "block").lookup("block", values)
 
 
 class _Row:
@@ -79,7 +62,7 @@ class TrialEvidence:
         needs, design = self._needs, self.design
         ranked, ranking = rank(self._trial, self._trial.study.role("score")[model], needs)
         tally, padding = to_tally(ranked, ranking, needs.terms(design), design, self.segments)
-        tally = replace(tally, origin=_Origin(ranking.locate, padding, needs.features))
+        tally = replace(tally, origin=Origin(ranking.locate, padding, needs.features))
         require_both_arms(self, tally)
         if needs.variance and not (design.clustered or design.binary):
             warn_of_flat_segments(self, tally)
@@ -108,31 +91,16 @@ class TrialEvidence:
         table = locate(self._trial.rows, "block").sum_terms(["segment"], terms, self.design)
         found = per_segment(table.collect(), self.segments)
         cumulative = {term: found[term_column(term)] for term in terms}
-        origin = _Origin(locate, np.arange(0), needs.features)
+        origin = Origin(locate, np.arange(0), needs.features)
         tally = Tally(self.design, np.arange(self.segments + 1), cumulative, name, origin=origin)
         require_both_arms(self, tally)
         return tally
 
     def in_rows(self, tally: Tally, coefficients: Iterable[tuple[Chunk, Coefficients]]) -> object:
-        return tally.origin, self.design.centred(per_block(tally, coefficients))
+        return in_rows(self._trial, tally, coefficients)
 
-    def products(self, influences: Sequence[tuple[_Origin, Coefficients]]) -> Floats:
-        rows, design = self._trial.rows, self.design
-        names = [f"f{number}" for number in range(len(influences))]
-        for name, (origin, coefficients) in zip(names, influences, strict=True):
-            rows = origin.attach(rows, {f"k{i}": k for i, k in enumerate(coefficients.values())})
-            terms = (rows.term(design.simplify(TERMS[feature]), design) for feature in coefficients)
-            parts = (rows.col(f"k{i}") * rows.real(term) for i, term in enumerate(terms))
-            rows = rows.with_columns({name: sum(parts, 0.0)})
-        if design.clustered:
-            rows = rows.aggregate(["segment", "cluster"], sums={n: rows.col(n) for n in names})
-        pairs = list(combinations_with_replacement(range(len(names)), 2))
-        wanted = {f"p{a}_{b}": rows.col(names[a]) * rows.col(names[b]) for a, b in pairs}
-        sums = self._by_segment(rows, sums=wanted)
-        products = np.empty((len(names), len(names), self.segments))
-        for a, b in pairs:
-            products[a, b] = products[b, a] = sums[f"p{a}_{b}"]
-        return products
+    def products(self, influences: Sequence[Any]) -> Floats:
+        return products(self._trial, influences)
 
     @cached_property
     def clusters(self) -> tuple[Floats, Floats]:

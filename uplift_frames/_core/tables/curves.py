@@ -12,14 +12,13 @@ from uplift_frames._core.guards import warn_of_drift, warn_of_zero_denominator
 from uplift_frames._core.result import PerModel, typed
 from uplift_frames._core.tables.columns import ARMS, INTERVAL, MODEL, arms, filled, rescaled
 from uplift_frames._core.tally import Tally, has_both_arms
+from uplift_frames._core.variance.draws import normal_draws, simultaneous_critical
 from uplift_frames._core.variance.influence import Estimate
 from uplift_frames._core.variance.intervals import (
     FEW_FOR_BAND,
     critical,
     fieller,
     has_few_events,
-    normal_draws,
-    simultaneous_critical,
     wald,
     with_newcombe,
 )

@@ -11,11 +11,10 @@ from uplift_frames._core.result import typed
 from uplift_frames._core.tables.columns import INTERVAL, MODEL
 from uplift_frames._core.tables.profit import AT_DEPTH, Profit
 from uplift_frames._core.tally import Tally, has_both_arms
+from uplift_frames._core.variance.draws import normal_draws, simultaneous_critical
 from uplift_frames._core.variance.intervals import (
     FEW_FOR_BAND,
     critical,
-    normal_draws,
-    simultaneous_critical,
 )
 from uplift_frames._core.variance.spread import freedom, joint_covariances
 from uplift_frames._errors import UpliftError
