@@ -15,20 +15,6 @@ markdown_extensions:
   - pymdownx.superfences
   - toc:
       permalink: true
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          options:
-            docstring_options: {returns_multiple_items: false, returns_named_value: false}
-            docstring_section_style: list
-            heading_level: 3
-            members_order: source
-            separate_signature: true
-            show_root_full_path: false
-            show_root_heading: true
-            show_source: false
 nav:
   - Home: index.md
   - Guides:

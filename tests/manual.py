@@ -1,4 +1,4 @@
-"""Runs the code in a page of the manual. As a script, it redraws the pictures in docs/images.
+"""Runs the code in a page of the manual. As a script, it redraws docs/images and the reference.
 
 python -m tests.manual
 """
@@ -9,6 +9,7 @@ from contextlib import chdir
 
 import matplotlib.pyplot as plt
 
+from tests import reference
 from tests.trials import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -41,5 +42,6 @@ def run_page(page):
 
 
 if __name__ == "__main__":
+    reference.write()
     with chdir(ROOT / "docs" / "images"):
         run_page(ROOT / "docs" / "gallery.md")

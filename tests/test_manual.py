@@ -10,14 +10,18 @@ import polars as pl
 import pytest
 
 import uplift_frames
+from tests import reference
 from tests.manual import PAGES, code_blocks, run_page, run_session
 from tests.trials import ROOT, data_file
 
 DOCUMENTED = [
-    *(getattr(uplift_frames, n) for n in uplift_frames.__all__ if n.islower() and n != "datasets"),
+    *reference.METHODS,
+    *(kind for kind in reference.CLASSES if ">>>" in kind.__doc__),
     uplift_frames.datasets.make_campaign,
-    type(pl.col("score").uplift),
+    reference.EXPRESSIONS,
 ]
+# The reference's examples are the docstrings', and the gallery has a test of its own.
+GUIDES = [page for page in PAGES if page.stem not in ("reference", "gallery")]
 
 
 @pytest.fixture(autouse=True)
@@ -37,15 +41,25 @@ def example(name, *arguments):
 
 @pytest.mark.parametrize(
     "page",
-    [pytest.param(p, id=p.name, marks=[pytest.mark.spark] * (p.stem == "spark")) for p in PAGES],
+    [pytest.param(p, id=p.name, marks=[pytest.mark.spark] * (p.stem == "spark")) for p in GUIDES],
 )
 def test_page(page, request):
     if page.stem == "spark":
         request.getfixturevalue("spark_sessions")
-    # `text` holds formulas and layouts. The README's shell commands are run by .ci/run.
-    allowed = {"python", "pycon", "text", *["sh"] * (page.stem == "README")}
-    assert {language for language, _ in code_blocks(page)} <= allowed
     run_page(page)
+
+
+def test_no_code_block_escapes_being_run():
+    for page in PAGES:
+        # `text` holds formulas and layouts. The README's shell commands are run by .ci/run.
+        allowed = {"python", "pycon", "text", *["sh"] * (page.stem == "README")}
+        assert {language for language, _ in code_blocks(page)} <= allowed, page.name
+
+
+def test_the_reference_is_current_and_names_everything_public():
+    page = reference.PAGE.read_text(encoding="utf-8")
+    assert page == reference.text(), "run `python -m tests.reference`"
+    assert set(uplift_frames.__all__) <= set(re.findall(r"^### (\w+)", page, re.M))
 
 
 def test_the_gallery_draws_every_picture_that_is_shown(tmp_path):
