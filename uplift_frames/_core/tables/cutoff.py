@@ -6,16 +6,13 @@ import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, over
 from uplift_frames._core.cuts import ROUNDING, Cuts, cut_after, cut_at_mass
+from uplift_frames._core.estimands.peak import choose_peak
 from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.result import typed
 from uplift_frames._core.tables.columns import INTERVAL, MODEL
 from uplift_frames._core.tables.profit import AT_DEPTH, Profit
 from uplift_frames._core.tally import Tally, has_both_arms
-from uplift_frames._core.variance.draws import normal_draws, simultaneous_critical
-from uplift_frames._core.variance.intervals import (
-    FEW_FOR_BAND,
-    critical,
-)
+from uplift_frames._core.variance.intervals import FEW_FOR_BAND
 from uplift_frames._core.variance.spread import freedom, joint_covariances
 from uplift_frames._errors import UpliftError
 
@@ -82,9 +79,9 @@ class Cutoff(Profit):
             lost[number] = not len(known)
             if lost[number]:
                 continue
-            here = {name: values[part][known] for name, values in depths.items()}
+            here = {name: depths[name][part][known] for name in (*AT_DEPTH, "estimate")}
             covariance = covariance[np.ix_(known, known)] * people[number] ** 2
-            choice = _choose(
+            choice = choose_peak(
                 here, covariance, widening[part][known], evidence.level, degrees[number]
             )
             for name, value in choice.items():
@@ -122,36 +119,3 @@ def _band_widening(cuts: Cuts) -> Floats:
     per_responder = over(n1 * treated + n0 * control, hits1 + hits0)
     pooled, usual = per_responder * (hits1 / n1**2 + hits0 / n0**2), treated / n1 + control / n0
     return null_unless(_has_enough_events(cuts), np.sqrt(np.maximum(over(pooled, usual), 1.0)))
-
-
-def _choose(
-    depths: Table, covariance: Floats, widening: Floats, level: float | None, degrees: float
-) -> dict[str, float | bool]:
-    """Pick the peak of one segment's profits. Place 0 is nobody, whose profit is exactly 0."""
-    profit, share = np.append(0.0, depths["estimate"]), np.append(0.0, depths["share"])
-    noise = np.pad(normal_draws(covariance), ((0, 0), (1, 0)))
-    covariance = np.pad(covariance, (1, 0))
-    variance, peak = np.diag(covariance).clip(min=0), int(profit.argmax())
-    # The peak's optimism is the noise that a redrawn peak has on its side, on average.
-    optimism = max(noise[np.arange(len(noise)), (profit + noise).argmax(axis=1)].mean(), 0.0)
-    chosen = peak if profit[peak] > optimism else 0
-
-    choice: dict[str, float | bool] = {"naive": profit[peak]}
-    if chosen:
-        choice |= {name: depths[name][chosen - 1] for name in AT_DEPTH}
-        choice["estimate"] = profit[chosen] - optimism
-    if level is None:
-        return choice
-
-    gap_error = np.sqrt((variance + variance[peak] - 2 * covariance[peak]).clip(min=0))
-    gap_multiplier = simultaneous_critical(noise - noise[:, [peak]], gap_error, level, degrees)
-    as_good = np.append(share[profit[peak] - profit <= gap_multiplier * gap_error], share[chosen])
-    choice |= {"share_low": as_good.min(), "share_high": as_good.max()}
-    if chosen:
-        error, band = np.sqrt(variance), np.append(False, np.isfinite(widening))
-        multiplier = simultaneous_critical(noise[:, band], error[band], level, degrees)
-        choice["pays"] = bool(profit[chosen] > multiplier * widening[chosen - 1] * error[chosen])
-        margin = float(critical(level, np.array([degrees]))[0]) * error[chosen]
-        low, high = choice["estimate"] - margin, choice["estimate"] + margin
-        choice |= {"std_error": error[chosen], "conf_low": low, "conf_high": high}
-    return choice
