@@ -7,6 +7,7 @@ from difflib import get_close_matches
 
 _BETWEEN = ("uplift_frames", "functools", "polars.", "pandas.")
 """Modules that may stand between the caller and a warning."""
+_ONE_SLIP_IN_FOUR = 0.75
 
 
 class UpliftError(ValueError):
@@ -44,7 +45,9 @@ def listed(items: Sequence[str], most: int = 8, separator: str = ", ") -> str:
 
 
 def nearest(name: object, known: Iterable[object]) -> str:
-    """A sentence that suggests the closest known name, or nothing."""
+    """A sentence that suggests a known name which is misspelt or cut short here, or nothing."""
     folded = {str(candidate).strip().casefold(): candidate for candidate in known}
-    match = get_close_matches(str(name).strip().casefold(), folded, n=1)
-    return f" Did you mean {folded[match[0]]!r}?" if match else ""
+    typed = str(name).strip().casefold()
+    longer = [candidate for candidate in folded if candidate.startswith(f"{typed}_")]
+    match = get_close_matches(typed, folded, n=1, cutoff=_ONE_SLIP_IN_FOUR) or longer
+    return f" Did you mean {folded[match[0]]!r}?" if len(match) == 1 else ""
