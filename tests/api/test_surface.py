@@ -44,6 +44,7 @@ TABLES = {
         {"score": {1: "score"}, "cost": {1: 1}},
         f"budget total_cost threshold {INTERVAL} random share_1",
     ),
+    "plan": ({"n": 100}, "model reference treated_share n effect power std_error metric share"),
     "summary": (
         {},
         "model qini qini_low qini_high p_value share at_k at_k_low at_k_high overall "

@@ -1,0 +1,185 @@
+"""The size of the next trial, from the noise of this one in each arm."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from uplift_frames._core.arrays import Floats, Table, null_unless
+from uplift_frames._core.estimands import gains
+from uplift_frames._core.evidence import Evidence, Needs
+from uplift_frames._core.guards import warn_of_drift
+from uplift_frames._core.result import typed
+from uplift_frames._core.sums import Coefficients, Sums
+from uplift_frames._core.tables.areas import Area
+from uplift_frames._core.tables.top import Top
+from uplift_frames._core.tally import Chunk, Tally
+from uplift_frames._core.variance.influence import Influence, added
+from uplift_frames._core.variance.intervals import FEW_EVENTS, quantile
+from uplift_frames._core.variance.jackknife import FEW_CLUSTERS_IN_ARM
+from uplift_frames._core.variance.spread import influence_products
+
+_ARMS = (("T", "Yt"), ("C", "Yc"))
+_CANCELLED = 1e-12
+"""A variance this small beside the sums that it was taken from is rounding."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    metric: str
+    shares: Sequence[float]
+    """The depths of `at_k` and `advantage`; for an area, one NaN."""
+    reference: int | None
+    sizes: Sequence[float]
+    effects: Sequence[float]
+    """Given in place of `sizes`."""
+    power: float
+    treated_shares: Sequence[float]
+    """Empty for the pilot's own."""
+
+    columns = (
+        typed("model reference", str)
+        | typed("treated_share n effect power std_error")
+        | typed("metric", str)
+        | typed("share")
+    )
+
+    def _measured(self, shares: Sequence[float]) -> Area | Top:
+        areas = {"qini": Area("qini"), "auuc": Area("uplift")}
+        return areas.get(self.metric) or Top(np.array(shares))
+
+    def needs(self, uncertain: bool) -> Needs:
+        needs = replace(self._measured(self.shares).needs(True), counts=("hits_t", "hits_c"))
+        return needs if self.reference is None else replace(needs, paired=True, span=None)
+
+    def parts(self, evidence: Evidence) -> Iterator[Table]:
+        numbers = range(len(evidence.models))
+        base = None if self.reference is None else self._pilot(evidence, self.reference)[1]
+        for model in (number for number in numbers if number != self.reference):
+            total, pilots = self._pilot(evidence, model)
+            _warn_of_small_pilot(evidence, total)
+            name = evidence.models[model]
+            reference = None if self.reference is None else evidence.models[self.reference]
+            for place, share in enumerate(self.shares):
+                squares = _squares(evidence, pilots[place], base[place] if base else None)
+                evidence.findings.caution(
+                    "Some plans are null: {}. Check the scores, the outcome and k.",
+                    squares.sum(axis=0) == 0,
+                    lambda _, name=name: (  # type: ignore[misc]
+                        f"{self.metric} of {name!r} shows no noise to plan from"
+                    ),
+                )
+                labels = {
+                    "segment": np.arange(evidence.segments),
+                    "model": name,
+                    "reference": reference or np.full(evidence.segments, None),
+                    "power": np.full(evidence.segments, self.power),
+                    "metric": self.metric,
+                    "share": np.full(evidence.segments, share),
+                }
+                squares = null_unless(squares.sum(axis=0) > 0, squares)
+                yield from (labels | each for each in self._trials(evidence, total, squares))
+
+    def _pilot(self, evidence: Evidence, model: int) -> tuple[Sums, list["_Pilot"]]:
+        """One model's totals, and at each depth its metric's influence in each arm."""
+        tally, pilots = evidence.ranked(model), []
+        if self.metric == "qini":
+            warn_of_drift(evidence, tally)
+        for share in self.shares:
+            estimate = self._measured([share]).measure(evidence, tally).estimates[0]
+            if self.metric == "advantage":
+                estimate = estimate.minus(gains.overall_effect(tally, estimate.segment))
+            influence = estimate.influence()
+            arms = [_within_arm(influence, *arm) for arm in _ARMS]
+            pilots.append(_Pilot(tally, estimate.value, arms))
+        return tally.total, pilots
+
+    def _trials(self, evidence: Evidence, total: Sums, squares: Floats) -> Iterator[Table]:
+        """SE^2 = V_1 / (n p) + V_0 / (n (1 - p)), where V_a = n_a sum f^2 over arm a."""
+        assert evidence.level is not None
+        chances = np.array([(1 + evidence.level) / 2, self.power])
+        multiplier, ones = quantile(chances, np.full(2, np.inf)).sum(), np.ones(evidence.segments)
+        treated, control = squares * [total["T"], total["C"]]
+        shares = [share * ones for share in self.treated_shares] or [total["T"] / total["N"]]
+        for share, given in product(shares, self.sizes or self.effects):
+            variance = treated / share + control / (1 - share)
+            size = given * ones if self.sizes else np.ceil(variance * (multiplier / given) ** 2)
+            error = np.sqrt(variance / size)
+            effect = multiplier * error if self.sizes else given * ones
+            yield {"treated_share": share, "n": size, "effect": effect, "std_error": error}
+
+
+@dataclass(frozen=True)
+class _Pilot:
+    tally: Tally
+    value: Floats
+    arms: list[Influence]
+
+
+def _within_arm(influence: Influence, count: str, outcome: str) -> Influence:
+    """The influence on one arm's rows, and 0 on the other's. Unweighted, N is T + C."""
+
+    def own(part: Coefficients) -> Coefficients:
+        kept = {name: part[name] for name in (count, outcome) if name in part}
+        return added(kept, {count: part["N"]} if "N" in part else {})
+
+    def blockwise() -> Iterator[tuple[Chunk, Coefficients]]:
+        assert influence.blockwise is not None
+        return ((chunk, own(part)) for chunk, part in influence.blockwise())
+
+    return replace(
+        influence,
+        everywhere=own(influence.everywhere),
+        prefixes=tuple((cuts, own(part)) for cuts, part in influence.prefixes),
+        blockwise=influence.blockwise and blockwise,
+    )
+
+
+def _squares(evidence: Evidence, pilot: _Pilot, base: _Pilot | None) -> Floats:
+    """[arm, segment]: each arm's part of the sum of f^2, less `base`'s f if there is one.
+
+    An arm's part is the sum of f_arm f. That is its own sum of squares, unless a cluster holds
+    both arms: what such a cluster's arms share then cancels, as it does in the estimate.
+    """
+    if base is None:
+        usable = pilot.tally.has_both_arms
+        if evidence.design.clustered:
+            products = influence_products(evidence, pilot.arms, usable)
+        else:
+            alone = [influence_products(evidence, [arm], usable)[0] for arm in pilot.arms]
+            products = np.array(alone) * np.eye(2)[:, :, None]
+        squares, known = products.sum(axis=1), np.isfinite(pilot.value)
+    else:
+        rows = [evidence.in_rows(arm.tally, arm.chunks()) for arm in (*pilot.arms, *base.arms)]
+        products = evidence.products(rows)
+        against_gap = products[:, :2].sum(axis=1) - products[:, 2:].sum(axis=1)
+        squares, known = against_gap[:2] - against_gap[2:], np.isfinite(pilot.value + base.value)
+    floor = _CANCELLED * np.trace(products)
+    return null_unless(known, np.where(squares > floor, squares, 0.0))
+
+
+def _warn_of_small_pilot(evidence: Evidence, total: Sums) -> None:
+    template = "The pilot is too small to plan from with confidence: {}. Use a larger one."
+    counts = [total["hits_t"], total["hits_c"]]
+    if evidence.design.binary:
+        counts += [total["rows_t"] - total["hits_t"], total["rows_c"] - total["hits_c"]]
+    fewest, which = np.min(counts, axis=0), np.argmin(counts, axis=0)
+    usable = (total["T"] > 0) & (total["C"] > 0)
+    evidence.findings.caution(
+        template,
+        usable & (fewest < FEW_EVENTS),
+        lambda s: (
+            f"the {('treated', 'control')[which[s] % 2]} arm has {fewest[s]:.0f} "
+            f"{'non-' * int(which[s] > 1)}responders, where {FEW_EVENTS} are needed"
+        ),
+    )
+    if evidence.design.clustered:
+        in_arm = evidence.clusters[1]
+        evidence.findings.caution(
+            template,
+            usable & (in_arm < FEW_CLUSTERS_IN_ARM),
+            lambda s: (
+                f"an arm has {in_arm[s]:.0f} clusters, where {FEW_CLUSTERS_IN_ARM} are needed"
+            ),
+        )
