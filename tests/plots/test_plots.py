@@ -7,30 +7,18 @@ import numpy as np
 import pytest
 from matplotlib.axes import Axes
 
+from tests.plots.drawn import legend, line
 from tests.trials import simulate
 from uplift_frames import UpliftError, UpliftWarning
 
 DATA = simulate(900)
 BOTH = {"score": ["score", "other"]}
+MONEY = {"value": 5, "cost": 1}
 KINDS = dict.fromkeys(
     ("uplift", "qini", "rate", "bins", "balance", "calibration", "compare", "overview"), BOTH
 )
-KINDS |= {"profit": {"value": 5, "cost": 1}, "allocate": {"score": {1: "score"}, "cost": {1: 1}}}
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
-def line(ax, label):
-    (found,) = (each for each in ax.lines if each.get_label() == label)
-    return np.array(found.get_data(), dtype=float)
-
-
-def legend(ax):
-    return [text.get_text() for text in ax.get_legend().get_texts()]
+KINDS |= dict.fromkeys(("profit", "cost"), MONEY)
+KINDS |= {"at_k": {"k": 0.5}, "allocate": {"score": {1: "score"}, "cost": {1: 1}}}
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -121,7 +109,7 @@ def test_given_axes_are_used(host):
         plot(by="group", ax=axes[0])
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "balance"])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("balance", "at_k")])
 def test_a_segment_without_an_estimate_gets_a_panel_that_says_so(eager, kind):
     data = DATA | {"treatment": DATA["treatment"] * (DATA["group"] > 0)}
     with pytest.warns(UpliftWarning, match="group=0") as caught:

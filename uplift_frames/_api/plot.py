@@ -5,26 +5,26 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple, cast, get_args
 
-import polars as pl
-
 from uplift_frames._api.allocate import allocate
 from uplift_frames._api.curves import curve
 from uplift_frames._api.decisions import cutoff, profit
-from uplift_frames._api.depth import bins
+from uplift_frames._api.depth import at_k, bins
+from uplift_frames._api.gather import gather
 from uplift_frames._api.method import Method, check_keywords, own_parameters, publish
 from uplift_frames._api.models import compare
 from uplift_frames._core.tables.bins import Balance, Bins
 from uplift_frames._core.tables.curves import Curve
 from uplift_frames._core.tables.profit import Profit
-from uplift_frames._errors import warn
-from uplift_frames._hosts.dispatch import AnyFrame, ask_now
-from uplift_frames._hosts.tables import polars_table
+from uplift_frames._errors import UpliftError, warn
+from uplift_frames._hosts.dispatch import AnyFrame
+from uplift_frames._plots.subject import OVERVIEW, SIDE_BY_SIDE
 from uplift_frames._request import arguments as valid
+from uplift_frames._request.arms import is_amount
 from uplift_frames._request.question import Question
 from uplift_frames._request.roles import DEFAULTS
 
 _GRID, _EXACT_UP_TO = 200, 2_000
-_OVERVIEW_PANELS = 4
+_MOST_IN_A_PANEL = 400
 
 _Asking = Callable[..., dict[str, Question]]
 
@@ -64,6 +64,16 @@ def _profit(budget: float | None = None, **options: Any) -> dict[str, Question]:
     }
 
 
+def _cost(**options: Any) -> dict[str, Question]:
+    questions = _profit(**options)
+    if is_amount(price := options.get("cost", 0)) and not price and options.get("incurred") is None:
+        raise UpliftError("plot('cost') needs something spent; pass cost= or incurred=.")
+    line = questions["profit"]
+    # What is earned when a unit is worth 1 and nothing is spent is the extra outcome itself.
+    alone = replace(cast(Profit, line.result), value=1.0, cost=0.0)
+    return questions | {"incremental": replace(line, result=alone)}
+
+
 def _overview(**options: Any) -> dict[str, Question]:
     parts = (_KINDS[kind] for kind in ("qini", "rate", "bins"))
     return {
@@ -78,11 +88,13 @@ def _overview(**options: Any) -> dict[str, Question]:
 _BINNED = own_parameters(bins)
 _KINDS = {
     **{kind: _curve(kind) for kind in get_args(Literal["uplift", "qini", "rate"])},
+    "at_k": _as_method(at_k),
     "bins": _as_method(bins),
     "balance": _Kind(_BINNED, _balance),
     "calibration": _as_method(bins),
     "compare": _as_method(compare),
     "profit": _Kind(own_parameters(cutoff), _profit),
+    "cost": _Kind(own_parameters(cutoff), _cost),
     "allocate": _as_method(allocate),
     "overview": _Kind(
         {n: own_parameters(curve)[n] for n in ("points", "band")} | _BINNED, _overview
@@ -96,11 +108,13 @@ def plot(
         "uplift",
         "qini",
         "rate",
+        "at_k",
         "bins",
         "balance",
         "calibration",
         "compare",
         "profit",
+        "cost",
         "allocate",
         "overview",
     ] = "uplift",
@@ -113,13 +127,15 @@ def plot(
     Args:
         kind: "uplift", "qini" and "rate" take the options of `curve`; without `points` they draw
             every distinct score up to 2,000, and past that a grid of 200. "bins", "balance" (the
-            treated share) and "calibration" take `bins`. "compare" and "allocate" take those
-            methods' options, and "profit" those of `cutoff`. "overview" shows Qini, uplift@k,
-            bins and calibration, and takes `points`, `band` and `bins`.
+            treated share) and "calibration" take `bins`. "at_k", "compare" and "allocate" take
+            those methods' options. "profit" and "cost" (the extra outcome against what it costs)
+            take those of `cutoff`. "overview" shows Qini, uplift@k, bins and calibration, and
+            takes `points`, `band` and `bins`.
         ax: A matplotlib Axes to draw on, or one for each panel.
 
     Returns:
         The Axes, or an array of them with `by` or "overview". There are 36 panels at most.
+        "at_k" holds up to 400 segments in one panel.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
@@ -133,29 +149,33 @@ def plot(
         if parameter.default is parameter.empty and name not in options:
             raise TypeError(f"plot({kind!r}) needs {name}=.")
 
-    most = valid.MOST_PANELS // (_OVERVIEW_PANELS if kind == "overview" else 1)
-    tables: dict[str, pl.DataFrame] = {}
-    warnings: dict[str, None] = {}
-    for name, question in questions(**options).items():
-        answer = ask_now(frame, replace(question, most_segments=most))
-        warnings |= dict.fromkeys(answer.warnings)
-        baseline = {"overall": float} if name == "bins" else {}
-        tables[name] = polars_table(answer, {"segment": int} | question.schema | baseline, {})
+    asked = questions(**options)
+    tables, subject, warnings = gather(frame, asked, _most_segments(kind, asked))
     warn(warnings)
 
     from uplift_frames._plots.figure import draw
-    from uplift_frames._plots.panel import Wording
 
-    segments, checked = answer.segments, question.study
-    titles = [segments.title(number) for number in range(len(segments))] if segments.slots else None
-    wording = Wording(
-        outcome=str(checked.role("outcome")[0].name),
-        level=checked.level,
+    budget = options.get("budget") if "cutoff" in asked else None
+    subject = replace(
+        subject,
         simultaneous=options.get("band") == "simultaneous",
-        by_propensity=checked.has("propensity"),
         given_grid=options.get("points") is not None,
+        relative=bool(options.get("relative")),
+        depths_in_rows=options.get("n") is not None,
+        budget=None if budget is None else valid.amount("budget", budget),
     )
-    return draw(kind, tables, titles, wording, ax)
+    return draw(kind, tables, subject, ax)
+
+
+def _most_segments(kind: str, questions: Mapping[str, Question]) -> int:
+    outcomes = len(next(iter(questions.values())).study.role("outcome"))
+    panels = max(outcomes, 1) * (len(OVERVIEW) if kind == "overview" else 1)
+    if panels > valid.MOST_PANELS:
+        raise UpliftError(
+            f"{outcomes} outcomes would need {panels} panels, and a plot has "
+            f"{valid.MOST_PANELS} at most; draw fewer at a time."
+        )
+    return _MOST_IN_A_PANEL if kind in SIDE_BY_SIDE else valid.MOST_PANELS // panels
 
 
 publish(plot)

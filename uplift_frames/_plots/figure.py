@@ -2,68 +2,138 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from uplift_frames._errors import UpliftError, counted
-from uplift_frames._plots import curves, slices
-from uplift_frames._plots.curves import Tables
-from uplift_frames._plots.panel import AS_TYPED, GREY, Panel, Wording
+from uplift_frames._plots import across, curves, money, slices
+from uplift_frames._plots.panel import AS_TYPED, GREY, Panel
+from uplift_frames._plots.subject import OVERVIEW, SIDE_BY_SIDE, Subject, Tables
 
 _DRAW: dict[str, Callable[[Panel, Tables], None]] = {
     "uplift": lambda panel, tables: curves.gain(panel, tables["uplift"]),
     "qini": lambda panel, tables: curves.gain(panel, tables["qini"]),
     "rate": lambda panel, tables: curves.rate(panel, tables["rate"]),
+    "at_k": lambda panel, tables: across.at_k(panel, tables["at_k"]),
     "bins": lambda panel, tables: slices.bins(panel, tables["bins"]),
     "balance": lambda panel, tables: slices.balance(panel, tables["bins"]),
     "calibration": lambda panel, tables: slices.calibration(panel, tables["bins"]),
     "compare": lambda panel, tables: slices.comparison(panel, tables["compare"]),
-    "profit": curves.profit,
-    "allocate": lambda panel, tables: curves.budgets(panel, tables["allocate"]),
+    "profit": money.profit,
+    "cost": money.cost,
+    "allocate": lambda panel, tables: money.budgets(panel, tables["allocate"]),
 }
-_OVERVIEW = ("qini", "rate", "bins", "calibration")
+_OWN_LEGENDS = ("profit", "cost")
+"""These name each segment's own choice."""
 
 
-def draw(kind: str, tables: Tables, titles: Sequence[str] | None, wording: Wording, ax: Any) -> Any:
-    """`titles` names the segments, which the tables number in their column `segment`."""
-    kinds = _OVERVIEW if kind == "overview" else (kind,)
-    panels = [(segment, each) for segment in range(len(titles or [""])) for each in kinds]
-    across = len(kinds) if titles and len(kinds) > 1 else None
-    axes = _new_axes(len(panels), across) if ax is None else _given_axes(ax, len(panels))
-    named: set[str] = set()
-    for target, (segment, each) in zip(axes, panels, strict=True):
-        own = {name: table.filter(pl.col("segment") == segment) for name, table in tables.items()}
-        panel = Panel(target, wording)
-        if all(table["estimate"].is_null().all() for table in own.values()):
+class _Place(NamedTuple):
+    kind: str
+    segment: int | None
+    """None for all of them."""
+    outcome: str
+
+
+def draw(kind: str, tables: Tables, subject: Subject, ax: Any) -> Any:
+    """One figure, with a panel for each segment and outcome."""
+    places = _places(kind, subject)
+    kinds, outcomes = len({place.kind for place in places}), len(subject.outcomes)
+    by_segment = places[0].segment is not None
+    # A row holds the panels of one segment, or the four of one overview.
+    row = kinds if kinds > 1 else outcomes if by_segment and 1 < outcomes <= 4 else None
+    row = row if len(places) > kinds else None
+    axes = _new_axes(len(places), row) if ax is None else _given_axes(ax, len(places))
+    _fill(axes, places, tables, subject, own_figure=ax is None)
+    for target, place in zip(axes, places, strict=True):
+        names = (
+            []
+            if place.segment is None or not subject.split
+            else [subject.split.titles[place.segment]]
+        )
+        names += [place.outcome] * (outcomes > 1)
+        if names:
+            if ax is None and kinds == 1 and target.get_title():
+                target.figure.suptitle(target.get_title(), **AS_TYPED)
+            lines = [target.get_title()] * (kinds > 1) + ["; ".join(names)]
+            target.set_title("\n".join(lines), **AS_TYPED)
+    return axes if by_segment or len(places) > 1 else axes[0]
+
+
+def draw_apart(
+    kind: str, tables: Tables, subject: Subject, size: tuple[float, float]
+) -> list[Figure]:
+    """A figure for each segment, on the same scale. pyplot never learns of them."""
+    places = _places(kind, subject)
+    figures = [Figure(size, layout="constrained") for _ in places]
+    _fill([figure.add_subplot() for figure in figures], places, tables, subject, apart=True)
+    return figures
+
+
+def _places(kind: str, subject: Subject) -> list[_Place]:
+    split = None if kind in SIDE_BY_SIDE else subject.split
+    segments: Sequence[int | None] = range(len(split.keys)) if split else [None]
+    kinds = OVERVIEW if kind == "overview" else (kind,)
+    return [_Place(k, s, o) for s in segments for o in subject.outcomes for k in kinds]
+
+
+def _fill(
+    axes: Any,
+    places: Sequence[_Place],
+    tables: Tables,
+    subject: Subject,
+    *,
+    own_figure: bool = False,
+    apart: bool = False,
+) -> None:
+    alike: dict[tuple[str, str], list[Panel]] = {}
+    for target, place in zip(axes, places, strict=True):
+        own = {name: _rows_of(table, place) for name, table in tables.items()}
+        binary = any("binary" in table and table["binary"].all() for table in own.values())
+        panel = Panel(target, subject, place.outcome, binary)
+        if all(table["estimate"].is_null().all() for table in own.values() if "estimate" in table):
             target.text(
                 0.5, 0.5, "No estimate", color=GREY, ha="center", transform=target.transAxes
             )
             target.set(xticks=[], yticks=[])
         else:
-            _DRAW[each](panel, own)
-            if each not in named or each == "profit":  # whose legend holds each segment's choice
-                panel.legend()
-            named.add(each)
-        if titles:
-            title = f"{target.get_title()}\n" * (len(kinds) > 1) + titles[segment]
-            if ax is None and len(kinds) == 1 and target.get_title():
-                target.figure.suptitle(target.get_title())
-            target.set_title(title, **AS_TYPED)
-    return axes if titles or len(kinds) > 1 else axes[0]
+            _DRAW[place.kind](panel, own)
+            alike.setdefault((place.kind, place.outcome), []).append(panel)
+    for (kind, _), panels in alike.items():
+        named = panels if apart or kind in _OWN_LEGENDS else panels[:1]
+        _share_scales([panel.ax for panel in panels], max(p.legend() for p in named), own_figure)
 
 
-def _new_axes(count: int, across: int | None) -> np.ndarray:
+def _rows_of(table: pl.DataFrame, place: _Place) -> pl.DataFrame:
+    wanted = {"segment": place.segment, "outcome": place.outcome}
+    return table.filter(True, **{n: v for n, v in wanted.items() if v is not None and n in table})
+
+
+def _share_scales(axes: Sequence[Axes], headroom: float, link: bool) -> None:
+    """Give all the same limits, with that share of the height left clear at the top."""
+    x, y = np.array([ax.get_xlim() for ax in axes]), np.array([ax.get_ylim() for ax in axes])
+    bottom, top = (y.max(), y.min()) if axes[0].yaxis_inverted() else (y.min(), y.max())
+    for ax in axes:
+        # auto=None lets whatever is drawn on these axes later still widen them.
+        ax.set_xlim(x.min(), x.max(), auto=None)
+        ax.set_ylim(bottom, bottom + (top - bottom) / (1 - headroom), auto=None)
+    for ax in axes[1:] if link else ():
+        ax.sharex(axes[0])
+        ax.sharey(axes[0])
+
+
+def _new_axes(count: int, row: int | None) -> np.ndarray:
     import matplotlib.pyplot as plt
 
-    across = across or (count if count <= 3 else math.ceil(math.sqrt(count)))
-    down = math.ceil(count / across)
-    size = (7.0, 4.5) if count == 1 else (5.2 * across, 4.1 * down)
+    row = row or (count if count <= 3 else math.ceil(math.sqrt(count)))
+    down = math.ceil(count / row)
+    size = (7.0, 4.5) if count == 1 else (5.2 * row, 4.1 * down)
     figure = plt.figure(figsize=size, layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.1))
-    return np.array([figure.add_subplot(down, across, place + 1) for place in range(count)])
+    return np.array([figure.add_subplot(down, row, place + 1) for place in range(count)])
 
 
 def _given_axes(ax: Any, count: int) -> np.ndarray:

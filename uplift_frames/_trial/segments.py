@@ -26,10 +26,6 @@ class Segments:
             f"{s.name}={v!r}" if isinstance(v, str) else f"{s.name}={v}" for s, v in values
         )
 
-    def title(self, number: int) -> str:
-        values = zip(self.slots, self.keys.row(number), strict=True)
-        return ", ".join(f"{s.name}: {'(missing)' if v is None else v}" for s, v in values)
-
 
 def split(rows: Rows, study: Study) -> tuple[Rows, Segments, Findings]:
     """Add the column `segment`. Keys that differ only by spaces around them are one segment."""

@@ -1,0 +1,23 @@
+"""Reads back what is drawn on an Axes."""
+
+import numpy as np
+
+
+def line(ax, label):
+    (found,) = (each for each in ax.lines if each.get_label() == label)
+    return np.array(found.get_data(), dtype=float)
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def dots(ax, label):
+    """The points of a series, and the two ends of each one's whisker."""
+    (found,) = (each for each in ax.containers if each.get_label() == label)
+    marks, _, whiskers = found
+    return marks.get_xydata(), np.array(whiskers[0].get_segments())
+
+
+def ticks(axis):
+    return [text.get_text() for text in axis.get_ticklabels()]

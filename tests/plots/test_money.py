@@ -1,0 +1,47 @@
+"""Plots of what is earned and spent."""
+
+import numpy as np
+import pytest
+
+from tests.plots.drawn import legend, line
+from tests.trials import simulate
+from uplift_frames import UpliftError
+
+DATA = simulate(900)
+
+
+def test_the_profit_plot_marks_where_the_budget_runs_out(eager):
+    plot = eager.frame(DATA).uplift(score=["score", "other"]).plot
+    ax = plot("profit", value=5, cost=2, budget=1_234, population=2_000)
+    np.testing.assert_allclose(line(ax, "Budget of 1,234 runs out")[0], 1_234 / (2 * 2_000))
+    assert "Budget of 9,999 is not reached" in legend(plot("profit", value=5, cost=2, budget=9_999))
+    assert not any("Budget" in text for text in legend(plot("profit", value=5, cost=2)))
+
+
+def test_with_a_cost_column_each_model_has_its_own_end_of_the_budget(eager):
+    data = DATA | {"cost": 3 * DATA["score"]}
+    ax = eager.frame(data).uplift.plot(
+        "profit", score=["score", "covariate"], value=5, cost="cost", budget=500
+    )
+    drawn = [each.get_xdata()[0] for each in ax.lines if each.get_linestyle() == "-."]
+    spent = [data["cost"][np.argsort(-data[name])].cumsum() for name in ("score", "covariate")]
+    np.testing.assert_allclose(drawn, [(each <= 500).mean() for each in spent], atol=0.003)
+
+
+@pytest.mark.parametrize("cost", [2, "cost"])
+def test_the_cost_plot_draws_the_extra_outcome_with_its_own_band(eager, cost):
+    money = {"value": 5, "cost": cost, "points": 20}
+    ax = eager.frame(DATA).uplift.plot("cost", budget=400, **money)
+    table, choice = eager.profit(DATA, **money), eager.cutoff(DATA, budget=400, **money)
+    np.testing.assert_allclose(line(ax, "score").T, table.select("total_cost", "incremental"))
+    np.testing.assert_allclose(
+        line(ax, legend(ax)[2]).T, choice.select("total_cost", "incremental")
+    )
+    assert line(ax, "Budget of 400")[0, 0] == 400
+    band = ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert band.max() == pytest.approx(eager.curve(DATA, points=20)["conf_high"].max())
+
+
+def test_the_cost_plot_needs_a_cost(eager):
+    with pytest.raises(UpliftError, match="needs something spent"):
+        eager.frame(DATA).uplift.plot("cost", value=5, cost=0)

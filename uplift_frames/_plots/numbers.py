@@ -1,0 +1,36 @@
+"""Numbers as readers want them: rounded, with thousands separators and a true minus sign."""
+
+import math
+
+MINUS = "\N{MINUS SIGN}"
+
+
+def plain_number(value: float, _position: object = None) -> str:
+    return "0" if abs(value) < 1e-15 else MINUS * int(value < 0) + f"{abs(value):,.10g}"
+
+
+def percent(share: float, _position: object = None) -> str:
+    return f"{plain_number(100 * share)}%"
+
+
+def places_for(size: float, digits: int) -> int:
+    """The decimal places that show this many digits of `size`; negative for tens and above."""
+    return digits - 1 - math.floor(math.log10(abs(size))) if size and math.isfinite(size) else 0
+
+
+def fixed(value: float, places: int) -> str:
+    size = round(abs(value), places)
+    text = "\N{INFINITY}" if math.isinf(value) else f"{size:,.{max(places, 0)}f}"
+    return MINUS * (value < 0 < size) + text
+
+
+def rounded(value: float, digits: int = 3) -> str:
+    """To that many significant digits, without zeros after the last one."""
+    if not math.isfinite(value):
+        return fixed(value, 0)
+    return plain_number(round(value, places_for(value, digits)))
+
+
+def rounded_percent(share: float) -> str:
+    """Never 100% for a share that leaves some out."""
+    return "over 99.9%" if 0.9995 <= share < 1 else f"{rounded(100 * share)}%"

@@ -1,0 +1,42 @@
+"""What a reader must be told about some tables, beyond their numbers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import polars as pl
+
+Tables: TypeAlias = Mapping[str, pl.DataFrame]
+"""Methods' results. `segment` numbers the segments, and `binary` marks a yes/no outcome."""
+
+OVERVIEW = ("qini", "rate", "bins", "calibration")
+SIDE_BY_SIDE = ("at_k", "policy")
+"""The kinds of plot that hold all segments in one panel."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """The segments, in the order of their numbers."""
+
+    names: Sequence[str]
+    keys: Sequence[Sequence[str]]
+    places: pl.Series | None = None
+    """Where the one key is a number or a date, its values."""
+
+    @property
+    def titles(self) -> list[str]:
+        pairs = (zip(self.names, row, strict=True) for row in self.keys)
+        return [", ".join(f"{name}: {key}" for name, key in pair) for pair in pairs]
+
+
+@dataclass(frozen=True)
+class Subject:
+    outcomes: Sequence[str]
+    level: float | None
+    split: Split | None
+    by_propensity: bool = False
+    simultaneous: bool = False
+    given_grid: bool = False
+    relative: bool = False
+    depths_in_rows: bool = False
+    budget: float | None = None
