@@ -223,7 +223,6 @@ def test_no_depth_is_chosen_from_one_treated_cluster(host):
         (lambda d, y: y * (d["score"] < 0.5), "at_k", {"k": 0.2}),
         (lambda d, y: y * (d["score"] < 0.5), "at_k", {"k": 0.2, "cluster": "cluster"}),
         (lambda d, y: np.where(d["score"] == d["score"].max(), 9999999999, y), "bins", {}),
-        (lambda d, y: y + 1e9 * (d["group"] == 1), "auuc", {"by": "group"}),
     ],
 )
 def test_an_interval_with_no_real_width_warns(host, change, method, options):

@@ -42,7 +42,7 @@ class Cuts:
             low, high = before.term(term), through.term(term)
             return np.where(whole, high, low + fraction * (high - low))
 
-        return Sums(self.tally.design, read)
+        return through.alike(read)
 
     @cached_property
     def total(self) -> Sums:
@@ -117,7 +117,7 @@ def effective_counts(end: Cuts, start: Cuts | None = None) -> Sums:
         return over(sums[arm], squares)
 
     treated, control = scale("T"), scale("C")
-    return Sums(sums.design, lambda term: sums.term(term) * (treated if "t" in term else control))
+    return sums.alike(lambda term: sums.term(term) * (treated if "t" in term else control))
 
 
 def window(rows: Floats, share: Floats) -> Floats:

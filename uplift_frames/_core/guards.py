@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Index, null_unless
-from uplift_frames._core.estimands.gains import effect_gradient
+from uplift_frames._core.arrays import Flags, Floats, Index
 from uplift_frames._core.evidence import Evidence
 from uplift_frames._core.sums import Coefficients, Sums
 from uplift_frames._core.tally import Chunk, Tally, has_both_arms
@@ -128,8 +127,8 @@ def warn_of_no_spread(
         squares = (slices[0]["Yt"] * treated) ** 2 + (slices[-1]["Yc"] * control) ** 2
         floor = _PRECISION**2 * squares
     else:
-        means = {"Yt": treated, "T": -design.centre * treated}
-        means |= {"Yc": control, "C": -design.centre * control}
+        centre = 0.0 if through.centre is None else through.centre
+        means = {"Yt": treated, "T": -centre * treated, "Yc": control, "C": -centre * control}
         floor = _PRECISION * through.products(means, means)
     evidence.findings.caution(
         "Some intervals are too narrow to trust: {}. Use larger slices, and check the outcome "
@@ -141,15 +140,6 @@ def warn_of_no_spread(
         ),
         segment,
     )
-
-
-def warn_of_flat_segments(evidence: Evidence, tally: Tally) -> None:
-    """The outcome is centred once for all segments, so one far from the others loses digits."""
-    total = tally.total
-    gradient = effect_gradient(total)
-    error = np.sqrt(total.products(gradient, gradient).clip(min=0))
-    error = null_unless(tally.has_both_arms, error)
-    warn_of_no_spread(evidence, tally, np.arange(tally.segments), error, [total], total)
 
 
 def warn_of_zero_denominator(

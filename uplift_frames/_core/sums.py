@@ -11,7 +11,7 @@ A *term* is a product of row columns, which an engine knows how to sum:
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import combinations_with_replacement
 from typing import TypeAlias
@@ -22,6 +22,7 @@ from uplift_frames._core.arrays import Floats, Index
 
 Term: TypeAlias = tuple[str, ...]
 Coefficients: TypeAlias = dict[str, Floats]
+Centre: TypeAlias = Floats | None
 
 Z = ("N", "T", "C", "Yt", "Yc")
 TERMS: dict[str, Term] = {
@@ -63,8 +64,11 @@ class Design:
     clustered: bool = False
     adjusted: bool = False
     binary: bool = False
-    centre: float = 0.0
-    """Taken off the outcome, so that squares of a value far from 0 keep their digits."""
+    centres: Floats | None = field(default=None, compare=False)
+    """Taken off each segment's outcome, so that squares of a value far from 0 keep their digits."""
+
+    def centre_of(self, segment: Index) -> Centre:
+        return None if self.centres is None else self.centres[segment]
 
     @property
     def counts_responders(self) -> bool:
@@ -89,15 +93,16 @@ class Design:
         wanted += [term for term in pairs if term is not None]
         return sorted({self.simplify(term) for term in wanted} - {()})
 
-    def centred(self, coefficients: Coefficients) -> Coefficients:
-        """The same linear form, on the centred sums: a + b y = (a + b centre) + b (y - centre)."""
-        if not self.centre:
-            return coefficients
-        shifted = dict(coefficients)
-        for outcome, weight in _CENTRED_ON.items():
-            if outcome in coefficients:
-                shifted[weight] = shifted.get(weight, 0.0) + self.centre * coefficients[outcome]
-        return shifted
+
+def centred(coefficients: Coefficients, centre: Centre) -> Coefficients:
+    """The same linear form, on the centred sums: a + b y = (a + b centre) + b (y - centre)."""
+    if centre is None:
+        return coefficients
+    shifted = dict(coefficients)
+    for outcome, weight in _CENTRED_ON.items():
+        if outcome in coefficients:
+            shifted[weight] = shifted.get(weight, 0.0) + centre * coefficients[outcome]
+    return shifted
 
 
 @cache
@@ -120,10 +125,16 @@ def _product(a: str, b: str) -> Term | None:
 class Sums:
     """Sums over several sets of rows at once, each read when first asked for."""
 
-    def __init__(self, design: Design, read: Callable[[Term], Floats]) -> None:
-        self.design = design
+    def __init__(
+        self, design: Design, read: Callable[[Term], Floats], centre: Centre = None
+    ) -> None:
+        self.design, self.centre = design, centre
         self._read = read
         self._known: dict[Term, Floats] = {}
+
+    def alike(self, read: Callable[[Term], Floats]) -> Sums:
+        """Other sums in the same segments."""
+        return Sums(self.design, read, self.centre)
 
     def term(self, term: Term) -> Floats:
         term = self.design.simplify(term)
@@ -134,15 +145,16 @@ class Sums:
     def __getitem__(self, name: str) -> Floats:
         if not self.design.adjusted:
             name = _UNADJUSTED.get(name, name)
-        if self.design.centre and name in _CENTRED_ON:
-            return self.term(TERMS[name]) + self.design.centre * self[_CENTRED_ON[name]]
+        if self.centre is not None and name in _CENTRED_ON:
+            return self.term(TERMS[name]) + self.centre * self[_CENTRED_ON[name]]
         return self.term(TERMS[name])
 
     def __sub__(self, other: Sums) -> Sums:
-        return Sums(self.design, lambda term: self.term(term) - other.term(term))
+        return self.alike(lambda term: self.term(term) - other.term(term))
 
     def take(self, index: Index | slice) -> Sums:
-        return Sums(self.design, lambda term: self.term(term)[index])
+        centre = None if self.centre is None else self.centre[index]
+        return Sums(self.design, lambda term: self.term(term)[index], centre)
 
     def dot(self, coefficients: Coefficients) -> Floats:
         first, *others = (value * self[name] for name, value in coefficients.items())
@@ -150,7 +162,7 @@ class Sums:
 
     def products(self, left: Coefficients, right: Coefficients) -> Floats:
         """The sum over rows of (left . z)(right . z), from their second moments."""
-        left, right = self.design.centred(left), self.design.centred(right)
+        left, right = centred(left, self.centre), centred(right, self.centre)
         parts = (
             value_a * value_b * self.term(term)
             for a, value_a in left.items()

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index
-from uplift_frames._core.sums import Design, Sums, Term
+from uplift_frames._core.sums import Centre, Design, Sums, Term
 
 
 @dataclass(frozen=True)
@@ -83,12 +83,26 @@ class Tally:
     def through(self, blocks: Index | slice) -> Sums:
         """Sums from the top of the segment to the end of each block."""
         cumulative = self.cumulative  # not `self`: a cycle would keep a large tally alive
-        return Sums(self.design, lambda term: np.asarray(cumulative[term][blocks], np.float64))
+        return Sums(
+            self.design,
+            lambda term: np.asarray(cumulative[term][blocks], np.float64),
+            self.centre_at(blocks),
+        )
+
+    def centre_at(self, blocks: Index | slice) -> Centre:
+        if self.design.centres is None:
+            return None
+        numbers = np.arange(*blocks.indices(len(self))) if isinstance(blocks, slice) else blocks
+        return self.design.centre_of(self.segment_of(numbers))
 
     def before(self, blocks: Index, segment: Index) -> Sums:
         """Sums from the top of the segment to the start of each block."""
         first = blocks == self.starts[segment]
-        return Sums(self.design, lambda t: np.where(first, 0.0, self.cumulative[t][blocks - 1]))
+        return Sums(
+            self.design,
+            lambda term: np.where(first, 0.0, self.cumulative[term][blocks - 1]),
+            self.design.centre_of(segment),
+        )
 
     def first_block(self, segment: Index, reached: Callable[[Sums], Flags]) -> Index:
         """By bisection, the first block through which `reached` holds, or else the last."""
@@ -151,7 +165,7 @@ class Chunk:
             shifted[self.openers] = 0.0
             return shifted
 
-        return Sums(self.tally.design, read)
+        return self.through.alike(read)
 
     @property
     def after(self) -> Sums:
@@ -163,7 +177,7 @@ class Chunk:
             shifted[self.closers] = self.through.term(term)[self.closers]
             return shifted
 
-        return Sums(self.tally.design, read)
+        return self.through.alike(read)
 
     @property
     def within(self) -> Sums:

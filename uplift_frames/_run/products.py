@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uplift_frames._core.arrays import Floats, Index
-from uplift_frames._core.sums import TERMS, Coefficients
+from uplift_frames._core.sums import TERMS, Coefficients, centred
 from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._core.variance.influence import per_block
 from uplift_frames._engines.rows import Rows, per_segment
@@ -33,7 +33,7 @@ class Origin(NamedTuple):
 def in_rows(
     trial: Trial, tally: Tally, coefficients: Iterable[tuple[Chunk, Coefficients]]
 ) -> object:
-    return tally.origin, trial.design.centred(per_block(tally, coefficients))
+    return tally.origin, centred(per_block(tally, coefficients), tally.centre_at(slice(None)))
 
 
 def products(trial: Trial, influences: Sequence[tuple[Origin, Coefficients]]) -> Floats:

@@ -10,7 +10,7 @@ import polars as pl
 
 from uplift_frames._core.arrays import Flags, Floats, Index
 from uplift_frames._core.evidence import ClusterSums, Formulas, Needs
-from uplift_frames._core.guards import require_both_arms, warn_of_flat_segments
+from uplift_frames._core.guards import require_both_arms
 from uplift_frames._core.sums import TERMS, Coefficients, Design, Sums, Term
 from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._engines.rows import Expr, Named, Rows, per_segment, term_column
@@ -64,8 +64,6 @@ class TrialEvidence:
         tally, padding = to_tally(ranked, ranking, needs.terms(design), design, self.segments)
         tally = replace(tally, origin=Origin(ranking.locate, padding, needs.features))
         require_both_arms(self, tally)
-        if needs.variance and not (design.clustered or design.binary):
-            warn_of_flat_segments(self, tally)
         return tally
 
     def _by_segment(self, rows: Rows, **columns: Named) -> dict[str, Floats]:

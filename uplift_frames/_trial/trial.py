@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from uplift_frames._core.arrays import Floats
 from uplift_frames._core.evidence import Findings
 from uplift_frames._core.sums import Design
-from uplift_frames._engines.rows import Expr, Rows
+from uplift_frames._engines.rows import Expr, Rows, per_segment
 from uplift_frames._errors import UpliftError
 from uplift_frames._request.arms import label_key
 from uplift_frames._request.roles import LARGEST
@@ -49,18 +50,23 @@ def check_trial(rows: Rows, study: Study, most_segments: int | None = None) -> T
     names = ["segment", *kept, *columns]
     rows = rows.settled(names)
 
-    centre = 0.0 if screened.binary or study.separate_arms else _centre(rows, study)
+    centres = (
+        None if screened.binary or study.separate_arms else _centres(rows, study, len(segments))
+    )
     design = Design(
         weighted=study.has("weight"),
         propensity=study.has("propensity"),
         clustered=study.has("cluster"),
         adjusted=study.has("adjust"),
         binary=screened.binary,
-        centre=centre,
+        centres=centres,
     )
     if "y" not in design.flags:
         observed = rows.real(rows.col("y"))
-        rows = rows.with_columns({"raw": observed, "hit": observed != 0, "y": observed - centre})
+        rows = rows.with_columns({"raw": observed, "hit": observed != 0, "y": observed})
+        if centres is not None:
+            rows = rows.lookup("segment", {"centre": centres})
+            rows = rows.with_columns({"y": observed - rows.col("centre")})
         if design.adjusted:
             rows = adjusted_outcome(
                 rows, study, design, (len(segments), len(screened.arms)), findings
@@ -104,15 +110,16 @@ def _factors(rows: Rows, study: Study, screened: Screened) -> dict[str, Expr]:
     return columns
 
 
-def _centre(rows: Rows, study: Study) -> float:
-    """The end of the outcome's range nearest to 0, if the whole range is far from 0."""
+def _centres(rows: Rows, study: Study, segments: int) -> Floats | None:
+    """The end of each segment's range nearest to 0, if the whole range is far from 0."""
     outcome = rows.col("y")
-    ends = rows.aggregate([], lows={"low": outcome}, highs={"high": outcome}).collect()
-    low, high = (ends[name].fill_null(0.0).item() for name in ("low", "high"))
-    if 0 < max(-low, high) < 1 / LARGEST:
+    ends = rows.aggregate(["segment"], lows={"low": outcome}, highs={"high": outcome}).collect()
+    low, high = (per_segment(ends, segments)[name] for name in ("low", "high"))
+    if 0 < np.maximum(-low, high).max() < 1 / LARGEST:
         raise UpliftError(f"{study.role('outcome')[0]} is too close to 0 to square; scale it up.")
-    nearest_zero = float(np.clip(0.0, low, high))
-    return nearest_zero if abs(nearest_zero) > high - low else 0.0
+    nearest_zero = np.clip(0.0, low, high)
+    far = np.abs(nearest_zero) > high - low
+    return np.where(far, nearest_zero, 0.0) if far.any() else None
 
 
 def _warn_of_cluster_spellings(rows: Rows, study: Study, findings: Findings) -> None:

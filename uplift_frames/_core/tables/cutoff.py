@@ -9,6 +9,7 @@ from uplift_frames._core.cuts import ROUNDING, Cuts, cut_after, cut_at_mass
 from uplift_frames._core.estimands.peak import choose_peak
 from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.result import typed
+from uplift_frames._core.sums import TERMS
 from uplift_frames._core.tables.columns import INTERVAL, MODEL
 from uplift_frames._core.tables.profit import AT_DEPTH, Profit
 from uplift_frames._core.tally import Tally, has_both_arms
@@ -112,7 +113,7 @@ def _band_widening(cuts: Cuts) -> Floats:
     """
     sums = cuts.sums
     treated, control = (
-        sums[square] / sums[size] - (sums[total] / sums[size] - sums.design.centre) ** 2
+        sums[square] / sums[size] - (sums.term(TERMS[total]) / sums[size]) ** 2
         for square, total, size in (("YYt", "Yt", "T"), ("YYc", "Yc", "C"))
     )
     n1, n0, hits1, hits0 = (sums[name] for name in ("rows_t", "rows_c", "hits_t", "hits_c"))

@@ -8,7 +8,7 @@ import numpy as np
 from uplift_frames._core.arrays import Flags, Floats, Index, running_sums, runs, sum_by
 from uplift_frames._core.cuts import Cuts
 from uplift_frames._core.evidence import ClusterSums, Evidence
-from uplift_frames._core.sums import TERMS, Coefficients
+from uplift_frames._core.sums import TERMS, Coefficients, centred
 from uplift_frames._core.variance.influence import Influence
 
 _VALUES_AT_A_TIME = 2**21
@@ -35,12 +35,13 @@ def cluster_products(
 ) -> Floats:
     """[a, b, estimate]."""
     entries, edges = _entries(evidence, influences, segments)
-    design, segment = evidence.design, influences[0].segment
+    segment = influences[0].segment
     all_cuts = {cuts for influence in influences for cuts, _ in influence.prefixes}
     if len(all_cuts) == 1:
         cuts = all_cuts.pop()
-        above = [design.centred(dict(i.prefixes).get(cuts, {})) for i in influences]
-        everywhere = [design.centred(i.everywhere) for i in influences]
+        centre = evidence.design.centre_of(segment)
+        above = [centred(dict(i.prefixes).get(cuts, {}), centre) for i in influences]
+        everywhere = [centred(i.everywhere, centre) for i in influences]
         values = {
             name: entries.sums.term(TERMS[name]) for part in above + everywhere for name in part
         }
@@ -119,7 +120,7 @@ def _cluster_influences(
     tally = influences[0].tally
     starts, estimates = np.searchsorted(edges, tally.starts), dict(runs(influences[0].segment))
     prefixes = [
-        (which, _cell_of(cuts, edges), cuts.fraction, tally.design.centred(coefficients))
+        (which, _cell_of(cuts, edges), cuts.fraction, centred(coefficients, cuts.total.centre))
         for which, influence in enumerate(influences)
         for cuts, coefficients in influence.as_prefixes()
     ]
