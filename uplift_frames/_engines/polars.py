@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from uplift_frames._engines.batches import group_in_batches
 from uplift_frames._engines.keys import float_key
+from uplift_frames._engines.progress import logged_pass
 from uplift_frames._engines.rows import Kind, Named, Rows
 from uplift_frames._request.study import Study
 
@@ -45,6 +46,8 @@ class PolarsRows(Rows):
     """The streaming engine adds floats in no fixed order, so their last digits would vary."""
     few: bool = False
     """Too few rows to repay the optimiser or the streaming engine."""
+    summed: bool = False
+    """The plan starts from groups that are in memory, so running it is no pass."""
 
     def col(self, name: str) -> pl.Expr:
         return pl.col(name)
@@ -125,7 +128,8 @@ class PolarsRows(Rows):
             merges = {name: pl.col(name).sum() for name in columns}
             merges |= {name: pl.col(name).min() for name in lows or {}}
             merges |= {name: pl.col(name).max() for name in highs or {}}
-            return replace(self, plan=group_in_batches(self.plan, keys, columns, merges).lazy())
+            groups = self._read(lambda: group_in_batches(self.plan, keys, columns, merges))
+            return replace(self, plan=groups.lazy(), summed=True)
         repeatable = (self.adds_floats or bool(sums)) and not self.streamed
         grouped = (
             self.plan.group_by(keys, maintain_order=repeatable).agg if keys else self.plan.select
@@ -136,7 +140,12 @@ class PolarsRows(Rows):
         plan = self.plan if most is None else self.plan.head(most)
         if self.few:
             return collect_as_written(plan)
-        return plan.collect(engine="in-memory" if self.adds_floats else "streaming")
+        return self._read(
+            lambda: plan.collect(engine="in-memory" if self.adds_floats else "streaming")
+        )
+
+    def _read(self, read: Callable[[], pl.DataFrame]) -> pl.DataFrame:
+        return logged_pass("streamed", read) if self.streamed and not self.summed else read()
 
     def settled(self, names: Sequence[str]) -> Self:
         rows = self.select(names)

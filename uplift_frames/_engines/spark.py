@@ -12,6 +12,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from uplift_frames._engines.progress import logged_pass
 from uplift_frames._engines.rows import Kind, Named, Rows, all_of
 from uplift_frames._errors import UpliftError
 
@@ -120,7 +121,8 @@ class SparkRows(Rows):
         return replace(self, frame=self.frame.groupBy(*keys).agg(*columns))
 
     def collect(self, most: int | None = None) -> pl.DataFrame:
-        table = pl.DataFrame(self.frame.limit(most or MOST_COLLECTED + 1).toArrow())
+        limited = self.frame.limit(most or MOST_COLLECTED + 1)
+        table = logged_pass("Spark", lambda: pl.DataFrame(limited.toArrow()))
         if len(table) > MOST_COLLECTED:
             raise UpliftError(
                 f"The tally would bring more than {MOST_COLLECTED:,} rows of sums to the driver. "
