@@ -8,6 +8,11 @@ import sys
 import warnings
 from functools import partial
 
+# Workers that each start a thread per core slow one another down. These are read on import.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("POLARS_MAX_THREADS", "1")
+
 import matplotlib
 import pandas as pd
 import polars as pl
@@ -29,6 +34,30 @@ settings.load_profile("seeded")
 
 LOCAL = ["pandas", "polars", "lazy"]
 SPARK = [pytest.param(name, marks=pytest.mark.spark) for name in ("classic", "connect")]
+
+# On small frames the time goes into planning and compiling, not into the rows.
+SPARK_ECONOMIES = {
+    "spark.driver.extraJavaOptions": (
+        "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m "
+        "-XX:+UseSerialGC -XX:MetaspaceSize=512m -Xms2g"
+    ),
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.artifact.isolation.enabled": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.shuffle.partitions": "1",
+    "spark.sql.ui.explainMode": "simple",
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Spark tests share one worker, and so one JVM. xdist starts the largest group first."""
+    for item in items:
+        if item.get_closest_marker("spark"):
+            item.add_marker(pytest.mark.xdist_group("spark"))
 
 
 class Host:
@@ -112,18 +141,17 @@ def spark_sessions():
 
         import uplift_frames.spark  # noqa: F401
 
-        options = {
+        options = SPARK_ECONOMIES | {
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.driver.memory": "2g",
             "spark.ui.enabled": "false",
             "spark.ui.showConsoleProgress": "false",
-            "spark.sql.shuffle.partitions": "2",
             "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
             "spark.connect.grpc.binding.address": "127.0.0.1",
             "spark.connect.grpc.binding.port": str(port),
         }
-        classic = SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
+        classic = SparkSession.builder.master("local[1]").config(map=options).getOrCreate()
         classic.sparkContext.setLogLevel("ERROR")
         connect = ConnectSession(f"sc://127.0.0.1:{port}")
     yield {"classic": classic, "connect": connect}
