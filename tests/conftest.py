@@ -54,10 +54,12 @@ SPARK_ECONOMIES = {
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Spark tests share one worker, and so one JVM. xdist starts the largest group first."""
     for item in items:
         if item.get_closest_marker("spark"):
+            # One worker, and so one JVM. xdist starts the largest group first.
             item.add_marker(pytest.mark.xdist_group("spark"))
+        if item.path.parent.name == "core" and not {"host", "any_host"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.any_version)
 
 
 class Host:

@@ -5,6 +5,7 @@
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,9 +22,16 @@ def arm_weights(data):
     return weights(data) * treated / chance, weights(data) * (1 - treated) / (1 - chance)
 
 
+@lru_cache(maxsize=4)
+def _distinct(scores, dtype):
+    """A bootstrap asks for many tops of each draw."""
+    return np.unique(np.frombuffer(scores, dtype), return_inverse=True)
+
+
 def membership(score, weight, mass):
     """How much of each row lies in the top `mass`."""
-    values, which = np.unique(score, return_inverse=True)
+    score = np.asarray(score)
+    values, which = _distinct(score.tobytes(), score.dtype)
     tied = np.bincount(which, weight, len(values))
     above = tied.sum() - tied.cumsum()
     share = np.divide(mass - above, tied, out=np.zeros(len(tied)), where=tied > 0)

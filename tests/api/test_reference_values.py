@@ -186,7 +186,7 @@ def test_hillstrom_allocation_against_maq(host):
         ("qini", {"cluster": "hh_id"}, 0.000703422592175, 0.0009742),
     ],
 )
-def test_voter_mailing(host, method, arguments, estimate, error):
+def test_voter_mailing(eager, method, arguments, estimate, error):
     study = {
         "treated": "Neighbors",
         "control": "Control",
@@ -194,7 +194,7 @@ def test_voter_mailing(host, method, arguments, estimate, error):
         "score": "p2004_mean",
     }
     data = voter_mailing().select("treatment", "voted", "p2004_mean", "hh_id")
-    found = host.run(method, data, **study, **arguments).row(0, named=True)
+    found = eager.run(method, data, **study, **arguments).row(0, named=True)
     assert found["n"] == 229_444
     assert found["estimate"] == pytest.approx(estimate, abs=1e-9)
     assert found["std_error"] == pytest.approx(error, rel=0.01)

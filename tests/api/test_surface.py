@@ -115,22 +115,24 @@ def test_help_shows_the_signature_and_an_example(host):
     )
 
 
-@pytest.mark.parametrize("frame", ["pandas", "polars"])
-def test_ipython_completes_the_methods(frame):
+@pytest.mark.any_version
+def test_ipython_completes_the_methods():
     result = python(
         "import warnings; warnings.simplefilter('ignore')\n"
         "from IPython.core.completer import IPCompleter, provisionalcompleter\n"
         "import uplift_frames\n"
-        f"df = uplift_frames.datasets.make_campaign(9, frame={frame!r})\n"
-        "completer = IPCompleter(namespace={'df': df, 'trial': df.uplift(level=0.9)})\n"
-        "with provisionalcompleter():\n"
+        "for frame in ('pandas', 'polars'):\n"
+        "    df = uplift_frames.datasets.make_campaign(9, frame=frame)\n"
+        "    completer = IPCompleter(namespace={'df': df, 'trial': df.uplift(level=0.9)})\n"
         "    for text in ('df.uplift.cu', 'trial.cu'):\n"
-        "        found = completer.completions(text, len(text))\n"
-        "        print(*sorted(c.text.split('.')[-1] for c in found))"
+        "        with provisionalcompleter():\n"
+        "            found = completer.completions(text, len(text))\n"
+        "            print(*sorted(c.text.split('.')[-1] for c in found))"
     )
-    assert result.stdout.splitlines() == ["curve cutoff"] * 2, result.stderr
+    assert result.stdout.splitlines() == ["curve cutoff"] * 4, result.stderr
 
 
+@pytest.mark.any_version
 def test_mypy_sees_the_frames_own_type_and_a_misspelt_keyword(tmp_path):
     script = tmp_path / "use.py"
     script.write_text(
@@ -139,8 +141,9 @@ def test_mypy_sees_the_frames_own_type_and_a_misspelt_keyword(tmp_path):
         "reveal_type(pl.DataFrame().pipe(uplift_frames.at_k, 0.2, by=['a', 'b']))\n"
         "uplift_frames.qini(pl.DataFrame(), scroe='a')\n"
     )
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", str(script)]
-    lines = subprocess.run(command, capture_output=True, text=True, cwd=ROOT).stdout.splitlines()
+    command = [sys.executable, "-m", "mypy", str(script)]  # no flags, so it shares mypy's cache
+    output = subprocess.run(command, capture_output=True, text=True, cwd=ROOT).stdout
+    lines = [line for line in output.splitlines() if script.name in line]
     assert "LazyFrame" in lines[0]
     assert "DataFrame" in lines[1]
     assert 'Unexpected keyword argument "scroe"' in lines[2]

@@ -22,10 +22,12 @@ from uplift_frames import UpliftError, UpliftWarning
     budget=st.sampled_from([None, 0, 30, 123.4]),
 )
 def test_the_threshold_selects_the_rows_counted_within_the_budget(
-    host, seed, ties, weighted, cost, budget
+    eager, seed, ties, weighted, cost, budget
 ):
     data = simulate(500, *["weight"] * weighted, seed=seed, ties=ties)
-    row = host.cutoff(data, value=6, cost=cost, budget=budget, **design_of(data)).row(0, named=True)
+    row = eager.cutoff(data, value=6, cost=cost, budget=budget, **design_of(data)).row(
+        0, named=True
+    )
     chosen = data["score"] >= (np.inf if row["threshold"] is None else row["threshold"])
     spent = (oracle.weights(data) * chosen * data.get(cost, cost)).sum()
     assert (row["n"], row["total_cost"]) == pytest.approx(
@@ -126,12 +128,12 @@ def solved(data, scores, costs, weight, budget):
 
 @settings(max_examples=20)
 @given(seed=st.integers(0, 999), budget=st.floats(0.1, 60), weighted=st.booleans())
-def test_allocation_picks_the_policy_of_a_linear_programme(host, seed, budget, weighted):
+def test_allocation_picks_the_policy_of_a_linear_programme(eager, seed, budget, weighted):
     data = several_arms(30, seed)
     scores, costs = (np.array([data[name] for name in names.values()]) for names in (SCORES, COSTS))
     weight = data["w"] if weighted else np.ones(30)
     policy, gain, gains = solved(data, scores, costs, weight, budget)
-    table = host.allocate(
+    table = eager.allocate(
         data, score=SCORES, cost=COSTS, budget=budget, weight="w" if weighted else None
     )
     row = table.row(0, named=True)

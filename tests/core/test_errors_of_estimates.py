@@ -55,7 +55,7 @@ def test_areas_match_finite_differences(eager, kind, normalize, design, ties):
 @pytest.mark.usefixtures("closed_form")
 @pytest.mark.parametrize("ties", [False, True])
 @pytest.mark.parametrize("design", DESIGNS)
-def test_autoc_slope_and_differences_match_finite_differences(host, design, ties):
+def test_autoc_slope_and_differences_match_finite_differences(eager, design, ties):
     data = simulate(24, *design, seed=3, ties=ties, binary=False, clusters=12)
     pseudo, study = oracle.pseudo_outcomes(data), design_of(data)
 
@@ -64,11 +64,11 @@ def test_autoc_slope_and_differences_match_finite_differences(host, design, ties
         return np.array([slope, oracle.calibration(d)[1]])
 
     for table, statistic in (
-        (host.autoc(data, **study), lambda d: oracle.autoc(d, pseudo)),
-        (host.calibration(data, **study), slope_and_bias),
-        (host.compare(data, **BOTH, **study), difference(lambda d: oracle.area(d, "qini"))),
+        (eager.autoc(data, **study), lambda d: oracle.autoc(d, pseudo)),
+        (eager.calibration(data, **study), slope_and_bias),
+        (eager.compare(data, **BOTH, **study), difference(lambda d: oracle.area(d, "qini"))),
         (
-            host.compare(data, "autoc", **BOTH, **study),
+            eager.compare(data, "autoc", **BOTH, **study),
             difference(lambda d: oracle.autoc(d, pseudo)),
         ),
     ):

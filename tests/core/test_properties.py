@@ -47,10 +47,10 @@ def assert_estimates(table, expected):
 
 @pytest.mark.parametrize("kind", KINDS)
 @given(data=trials(), normalize=st.sampled_from(["none", "per_person", "final", "perfect"]))
-def test_areas_match_brute_force(host, kind, data, normalize):
+def test_areas_match_brute_force(eager, kind, data, normalize):
     assume(normalize != "perfect" or set(data["outcome"]) <= {0, 1})
     method, options = KINDS[kind]
-    table = host.run(method, data, normalize=normalize, **options, **design_of(data))
+    table = eager.run(method, data, normalize=normalize, **options, **design_of(data))
     assert_estimates(table, oracle.area(data, kind, normalize))
 
 
@@ -65,40 +65,40 @@ def test_autoc_matches_brute_force(host, data):
     normalize=st.sampled_from(["none", "per_person", "final"]),
     points=st.integers(1, 9),
 )
-def test_curves_match_brute_force(host, kind, data, normalize, points):
+def test_curves_match_brute_force(eager, kind, data, normalize, points):
     options = (
         {"kind": kind.split("_")[0], "normalize": normalize} | KINDS[kind][1] | design_of(data)
     )
     divisor = oracle.divisor(data, kind, normalize)
     divisor = divisor if divisor > 1e-11 else np.nan
     shares, heights = oracle.curve(data, kind)
-    table = host.curve(data, **options)
+    table = eager.curve(data, **options)
     assert_estimates(table, heights / divisor)
     np.testing.assert_allclose(table["share"], shares)
     np.testing.assert_allclose(
         table["random"].to_numpy(), shares * heights[-1] / divisor, atol=1e-8
     )
     grid = [oracle.gain(data, kind, oracle.top(data, i / points)) for i in range(points + 1)]
-    assert_estimates(host.curve(data, points=points, **options), np.array(grid) / divisor)
+    assert_estimates(eager.curve(data, points=points, **options), np.array(grid) / divisor)
 
 
 @given(data=trials(), share=st.sampled_from([0.29, 1 / 3, 0.5, 0.7, 1.0]), by_group=st.booleans())
-def test_at_k_matches_brute_force(host, data, share, by_group):
+def test_at_k_matches_brute_force(eager, data, share, by_group):
     expected = (oracle.at_k_by_group if by_group else oracle.at_k)(data, share)
     options = {"strategy": "by_group" if by_group else "overall"} | design_of(data)
     if np.isnan(expected):
         with pytest.raises(UpliftError, match="needs both arms"):
-            host.at_k(data, share, **options)
+            eager.at_k(data, share, **options)
     else:
-        table = host.at_k(data, share, **options)
+        table = eager.at_k(data, share, **options)
         assert_estimates(table, expected)
         assert table["advantage"].item() == pytest.approx(expected - oracle.effect(data), abs=1e-9)
 
 
 @given(data=trials(), count=st.integers(1, 8))
-def test_bins_and_rates_match_brute_force(host, data, count):
+def test_bins_and_rates_match_brute_force(eager, data, count):
     data = data | {"score": data["score"].clip(-9, 9)}
-    table = host.bins(data, count, **design_of(data))
+    table = eager.bins(data, count, **design_of(data))
     assert_estimates(table, oracle.bin_effects(data, count))
     members = np.diff([oracle.top(data, i / count) for i in range(count + 1)], axis=0)
     for row, member in zip(table.iter_rows(named=True), members, strict=True):
@@ -109,13 +109,13 @@ def test_bins_and_rates_match_brute_force(host, data, count):
             expected, abs=1e-9
         )
     rates = [oracle.at_k(data, i / count) for i in range(count + 1)]
-    assert_estimates(host.curve(data, "rate", points=count, **design_of(data)), rates)
+    assert_estimates(eager.curve(data, "rate", points=count, **design_of(data)), rates)
 
 
 @given(data=trials(), points=st.integers(1, 9))
-def test_a_threshold_selects_the_rows_counted(host, data, points):
+def test_a_threshold_selects_the_rows_counted(eager, data, points):
     data.pop("weight", None)
-    for size, threshold in host.curve(data, points=points).select("n", "threshold").iter_rows():
+    for size, threshold in eager.curve(data, points=points).select("n", "threshold").iter_rows():
         selectable = size in [(data["score"] >= score).sum() for score in data["score"]]
         assert threshold is None if not selectable else (data["score"] >= threshold).sum() == size
 
@@ -177,25 +177,34 @@ def assert_close(left, right):
 
 
 @pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("design", [(), ("weight", "propensity", "cluster")])
+def test_every_host_gives_the_same_table(host, eager, metric, design):
+    """So what the other tests find on one host holds on all."""
+    data = simulate(360, *design, ties=not design, binary=not design, clusters=18)
+    study = design_of(data) | ({"by": "group", "adjust": "covariate"} if design else {})
+    assert_same(measured(host, metric, data, study), measured(eager, metric, data, study))
+
+
+@pytest.mark.parametrize("metric", METRICS)
 @settings(max_examples=4)
 @given(case=studies())
-def test_row_order_and_dtype_play_no_part(host, metric, case):
+def test_row_order_and_dtype_play_no_part(eager, metric, case):
     data, study = case
     changed = oracle.take(data, np.random.default_rng(1).permutation(360))
     changed["treatment"] = changed["treatment"].astype(bool)
     if changed["outcome"].dtype.kind == "i":
         changed["outcome"] = changed["outcome"].astype(np.float32)
-    assert_close(measured(host, metric, changed, study), measured(host, metric, data, study))
+    assert_close(measured(eager, metric, changed, study), measured(eager, metric, data, study))
 
 
 @pytest.mark.parametrize("metric", OF_RANKS)
 @settings(max_examples=4)
 @given(case=studies())
-def test_a_monotone_change_of_score_plays_no_part(host, metric, case):
+def test_a_monotone_change_of_score_plays_no_part(eager, metric, case):
     data, study = case
     changed = data | {name: np.exp(9 * data[name]) - 50 for name in BOTH["score"]}
     tables = (
-        measured(host, metric, each, study).drop(OF_SCORES, strict=False)
+        measured(eager, metric, each, study).drop(OF_SCORES, strict=False)
         for each in (changed, data)
     )
     assert_close(*tables)
@@ -204,13 +213,15 @@ def test_a_monotone_change_of_score_plays_no_part(host, metric, case):
 @pytest.mark.parametrize("metric", METRICS)
 @settings(max_examples=4)
 @given(case=studies())
-def test_by_equals_a_loop_over_segments(host, metric, case):
+def test_by_equals_a_loop_over_segments(eager, metric, case):
     data, study = case
-    parts = [measured(host, metric, oracle.take(data, data["group"] == g), study) for g in range(3)]
+    parts = [
+        measured(eager, metric, oracle.take(data, data["group"] == g), study) for g in range(3)
+    ]
     looped = pl.concat(
         part.select(pl.lit(g, pl.Int64).alias("group"), pl.all()) for g, part in enumerate(parts)
     )
-    assert_close(measured(host, metric, data, study | {"by": "group"}), looped)
+    assert_close(measured(eager, metric, data, study | {"by": "group"}), looped)
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -240,7 +251,7 @@ def test_no_level_drops_uncertainty_and_changes_no_estimate(host, metric):
 
 
 @given(data=trials(), copies=st.lists(st.integers(0, 3), min_size=25, max_size=25))
-def test_whole_weights_act_as_copies(host, data, copies):
+def test_whole_weights_act_as_copies(eager, data, copies):
     data.pop("weight", None)
     copies = np.array(copies[: len(data["score"])])
     repeated = oracle.take(data, np.arange(len(copies)).repeat(copies))
@@ -248,9 +259,9 @@ def test_whole_weights_act_as_copies(host, data, copies):
     calls = [("qini", {}), ("auuc", {}), ("autoc", {}), ("curve", {"points": int(copies.sum())})]
     for method, options in calls:
         options = options | design_of(data) | {"level": None}
-        weighted = host.run(method, data | {"weight": copies}, weight="weight", **options)
+        weighted = eager.run(method, data | {"weight": copies}, weight="weight", **options)
         tables = (
             t.drop("threshold", strict=False)
-            for t in (weighted, host.run(method, repeated, **options))
+            for t in (weighted, eager.run(method, repeated, **options))
         )
         assert_close(*tables)
