@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from uplift_frames._api.method import method
+from uplift_frames._core.estimands.money import Prices
 from uplift_frames._core.tables.cutoff import Cutoff
 from uplift_frames._core.tables.profit import Profit
 from uplift_frames._request import arguments as valid
@@ -87,9 +88,9 @@ def cutoff(
 
 def _money(
     arguments: Mapping[str, Any], value: float, cost: object, population: float | None
-) -> tuple[Study, tuple[float, float | None, float | None]]:
+) -> tuple[Study, tuple[Prices, float | None]]:
     study = make_study(arguments, cost=None if is_amount(cost) else cost)
-    price = valid.amount("cost", cost) if is_amount(cost) else None
+    price = valid.amount("cost", cost) if is_amount(cost) else "cost"
     if population is not None:
         population = valid.amount("population", population, positive=True)
-    return study, (valid.amount("value", value), price, population)
+    return study, (Prices(valid.amount("value", value), price), population)

@@ -12,6 +12,7 @@ from uplift_frames._api.depth import at_k, bins
 from uplift_frames._api.gather import gather
 from uplift_frames._api.method import Method, check_keywords, own_parameters, publish
 from uplift_frames._api.models import compare
+from uplift_frames._core.estimands.money import Prices
 from uplift_frames._core.tables.bins import Balance, Bins
 from uplift_frames._core.tables.curves import Curve
 from uplift_frames._core.tables.profit import Profit
@@ -70,7 +71,7 @@ def _cost(**options: Any) -> dict[str, Question]:
         raise UpliftError("plot('cost') needs something spent; pass cost= or incurred=.")
     line = questions["profit"]
     # What is earned when a unit is worth 1 and nothing is spent is the extra outcome itself.
-    alone = replace(cast(Profit, line.result), value=1.0, cost=0.0)
+    alone = replace(cast(Profit, line.result), prices=Prices(1.0, 0.0))
     return questions | {"incremental": replace(line, result=alone)}
 
 

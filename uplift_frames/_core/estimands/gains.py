@@ -94,7 +94,7 @@ def _at_fixed_share(cuts: Cuts, gradient: Coefficients) -> Influence:
     return Influence(cuts.tally, cuts.segment, {"N": slope * cuts.share}, ((cuts, above),))
 
 
-def _per_person(cuts: Cuts, value: Floats, gradient: Coefficients) -> Influence:
+def at_share_per_person(cuts: Cuts, value: Floats, gradient: Coefficients) -> Influence:
     """The influence of g(P) / W, given that value and the gradient of g."""
     influence = _at_fixed_share(cuts, gradient)
     influence = influence.plus(Influence(cuts.tally, cuts.segment, {"N": -value}))
@@ -114,21 +114,13 @@ def height(kind: Gain, cuts: Cuts) -> Estimate:
     value = gain(kind, sums, ratio) / total["N"]
 
     def influence() -> Influence:
-        own = _per_person(cuts, value, gain_gradient(kind, sums, ratio))
+        own = at_share_per_person(cuts, value, gain_gradient(kind, sums, ratio))
         if kind != "qini_global":
             return own
         through_ratio = scaled(arm_ratio_gradient(total), -sums["Yc"] / total["N"])
         return own.plus(Influence(cuts.tally, cuts.segment, through_ratio))
 
     return Estimate(cuts.segment, value, influence)
-
-
-def spending(cuts: Cuts, name: str) -> Estimate:
-    """The sum `name` above each cut, per person in the whole segment."""
-    value = cuts.sums[name] / cuts.total["N"]
-    return Estimate(
-        cuts.segment, value, lambda: _per_person(cuts, value, {name: np.ones(len(cuts))})
-    )
 
 
 def final_height(kind: Gain, tally: Tally, segment: Index) -> Estimate:

@@ -11,8 +11,9 @@ from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.result import typed
 from uplift_frames._core.sums import TERMS
 from uplift_frames._core.tables.columns import INTERVAL, MODEL
-from uplift_frames._core.tables.profit import AT_DEPTH, Profit
+from uplift_frames._core.tables.profit import AT_DEPTH, Profit, scale_to
 from uplift_frames._core.tally import Tally, has_both_arms
+from uplift_frames._core.variance.influence import Estimate
 from uplift_frames._core.variance.intervals import FEW_FOR_BAND
 from uplift_frames._core.variance.spread import freedom, joint_covariances
 from uplift_frames._errors import UpliftError
@@ -40,13 +41,20 @@ class Cutoff(Profit):
         return replace(super().needs(True), counts=("hits_t", "hits_c", "YYt", "YYc"))
 
     def cuts(self, tally: Tally) -> list[Cuts]:
-        """The grid and, if it can run out, the depth at which the budget does."""
-        (name, price), grid = self._spending, super().cuts(tally)
-        if self.budget is None or price == 0:
+        """The grid and, if costs only rise with depth, the depth at which the budget runs out."""
+        (name, price), grid = self.prices.spending, super().cuts(tally)
+        if self.budget is None or price == 0 or self.prices.incurred:
             return grid
         # Just past the budget, so that the cut follows any free rows at its edge.
-        reach = self.budget / (price * self._scale(tally)) + 3 * ROUNDING * tally.total[name]
+        reach = (
+            self.budget / (price * scale_to(self.population, tally))
+            + 3 * ROUNDING * tally.total[name]
+        )
         return [*grid, cut_at_mass(tally, np.arange(tally.segments), reach, name)]
+
+    def _estimate(self, cuts: Cuts, tally: Tally) -> Estimate:
+        """What is deployed is a threshold, so the share that it selects is random."""
+        return self.prices.profit.above(_at_same_scores(cuts, tally), fixed_share=False)
 
     def _candidates(self, tally: Tally) -> Cuts:
         """Block edges that a filter can select, have both arms, and fit the budget."""
@@ -73,7 +81,7 @@ class Cutoff(Profit):
 
         cuts, lost = self._candidates(tally), np.zeros(tally.segments, dtype=bool)
         depths, degrees = self._depths(cuts), freedom(evidence)
-        people, widening = tally.total["N"] * self._scale(tally), _band_widening(cuts)
+        people, widening = tally.total["N"] * scale_to(self.population, tally), _band_widening(cuts)
         covariances = joint_covariances(evidence, self._measure(cuts)) if len(cuts) else ()
         for number, part, covariance in covariances:
             known = np.flatnonzero(np.isfinite(np.diag(covariance)))
@@ -94,6 +102,15 @@ class Cutoff(Profit):
         if self.budget is not None:
             table["total_cost"] = np.minimum(table["total_cost"], self.budget)  # rounding only
         return table | {"segment": np.arange(tally.segments), "treat_all": self._treat_all(tally)}
+
+
+def _at_same_scores(cuts: Cuts, tally: Tally) -> Cuts:
+    """The same places in the ranking, on a jackknife's tally, whose blocks may be pooled."""
+    if tally is cuts.tally:
+        return cuts
+    pooled = cuts.tally.pooled(cuts.tally.coarse_edges(np.diff(tally.starts)))
+    moved = replace(cut_at_mass(pooled, cuts.segment, cuts.mass), tally=tally)
+    return replace(moved, mass=moved.sums["N"])
 
 
 def _has_enough_events(cuts: Cuts) -> Flags:

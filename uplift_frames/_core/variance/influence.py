@@ -58,12 +58,23 @@ class Influence:
         )
 
     def plus(self, other: Influence) -> Influence:
-        assert other.blockwise is None
+        left, right = self.blockwise, other.blockwise
+
+        def blockwise() -> Iterator[tuple[Chunk, Coefficients]]:
+            assert left is not None
+            assert right is not None
+            pairs = zip(left(), right(), strict=True)
+            return ((chunk, added(part, more)) for (chunk, part), (_, more) in pairs)
+
         parts = dict(self.prefixes)
         for cuts, part in other.prefixes:
             parts[cuts] = added(parts.get(cuts, {}), part)
-        everywhere = added(self.everywhere, other.everywhere)
-        return replace(self, everywhere=everywhere, prefixes=tuple(parts.items()))
+        return replace(
+            self,
+            everywhere=added(self.everywhere, other.everywhere),
+            prefixes=tuple(parts.items()),
+            blockwise=blockwise if left and right else left or right,
+        )
 
     def take(self, index: Index | slice) -> Influence:
         def taken(coefficients: Coefficients) -> Coefficients:
@@ -102,10 +113,20 @@ class Estimate:
         factors = np.full(len(self.value), factor)
         return Estimate(self.segment, self.value * factor, lambda: self.influence().times(factors))
 
+    def plus(self, other: Estimate) -> Estimate:
+        value = self.value + other.value
+        return Estimate(self.segment, value, lambda: self.influence().plus(other.influence()))
+
     def minus(self, other: Estimate) -> Estimate:
-        negated = other.times(-1.0)
-        value = self.value - other.value
-        return Estimate(self.segment, value, lambda: self.influence().plus(negated.influence()))
+        return self.plus(other.times(-1.0))
+
+    def multiplied_by(self, other: Estimate) -> Estimate:
+        """The product rule: f = B f^A + A f^B."""
+
+        def influence() -> Influence:
+            return self.influence().times(other.value).plus(other.influence().times(self.value))
+
+        return Estimate(self.segment, self.value * other.value, influence)
 
     def divided_by(self, other: Estimate) -> Estimate:
         """The ratio rule: f = (f^A - (A/P) f^P) / P."""

@@ -41,10 +41,12 @@ def jackknifed(changes: Iterable[Floats], count: Floats) -> Floats:
 def tallies_without_one_cluster(evidence: Evidence, tally: Tally, few: Flags) -> Iterator[Tally]:
     """The r-th tally lacks the r-th cluster of each segment in `few`. Other segments are empty.
 
-    A long ranking is pooled first, which bounds the work and moves the error very little.
+    A long ranking is pooled first, which bounds the work and moves the error very little. Cells
+    that are no ranking stay apart.
     """
     affordable = evidence.entry_limit // int(evidence.clusters[0][few].sum())
-    edges = tally.coarse_edges(np.where(few, np.clip(affordable, _FEWEST_CELLS, _MOST_CELLS), 1))
+    cells = len(tally) if tally.scored is None else np.clip(affordable, _FEWEST_CELLS, _MOST_CELLS)
+    edges = tally.coarse_edges(np.where(few, cells, 1))
     entries, starts = evidence.cluster_sums(tally, edges, few), np.searchsorted(edges, tally.starts)
     first_entry = np.searchsorted(entries.segment, entries.segment)
     turn = entries.cluster - entries.cluster[first_entry]

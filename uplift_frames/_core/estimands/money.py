@@ -1,0 +1,123 @@
+"""What treating a set of people brings in and what it costs, from the sums over those people."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, null_unless, over
+from uplift_frames._core.cuts import Cuts
+from uplift_frames._core.estimands import gains
+from uplift_frames._core.sums import Coefficients, Sums, Z
+from uplift_frames._core.variance.influence import Estimate, Influence, added, scaled
+
+Outcome = tuple[str, str]
+"""The names of its sum over the treated, and over the controls."""
+
+OUTCOME: Outcome = ("Yt", "Yc")
+REVENUE: Outcome = ("revenue_t", "revenue_c")
+PAID: Outcome = ("paid_t", "paid_c")
+
+
+@dataclass(frozen=True)
+class Amount:
+    """Prices on N (m1 - m0) of some outcomes, and on some sums that are known for everyone."""
+
+    effects: Mapping[Outcome, float] = field(default_factory=dict)
+    known: Mapping[str, float] = field(default_factory=dict)
+
+    def __sub__(self, other: Amount) -> Amount:
+        """The two share no sum."""
+        return Amount(
+            {**self.effects, **{outcome: -price for outcome, price in other.effects.items()}},
+            {**self.known, **{name: -price for name, price in other.known.items()}},
+        )
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        outcomes = (name for outcome in self.effects for name in outcome)
+        return tuple(dict.fromkeys((*Z, *outcomes, *self.known)))
+
+    def total(self, people: Sums, treated: Sums) -> Floats:
+        """`treated` holds those of the people who were in the arm to be given.
+
+        Treating nobody does exactly nothing; an effect on anybody needs both arms.
+        """
+        total = people["N"] * self._effect(people, treated)
+        if self.effects:
+            total = null_unless(is_known(people, treated), total)
+        return sum((price * people[name] for name, price in self.known.items()), total) + 0.0
+
+    def gradient(self, people: Sums, treated: Sums) -> tuple[Coefficients, Coefficients]:
+        """With respect to the sums of `people`, and to those of `treated`."""
+        size = people["N"]
+        of_people = {name: np.full(len(size), price) for name, price in self.known.items()}
+        of_people = added(of_people, {"N": self._effect(people, treated)})
+        of_treated: Coefficients = {}
+        for (one, zero), price in self.effects.items():
+            of_treated = added(
+                of_treated, scaled(gains.mean_gradient(treated, one, "T"), price * size)
+            )
+            of_people = added(
+                of_people, scaled(gains.mean_gradient(people, zero, "C"), -price * size)
+            )
+        return of_people, of_treated
+
+    def _effect(self, people: Sums, treated: Sums) -> Floats:
+        effects = (
+            price * (over(treated[one], treated["T"]) - over(people[zero], people["C"]))
+            for (one, zero), price in self.effects.items()
+        )
+        return sum(effects, np.zeros(len(people["N"])))
+
+    def above(self, cuts: Cuts, *, fixed_share: bool) -> Estimate:
+        """Per person in the segment, from treating down to a fixed share, or a fixed score."""
+        sums, size = cuts.sums, cuts.total["N"]
+        value = self.total(sums, sums) / size
+
+        def influence() -> Influence:
+            gradient = added(*self.gradient(sums, sums))
+            if fixed_share:
+                return gains.at_share_per_person(cuts, value, gradient)
+            own = Influence(cuts.tally, cuts.segment, {"N": -value}, ((cuts, gradient),))
+            return own.times(1 / size)
+
+        return Estimate(cuts.segment, value, influence)
+
+
+def is_known(people: Sums, treated: Sums) -> Flags:
+    """By the counts of rows, which no rounding leaves just above 0."""
+    known: Flags = (people["rows"] == 0) | ((treated["rows_t"] > 0) & (people["rows_c"] > 0))
+    return known
+
+
+INCREMENTAL = Amount({OUTCOME: 1.0})
+PEOPLE = Amount(known={"N": 1.0})
+
+
+@dataclass(frozen=True)
+class Prices:
+    value: float | None
+    """The worth of a unit of outcome; None where each row has its own."""
+    cost: float | str
+    """Per person treated: an amount, or the sum of each row's own."""
+    incurred: bool = False
+
+    @property
+    def spending(self) -> tuple[str, float]:
+        """The sum that `cost` is spent on, and the price of one unit of it."""
+        return (self.cost, 1.0) if isinstance(self.cost, str) else ("N", self.cost)
+
+    @property
+    def total_cost(self) -> Amount:
+        return Amount({PAID: 1.0} if self.incurred else {}, dict([self.spending]))
+
+    @property
+    def revenue(self) -> Amount:
+        return Amount({REVENUE: 1.0} if self.value is None else {OUTCOME: self.value})
+
+    @property
+    def profit(self) -> Amount:
+        return self.revenue - self.total_cost
