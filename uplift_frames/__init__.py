@@ -16,8 +16,11 @@ from uplift_frames._api.models import compare, summary
 from uplift_frames._api.plan import plan
 from uplift_frames._api.plot import plot
 from uplift_frames._errors import UpliftError, UpliftWarning
+from uplift_frames._request.outcomes import Effects, Totals
 
 __all__ = [
+    "Effects",
+    "Totals",
     "UpliftError",
     "UpliftWarning",
     "allocate",

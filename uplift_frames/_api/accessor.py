@@ -15,6 +15,7 @@ import uplift_frames._hosts.polars  # noqa: F401
 from uplift_frames._api.expressions import UpliftExpressions
 from uplift_frames._api.method import STUDY_HELP, STUDY_PARAMETERS, check_keywords
 from uplift_frames._request.roles import DEFAULTS
+from uplift_frames._request.slots import Bound
 
 _NOT_THE_COLUMN = 'df.uplift is the accessor of uplift_frames. For a column, write df["uplift"].'
 _SELF = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -98,7 +99,8 @@ def register(functions: Iterable[Callable[..., Any]]) -> None:
 def _forwarding(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def forward(self: Uplift, *arguments: Any, **keywords: Any) -> Any:
-        return function(self._frame, *arguments, **(self._bound | keywords))
+        skippable = {n: Bound(v) for n, v in self._bound.items() if n in ("score", "outcome")}
+        return function(self._frame, *arguments, **(self._bound | skippable | keywords))
 
     signature = inspect.signature(function)
     _, *parameters = signature.parameters.values()

@@ -13,6 +13,7 @@ from uplift_frames._request import arguments as valid
 from uplift_frames._request.arms import by_arm, label_key, study_of_arms
 from uplift_frames._request.question import Question
 from uplift_frames._request.roles import FINITE, Limit
+from uplift_frames._request.slots import unbound
 from uplift_frames._request.study import AllocationArguments, Name
 
 _POINTS = 100
@@ -52,8 +53,13 @@ def allocate(
         >>> round(plan["share_1"].item(), 3)
         0.2
     """
-    scores = by_arm("score", study.get("score"), "{'e-mail': 'email_score'}")
+    scores = by_arm("score", unbound(study.get("score")), "{'e-mail': 'email_score'}")
     checked, prices = study_of_arms(study, cost, {"score": (FINITE,), "cost": (_ABOVE_ZERO,)})
+    checked.require_arms("allocate")
+    checked.require_one_outcome("allocate")
+    checked.refuse("allocate", "it ranks by return on cost over everyone", "within", "fold")
+    if "sum" in checked.forms:
+        raise UpliftError("allocate needs Totals with successes= or each=, not sum= and squares=.")
     scored, priced = ({label_key(arm): arm for arm in each} for each in (scores, cost))
     for has, lacks, name in ((scored, priced, "cost"), (priced, scored, "score")):
         for key in has.keys() - lacks.keys():

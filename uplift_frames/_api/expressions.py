@@ -13,8 +13,8 @@ from uplift_frames._api.depth import at_k
 from uplift_frames._api.method import Method, check_keywords
 from uplift_frames._errors import TooLittleError, UpliftError, warn
 from uplift_frames._request import arguments as valid
+from uplift_frames._request.outcomes import Effects, Totals
 from uplift_frames._request.question import Question
-from uplift_frames._request.roles import ROLES
 from uplift_frames._request.study import Slot
 from uplift_frames._run.executor import answer_columns
 
@@ -25,20 +25,23 @@ class ExpressionArguments(TypedDict, total=False):
     """The study arguments that bear on an estimate. A column is a name or an expression."""
 
     treatment: Source
-    outcome: Source
+    outcome: Source | Totals | Effects
     control: object
     treated: object
     missing: Literal["raise", "drop"]
     weight: Source | None
     propensity: Source | None
     adjust: Source | list[Source] | None
+    within: Source | list[Source] | None
+    fold: Source | None
 
 
 class UpliftExpressions:
     """Estimates as one Float64, in `select`, `over`, `group_by` and `group_by_dynamic`.
 
     Each method takes the options of the frame's method of the same name, and the study arguments
-    `treatment`, `outcome`, `control`, `treated`, `missing`, `weight`, `propensity` and `adjust`.
+    `treatment`, `outcome`, `control`, `treated`, `missing`, `weight`, `propensity`, `adjust`,
+    `within` and `fold`. `outcome` may be `Totals` or `Effects`.
     A group that lacks an arm gives null and a warning.
 
     Examples:
@@ -87,38 +90,26 @@ class UpliftExpressions:
     ) -> pl.Expr:
         known = [*options, *ExpressionArguments.__annotations__]
         check_keywords(f"uplift.{function.__name__}()", study, known)
-        given = {"score": self._score, "treatment": "treatment", "outcome": "outcome", **study}
-        columns: dict[str, list[pl.Expr]] = {}
-        for role in (
-            name for name in ("score", *known) if name in ROLES and ROLES[name].holds != "setting"
-        ):
-            values = given.get(role)
-            values = (
-                values if isinstance(values, list | tuple) else [] if values is None else [values]
-            )
-            columns[role] = [_one_column(value, role) for value in values]
-            names = [_name(column, role) for column in columns[role]]
-            # Two expressions of one column share its name.
-            names = [f"{n} ({i + 1})" if n in names[:i] else n for i, n in enumerate(names)]
-            given[role] = names[0] if len(names) == 1 else names or None
-        question = function.question(**options, **given, level=None)
-        fields = [columns[slot.role][slot.place].alias(slot.key) for slot in question.study.slots]
+        question = function.question(**options, **study, score=self._score, level=None)
+        question.study.require_one_outcome("An uplift expression")
+        fields = [_one_column(slot).alias(slot.key) for slot in question.study.slots]
         # As an elementwise function of one list per group, it is called once for many groups.
         estimates = (
             pl.struct(fields)
             .implode()
             .map_batches(partial(_estimates, question), pl.Float64, is_elementwise=True)
         )
-        return estimates.alias(_name(self._score, "score"))
+        return estimates.alias(question.study.models[0])
 
 
-def _one_column(value: object, role: str) -> pl.Expr:
+def _one_column(slot: Slot) -> pl.Expr:
+    role, value = slot.role, slot.source
     if isinstance(value, str):
         return _literally(value)
     if not isinstance(value, pl.Expr):
         raise UpliftError(f"{role}= takes a column's name or an expression, not {value!r}.")
     if value.meta.has_multiple_outputs():
-        way_out = "list them" if role == "adjust" else "write one for each"
+        way_out = "list them" if role in ("adjust", "within") else "write one for each"
         raise UpliftError(f"An uplift expression takes one {role} column at a time; {way_out}.")
     return value
 
@@ -129,16 +120,15 @@ def _literally(name: str) -> pl.Expr:
     return pl.col(f"^{pl.escape_regex(name)}$" if is_pattern else name)
 
 
-def _name(column: pl.Expr, role: str) -> str:
-    return column.meta.output_name(raise_if_undetermined=False) or role
-
-
 def _estimates(question: Question, groups: pl.Series) -> pl.Series:
     """Polars passes any batch of groups, and a `select` looks like a batch of one."""
     estimates, sizes = np.full(len(groups), np.nan), groups.list.len().to_numpy()
     warnings = ["Some results are null: their groups have no rows to analyse."]
     if sizes.any():
-        group, numbers = Slot("by", 0, "group number"), np.repeat(np.arange(len(groups)), sizes)
+        group, numbers = (
+            Slot("by", 0, "group number", holds="keys"),
+            np.repeat(np.arange(len(groups)), sizes),
+        )
         frame = groups.filter(sizes > 0).explode(empty_as_null=False).struct.unnest()
         study = replace(question.study, slots=(*question.study.slots, group))
         try:

@@ -45,7 +45,7 @@ class Row(Protocol):
     """Any row, for writing a formula that an engine then works out for all of them."""
 
     def __getitem__(self, product: str) -> Any:
-        """A factor such as `score0`, or a product such as `w*ipw`, as a float."""
+        """A factor such as `score0`, or a product such as `w*ipw`, as a float, for one person."""
 
     def per_segment(self, values: Floats) -> Any: ...
 
@@ -126,7 +126,7 @@ class Evidence(Protocol):
     def ranked(self, model: int) -> Tally: ...
 
     def totals(self, sums: Formulas, ends: Formulas | None = None) -> dict[str, Floats]:
-        """Per segment: each of `sums`, `rows`, and `low_` and `high_` of each of `ends`."""
+        """Per segment: `rows` and each of `sums` over people; `low_` and `high_` of each `ends`."""
 
     def unranked(self, factors: Formulas, needs: Needs, name: str) -> Tally:
         """One block for each segment, whose terms may use these further factors."""

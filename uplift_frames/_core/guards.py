@@ -11,11 +11,12 @@ from uplift_frames._core.tally import Chunk, Tally, has_both_arms
 from uplift_frames._core.variance.influence import Influence
 from uplift_frames._core.variance.intervals import p_value
 from uplift_frames._core.variance.spread import freedom, influence_products
+from uplift_frames._errors import UpliftError
 
 DRIFT_P_VALUE = 0.001
 _LATE_ARM_SHARE, _EARLY_BLOCKS = 0.05, 32
 _LONG_TALLY, _DRIFT_CELLS = 2**20, 256
-_PRECISION = 1e-13
+_PRECISION, _LIGHTEST = 1e-13, 1e-60
 
 
 def arm_counts(treated: float, control: float) -> str:
@@ -26,7 +27,17 @@ def arm_counts(treated: float, control: float) -> str:
 
 
 def require_both_arms(evidence: Evidence, tally: Tally) -> None:
-    total, treatment = tally.total, evidence.name("treatment")
+    total = tally.total
+    lightest = np.minimum(total["Nt"], total["Nc"])
+    if ((lightest > 0) & (lightest < _LIGHTEST)).any():
+        raise UpliftError(
+            f"column {evidence.name('weight')} has weights too close to 0 to square, in a whole "
+            "arm; multiply them by a large constant, which changes no estimate per person."
+        )
+    if tally.design.effects:
+        evidence.findings.refuse(~tally.has_both_arms, lambda _: "there are no rows to analyse")
+        return
+    treatment = evidence.name("treatment")
     evidence.findings.refuse(
         ~tally.has_both_arms,
         lambda s: (

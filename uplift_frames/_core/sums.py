@@ -6,6 +6,8 @@ A *term* is a product of row columns, which an engine knows how to sum:
     y      outcome, adjusted and centred          ipw   1 / chance of the row's own arm
     raw    outcome as observed                    hit   the observed outcome is not 0
     cost0  cost of treating the row               d     centred score
+    copies how many people the row stands for; with `Totals`, a factor of every term
+    revenue, paid   the outcome's worth, and the money incurred; both adjusted like y
 """
 
 from __future__ import annotations
@@ -49,7 +51,8 @@ TERMS: dict[str, Term] = {
 }
 TERMS |= {f"d{name}": ("d", *TERMS[name]) for name in Z}
 
-_ALWAYS = (*Z, "Nt", "Nc", "rows_t", "rows_c")
+_ALWAYS = (*Z, "Nt", "Nc", "rows", "rows_t", "rows_c")
+_OUTCOMES = {"y", "raw", "revenue"}
 # The sum of an outcome, and the sum of weights that its centring took away from it.
 _CENTRED_ON = {"Yt": "T", "Yc": "C", "dYt": "dT", "dYc": "dC"}
 _UNADJUSTED = {"raw_t": "Yt", "raw_c": "Yc"}
@@ -64,6 +67,16 @@ class Design:
     clustered: bool = False
     adjusted: bool = False
     binary: bool = False
+    copied: bool = False
+    """Rows stand for several people."""
+    summarised: bool = False
+    """Only their sum and squares are known, so who responded is not."""
+    effects: bool = False
+    """Each row is its own treated person, against a control whose outcome is 0."""
+    grouped: bool = False
+    """Scores are ranked inside groups, so no one score marks a cut."""
+    folded: bool = False
+    """The groups are folds, whose models were fitted on each other's rows."""
     centres: Floats | None = field(default=None, compare=False)
     """Taken off each segment's outcome, so that squares of a value far from 0 keep their digits."""
 
@@ -74,7 +87,12 @@ class Design:
     def counts_responders(self) -> bool:
         """Whether each arm is a plain binomial sample."""
         plain = not (self.weighted or self.propensity or self.clustered or self.adjusted)
-        return plain and self.binary
+        return plain and self.binary and not self.folded
+
+    @property
+    def inflation(self) -> float:
+        """Across folds each pair of rows meets twice, and an influence counts one meeting."""
+        return 2.0 if self.folded else 1.0
 
     @property
     def flags(self) -> frozenset[str]:
@@ -83,7 +101,9 @@ class Design:
 
     def simplify(self, term: Term) -> Term:
         """One spelling for terms that are equal in this design, so each is summed once."""
-        return _simplify(term, self.weighted, self.propensity, self.flags)
+        return _simplify(
+            term, self.weighted, self.propensity, self.copied, self.effects, self.flags
+        )
 
     def terms(self, names: Iterable[str] = (), squared: Iterable[str] = ()) -> list[Term]:
         """The terms behind the usual sums, `names`, and all pairwise products of `squared`."""
@@ -106,13 +126,18 @@ def centred(coefficients: Coefficients, centre: Centre) -> Coefficients:
 
 
 @cache
-def _simplify(term: Term, weighted: bool, propensity: bool, flags: frozenset[str]) -> Term:
+def _simplify(
+    term: Term, weighted: bool, propensity: bool, copied: bool, effects: bool, flags: frozenset[str]
+) -> Term:
     ones = {name for name, present in (("w", weighted), ("ipw", propensity)) if not present}
     factors = [
         "y" if name in ("hit", "raw") and "y" in flags else name
         for name in term
-        if name not in ones
-    ]
+        if name not in ones and name != "copies"
+    ] + ["copies"] * copied
+    if effects:  # both arms hold everyone, and only the treated one has outcomes
+        empty = "c" in factors and not _OUTCOMES.isdisjoint(factors)
+        factors = ["c", "y"] if empty else ["t", *(f for f in factors if f not in ("c", "hit"))]
     return tuple(sorted([*flags.intersection(factors), *(f for f in factors if f not in flags)]))
 
 

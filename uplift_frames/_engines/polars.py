@@ -73,6 +73,13 @@ class PolarsRows(Rows):
         stripped = pl.col(name).cast(pl.String).str.strip_chars()
         return stripped.str.to_lowercase() if fold_case else stripped
 
+    def in_one_form(self, name: str) -> Self:
+        return self.with_columns({name: pl.col(name).str.normalize("NFC")})
+
+    def twice(self, flag: str) -> Self:
+        sides = pl.LazyFrame({flag: [True, False]})
+        return replace(self, plan=self.plan.join(sides, how="cross", maintain_order="left_right"))
+
     def unsigned(self, name: str) -> bool:
         return self.plan.collect_schema()[name] == pl.UInt64
 

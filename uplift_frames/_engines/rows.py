@@ -68,6 +68,14 @@ class Rows(ABC):
         """A text column without the spaces around its values."""
 
     @abstractmethod
+    def in_one_form(self, name: str) -> Self:
+        """With a text column's accents composed, so that names which look alike are equal."""
+
+    @abstractmethod
+    def twice(self, flag: str) -> Self:
+        """Every row two times, with that column true and false."""
+
+    @abstractmethod
     def order_key(self, name: str) -> Expr:
         """A 64-bit integer that rises as the score falls. See `keys.decoder` for its inverse."""
 

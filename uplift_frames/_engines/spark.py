@@ -21,6 +21,8 @@ MOST_COLLECTED = 2_000_000
 
 _SPACES = "".join(c for c in map(chr, range(0x3001)) if c.isspace() and not "\x1c" <= c <= "\x1f")
 """Unicode's white space, which polars trims."""
+_COMPOSABLE = r"[\p{M}\u0370-\u0387\u1100-\u11ff\u1f00-\u1fff\u2126-\u212b\uf900-\ufaff]"
+"""Accents and Hangul letters that compose, and the characters that have a preferred twin."""
 _MANTISSA, _LOWEST_EXPONENT = 2**52, -1022
 
 
@@ -59,6 +61,18 @@ class SparkRows(Rows):
     def text(self, name: str, *, fold_case: bool = False) -> Column:
         stripped = sql.btrim(name, sql.lit(_SPACES))
         return sql.lower(stripped) if fold_case else stripped
+
+    def in_one_form(self, name: str) -> Self:
+        # Spark cannot normalise, so the names that may need it are composed on the driver.
+        names = self.filter(sql.col(name).rlike(_COMPOSABLE)).aggregate([name]).collect()
+        table = names.select(name, composed=pl.col(name).str.normalize("NFC"))
+        table = table.filter(pl.col(name) != pl.col("composed"))
+        if table.is_empty():
+            return self
+        return self.join(table, [name]).with_columns({name: sql.coalesce("composed", name)})
+
+    def twice(self, flag: str) -> Self:
+        return self.with_columns({flag: sql.explode(sql.array(sql.lit(True), sql.lit(False)))})
 
     def order_key(self, name: str) -> Column:
         score = sql.col(name)

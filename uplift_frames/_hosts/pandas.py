@@ -1,5 +1,6 @@
 """pandas DataFrames. Columns cross as NumPy arrays, so pyarrow is never needed."""
 
+from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -8,8 +9,9 @@ import polars as pl
 
 from uplift_frames._core.arrays import Table
 from uplift_frames._engines.polars import WIDE_INTEGERS
-from uplift_frames._errors import UpliftError, warn
+from uplift_frames._errors import UpliftError, counted, warn
 from uplift_frames._hosts.dispatch import ask_now, table_for
+from uplift_frames._hosts.expressions import computed, evaluating
 from uplift_frames._hosts.tables import result_order
 from uplift_frames._request.question import Question
 from uplift_frames._request.study import Slot
@@ -72,11 +74,13 @@ class _Column:
     """One column on its way to polars. For a `by` column, also the way back."""
 
     def __init__(self, column: "pd.Series[Any]", slot: Slot) -> None:
-        self._dtype, self._levels = column.dtype, None
+        self.given, self._dtype, self._levels = column, column.dtype, None
         if _is_view(column.dtype):
             column = _arrow_cast(column, "large_" + column.dtype.name.partition("_")[0])
         plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
-        numbers = _numbers(column) if plain or slot.holds != "keys" else None
+        is_category = isinstance(column.dtype, pd.CategoricalDtype)
+        as_labels = slot.holds == "keys" or (is_category and slot.role == "profile")
+        numbers = _numbers(column) if plain or not as_labels else None
         if numbers is not None:
             self.series = numbers
             return
@@ -90,7 +94,12 @@ class _Column:
             # An Enum keeps pandas' order of the levels, and messages can still name them.
             distinct = names if len(set(names)) == len(names) else [repr(level) for level in levels]
             self.series = pl.Series(distinct, dtype=pl.Enum(distinct)).gather(place)
-        elif slot.role == "treatment" or any(isinstance(level, str) for level in levels):
+        elif (
+            slot.holds == "labels"
+            or (slot.holds == "traits" and is_category)
+            or (slot.role in ("within", "fold"))
+            or any(isinstance(level, str) for level in levels)
+        ):
             self.series = pl.Series(names, dtype=pl.String).gather(place)
         else:  # a cluster's codes will do; dates and the like are refused as numbers
             self.series = place if slot.holds == "keys" else place.cast(pl.Int64).cast(pl.Duration)
@@ -105,13 +114,29 @@ class _Column:
         return pd.Series(levels, dtype=self._dtype)
 
 
+def _evaluated(frame: pd.DataFrame, slot: Slot) -> "pd.Series[Any]":
+    """As `assign` does, which would pad a shorter Series with missing values."""
+    with evaluating(slot):
+        values = getattr(slot.source, "_eval_expression", slot.source)(frame)
+        if isinstance(values, pd.Series) and len(values) != len(frame):
+            raise UpliftError(f"{counted(len(values), 'value')} for {counted(len(frame), 'row')}.")
+        return pd.DataFrame(index=frame.index).assign(**{slot.role: values})[slot.role]
+
+
+def _is_native(source: object) -> bool:
+    library = type(source).__module__.partition(".")[0]
+    return library == "pandas" or (callable(source) and library not in ("polars", "pyspark"))
+
+
 def _run(frame: pd.DataFrame, question: Question) -> tuple[Answer, dict[str, _Column]]:
     study = question.study
     names: list[Any] = list(frame.columns)
     study.check_columns(names)
-    columns = {
-        slot.key: _Column(frame.iloc[:, names.index(slot.name)], slot) for slot in study.slots
+    given = {
+        s.key: _evaluated(frame, s) for s in computed(study, _is_native, "pd.col or a callable")
     }
+    given |= {s.key: frame.iloc[:, names.index(s.source)] for s in study.slots if not s.computed}
+    columns = {slot.key: _Column(given[slot.key], slot) for slot in study.slots}
     selected = pl.DataFrame({key: column.series for key, column in columns.items()})
     return answer_columns(selected, question), columns
 
@@ -125,10 +150,12 @@ def _part(part: Table, question: Question) -> pd.DataFrame:
     return pd.DataFrame({name: part[name] for name in question.schema})
 
 
-def _lower_decimal_thresholds(table: pd.DataFrame, frame: pd.DataFrame, scores: list[Slot]) -> None:
+def _lower_decimal_thresholds(
+    table: pd.DataFrame, columns: Mapping[str, _Column], scores: list[Slot]
+) -> None:
     """Decimal("0.05") >= 0.05 is false, since that float is a little larger."""
     for slot in scores:
-        if pd.api.types.infer_dtype(frame[slot.name]) == "decimal":
+        if pd.api.types.infer_dtype(columns[slot.key].given) == "decimal":
             rounded = (table["model"] == str(slot.name)) & (table["threshold"] % 1 != 0)
             table.loc[rounded, "threshold"] = np.nextafter(table["threshold"][rounded], -np.inf)
 
@@ -140,7 +167,7 @@ def _table(frame: pd.DataFrame, question: Question) -> pd.DataFrame:
     parts = [_part(part, question) for part in found.parts]
     table = parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
     if {"model", "threshold"} <= set(table):
-        _lower_decimal_thresholds(table, frame, question.study.role("score"))
+        _lower_decimal_thresholds(table, columns, question.study.role("score"))
     if by := question.study.role("by"):
         segment, order = result_order(found)
         table = table if order is None else table.take(order).reset_index(drop=True)

@@ -1,15 +1,18 @@
 """Polars DataFrames and LazyFrames."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
 import polars as pl
 
 from uplift_frames._engines.polars import rows_from
-from uplift_frames._errors import UpliftError, warn
+from uplift_frames._errors import UpliftError, counted, warn
 from uplift_frames._hosts.dispatch import ask_now, table_for
+from uplift_frames._hosts.expressions import blaming, computed, evaluating
 from uplift_frames._hosts.tables import polars_schema, polars_table
 from uplift_frames._request.question import Question
+from uplift_frames._request.slots import Slot
 from uplift_frames._request.study import Study
 from uplift_frames._run.executor import Answer, answer_columns
 from uplift_frames._trial.screening import check_kinds
@@ -17,62 +20,88 @@ from uplift_frames._trial.screening import check_kinds
 _Frame = TypeVar("_Frame", pl.DataFrame, pl.LazyFrame)
 
 
+def _computed(study: Study) -> list[Slot]:
+    return computed(study, lambda source: isinstance(source, pl.Expr), "a polars expression")
+
+
 def _columns(frame: _Frame, study: Study) -> _Frame:
     """The study's columns under their slots' keys."""
-    schema = frame.collect_schema()
+    schema, expressions = frame.collect_schema(), _computed(study)
     study.check_columns(names := schema.names())
     for slot in study.slots:
-        dtype = schema[str(slot.name)]
+        dtype = _dtype(frame, slot) if slot.computed else schema[slot.source]
         if dtype.is_nested() or dtype == pl.Object:
             raise UpliftError(f"{slot} has type {dtype}; it must hold plain values.")
-        if dtype == pl.Binary and slot.role == "treatment":
+        if dtype == pl.Binary and slot.holds == "labels":
             raise UpliftError(f"{slot} holds bytes; cast it to String.")
     # By position, since pl.col reads "*" and "^a$" as patterns.
-    places = {slot.key: names.index(str(slot.name)) for slot in study.slots}
-    if isinstance(frame, pl.DataFrame):
+    places = {slot.key: names.index(slot.source) for slot in study.slots if not slot.computed}
+    if isinstance(frame, pl.DataFrame) and not expressions:
         return pl.DataFrame({key: frame.to_series(place) for key, place in places.items()})
-    columns = frame.select(pl.nth(place).alias(key) for key, place in places.items())
-    check_kinds(rows_from(columns, study), study)  # before the frame is read
+    sources = {s.key: s.source if s.computed else pl.nth(places[s.key]) for s in study.slots}
+    columns = frame.with_columns(**sources).select(*sources)
+    if isinstance(columns, pl.LazyFrame):
+        check_kinds(rows_from(columns, study), study)  # before the frame is read
     return columns
+
+
+def _dtype(frame: _Frame, slot: Slot) -> pl.DataType:
+    with evaluating(slot):
+        dtypes = frame.lazy().select(slot.source).collect_schema().dtypes()
+        if len(dtypes) != 1:
+            raise UpliftError(counted(len(dtypes), "column") + ".")
+    return dtypes[0]
 
 
 @ask_now.register(pl.DataFrame)
 @ask_now.register(pl.LazyFrame)
 def _answer(frame: _Frame, question: Question) -> Answer:
-    columns = _columns(frame, question.study)
-    if isinstance(columns, pl.LazyFrame) and question.study.resolution is None:
-        return answer_columns(columns.collect(), question)
-    return answer_columns(columns, question)
+    def evaluate(slot: Slot) -> None:
+        column = frame.lazy().with_columns(value=slot.source).select(pl.col("value").null_count())
+        column.collect()
+
+    with blaming(_computed(question.study), pl.exceptions.PolarsError, evaluate):
+        columns = _columns(frame, question.study)
+        if isinstance(columns, pl.LazyFrame) and question.study.resolution is None:
+            return answer_columns(columns.collect(), question)
+        return answer_columns(columns, question)
 
 
-def _table(question: Question, columns: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
-    found, by = answer_columns(columns, question), question.study.role("by")
+@table_for.register(pl.DataFrame)
+def _table(frame: _Frame, question: Question) -> pl.DataFrame:
+    found, by = _answer(frame, question), question.study.role("by")
     warn(found.warnings)
     return polars_table(found, question.schema, {slot.key: str(slot.name) for slot in by})
 
 
-def _streamed_table(question: Question, columns: pl.LazyFrame, _stub: object) -> pl.DataFrame:
-    return _table(question, columns)
+def _streamed_table(frame: pl.LazyFrame, question: Question, _stub: object) -> pl.DataFrame:
+    return _table(frame, question)
 
 
-@table_for.register
-def _eager(frame: pl.DataFrame, question: Question) -> pl.DataFrame:
-    return _table(question, _columns(frame, question.study))
+def _narrowed(frame: pl.LazyFrame, study: Study) -> tuple[pl.LazyFrame, Study]:
+    """Only the columns that the study names, or that its expressions read."""
+    expressions = [slot.source for slot in study.slots if slot.computed]
+    if any(each.meta.has_multiple_outputs() for each in expressions):
+        # A selector may pick by place or by type, so it must see the whole frame.
+        slots = tuple(replace(slot, source=pl.col(slot.key)) for slot in study.slots)
+        return _columns(frame, study), replace(study, slots=slots)
+    used = {slot.source for slot in study.slots if not slot.computed}
+    used.update(*(each.meta.root_names() for each in expressions))
+    places = [place for place, name in enumerate(frame.collect_schema()) if name in used]
+    return frame.select(pl.nth(places)), study
 
 
 @table_for.register
 def _lazy(frame: pl.LazyFrame, question: Question) -> pl.LazyFrame:
     """One pure step, around the function that an eager frame runs."""
     study = question.study
-    source = _columns(frame, study)
-    dtypes, step = rows_from(source, study).plan.collect_schema(), partial(_table, question)
+    dtypes = rows_from(_columns(frame, study), study).plan.collect_schema()
     keys = {str(slot.name): dtypes[slot.key] for slot in study.role("by")}
-    if study.resolution is not None:
-        # A streamed source is read in several passes, so the plan starts from a stub.
-        source, step = (
-            pl.LazyFrame({"streamed": [True]}),
-            partial(_streamed_table, question, source),
-        )
+    if study.resolution is None:
+        source, study = _narrowed(frame, study)
+        step = partial(_table, question=replace(question, study=study))
+    else:  # a streamed source is read in several passes, so the plan starts from a stub
+        source, step = pl.LazyFrame({"streamed": [True]}), partial(_streamed_table, frame, question)
     # Without these flags a later filter, select or head would change the rows analysed.
     return source.map_batches(
         step,

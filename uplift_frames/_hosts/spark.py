@@ -1,8 +1,10 @@
 """Spark DataFrames, classic and Connect."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from pyspark.sql import DataFrame, types
+from pyspark.errors import PySparkException
+from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sql
 
 from uplift_frames._core.tables.budgets import Budgets
@@ -10,9 +12,10 @@ from uplift_frames._engines.rows import Kind
 from uplift_frames._engines.spark import SparkRows, to_spark
 from uplift_frames._errors import UpliftError, warn
 from uplift_frames._hosts.dispatch import ask_now, table_for
+from uplift_frames._hosts.expressions import blaming, computed, evaluating
 from uplift_frames._hosts.tables import polars_table
 from uplift_frames._request.question import Question
-from uplift_frames._request.study import Slot
+from uplift_frames._request.study import Slot, Study
 from uplift_frames._run.executor import Answer, answer
 from uplift_frames._trial.screening import check_kinds
 
@@ -33,37 +36,66 @@ def _kind_of(slot: Slot, dtype: types.DataType) -> Kind:
     return next((kind for kind, classes in kinds.items() if isinstance(dtype, classes)), "other")
 
 
-@ask_now.register
-def _answer(frame: DataFrame, question: Question) -> Answer:
-    study, fields = question.study, frame.schema.fields
+def _columns(frame: DataFrame, study: Study, expressions: Sequence[Slot]) -> DataFrame:
+    """The study's columns under their slots' keys."""
+    study.check_columns(names := frame.columns)
+    for slot in expressions:
+        with evaluating(slot):
+            _with_sources(frame, [slot]).schema  # noqa: B018 (Connect analyses only when asked)
+    # By position, since Spark reads dots, stars and backticks in a name, and ignores its case.
+    keys = [*(f"c{place}" for place in range(len(names))), *(slot.key for slot in expressions)]
+    return (
+        _with_sources(frame, expressions)
+        .toDF(*keys)
+        .select(
+            *(
+                sql.col(s.key if s.computed else keys[names.index(s.source)]).alias(s.key)
+                for s in study.slots
+            )
+        )
+    )
+
+
+def _with_sources(frame: DataFrame, slots: Sequence[Slot]) -> DataFrame:
+    # Inside another function, Spark refuses what would change the number of rows.
+    return frame.select("*", *(sql.coalesce(slot.source) for slot in slots))
+
+
+def _run(frame: DataFrame, question: Question) -> tuple[Answer, types.StructType]:
+    study = question.study
     if isinstance(question.result, Budgets):
         raise UpliftError(
             "allocate needs every row at once, so it does not run on Spark. Sample the frame, "
             "and call it on the result of toPandas()."
         )
-    study.check_columns(names := [field.name for field in fields])
-    kinds, columns = {}, []
-    for slot in study.slots:
-        place = names.index(str(slot.name))
-        kind = kinds[slot.key] = _kind_of(slot, fields[place].dataType)
-        column = sql.col(f"c{place}")
-        columns.append((column.cast("double") if kind == "real" else column).alias(slot.key))
-    # By position, since Spark reads dots, stars and backticks in a name, and ignores its case.
-    rows = SparkRows(
-        frame.toDF(*(f"c{place}" for place in range(len(names)))).select(*columns), kinds
-    )
+    expressions = computed(study, lambda source: isinstance(source, Column), "a Spark Column")
+    columns = _columns(frame, study, expressions)
+    schema = columns.schema
+    kinds = {slot.key: _kind_of(slot, schema[slot.key].dataType) for slot in study.slots}
+    widened = {key: sql.col(key).cast("double") for key, kind in kinds.items() if kind == "real"}
+    rows = SparkRows(columns.withColumns(widened) if widened else columns, kinds)
     check_kinds(rows, study)
     study = replace(study, resolution=study.resolution or RESOLUTION)
-    return answer(rows, replace(question, study=study))
+
+    def evaluate(slot: Slot) -> None:
+        columns.select(sql.max(slot.key)).collect()
+
+    with blaming(expressions, PySparkException, evaluate):
+        return answer(rows, replace(question, study=study)), schema
+
+
+@ask_now.register
+def _answer(frame: DataFrame, question: Question) -> Answer:
+    return _run(frame, question)[0]
 
 
 @table_for.register
 def _table(frame: DataFrame, question: Question) -> DataFrame:
-    found, by = _answer(frame, question), question.study.role("by")
+    (found, schema), by = _run(frame, question), question.study.role("by")
     warn(found.warnings)
     table = polars_table(found, question.schema, {slot.key: slot.key for slot in by})
     result = to_spark(table, frame.sparkSession)
-    names = [str(slot.name) for slot in by]
-    keys = [sql.col(s.key).cast(frame.schema[n].dataType) for s, n in zip(by, names, strict=True)]
+    keys = [sql.col(slot.key).cast(schema[slot.key].dataType) for slot in by]
     # Named last, as Spark would not tell a key `Model` from the column `model`.
-    return result.select(*keys, *question.schema).toDF(*names, *question.schema)
+    names = [*(str(slot.name) for slot in by), *question.schema]
+    return result.select(*keys, *question.schema).toDF(*names)

@@ -26,4 +26,9 @@ class Question:
     def schema(self) -> dict[str, type]:
         """The result's columns after those of `by`."""
         uncertain = self.study.level is not None
-        return {n: c.kind for n, c in self.result.columns.items() if uncertain or not c.uncertain}
+        kinds = [
+            (n, c.kind) for n, c in self.result.columns.items() if uncertain or not c.uncertain
+        ]
+        if self.study.lists_outcomes:
+            kinds.insert(kinds[0][0] in ("model", "rule"), ("outcome", str))
+        return dict(kinds)

@@ -2,28 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias, TypedDict
+
+import polars as pl
 
 from uplift_frames._errors import UpliftError, listed, nearest
 from uplift_frames._request import arguments as valid
-from uplift_frames._request.roles import DEFAULTS, ROLES, Limit
+from uplift_frames._request.outcomes import Effects, Form, Totals, form_of
+from uplift_frames._request.roles import DEFAULTS, ROLES, TALLIED, Limit
+from uplift_frames._request.slots import Bound, entries, is_several, slot, slots_of, unbound
+from uplift_frames._request.slots import Slot as Slot
 
-Name: TypeAlias = Hashable
+Name: TypeAlias = Hashable | pl.Expr | Callable[[Any], Any]
+"""A column: its name, or an expression of the frame's own library."""
 Names: TypeAlias = Name | Sequence[Name]
+NamedColumns: TypeAlias = Names | Mapping[str, Name]
+_Outcome: TypeAlias = Name | Totals | Effects
 
 _MOST_CELLS = 2**24
+_NEED_ARMS = ("control", "treated", "propensity", "adjust", "incurred", "assign")
 
 
 class TrialArguments(TypedDict, total=False):
     """The study arguments that mean the same in every method."""
 
     treatment: Name
-    outcome: Name
+    outcome: _Outcome | Sequence[_Outcome] | Mapping[str, _Outcome]
     control: object
     treated: object
-    by: Names | None
+    by: NamedColumns | None
     missing: Literal["raise", "drop"]
     level: float | None
     weight: Name | None
@@ -32,37 +41,16 @@ class TrialArguments(TypedDict, total=False):
 
 
 class StudyArguments(TrialArguments, total=False):
-    score: Names
+    score: NamedColumns
     propensity: Name | None
+    within: Names | None
+    fold: Name | None
     resolution: int | None
 
 
 class AllocationArguments(TrialArguments, total=False):
     score: Mapping[Any, Name]
     propensity: Mapping[Any, Name] | None
-
-
-@dataclass(frozen=True)
-class Slot:
-    """A column in use. Engines know it as `key`, so no name of the user's is ever a pattern."""
-
-    role: str
-    place: int
-    name: Name
-    arm: object = None
-    """The arm's label, where the role maps arms to columns."""
-    limits: tuple[Limit, ...] = ()
-
-    @property
-    def key(self) -> str:
-        return f"{self.role}{self.place}"
-
-    @property
-    def holds(self) -> str:
-        return ROLES[self.role].holds
-
-    def __str__(self) -> str:
-        return f"column {self.name!r}" + f" ({self.role})" * (self.name != self.role)
 
 
 @dataclass(frozen=True)
@@ -75,28 +63,67 @@ class Study:
     resolution: int | None
     separate_arms: bool = False
     """Each treated arm stands on its own, where otherwise they are pooled."""
+    forms: tuple[Form, ...] = ("own",)
+    """Of each outcome."""
+    lists_outcomes: bool = False
+    """They came as a list or dict, so results name them."""
 
-    def role(self, role: str) -> list[Slot]:
-        return [slot for slot in self.slots if slot.role == role]
+    def role(self, *roles: str) -> list[Slot]:
+        return [slot for slot in self.slots if slot.role in roles]
 
-    def has(self, role: str) -> bool:
-        return bool(self.role(role))
+    def has(self, *roles: str) -> bool:
+        return bool(self.role(*roles))
 
     @property
     def models(self) -> list[str]:
         return [str(slot.name) for slot in self.role("score")]
 
-    def check_columns(self, columns: Sequence[Name]) -> None:
-        for slot in self.slots:
-            if slot.name not in columns:
+    @property
+    def effects(self) -> bool:
+        return "effects" in self.forms
+
+    def each_outcome(self) -> list[Study]:
+        """A study for each outcome. Its slots keep their keys."""
+        own = ("outcome", "squares")
+        return [
+            replace(
+                self,
+                slots=tuple(s for s in self.slots if s.role not in own or s.place == place),
+                forms=(form,),
+            )
+            for place, form in enumerate(self.forms)
+        ]
+
+    def require_one_outcome(self, caller: str) -> None:
+        if len(self.forms) > 1:
+            raise UpliftError(
+                f"{caller} takes one outcome, not {len(self.forms)}; call it for each."
+            )
+
+    def require_arms(self, option: str) -> None:
+        if self.effects:
+            raise UpliftError(
+                f"{option} needs a treated and a control arm, and outcome=Effects(...) has none. "
+                "Leave it out, or pass the outcome itself."
+            )
+
+    def refuse(self, caller: str, why: str, *roles: str) -> None:
+        for each in self.role(*roles):
+            raise UpliftError(f"{caller} does not take {each.role}=: {why}. Pass {each.role}=None.")
+
+    def check_columns(self, columns: Sequence[Hashable]) -> None:
+        for each in self.slots:
+            if each.computed:
+                continue
+            if each.source not in columns:
                 names = listed([repr(column) for column in columns], most=12)
-                hint = nearest(slot.name, columns) or f" It has {names or 'no columns'}."
+                hint = nearest(each.source, columns) or f" It has {names or 'no columns'}."
                 raise UpliftError(
-                    f"The frame has no column {slot.name!r} to use as {slot.role}=.{hint}"
+                    f"The frame has no column {each.source!r} to use as {each.role}=.{hint}"
                 )
-            if columns.count(slot.name) > 1:
+            if columns.count(each.source) > 1:
                 raise UpliftError(
-                    f"The frame has {columns.count(slot.name)} columns named {slot.name!r}; "
+                    f"The frame has {columns.count(each.source)} columns named {each.source!r}; "
                     "rename or drop all but one."
                 )
 
@@ -107,9 +134,11 @@ def make_study(
     by_arm: Mapping[str, tuple[Limit, ...]] | None = None,
     **columns: object,
 ) -> Study:
-    """`columns` are the method's own. Roles in `by_arm` map arms to columns, with more limits."""
-    given: dict[str, Any] = {**DEFAULTS, **arguments, **columns}
-    by_arm = by_arm or {}
+    """`columns` are the method's own; None for `score` or `outcome` says that it is not read.
+
+    Roles in `by_arm` map arms to columns, with more limits.
+    """
+    given = {name: unbound(value) for name, value in {**DEFAULTS, **arguments}.items()}
     valid.choice("missing", given["missing"], "raise", "drop")
     level, resolution = given["level"], given["resolution"]
     if level is not None and not 0 < (level := valid.number("level", level)) < 1:
@@ -122,45 +151,100 @@ def make_study(
         raise UpliftError(f"control= takes one label, not {given['control']!r}.")
     treated = [] if given["treated"] is None else valid.several("treated", given["treated"])
 
+    outcomes = [each for _, each in entries("outcome", given["outcome"])]
+    forms = tuple(form_of(each)[0] for each in outcomes)
+    unread: list[str] = [
+        name for name in ("score", "outcome") if name in columns and columns[name] is None
+    ]
+    for name in unread:
+        shapes_rows = name == "outcome" and "own" not in forms
+        if not (arguments.get(name) is None or isinstance(arguments[name], Bound) or shapes_rows):
+            raise UpliftError(f"This call reads no {name}; leave out {name}=.")
+    given |= columns | {"count": _shared_count(outcomes)}
+    if "effects" in forms:
+        if not (given["treatment"] is None or str(given["treatment"]) == DEFAULTS["treatment"]):
+            raise UpliftError("outcome=Effects(...) reads no arms; pass treatment=None.")
+        given["treatment"], unread = None, [*unread, "treatment"]
+
+    slots = _slots(given, by_arm or {}, unread)
+    if "outcome" in unread:
+        forms = ("effects" if "effects" in forms else "own",)
+    else:
+        slots = _with_totals(slots, outcomes)
+    study = Study(
+        tuple(slots),
+        given["control"],
+        tuple(treated),
+        given["missing"] == "drop",
+        level,
+        resolution,
+        separate_arms=bool(by_arm),
+        forms=forms,
+        lists_outcomes=is_several("outcome", given["outcome"]),
+    )
+    _check_combination(study, given)
+    return study
+
+
+def _slots(
+    given: Mapping[str, Any], by_arm: Mapping[str, tuple[Limit, ...]], unread: Sequence[str]
+) -> list[Slot]:
     slots: list[Slot] = []
     for name, role in ROLES.items():
-        if name in by_arm and given[name] is not None:
+        if name in by_arm and given.get(name) is not None:
+            limits = (*by_arm[name], *role.limits)
             slots += [
-                Slot(name, place, _column(name, column), arm, (*by_arm[name], *role.limits))
+                slot(name, place, column, arm=arm, limits=limits)
                 for place, (arm, column) in enumerate(given[name].items())
             ]
         elif role.holds != "setting":
-            names = _names(name, given.get(name))
-            slots += [Slot(name, i, each, limits=role.limits) for i, each in enumerate(names)]
-    after = {slot.name for slot in slots if slot.role in ("treatment", "outcome")}
-    if any(slot.name in after for slot in slots if slot.role == "adjust"):
+            found = slots_of(name, given.get(name))
+            if not found and role.default and name not in unread:
+                raise UpliftError(f"{name}= needs a column.")
+            if name == "reference" and given.get("assign") is not None:
+                found = [replace(each, holds="labels") for each in found]
+            slots += found
+    return slots
+
+
+def _shared_count(outcomes: Sequence[object]) -> object:
+    """Several outcomes are measured on the same people."""
+    shapes = {
+        repr(each.count) if isinstance(each, Totals) else isinstance(each, Effects)
+        for each in outcomes
+    }
+    if len(shapes) > 1:
+        raise UpliftError(
+            "The outcomes of one call must all be plain columns, all Effects, or all Totals "
+            "with the same count=. Make a call for each kind."
+        )
+    return outcomes[0].count if outcomes and isinstance(outcomes[0], Totals) else None
+
+
+def _with_totals(slots: list[Slot], outcomes: Sequence[Any]) -> list[Slot]:
+    for place, each in enumerate(outcomes):
+        form = form_of(each)[0]
+        if form == "successes":
+            at = [s.key for s in slots].index(f"outcome{place}")
+            slots[at] = replace(slots[at], limits=TALLIED, holds="numbers")
+        elif form == "sum":
+            slots.append(slot("squares", place, each.squares))
+    return slots
+
+
+def _check_combination(study: Study, given: Mapping[str, Any]) -> None:
+    for name in _NEED_ARMS:
+        if given.get(name) is not None:
+            study.require_arms(f"{name}=")
+    if study.has("adjust") and "sum" in study.forms:
+        raise UpliftError("adjust= needs Totals with successes= or each=, not sum= and squares=.")
+    if study.has("incurred") and {"sum", "successes"} & set(study.forms):
+        raise UpliftError(
+            "incurred= follows each person's outcome, so it needs Totals with each=. Group by "
+            "the outcome and the money spent as well."
+        )
+    after = {each.source for each in study.role("treatment", "outcome") if not each.computed}
+    if any(each.source in after for each in study.role("adjust") if not each.computed):
         raise UpliftError(
             "adjust= takes columns from before the treatment, not the arm or outcome."
         )
-    drop = given["missing"] == "drop"
-    return Study(
-        tuple(slots), given["control"], tuple(treated), drop, level, resolution, bool(by_arm)
-    )
-
-
-def _column(role: str, value: object) -> Name:
-    if not isinstance(value, Hashable) or type(value).__name__ in ("Expr", "Column", "Series"):
-        raise UpliftError(
-            f"{role}= takes a column's name, not a {type(value).__name__}. "
-            "Add the values to the frame first."
-        )
-    return value
-
-
-def _names(role: str, value: object) -> list[Name]:
-    if isinstance(value, Mapping):
-        raise UpliftError(f"{role}= maps arms to columns only in allocate; here it names a column.")
-    is_list = isinstance(value, list | tuple) or type(value).__name__ in ("Index", "ndarray")
-    is_list &= ROLES[role].several
-    values = valid.as_list(value) if is_list or value is None else [value]
-    names = [_column(role, v.item() if hasattr(v, "item") and is_list else v) for v in values]
-    if not names and ROLES[role].default:
-        raise UpliftError(f"{role}= needs a column.")
-    if len(set(names)) < len(names):
-        raise UpliftError(f"{role}= names a column twice: {names}.")
-    return names

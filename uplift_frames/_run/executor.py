@@ -12,7 +12,7 @@ from uplift_frames._request.question import Question
 from uplift_frames._run.second_look import TrialEvidence
 from uplift_frames._trial.screening import check_kinds
 from uplift_frames._trial.segments import Segments
-from uplift_frames._trial.trial import check_trial
+from uplift_frames._trial.trial import check_trials
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,13 @@ class Answer:
 
 
 def answer(rows: Rows, question: Question) -> Answer:
-    study, result = question.study, question.result
+    study, result, parts = question.study, question.result, []
+    needs = result.needs(study.level is not None)
     # The core divides by empty arms on purpose, and turns what comes out into nulls.
     with np.errstate(all="ignore"):
-        trial = check_trial(rows, study, question.most_segments)
-        parts = list(result.parts(TrialEvidence(trial, result.needs(study.level is not None))))
+        for trial in check_trials(rows, study, question.most_segments):
+            label = {slot.role: str(slot.name) for slot in trial.study.role("outcome")}
+            parts += [label | part for part in result.parts(TrialEvidence(trial, needs))]
     return Answer(parts, trial.segments, trial.findings.messages())
 
 

@@ -28,7 +28,7 @@ class _Row:
         self.rows, self._design, self._constants = rows, design, 0
 
     def __getitem__(self, product: str) -> Expr:
-        term = self._design.simplify(tuple(product.split("*")))
+        term = replace(self._design, copied=False).simplify(tuple(product.split("*")))
         # Polars would sum a bare constant once, not once for each row.
         values = (
             self.rows.term(term, self._design) if term else ~self.rows.is_null(self.rows.col("t"))
@@ -56,7 +56,7 @@ class TrialEvidence:
         self.entry_limit = trial.rows.entry_limit
 
     def name(self, role: str) -> str:
-        return repr(self._trial.study.role(role)[0].name)
+        return repr(self._trial.study.role(role)[0].column)
 
     def ranked(self, model: int) -> Tally:
         needs, design = self._needs, self.design
@@ -72,12 +72,17 @@ class TrialEvidence:
     def totals(self, sums: Formulas, ends: Formulas | None = None) -> dict[str, Floats]:
         row = _Row(self._trial.rows, self.design)
         summed, ranged = sums(row), ends(row) if ends else {}
-        return self._by_segment(
+        summed = {name: row.rows.real(values) for name, values in summed.items()}
+        if self.design.copied:
+            copies = row.rows.col("copies")
+            summed = {name: values * copies for name, values in summed.items()} | {"people": copies}
+        found = self._by_segment(
             row.rows,
-            sums={name: row.rows.real(values) for name, values in summed.items()},
+            sums=summed,
             lows={f"low_{name}": values for name, values in ranged.items()},
             highs={f"high_{name}": values for name, values in ranged.items()},
         )
+        return found | {"rows": found.get("people", found["rows"])}
 
     def unranked(self, factors: Formulas, needs: Needs, name: str) -> Tally:
         def locate(rows: Rows, block: str) -> Rows:
@@ -104,7 +109,8 @@ class TrialEvidence:
     def clusters(self) -> tuple[Floats, Floats]:
         rows, apart = self._trial.rows, self._trial.study.separate_arms
         arm = rows.col("arm") if apart else rows.real(rows.col("t"))
-        arms = {f"arm{number}": arm == number for number in range(len(self.arms))}
+        numbers = range(self.design.effects, len(self.arms))
+        arms = {f"arm{number}": arm == number for number in numbers}
         clusters = rows.aggregate(["segment", "cluster"], counts=arms)
         found = self._by_segment(clusters, counts={name: rows.col(name) > 0 for name in arms})
         return found["rows"], np.min([found[name] for name in arms], axis=0)

@@ -1,5 +1,6 @@
 """Covariate adjustment: the sums that its regression needs, and the adjusted outcome."""
 
+from collections.abc import Mapping, Sequence
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -7,25 +8,47 @@ import numpy as np
 from uplift_frames._core.estimands.regression import within_arm_slopes
 from uplift_frames._core.evidence import Findings
 from uplift_frames._core.sums import Design
-from uplift_frames._engines.rows import Rows, per_segment
+from uplift_frames._engines.rows import Expr, Rows, per_segment
 from uplift_frames._errors import counted
 from uplift_frames._request.study import Study
+from uplift_frames._trial.labels import find_categories
 
 _ROWS_PER_COVARIATE = 5
 
 
-def adjusted_outcome(
-    rows: Rows, study: Study, design: Design, shape: tuple[int, int], findings: Findings
+def covariates_of(rows: Rows, study: Study) -> dict[str, Expr]:
+    """Numbers as they are, and a 0/1 column for each category but the first."""
+    covariates = {}
+    for slot in study.role("adjust"):
+        if rows.kinds[slot.key] != "text":
+            covariates[slot.key] = rows.real(rows.col(slot.key))
+            continue
+        _, *others = find_categories(rows, slot).spellings.values()
+        covariates |= {
+            f"{slot.key}_{i}": rows.real(rows.is_in(slot.key, each))
+            for i, each in enumerate(others)
+        }
+    return covariates
+
+
+def adjusted(
+    rows: Rows,
+    outcomes: Sequence[str],
+    covariates: Mapping[str, Expr],
+    design: Design,
+    shape: tuple[int, int],
+    findings: Findings,
 ) -> Rows:
-    """Replace `y` by y - beta . (x - mean x), with beta and the means fitted per segment.
+    """Replace each y by y - beta . (x - mean x), with beta and the means fitted per segment.
 
     `shape` counts the segments and the arms.
     """
-    covariates = {slot.key: rows.real(rows.col(slot.key)) for slot in study.role("adjust")}
-    weight = rows.col("w") if design.weighted else rows.real(~rows.is_null(rows.col("t")))
+    people = rows.col("copies") if design.copied else rows.real(~rows.is_null(rows.col("t")))
+    weight = people * rows.col("w") if design.weighted else people
     totals = rows.aggregate(
         ["segment"],
-        sums={"weight": weight} | {key: weight * x for key, x in covariates.items()},
+        sums={"people": people, "weight": weight}
+        | {key: weight * x for key, x in covariates.items()},
         lows={f"low_{key}": x for key, x in covariates.items()},
         highs={f"high_{key}": x for key, x in covariates.items()},
     )
@@ -40,7 +63,7 @@ def adjusted_outcome(
     rows = rows.lookup("segment", means)
     centred = [x - rows.col(f"mean_{key}") for key, x in covariates.items()]
 
-    factors = [None, *centred, rows.col("y")]
+    factors = [None, *centred, *map(rows.col, outcomes)]
     fit_weight = weight * rows.col("ipw") * rows.col("ipw") if design.propensity else weight
     pairs = list(combinations_with_replacement(range(len(factors)), 2))
     products = {}
@@ -52,14 +75,19 @@ def adjusted_outcome(
     where = (table["segment"].to_numpy(), table["arm"].to_numpy().astype(int))
     for i, j in pairs:
         moments[(*where, i, j)] = moments[(*where, j, i)] = table[f"m{i}_{j}"].to_numpy()
-    slopes = within_arm_slopes(moments, weighted_by_propensity=design.propensity)
 
     has_arms = (moments[:, :, 0, 0] > 0).all(axis=1)
     findings.caution(
         "The adjustment is overfitted, so errors are too small: {}. Use fewer columns in adjust=.",
-        has_arms & (found["rows"] < _ROWS_PER_COVARIATE * len(covariates)),
-        lambda s: f"{found['rows'][s]:.0f} rows fit {counted(len(covariates), 'slope')}",
+        has_arms & (found["people"] < _ROWS_PER_COVARIATE * len(covariates)),
+        lambda s: f"{found['people'][s]:.0f} rows fit {counted(len(covariates), 'slope')}",
     )
-    rows = rows.lookup("segment", {f"slope{i}": slope.copy() for i, slope in enumerate(slopes.T)})
-    explained = sum((rows.col(f"slope{i}") * x for i, x in enumerate(centred)), 0.0)
-    return rows.with_columns({"y": rows.col("y") - explained})
+    for place, name in enumerate(outcomes, start=1 + len(centred)):
+        own = [*range(1 + len(centred)), place]
+        slopes = within_arm_slopes(
+            moments[..., own, :][..., own], weighted_by_propensity=design.propensity
+        )
+        rows = rows.lookup("segment", {f"slope{i}": each.copy() for i, each in enumerate(slopes.T)})
+        explained = sum((rows.col(f"slope{i}") * x for i, x in enumerate(centred)), 0.0)
+        rows = rows.with_columns({name: rows.col(name) - explained})
+    return rows

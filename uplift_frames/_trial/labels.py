@@ -1,14 +1,20 @@
 """Which values of a column mean which arm, or which outcome."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from uplift_frames._engines.rows import Rows
+from uplift_frames._engines.rows import Expr, Rows
 from uplift_frames._errors import TooLittleError, UpliftError, listed, nearest
 from uplift_frames._request.arms import label_key
 from uplift_frames._request.study import Slot, Study
 
 _MOST_LABELS = 1_000
+MOST_CATEGORIES = 50
+
+_REMEDIES = {
+    "answers": "cast it to a numeric type.",
+    "traits": f"cast it to a numeric type, or keep {MOST_CATEGORIES} categories at most.",
+}
 
 
 @dataclass(frozen=True)
@@ -40,9 +46,7 @@ class Labels:
 def find_labels(rows: Rows, slot: Slot) -> Labels:
     found = rows.aggregate([slot.key]).collect(_MOST_LABELS + 1).sort(slot.key)
     if len(found) > _MOST_LABELS:
-        remedy = (
-            "cast it to a numeric type" if slot.role == "outcome" else "is it the right column?"
-        )
+        remedy = _REMEDIES.get(slot.holds, "is it the right column?")
         what = "text with " * (rows.kinds[slot.key] == "text")
         raise UpliftError(
             f"{slot} holds {what}more than {_MOST_LABELS:,} distinct values; {remedy}"
@@ -57,6 +61,27 @@ def find_labels(rows: Rows, slot: Slot) -> Labels:
     return labels
 
 
+def find_categories(rows: Rows, slot: Slot) -> Labels:
+    labels = find_labels(rows, slot)
+    if len(labels.spellings) > MOST_CATEGORIES:
+        raise UpliftError(
+            f"{slot} holds text with {len(labels.spellings):,} categories; {_REMEDIES['traits']}"
+        )
+    return labels
+
+
+def arm_numbers(rows: Rows, slot: Slot, arm_keys: Sequence[Sequence[str]]) -> Expr:
+    """The arm that each row's label names, where 0 is the control."""
+    labels, known = find_labels(rows, slot), [key for keys in arm_keys for key in keys]
+    for key in (key for key in labels.spellings if key not in known):
+        raise UpliftError(
+            f"{slot} has the label {labels.spellings[key][0]!r}, which is not among the arms "
+            f"analysed: {listed([repr(arm) for arm in known])}.{nearest(key, known)}"
+        )
+    flags = (rows.is_in(slot.key, labels.values(keys)) for keys in arm_keys)
+    return sum((rows.real(flag) * number for number, flag in enumerate(flags)), 0.0)
+
+
 def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
     """The keys of the control arm, then of each treated arm. Any other label is left out."""
     found = list(labels.spellings)
@@ -69,7 +94,11 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
         control = labels.require("The control label", study.control)
     elif "control" in others:
         control = "control"
-    elif "0" in others and "-1" not in others and (treated or scored or set(found) <= {"0", "1"}):
+    elif (
+        "0" in others
+        and "-1" not in others
+        and (treated or study.separate_arms or set(found) <= {"0", "1"})
+    ):
         control = "0"
     elif len(others) == 1 and (treated or scored):
         control = others[0]
@@ -79,7 +108,9 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
         )
     else:
         needed = (
-            "treated= and control=" if len(found) > 2 and not (treated or scored) else "control="
+            "treated= and control="
+            if len(found) > 2 and not (treated or study.separate_arms)
+            else "control="
         )
         raise UpliftError(f"{labels.slot} has {labels}; pass {needed} to say which is which.")
     if control in (*treated, *scored):
@@ -96,6 +127,8 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
                 "Add it to score= and cost=, or list the arms to use in treated=."
             )
         return [[control], *([key] for key in scored)]
+    if study.separate_arms:
+        return [[control], *([key] for key in treated or others)]
     if not treated and (len(others) > 1 or (study.control is None and others == ["0"])):
         raise UpliftError(
             f"{labels.slot} has {labels}; pass treated= and control= to say which to compare."

@@ -1,7 +1,7 @@
 """The input rules: which rows count, and which values are refused."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import polars as pl
 
@@ -10,15 +10,9 @@ from uplift_frames._errors import TooLittleError, UpliftError, counted, listed
 from uplift_frames._request.roles import LARGEST, ROLES
 from uplift_frames._request.study import Slot, Study
 from uplift_frames._trial.labels import check_outcome_labels, choose_arms, find_labels
+from uplift_frames._trial.totals import Fault, impossible_totals, without_empty_counts
 
 _NUMERIC = ("flag", "integer", "wide", "real")
-
-
-class Fault(NamedTuple):
-    slot: Slot
-    rows: Expr
-    noun: str
-    remedy: str
 
 
 @dataclass(frozen=True)
@@ -31,9 +25,10 @@ class Screened:
     arms: list[Expr]
     """Flags of the control arm, then of each treated arm."""
     arm_keys: list[list[str]]
-    outcome: Expr
-    """A flag if the outcome is binary, and otherwise a float."""
-    binary: bool
+    answers: dict[str, Expr]
+    """Outcomes and rules by their keys: a flag if they hold only yes and no, or else a float."""
+    binary: set[str]
+    whole_weights: bool
 
 
 def check_kinds(rows: Rows, study: Study, held: pl.DataFrame | None = None) -> None:
@@ -50,9 +45,8 @@ def check_kinds(rows: Rows, study: Study, held: pl.DataFrame | None = None) -> N
 
 def _text_message(slot: Slot, values: pl.Series | None) -> str:
     start = f"{slot} holds text, not numbers"
-    mend = "make a 0/1 column per level" if slot.role == "adjust" else "mend the stray text"
     if values is None:
-        return f"{start}. Cast it to a numeric type; if that fails, {mend}."
+        return f"{start}. Cast it to a numeric type; if that fails, mend the stray text."
     text = values.cast(pl.String).drop_nulls()
     if text.is_empty():
         return f"{slot} has no values. Check the filters and how the data was read."
@@ -62,54 +56,35 @@ def _text_message(slot: Slot, values: pl.Series | None) -> str:
     examples = listed([repr(value[:40]) for value in stray.unique().sort().head(3)])
     return (
         f"{start}, with {counted(len(stray), 'value')} such as {examples}. "
-        f"{mend.capitalize()}, and cast to a numeric type."
+        "Mend the stray text, and cast to a numeric type."
     )
 
 
 def screen(rows: Rows, study: Study) -> Screened:
-    (treatment,), (outcome,) = study.role("treatment"), study.role("outcome")
+    rows = without_empty_counts(rows, study)
     missing = {slot: _is_missing(rows, slot) for slot in study.slots}
-    arms: list[list[object]]
-    unlabelled = study.control is None and not study.treated and not study.separate_arms
-    presumed = unlabelled and rows.kinds[treatment.key] in ("flag", "integer", "real")
-    if presumed:  # 0/1 needs no look at the labels, unless the counts below say otherwise
-        arm_keys = [["0"], ["1"]]
-        arms = [[False], [True]] if rows.kinds[treatment.key] == "flag" else [[0], [1]]
-    else:
-        labels = find_labels(rows, treatment)
-        arm_keys = choose_arms(labels, study)
-        arms = [labels.values(keys) for keys in arm_keys]
-        left_out = labels.values(set(labels.spellings).difference(*arm_keys))
-        rows = rows.filter(~rows.is_in(treatment.key, left_out)) if left_out else rows
-    in_arm = [rows.is_in(treatment.key, values) for values in arms]
+    rows, in_arm, arm_keys, strays = _arms(rows, study, missing)
+    asked = [slot for slot in study.slots if slot.holds == "answers"]
+    answers = {slot.key: _answers(rows, slot) for slot in asked}
+    numeric = [slot.key for slot in asked if rows.kinds[slot.key] not in ("flag", "text")]
 
-    value = rows.col(outcome.key)
-    if rows.kinds[outcome.key] == "text":
-        answers = find_labels(rows, outcome)
-        check_outcome_labels(answers)
-        value = rows.is_in(outcome.key, answers.values("1"))
-    is_flag = rows.kinds[outcome.key] in ("flag", "text")
-
-    faults = _faults(rows, study)
+    faults = [*_faults(rows, study), *impossible_totals(rows, study)]
     flags = {f"fault{i}": fault.rows for i, fault in enumerate(faults)}
-    flags |= {} if is_flag else {"graded": (value != 0) & (value != 1)}
+    flags |= {f"graded_{key}": (answers[key] != 0) & (answers[key] != 1) for key in numeric}
+    if study.has("weight"):
+        flags["fractional"] = rows.real(rows.col("weight0")) % 1 != 0
     required = {slot.key: flag for slot, flag in missing.items() if not ROLES[slot.role].nullable}
-    stray = {"stray": ~any_of(in_arm) & ~missing[treatment]} if presumed else {}
-    counts = rows.aggregate([], counts=flags | required | stray).collect().row(0, named=True)
+    counts = rows.aggregate([], counts=flags | required | strays).collect().row(0, named=True)
     if counts.get("stray"):
-        choose_arms(find_labels(rows, treatment), study)
+        choose_arms(find_labels(rows, *study.role("treatment")), study)
 
     complete = None
     if any(counts[key] for key in required):
         rows, complete = rows.filter(~all_of(missing.values())), ~any_of(required.values())
         flags = {name: flag & complete for name, flag in flags.items()} | {"complete": complete}
         counts = rows.aggregate([], counts=flags | required).collect().row(0, named=True)
-        gaps = {str(slot): counts[slot.key] for slot in study.slots if counts.get(slot.key)}
-        if gaps and not study.drop_missing:
-            found = listed([f"{counted(n, 'missing value')} in {slot}" for slot, n in gaps.items()])
-            raise UpliftError(
-                f"Found {found}. Fill them, or pass missing='drop' to leave those rows out."
-            )
+        if not study.drop_missing:
+            _refuse_missing({s: counts[s.key] for s in study.slots if counts.get(s.key)})
     for i, fault in enumerate(faults):
         if counts[f"fault{i}"]:
             raise UpliftError(
@@ -122,9 +97,51 @@ def screen(rows: Rows, study: Study) -> Screened:
             f"There are no rows to analyse{why}. Check the filters and the columns used."
         )
 
-    binary = not counts.get("graded")
-    value = value if is_flag else value == 1 if binary else rows.real(value)
-    return Screened(rows, complete, count, in_arm, arm_keys, value, binary)
+    binary = {key for key in answers if not counts.get(f"graded_{key}")}
+    answers |= {k: answers[k] == 1 if k in binary else rows.real(answers[k]) for k in numeric}
+    whole = counts.get("fractional") == 0
+    return Screened(rows, complete, count, in_arm, arm_keys, answers, binary, whole)
+
+
+def _arms(
+    rows: Rows, study: Study, missing: Mapping[Slot, Expr]
+) -> tuple[Rows, list[Expr], list[list[str]], dict[str, Expr]]:
+    """The rows in the arms, each arm's flag and keys, and any flag of rows yet to be explained."""
+    if study.effects:
+        everyone = ~missing[study.slots[0]] | missing[study.slots[0]]
+        return rows, [~everyone, everyone], [["0"], ["1"]], {}
+    (treatment,) = study.role("treatment")
+    unlabelled = study.control is None and not study.treated and not study.separate_arms
+    if unlabelled and (kind := rows.kinds[treatment.key]) in ("flag", "integer", "real"):
+        # 0/1 needs no look at the labels, unless the count of strays says otherwise.
+        values = (False, True) if kind == "flag" else (0, 1)
+        in_arm = [rows.is_in(treatment.key, [value]) for value in values]
+        return rows, in_arm, [["0"], ["1"]], {"stray": ~any_of(in_arm) & ~missing[treatment]}
+    labels = find_labels(rows, treatment)
+    arm_keys = choose_arms(labels, study)
+    if left_out := labels.values(set(labels.spellings).difference(*arm_keys)):
+        rows = rows.filter(~rows.is_in(treatment.key, left_out))
+    return rows, [rows.is_in(treatment.key, labels.values(k)) for k in arm_keys], arm_keys, {}
+
+
+def _answers(rows: Rows, slot: Slot) -> Expr:
+    if rows.kinds[slot.key] != "text":
+        return rows.col(slot.key)
+    labels = find_labels(rows, slot)
+    check_outcome_labels(labels)
+    return rows.is_in(slot.key, labels.values("1"))
+
+
+def _refuse_missing(gaps: Mapping[Slot, int]) -> None:
+    if gaps:
+        found = listed([f"{counted(n, 'missing value')} in {slot}" for slot, n in gaps.items()])
+        filler = (
+            " For a covariate, any fixed filler, such as 0 or 'unknown', is valid in a randomised "
+            "trial, and keeps the rows."
+        ) * any(slot.role == "adjust" for slot in gaps)
+        raise UpliftError(
+            f"Found {found}. Fill them, or pass missing='drop' to leave those rows out.{filler}"
+        )
 
 
 def _is_missing(rows: Rows, slot: Slot) -> Expr:

@@ -7,8 +7,10 @@ import polars as pl
 
 from uplift_frames._core.evidence import Findings
 from uplift_frames._engines.rows import Rows
-from uplift_frames._errors import listed
+from uplift_frames._errors import UpliftError, listed
 from uplift_frames._request.study import Slot, Study
+
+MOST_POOLED_GROUPS = 10_000
 
 
 @dataclass(frozen=True)
@@ -28,42 +30,61 @@ class Segments:
 
 
 def split(rows: Rows, study: Study) -> tuple[Rows, Segments, Findings]:
-    """Add the column `segment`. Keys that differ only by spaces around them are one segment."""
+    """Add the column `segment`."""
     slots = study.role("by")
     if not slots:
         single = rows.with_columns({"segment": rows.lit(0)})
         return single, Segments([], pl.DataFrame()), Findings(None)
+    rows, segments = _number_keys(rows, slots, "segment")
+    findings = Findings(segments.describe)
+    _warn_of_letter_case(segments, slots, "segments", findings)
+    return rows, segments, findings
 
+
+def group(rows: Rows, study: Study, findings: Findings) -> tuple[Rows, Segments]:
+    """Add the column `group`: the rows of one segment that are ranked against each other."""
+    most = None if study.resolution is None else MOST_POOLED_GROUPS
+    rows, groups = _number_keys(rows, study.role("by", "within", "fold"), "group", most)
+    _warn_of_letter_case(groups, study.role("within", "fold"), "groups", findings)
+    return rows, groups
+
+
+def _number_keys(
+    rows: Rows, slots: list[Slot], column: str, most: int | None = None
+) -> tuple[Rows, Segments]:
+    """Keys that differ only by spaces around them, or by how accents are stored, are one."""
     names = [slot.key for slot in slots]
     for name in (name for name in names if rows.kinds[name] == "real"):
         key = rows.col(name)
         rows = rows.with_columns(
             {name: rows.when(rows.is_null(key, or_nan=True), rows.lit(None), key)}
         )
-    found = rows.aggregate(names).collect().select(names)
-    texts = [slot for slot in slots if rows.kinds[slot.key] == "text"]
-    merged = found.with_columns(_tidiest_spelling(slot.key) for slot in texts)
+    found = rows.aggregate(names).collect(None if most is None else most + 1).select(names)
+    if most is not None and len(found) > most:
+        raise UpliftError(
+            f"within= and fold= give more than {most:,} groups, which is the limit with "
+            "resolution= and on Spark. Merge groups, or rank inside them first and pass that score."
+        )
+    merged = found.with_columns(_tidiest_spelling(n) for n in names if rows.kinds[n] == "text")
     keys = merged.unique().sort(names, nulls_last=True)
     numbers = merged.join(
-        keys.with_row_index("segment"),
-        on=names,
-        how="left",
-        nulls_equal=True,
-        maintain_order="left",
-    )["segment"]
+        keys.with_row_index(column), on=names, how="left", nulls_equal=True, maintain_order="left"
+    )[column]
+    return _numbered(rows, found, numbers), Segments(slots, keys)
 
-    segments = Segments(slots, keys)
-    findings = Findings(segments.describe)
-    for slot in texts:
-        spellings = keys[slot.key].cast(pl.String).drop_nulls().unique().sort()
-        twins = spellings.filter(spellings.str.strip_chars().str.to_lowercase().is_duplicated())
-        if len(twins):
+
+def _warn_of_letter_case(found: Segments, slots: list[Slot], noun: str, findings: Findings) -> None:
+    for slot in (
+        s for s in slots if found.keys[s.key].dtype in (pl.String, pl.Categorical, pl.Enum)
+    ):
+        spellings = found.keys[slot.key].cast(pl.String).drop_nulls().unique().sort()
+        folded = spellings.str.strip_chars().str.normalize("NFC").str.to_lowercase()
+        if len(twins := spellings.filter(folded.is_duplicated())):
             findings.note(
                 f"{slot} has keys that differ only in letter case: "
-                f"{listed([repr(t) for t in twins])}. They are kept as separate segments; "
+                f"{listed([repr(t) for t in twins])}. They are kept as separate {noun}; "
                 "lower-case the column if they are the same."
             )
-    return _numbered(rows, found, numbers), segments, findings
 
 
 def _numbered(rows: Rows, keys: pl.DataFrame, numbers: pl.Series) -> Rows:
@@ -75,7 +96,7 @@ def _numbered(rows: Rows, keys: pl.DataFrame, numbers: pl.Series) -> Rows:
     places = key.cast(pl.Int64).to_numpy()
     table = np.zeros(places.max() + 1, dtype=np.uint32)
     table[places] = numbers.to_numpy()
-    return rows.lookup(key.name, {"segment": table})
+    return rows.lookup(key.name, {numbers.name: table})
 
 
 def _tidiest_spelling(name: str) -> pl.Expr:

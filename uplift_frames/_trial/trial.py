@@ -1,6 +1,7 @@
 """A checked trial: the rows to analyse, with the columns that terms are products of."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,9 +13,13 @@ from uplift_frames._errors import UpliftError
 from uplift_frames._request.arms import label_key
 from uplift_frames._request.roles import LARGEST
 from uplift_frames._request.study import Study
-from uplift_frames._trial.adjustment import adjusted_outcome
+from uplift_frames._trial.adjustment import adjusted, covariates_of
+from uplift_frames._trial.labels import arm_numbers
 from uplift_frames._trial.screening import Screened, screen
-from uplift_frames._trial.segments import Segments, split
+from uplift_frames._trial.segments import Segments, group, split
+from uplift_frames._trial.totals import as_people, warn_of_counts_as_weights
+
+_FACTORS = {"weight": "w", "count": "copies"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Trial:
     """`rows` has `segment`, the scores, `t`, `y`, and those of the other factors that apply."""
 
     study: Study
+    """With one outcome."""
     rows: Rows
     count: int
     """At least as many as there are rows."""
@@ -29,9 +35,13 @@ class Trial:
     segments: Segments
     findings: Findings
     arms: list[str]
+    groups: Segments | None = None
+    """With `within` or `fold`, what the column `group` numbers."""
+    columns: tuple[str, ...] = ()
 
 
-def check_trial(rows: Rows, study: Study, most_segments: int | None = None) -> Trial:
+def check_trials(rows: Rows, study: Study, most_segments: int | None = None) -> Iterator[Trial]:
+    """A trial for each outcome, all on the same rows."""
     screened = screen(rows, study)
     rows, segments, findings = split(screened.rows, study)
     if most_segments is not None and len(segments) > most_segments:
@@ -41,54 +51,88 @@ def check_trial(rows: Rows, study: Study, most_segments: int | None = None) -> T
         )
     if screened.complete is not None:
         rows = rows.filter(screened.complete)
+    if screened.whole_weights and not study.has("count"):
+        warn_of_counts_as_weights(rows, study, findings)
 
     columns = _factors(rows, study, screened)
     rows = rows.with_columns(columns)
+    names = ["segment", *(slot.key for slot in study.role("score", "adjust", "profile")), *columns]
     if study.has("weight"):
         rows = rows.filter(rows.col("w") > 0)
-    kept = [slot.key for slot in study.slots if slot.role in ("score", "adjust")]
-    names = ["segment", *kept, *columns]
-    rows = rows.settled(names)
+    if study.has("cluster") and rows.kinds["cluster0"] == "text":
+        rows = rows.in_one_form("cluster")
+        _warn_of_cluster_spellings(rows, study, findings)
+    groups = None
+    if study.has("within", "fold"):
+        (rows, groups), names = group(rows, study, findings), [*names, "group"]
 
-    centres = (
-        None if screened.binary or study.separate_arms else _centres(rows, study, len(segments))
+    arms = [", ".join(keys) for keys in screened.arm_keys]
+    shared = Trial(
+        study, rows, screened.count, Design(), segments, findings, arms, groups, (*names,)
     )
+    for own in study.each_outcome():
+        yield _with_outcome(replace(shared, study=own), screened)
+
+
+def _with_outcome(trial: Trial, screened: Screened) -> Trial:
+    study, rows, count, (form,) = trial.study, trial.rows, trial.count, trial.study.forms
+    key = next((slot.key for slot in study.role("outcome")), None)
+    if form in ("successes", "sum"):
+        rows, count, binary = as_people(rows, study), 2 * count, form == "successes"
+    else:
+        outcome = rows.col("t") & False if key is None else screened.answers[key]
+        rows, binary = rows.with_columns({"y": outcome}), key is None or key in screened.binary
     design = Design(
         weighted=study.has("weight"),
         propensity=study.has("propensity"),
         clustered=study.has("cluster"),
         adjusted=study.has("adjust"),
-        binary=screened.binary,
-        centres=centres,
+        binary=binary and not study.effects,
+        copied=study.has("count"),
+        summarised=form == "sum",
+        effects=study.effects,
+        grouped=trial.groups is not None,
+        folded=study.has("fold"),
     )
+    observed = rows.real(rows.col("y"))
+    money = {"revenue": observed * rows.col("value0")} if study.has("value") else {}
+    money |= {"paid": rows.real(rows.col("incurred0"))} if study.has("incurred") else {}
+    names = [*trial.columns, "y", *money]
+    rows = (rows.with_columns(money) if money else rows).settled(names)
+
     if "y" not in design.flags:
-        observed = rows.real(rows.col("y"))
         rows = rows.with_columns({"raw": observed, "hit": observed != 0, "y": observed})
-        if centres is not None:
-            rows = rows.lookup("segment", {"centre": centres})
-            rows = rows.with_columns({"y": observed - rows.col("centre")})
-        if design.adjusted:
-            rows = adjusted_outcome(
-                rows, study, design, (len(segments), len(screened.arms)), findings
-            )
-            rows = rows.settled([*names, "raw", "hit"])
-    if design.clustered:
-        _warn_of_cluster_spellings(rows, study, findings)
-    arms = [", ".join(keys) for keys in screened.arm_keys]
-    return Trial(study, rows, screened.count, design, segments, findings, arms)
+        names += ["raw", "hit"]
+    if not (design.binary or design.effects or study.separate_arms):
+        design = replace(design, centres=_centres(rows, study, len(trial.segments)))
+    if design.centres is not None:
+        rows = rows.lookup("segment", {"centre": design.centres})
+        rows = rows.with_columns({"y": rows.col("y") - rows.col("centre")})
+    if covariates := covariates_of(rows, study):
+        shape = (len(trial.segments), len(trial.arms))
+        rows = adjusted(rows, ["y", *money], covariates, design, shape, trial.findings)
+        rows = rows.settled(names)
+    return replace(trial, rows=rows, count=count, design=design, columns=(*names,))
 
 
 def _factors(rows: Rows, study: Study, screened: Screened) -> dict[str, Expr]:
+    """Those that all outcomes share."""
+
     def real(key: str) -> Expr:
         return rows.real(rows.col(key))
 
     control, *treated = screened.arms
-    columns = {"t": ~control, "y": screened.outcome}
+    columns = {"t": ~control}
     if study.separate_arms or study.has("adjust"):
         columns["arm"] = sum((rows.real(flag) * (i + 1) for i, flag in enumerate(treated)), 0.0)
-    if study.has("weight"):
-        columns["w"] = real("weight0")
-    columns |= {slot.key: real(slot.key) for slot in study.role("cost")}
+    for slot in study.role("weight", "count", "cost", "value"):
+        columns[_FACTORS.get(slot.role, slot.key)] = real(slot.key)
+    for slot in study.role("rule", "assign", "reference"):
+        columns[slot.key] = (
+            arm_numbers(rows, slot, screened.arm_keys)
+            if slot.holds == "labels"
+            else rows.real(screened.answers[slot.key])
+        )
     if study.has("cluster"):
         is_text = rows.kinds["cluster0"] == "text"
         columns["cluster"] = rows.text("cluster0") if is_text else rows.col("cluster0")
@@ -123,8 +167,6 @@ def _centres(rows: Rows, study: Study, segments: int) -> Floats | None:
 
 
 def _warn_of_cluster_spellings(rows: Rows, study: Study, findings: Findings) -> None:
-    if rows.kinds["cluster0"] != "text":
-        return
     names = rows.aggregate(["cluster"])
     folded = names.with_columns({"folded": rows.text("cluster", fold_case=True)}).aggregate(
         ["folded"]

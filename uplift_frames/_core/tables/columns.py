@@ -24,7 +24,8 @@ _THREADS = 2
 def arms(treated: Sums, control: Sums) -> Table:
     """The means are of the outcome as observed, also under adjustment."""
     means = (treated["raw_t"] / treated["T"], control["raw_c"] / control["C"])
-    return dict(zip(ARMS, (treated["Nt"], control["Nc"], *means), strict=True))
+    columns = dict(zip(ARMS, (treated["Nt"], control["Nc"], *means), strict=True))
+    return {name: v * np.nan for name, v in columns.items()} if treated.design.effects else columns
 
 
 def wald_interval(evidence: Evidence, measured: Measurement) -> Table:

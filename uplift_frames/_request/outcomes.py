@@ -1,0 +1,80 @@
+"""Outcomes that are not one person's own: a group's totals, or a ready effect."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, TypeAlias
+
+from uplift_frames._errors import UpliftError
+
+Form: TypeAlias = Literal["own", "successes", "each", "sum", "effects"]
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """`outcome=Totals(...)`: each row stands for several people, as a `GROUP BY` gives them.
+
+    Results equal those of the frame with a row per person. Other columns, such as a weight or a
+    cost, hold for each person of the row. Give `count`, and one of the three forms below.
+
+    Args:
+        count: Column with the number of people. A row with 0 is left out.
+        successes: Column with how many of them responded.
+        each: Column with the outcome that all of them had.
+        sum: Column with the sum of their outcomes. It needs `squares`. This form lacks the
+            number of buyers, so its intervals are Wald's, and `pays` is null.
+        squares: Column with the sum of their squared outcomes.
+
+    Examples:
+        >>> df = uplift_frames.datasets.make_campaign().with_columns(pl.col("score").round(2))
+        >>> totals = df.group_by("score", "treatment").agg(n=pl.len(), won=pl.sum("outcome"))
+        >>> totals.uplift.qini(outcome=uplift_frames.Totals(count="n", successes="won"))["n"][0]
+        20000.0
+    """
+
+    count: Any
+    _: KW_ONLY
+    successes: Any = None
+    each: Any = None
+    sum: Any = None
+    squares: Any = None
+
+    __module__ = "uplift_frames"
+
+    def __post_init__(self) -> None:
+        given = [name for name, column in vars(self).items() if column is not None]
+        if given not in (["count", "successes"], ["count", "each"], ["count", "sum", "squares"]):
+            raise UpliftError(
+                "Totals takes count= with successes=, with each=, or with both sum= and "
+                f"squares=; it was given {', '.join(f'{name}=' for name in given) or 'nothing'}."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """`outcome=Effects("column")`: each row holds its own effect, and no arms are read.
+
+    The effect is the true one in a simulation, or a doubly robust score. The four arm columns of
+    a result are null, intervals are Wald's, and options that need arms are refused.
+
+    Args:
+        column: Column with each row's effect.
+
+    Examples:
+        >>> df = uplift_frames.datasets.make_campaign()
+        >>> df.uplift.qini(outcome=uplift_frames.Effects("true_effect"))["conf_low"].item() > 0
+        True
+    """
+
+    column: Any
+
+    __module__ = "uplift_frames"
+
+
+def form_of(outcome: object) -> tuple[Form, object]:
+    """An outcome's form, and the column that it is named after."""
+    if isinstance(outcome, Effects):
+        return "effects", outcome.column
+    if not isinstance(outcome, Totals):
+        return "own", outcome
+    if outcome.successes is not None:
+        return "successes", outcome.successes
+    return ("sum", outcome.sum) if outcome.each is None else ("each", outcome.each)

@@ -1,0 +1,95 @@
+"""Rows that stand for several people: what they cannot hold, and how they enter the sums."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from uplift_frames._core.evidence import Findings
+from uplift_frames._engines.rows import Expr, Rows, all_of
+from uplift_frames._request.study import Slot, Study
+
+_ROUNDING = 1e-6
+"""Of a sum of squares, relative. It allows for totals that were stored as 32-bit floats."""
+_ROWS_LOOKED_AT = 200_000
+
+
+class Fault(NamedTuple):
+    slot: Slot
+    rows: Expr
+    noun: str
+    remedy: str
+
+
+def _real(rows: Rows, key: str) -> Expr:
+    return rows.real(rows.col(key))
+
+
+def without_empty_counts(rows: Rows, study: Study) -> Rows:
+    """A row of nobody is left out, unless it claims outcomes, which is then refused."""
+    if not study.has("count"):
+        return rows
+    sums = [s.key for s in study.role("outcome") if study.forms[s.place] != "each"]
+    idle = [rows.is_null(_real(rows, key), or_nan=True) | (_real(rows, key) == 0) for key in sums]
+    empty = ~rows.is_null(rows.col("count0")) & (_real(rows, "count0") == 0)
+    return rows.filter(~all_of([empty, *idle]))
+
+
+def impossible_totals(rows: Rows, study: Study) -> list[Fault]:
+    faults = []
+    for slot in study.role("outcome") if study.has("count") else ():
+        count, total = _real(rows, "count0"), _real(rows, slot.key)
+        name = repr(study.role("count")[0].column)
+        if study.forms[slot.place] == "successes":
+            remedy = f" above the count in {name}; successes are some of the row's people"
+            faults.append(Fault(slot, total > count, "value", remedy))
+        for squares in (each for each in study.role("squares") if each.place == slot.place):
+            found, least = _real(rows, squares.key) * count, total * total
+            wrong = (found < least * (1 - _ROUNDING)) | (
+                (count == 1) & (found > least * (1 + _ROUNDING))
+            )
+            remedy = (
+                f" that no people with that sum in {slot.column!r} and count in {name} could "
+                "have; it is the sum of each person's squared outcome"
+            )
+            faults.append(Fault(squares, wrong, "value", remedy))
+    return faults
+
+
+def as_people(rows: Rows, study: Study) -> Rows:
+    """Add `copies` and `y`, in rows whose people all have the same outcome.
+
+    Successes part a row into those who responded and the rest. A sum and its squares become two
+    halves, a standard deviation either side of the mean, which have the same sums.
+    """
+    (outcome,), count = study.role("outcome"), _real(rows, "count0")
+    total, first = _real(rows, outcome.key), rows.col("first")
+    if study.forms == ("successes",):
+        copies = rows.when(first, total, count - total)
+        rows = rows.twice("first").with_columns({"copies": copies, "y": first})
+        return rows.filter(rows.col("copies") > 0)
+    mean = total / count
+    variance = _real(rows, f"squares{outcome.place}") / count - mean * mean
+    deviation = rows.when(variance > 0, variance, 0.0) ** 0.5
+    outcomes = mean + rows.when(first, deviation, -deviation)
+    return rows.twice("first").with_columns({"copies": count / 2, "y": outcomes})
+
+
+def warn_of_counts_as_weights(rows: Rows, study: Study, findings: Findings) -> None:
+    """For whole weights. A GROUP BY repeats scores, but never a whole row."""
+    ranks = [slot.key for slot in study.role("score", "rule", "assign", "reference")]
+    others = [slot.key for slot in study.role("treatment", "outcome")]
+    head = rows.with_columns({"w": _real(rows, "weight0")})
+    head = head.select(["segment", *ranks, *others, "w"])
+    found = head.collect(_ROWS_LOOKED_AT).filter(pl.col("w") > 0)
+    weights = found["w"].to_numpy()
+    if not ranks or len(np.unique(weights)) <= 5 or weights.mean() < 5:
+        return
+    tied = found.select("segment", *ranks).is_duplicated().to_numpy()
+    if tied.mean() > 0.5 and not found.drop("w").is_duplicated().any():
+        (weight,) = study.role("weight")
+        findings.note(
+            f"{weight} looks like counts of people. As a sampling weight it makes each row one "
+            f"person, and intervals far too wide. If it counts, pass outcome=Totals(count="
+            f"{weight.column!r}, each=...) in its place."
+        )
