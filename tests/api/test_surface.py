@@ -79,7 +79,7 @@ def test_only_the_documented_names_are_public():
     assert (
         names
         == set(uplift_frames.__all__)
-        == {*TABLES, "plot", "datasets", "UpliftError", "UpliftWarning"}
+        == {*TABLES, "plot", "datasets", "Effects", "Totals", "UpliftError", "UpliftWarning"}
     )
     assert {n for n in dir(pl.DataFrame().uplift) if not n.startswith("_")} == {*TABLES, "plot"}
 

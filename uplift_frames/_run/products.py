@@ -48,6 +48,8 @@ def products(trial: Trial, influences: Sequence[tuple[Origin, Coefficients]]) ->
         rows = rows.aggregate(["segment", "cluster"], sums={n: rows.col(n) for n in names})
     pairs = list(combinations_with_replacement(range(len(names)), 2))
     wanted = {f"p{a}_{b}": rows.col(names[a]) * rows.col(names[b]) for a, b in pairs}
+    if design.copied and not design.clustered:  # each f is that of all the row's people
+        wanted = {name: product / rows.col("copies") for name, product in wanted.items()}
     sums = per_segment(rows.aggregate(["segment"], sums=wanted).collect(), segments)
     found = np.empty((len(names), len(names), segments))
     for a, b in pairs:
