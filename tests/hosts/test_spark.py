@@ -21,6 +21,25 @@ CALLS = [
 ]
 
 
+@pytest.fixture
+def usual_settings(spark_host):
+    """Code generation, adaptive plans and several partitions, which the other tests do without."""
+    usual = {
+        "spark.sql.adaptive.enabled": "true",
+        "spark.sql.codegen.factoryMode": "FALLBACK",
+        "spark.sql.codegen.wholeStage": "true",
+        "spark.sql.constraintPropagation.enabled": "true",
+        "spark.sql.shuffle.partitions": "3",
+    }
+    settings = spark_host.session.conf
+    before = {name: settings.get(name) for name in usual}
+    for name, value in usual.items():
+        settings.set(name, value)
+    yield
+    for name, value in before.items():
+        settings.set(name, value)
+
+
 @pytest.mark.parametrize(("method", "options"), CALLS)
 def test_segments_and_every_design_argument_agree_with_polars(spark_host, eager, method, options):
     data = simulate(2_400, "weight", "propensity", "cluster", binary=False, clusters=900)
@@ -42,6 +61,7 @@ def test_cells_are_the_same_as_on_polars(spark_host, eager, method, options):
     )
 
 
+@pytest.mark.usefixtures("usual_settings")
 @pytest.mark.parametrize("partitions", [1, 7])
 def test_hillstrom_agrees_with_polars_however_it_is_partitioned(spark_host, partitions):
     study = WOMENS_EMAIL | {"score": ["linear", "womens"]}
@@ -51,6 +71,7 @@ def test_hillstrom_agrees_with_polars_however_it_is_partitioned(spark_host, part
         assert_same(found, getattr(hillstrom().uplift, method)(**study), 1e-7, 1e-9)
 
 
+@pytest.mark.usefixtures("usual_settings")
 def test_order_keys_are_the_bits_of_the_score(spark_host):
     from uplift_frames._engines.spark import SparkRows
 
