@@ -5,8 +5,12 @@ import polars as pl
 import pytest
 
 from tests.trials import assert_same, simulate
+from uplift_frames import Totals
+from uplift_frames._core.tables.top import Top
+from uplift_frames._engines.keys import order_keys
 from uplift_frames._ranking import choice as ranking
-from uplift_frames._ranking import order, selection
+from uplift_frames._ranking import order
+from uplift_frames._ranking.columns import Columns
 
 N = 300_000
 RNG = np.random.default_rng(0)
@@ -23,8 +27,8 @@ SCORES = {
     "close, with far outliers": np.append(
         1 + RNG.integers(N, size=N - 2) * 2.0**-52, [-1e70, 1e70]
     ),
-    "too wide to pack": np.exp(RNG.uniform(-740, 700, N)) * RNG.choice([-1, 1], N),
-    "integers too large to pack": 2**62 + RNG.integers(N, size=N),
+    "600 orders of magnitude": np.exp(RNG.uniform(-740, 700, N)) * RNG.choice([-1, 1], N),
+    "integers past 2**53": 2**62 + RNG.integers(N, size=N),
     "few": RNG.choice([*SPECIAL, 1.0, 1 + 2.0**-52], N),
 }
 FRAME = pl.DataFrame(simulate(N))
@@ -34,7 +38,7 @@ FRAME = pl.DataFrame(simulate(N))
 def taken(monkeypatch):
     """The names of the fast paths that gave an answer."""
     names = []
-    for name in ("group_ties", "select_near_cuts", "sort_packed"):
+    for name in ("group_ties", "select_near_cuts"):
 
         def spy(*arguments, name=name, path=getattr(ranking, name)):  # noqa: B008
             result = path(*arguments)
@@ -48,7 +52,6 @@ def taken(monkeypatch):
 def assert_as_plain(monkeypatch, work):
     fast = work()
     monkeypatch.setattr(ranking, "FAST_FROM", np.inf)
-    monkeypatch.setattr(order, "_VALUE_SORT_FROM", np.inf)
     assert_same(fast, work(), rel_tol=1e-10, abs_tol=1e-12)
 
 
@@ -57,8 +60,7 @@ def assert_as_plain(monkeypatch, work):
 def test_whole_curves(monkeypatch, taken, scores, by):
     frame = FRAME.with_columns(score=SCORES[scores])
     assert_as_plain(monkeypatch, lambda: frame.uplift.curve(by=by, level=None))
-    packs = "to pack" not in scores and by is None
-    assert taken == (["group_ties"] if scores == "few" else ["sort_packed"] * packs)
+    assert taken == ["group_ties"] * (scores == "few")
 
 
 @pytest.mark.parametrize("scores", SCORES)
@@ -106,20 +108,57 @@ def test_every_question(monkeypatch, scores, method, options):
     assert_as_plain(monkeypatch, lambda: getattr(frame.uplift, method)(**options))
 
 
+@pytest.mark.parametrize("threads", [1, 4])
 @pytest.mark.parametrize("segments", [1, 3, 40_000])
-def test_the_row_order_is_stable_over_the_whole_range_of_keys(segments):
+def test_the_row_order_is_stable_over_the_whole_range_of_keys(monkeypatch, segments, threads):
+    monkeypatch.setattr(order, "threads_for", lambda _: threads)
     ends = np.iinfo(np.int64)
-    key = RNG.choice([ends.min, -9, 2**40, ends.max - 8], N) + RNG.integers(9, size=N)
-    segment = RNG.integers(segments, size=N)
-    found = order.row_order(pl.DataFrame({"segment": segment, "key": key}), segments)
-    np.testing.assert_array_equal(found, np.lexsort((key, segment)))
+    score = RNG.choice([ends.min, -9, 2**40, ends.max - 8], N) + RNG.integers(9, size=N)
+    segment, cargo = RNG.integers(segments, size=N), RNG.integers(256, size=N, dtype=np.uint8)
+    found, rows = order.order_of(score, segment, cargo), np.lexsort((~score, segment))
+    np.testing.assert_array_equal(found.rows, rows)
+    np.testing.assert_array_equal(found.cargo, cargo[rows])
+    changes = (score[rows][1:] != score[rows][:-1]) | (np.diff(segment[rows]) != 0)
+    np.testing.assert_array_equal(found.closes, np.append(changes, True))
 
 
-def test_a_misleading_sample_costs_only_time(monkeypatch, taken):
-    misleading = {"upper": np.array([0.4]), "lower": np.array([0.3])}
-    monkeypatch.setattr(selection, "_bounds", lambda *_: misleading)
+@pytest.mark.parametrize(("bend", "fast"), [(1.3, True), (400, False)])
+def test_a_misleading_sample_costs_only_time(monkeypatch, taken, bend, fast):
+    keys = np.sort(order_keys(FRAME["score"].to_numpy()))
+    sample = keys[(np.linspace(0.01, 0.99, 5_000) ** bend * N).astype(int)]
+    monkeypatch.setattr(Columns, "sample", sample)
+    monkeypatch.setattr(ranking, "_has_few_scores", lambda _: False)
     assert_as_plain(monkeypatch, lambda: FRAME.uplift.at_k(0.2))
-    assert taken == ["sort_packed"]
+    assert taken == ["select_near_cuts"] * fast
+
+
+@pytest.mark.parametrize("scores", ["normal", "heavy tails", "one ulp apart", "integers"])
+def test_pooled_cells_are_narrow_and_hold_the_scores_that_they_claim(monkeypatch, scores):
+    tallies, table = [], Top.table
+    monkeypatch.setattr(Top, "table", lambda *given: tallies.append(given[2]) or table(*given))
+    frame = FRAME.with_columns(score=SCORES[scores])
+    frame.uplift.at_k(0.2, by="group")
+    (tally,), ranked = tallies, frame.sort("group", "score", descending=[False, True])
+    blocks, pooled = np.arange(len(tally)), ~tally.scores.single()
+    segment = tally.segment_of(blocks)
+    within = tally.through(blocks) - tally.before(blocks, segment)
+    last = within["rows"].cumsum().astype(int) - 1
+    first = np.append(0, last[:-1] + 1)
+    assert within["rows"][pooled].sum() > 0.9 * N
+    assert (within["rows"] <= 0.01 * tally.total["rows"][segment]).all()
+    assert (ranked["score"].to_numpy()[first] <= tally.scores.highest(blocks)).all()
+    assert (ranked["score"].to_numpy()[last] >= tally.scores.lowest(blocks)).all()
+    np.testing.assert_array_equal(
+        within["T"], np.add.reduceat(ranked["treatment"].to_numpy(), first)
+    )
+
+
+def test_totals_are_cut_by_people(monkeypatch, taken):
+    people = np.where(FRAME["score"] > 0.5, 6, 2)
+    frame = FRAME.with_columns(people=people, outcome=RNG.binomial(people, 0.3))
+    totals = Totals(count="people", successes="outcome")
+    assert_as_plain(monkeypatch, lambda: frame.uplift.at_k(0.2, outcome=totals))
+    assert taken == ["select_near_cuts"]
 
 
 @pytest.mark.usefixtures("quiet")

@@ -17,6 +17,9 @@ Table: TypeAlias = dict[str, Any]
 CHUNK = 2**15
 """Values handled at a time, so that temporaries stay in the processor's cache."""
 
+STRETCH = 2**16
+"""The same for a pass that has few temporaries, where longer steps let threads wait less."""
+
 
 def over(numerator: Floats | float, denominator: Floats) -> Floats:
     """A quotient that counts as 0 where the denominator is 0, as an empty arm's mean does."""
@@ -38,12 +41,22 @@ def runs(segment: Index) -> Iterator[tuple[int, slice]]:
             yield int(segment[start]), slice(start, stop)
 
 
-def running_sums(values: Floats, starts: Index) -> Floats:
+def stretches(length: int, size: int = STRETCH) -> list[slice]:
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def running_sums(values: NDArray[Any], starts: Index) -> NDArray[Any]:
     """Cumulative sums that restart at each segment, so none inherits another's rounding."""
-    sums = np.empty_like(values)
-    for start, stop in pairwise(starts.tolist()):
-        values[start:stop].cumsum(out=sums[start:stop])
-    return sums
+    if values.dtype.kind == "f":
+        sums = np.empty_like(values)
+        for start, stop in pairwise(starts.tolist()):
+            np.add.accumulate(values[start:stop], out=sums[start:stop])
+        return sums
+    sums = values.astype(np.int32 if values.dtype == bool and len(values) < 2**31 else np.int64)
+    firsts = starts[:-1][starts[:-1] < starts[1:]]
+    if len(firsts) > 1:  # whole numbers do not round, so each segment can take off the last one's
+        sums[firsts[1:]] -= np.add.reduceat(sums, firsts, dtype=sums.dtype)[:-1]
+    return np.add.accumulate(sums, dtype=sums.dtype, out=sums)
 
 
 def sum_by(group: Index, values: Floats, groups: int) -> Floats:

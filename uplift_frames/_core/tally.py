@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +15,19 @@ from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index
 from uplift_frames._core.sums import Centre, Design, Sums, Term
 
 
+class Keys(Protocol):
+    """An array of order keys, or anything that looks them up as an array would."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, blocks: Index | slice, /) -> Index: ...
+
+
 @dataclass(frozen=True)
 class Scores:
     """The scores of each block. A pooled cell has a range of them; an exact block has one."""
 
-    lowest_keys: Index
+    lowest_keys: Keys
     decode: Callable[[Index], Floats]
     integers: bool = False
     highest_keys: Index | None = None
@@ -39,7 +47,7 @@ class Scores:
         """Which blocks hold one score only."""
         if self.highest_keys is None:
             return np.ones(len(self.lowest_keys), dtype=bool)
-        same: Flags = self.highest_keys == self.lowest_keys
+        same: Flags = self.highest_keys == self.lowest_keys[:]
         return same
 
     def fit_float(self, scores: Floats) -> Flags:
@@ -57,6 +65,8 @@ class Tally:
     name: str = ""
     """The model that was ranked, as results and messages call it."""
     scored: Scores | None = None
+    threads: int = 1
+    """How many may work on its chunks at once."""
     origin: Any = None
     """The engine's own note of how rows map to these blocks."""
 

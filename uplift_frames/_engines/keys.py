@@ -19,6 +19,20 @@ def float_key(score: pl.Expr) -> pl.Expr:
     return pl.when(score < 0).then(bits - 1).otherwise(-1 - bits)
 
 
+def order_keys(scores: np.ndarray) -> Index:
+    """What `Rows.order_key` gives, for scores that are already an array."""
+    if scores.dtype == np.uint64:
+        scores = (scores ^ np.uint64(2**63)).view(np.int64)
+    if scores.dtype != np.float64:
+        return ~scores.astype(np.int64, copy=False)
+    bits = scores.view(np.int64)
+    sign = bits >> 63
+    keys: Index = bits & (2**63 - 1)
+    keys ^= sign
+    keys -= sign
+    return np.invert(keys, out=keys)
+
+
 def decode_floats(keys: Index) -> Floats:
     ordered = ~keys
     return np.copysign(np.abs(ordered).view(np.float64), ordered)

@@ -156,7 +156,11 @@ class PolarsRows(Rows):
 
     def settled(self, names: Sequence[str]) -> Self:
         rows = self.select(names)
-        return rows if self.streamed else replace(rows, plan=rows.collect().lazy())
+        return rows if self.streamed else replace(rows, plan=rows.held().lazy())
+
+    def held(self) -> pl.DataFrame:
+        """The rows. The streaming engine would cut even untouched columns into many pieces."""
+        return collect_as_written(self.plan) if self.few else self.plan.collect(engine="in-memory")
 
 
 def rows_from(columns: pl.DataFrame | pl.LazyFrame, study: Study) -> PolarsRows:

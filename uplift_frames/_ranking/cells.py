@@ -17,7 +17,7 @@ from uplift_frames._core.evidence import Needs
 from uplift_frames._core.sums import Term
 from uplift_frames._engines.rows import Rows, term_column
 from uplift_frames._errors import UpliftError
-from uplift_frames._ranking.accumulate import Ranking, to_tally
+from uplift_frames._ranking.accumulate import Entries, Ranking, entries_of, to_tally
 from uplift_frames._ranking.sorting import exact_ranking
 from uplift_frames._request.study import Slot
 from uplift_frames._trial.trial import Trial
@@ -32,7 +32,7 @@ _LEAVES_FOR_CUTS = 2**18
 
 def pool_into_cells(
     trial: Trial, slot: Slot, terms: Sequence[Term], needs: Needs, resolution: int
-) -> tuple[pl.DataFrame, Ranking]:
+) -> tuple[Entries, Ranking]:
     tree = _Tree(trial, slot, terms, first_shift=0 if trial.count <= resolution else _FIRST_SHIFT)
     ranking, segments = exact_ranking(trial, slot), len(trial.segments)
     while True:
@@ -40,7 +40,8 @@ def pool_into_cells(
         at_cut = np.zeros(len(tree.leaves), dtype=bool)
         inside = at_cut.copy()
         if needs.cuts is not None and len(at_cut):
-            tally, padding = to_tally(tree.leaves, ranking, terms, trial.design, segments)
+            entries = entries_of(tree.leaves, segments)
+            tally, padding = to_tally(entries, ranking, terms, trial.design, segments)
             for cuts in needs.cuts(tally):
                 real = ~np.isin(cuts.block, padding)
                 leaf, fraction = cuts.block[real], cuts.fraction[real]
@@ -67,8 +68,8 @@ def pool_into_cells(
     def locate(rows: Rows, name: str) -> Rows:
         return tree.descend(rows).join(lookup.rename({"cell": name}), ["node", "prefix"])
 
-    ranked = cells.select("segment", "key", *map(term_column, terms))
-    return ranked, replace(ranking, locate=locate, highest_keys=top, mean_scores=means)
+    ranking = replace(ranking, locate=locate, highest_keys=top, mean_scores=means)
+    return entries_of(cells, segments), ranking
 
 
 class _Tree:
@@ -119,17 +120,21 @@ class _Tree:
 
     def _sums(self, rows: Rows) -> pl.DataFrame:
         design, key = self._trial.design, rows.col("key")
-        weight = rows.col("w") if design.weighted else 1.0
+        weight, people = design.simplify(("w",)), design.simplify(())
+        score = rows.real(rows.col(self._slot.key))
         summed = rows.sum_terms(
             ["node", "prefix"],
             self._terms,
             design,
-            sums={"score": rows.real(rows.col(self._slot.key)) * weight},
+            sums={"score": score * rows.real(rows.term(weight, design)) if weight else score},
             lows={"top": key, "segment": rows.col("segment")},
             highs={"key": key},
         )
-        mass = pl.col("sum_w" if design.weighted else "rows").cast(pl.Float64)
-        return summed.collect().with_columns(pl.col("node").cast(pl.Int64), weight=mass)
+        masses = {
+            name: pl.col(term_column(term) if term else "rows").cast(pl.Float64)
+            for name, term in (("weight", weight), ("people", people))
+        }
+        return summed.collect().with_columns(pl.col("node").cast(pl.Int64), **masses)
 
 
 class _Leaves:
@@ -138,22 +143,23 @@ class _Leaves:
     def __init__(self, leaves: pl.DataFrame, segments: int, resolution: int) -> None:
         self._segment, self._rows = leaves["segment"].to_numpy(), leaves["rows"].to_numpy() + 0.0
         self._mixed = (leaves["top"] != leaves["key"]).to_numpy()
-        totals = sum_by(self._segment, self._rows, segments)
-        end = self._rows.cumsum() - (totals.cumsum() - totals)[self._segment]
+        people = leaves["people"].to_numpy()
+        totals = sum_by(self._segment, people, segments)
+        end = people.cumsum() - (totals.cumsum() - totals)[self._segment]
 
-        def place(rows_above: Floats) -> Floats:
+        def place(above: Floats) -> Floats:
             # Finer at the top, where AUTOC and the ratios of small counts change fastest.
-            share = rows_above / totals[self._segment]
+            share = above / totals[self._segment]
             stretched: Floats = (3 * share + np.sqrt(share)) / 4
             return resolution * stretched
 
-        self._start = place(end - self._rows)
+        self._start = place(end - people)
         self._width = place(end) - self._start
         # A mixed leaf holds two scores at least. While all may fit, every one gets its own cell.
         self._may_fit = (sum_by(self._segment, 1.0 + self._mixed, segments) <= resolution)[
             self._segment
         ]
-        self._fits = (totals <= resolution)[self._segment]
+        self._fits = (sum_by(self._segment, self._rows, segments) <= resolution)[self._segment]
 
     def fan_out(self, holds_cut: Flags) -> Floats:
         fan = np.where(self._width > _WIDEST_LEAF, self._width, 0.0)

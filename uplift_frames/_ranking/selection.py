@@ -1,99 +1,169 @@
-"""A fast path for uplift@k: only the rows near the cut are sorted, and the rest merely summed.
+"""A fast path for uplift@k: rows are summed in narrow cells, and only a few cells are sorted.
 
-A sample says between which two scores the cut should lie. Exact counts then confirm it, so a
-misleading sample costs time and never changes a number.
+A sample places the cells, which are ranges of scores. Their exact counts then say which of them
+must be sorted, so a misleading sample costs time and never changes a number.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
-from uplift_frames._core.arrays import Floats
-from uplift_frames._core.sums import Term
-from uplift_frames._engines.keys import float_key
-from uplift_frames._engines.rows import per_segment
-from uplift_frames._ranking.accumulate import Ranking
-from uplift_frames._ranking.order import row_order
-from uplift_frames._ranking.sorting import exact_ranking, in_memory, rank_rows, sample_of
-from uplift_frames._request.study import Slot
-from uplift_frames._trial.trial import Trial
+from uplift_frames._core.arrays import STRETCH, Flags, Floats, Index, stretches
+from uplift_frames._core.sums import Design, Sums, Term
+from uplift_frames._core.threads import in_threads
+from uplift_frames._engines.keys import order_keys
+from uplift_frames._ranking.accumulate import Entries, Ranking
+from uplift_frames._ranking.columns import Columns
+from uplift_frames._ranking.order import order_of, threads_for
 
 Span = Callable[[Floats], tuple[Floats, Floats]]
 
-_SIGMAS = 5
-_MOST_SORTED = 0.5
+WIDEST_CELL = 0.01
+"""Of a segment. The guards read the whole ranking, so a wider cell is sorted."""
+_FEWEST_CELLS, _MOST_CELLS, _ROWS_IN_CELL = 160, 1024, 256
+_SMALLEST_SEGMENT = 5_000
+"""Rows, on average. In a smaller one, chance makes many cells too wide."""
+_SLOT_BITS = 20
+"""A float's sign, its exponent and eight more bits."""
+_MOST_SORTED = 0.4
 """Past this share of the rows, sorting them all is as fast."""
 
 
+class _Cells:
+    """About `count` cells that hold equal shares of a sample, whose scores fall.
+
+    The leading bits of a score's distance from the median are its slot, and a table gives each
+    slot's cell. Rounding never reverses an order or parts a tie, so neither do the cells.
+    """
+
+    def __init__(self, sample: Floats, count: int) -> None:
+        median, half = sample[len(sample) // 2], 2 ** (_SLOT_BITS - 1)
+        self._pivot = median + 0.0 if np.isfinite(median) else 0.0
+        slots = self._slots(sample[np.arange(count) * len(sample) // count])
+        # The bits of negative floats come last, and backwards.
+        firsts = np.unique(np.where(slots < half, slots + half, 2 * half - 1 - slots))
+        widths = np.diff(firsts[1:], prepend=0, append=2 * half)
+        in_order = np.repeat(np.arange(len(firsts), dtype=np.uint16), widths)
+        self._table = np.concatenate([in_order[half:], in_order[:half][::-1]])
+        self.sampled = np.bincount(self.of(sample))
+
+    def __len__(self) -> int:
+        return len(self.sampled)
+
+    def _slots(self, scores: np.ndarray) -> Index:
+        bits = np.subtract(self._pivot, scores, dtype=np.float64).view(np.uint64)
+        bits >>= np.uint64(64 - _SLOT_BITS)
+        slots: Index = bits.view(np.int64)
+        return slots
+
+    def of(self, scores: np.ndarray) -> Index:
+        return self._table.take(self._slots(scores), mode="clip")  # "raise" is slower
+
+
 def select_near_cuts(
-    trial: Trial, slot: Slot, terms: Sequence[Term], span: Span
-) -> tuple[pl.DataFrame, Ranking] | None:
-    """None if too much would need sorting, or the sample misled."""
-    segments = len(trial.segments)
-    bounds = _bounds(trial, slot, span)
-    if bounds is None:
+    columns: Columns, ranking: Ranking, terms: Sequence[Term], design: Design, span: Span
+) -> tuple[Entries, Ranking] | None:
+    """None if too much would need sorting."""
+    size = len(columns) // columns.segments
+    if size < _SMALLEST_SEGMENT:
         return None
-    score = pl.col(slot.key).cast(pl.Float64)
-    sides = {"above": score > pl.col("upper"), "below": score < pl.col("lower")}
-    rows = trial.rows.lookup("segment", bounds).with_columns(sides)
-    rows = rows.settled([*in_memory(trial).collect_schema().names(), *sides])
+    count = min(max(size // _ROWS_IN_CELL, _FEWEST_CELLS), _MOST_CELLS)
+    cells = _Cells(ranking.decode(columns.sample), count)
+    if _is_too_much(cells.sampled[None] * size / len(columns.sample), span):
+        return None
+    codes, sums = _sum_cells(columns, cells, terms)
+    people = Sums(design, sums.__getitem__)["rows"].reshape(columns.segments, len(cells))
+    if _is_too_much(people, span):
+        return None
 
-    def pooled(side: str, key: int) -> pl.DataFrame:
-        keys = ["segment"] * (segments > 1)
-        table = rows.filter(pl.col(side)).sum_terms(keys, terms, trial.design).collect()
-        table = table if keys else table.with_columns(segment=pl.lit(0))
-        return table.filter(pl.col("rows") > 0).with_columns(key=pl.lit(key, pl.Int64))
+    wanted = _wanted(people, span).ravel()
+    by_code = np.repeat(wanted, 2 ** len(columns.flags))
 
-    top, bottom = pooled("above", -(2**63)), pooled("below", 2**63 - 1)
-    near, _ = rank_rows(trial, rows.filter(~pl.col("above") & ~pl.col("below")), slot, terms)
-    above, below = (
-        per_segment(t.select("segment", "rows"), segments)["rows"] for t in (top, bottom)
+    def find(at: slice) -> Index:
+        return int(at.start) + np.flatnonzero(by_code.take(codes[at], mode="clip"))
+
+    found = in_threads(find, stretches(len(codes)), threads_for(len(codes)))
+    near = np.concatenate(list(found))
+    pooled = np.flatnonzero(~wanted & (people.ravel() > 0))
+    cell = np.concatenate([codes[near] >> len(columns.flags), pooled])
+
+    # A pooled cell's bounds are the nearest sampled scores outside it.
+    edges, place = np.append(0, cells.sampled.cumsum()), pooled % len(cells)
+    bounds = columns.sample[edges[place] - 1], columns.sample[edges[place + 1]]
+    entries, highest = _merged(
+        columns.take(near), cell, len(cells), bounds, lambda t: sums[t][pooled]
     )
-    size = above + below + np.bincount(near["segment"].to_numpy(), minlength=segments)
-    first, last = span(size)
-    if ((above > np.maximum(first, 0) * size) | (below > np.maximum(1 - last, 0) * size)).any():
-        return None
-
-    return _enclosed(near, pl.concat([top, bottom])), exact_ranking(trial, slot)
+    return entries, replace(ranking, highest_keys=highest)
 
 
-def _enclosed(near: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
-    """Put each segment's pooled top before its ranked rows, and its pooled bottom after them."""
-    near, ends = near.cast({pl.Boolean: pl.UInt32}), ends.sort("segment", "key")
-    next_segment = (ends["segment"] + (ends["key"] > 0)).cast(pl.UInt32)
-    places = near["segment"].search_sorted(next_segment, "left").to_numpy().astype(np.intp)
-    return pl.DataFrame(
-        {c.name: np.insert(c.to_numpy(), places, ends[c.name].to_numpy()) for c in near}
-    )
+def _wanted(people: Floats, span: Span) -> Flags:
+    """[segment, cell]: those in the span, those too wide, and the two that have no bound."""
+    through = people.cumsum(axis=1)
+    total = through[:, -1:]
+    first, last = (share[:, None] * total for share in span(np.maximum(total[:, 0], 1)))
+    wanted: Flags = (through >= first) & (through - people <= last)
+    wanted |= people > WIDEST_CELL * total
+    wanted[:, [0, -1]] = True
+    return wanted
 
 
-def _bounds(trial: Trial, slot: Slot, span: Span) -> dict[str, Floats] | None:
-    """For each segment, two scores that very likely enclose the span."""
-    segments = len(trial.segments)
-    # This size balances the sorting of the sample against that of the rows it leaves in doubt.
-    size = int(2 * (trial.count**2 * segments) ** (1 / 3))
-    if trial.count < 4 * size:
-        return None
-    sample, step = sample_of(trial, slot, size)
-    sample = sample.cast({"score": pl.Float64}).with_columns(key=float_key(pl.col("score")))
-    scores = sample["score"].gather(row_order(sample, segments)).to_numpy()
-    sizes = np.bincount(sample["segment"].to_numpy(), minlength=segments) + 0.0
+def _is_too_much(people: Floats, span: Span) -> bool:
+    return bool(people.sum(where=_wanted(people, span)) > _MOST_SORTED * people.sum())
 
-    def margin(share: Floats) -> Floats:
-        share = share.clip(0, 1)
-        deviation: Floats = np.sqrt(share * (1 - share) * sizes * (1 - 1 / step))
-        return _SIGMAS * deviation + 3
 
-    first, last = span(np.maximum(sizes, 1) * step)
-    start, stop = np.floor(first * sizes - margin(first)), np.ceil(last * sizes + margin(last))
-    if (np.minimum(stop, sizes) - np.maximum(start, 0)).sum() > _MOST_SORTED * len(scores):
-        return None
+def _sum_cells(
+    columns: Columns, cells: _Cells, terms: Sequence[Term]
+) -> tuple[Index, dict[Term, Floats]]:
+    """Each row's code, which is its segment, cell and flags; and each term's sum in every cell."""
+    kinds, count = 2 ** len(columns.flags), len(cells)
+    size = columns.segments * count * kinds
+    codes = np.empty(len(columns), np.min_scalar_type(size))
+    each_kind = replace(columns.take(slice(0)).factors(), bits=np.arange(kinds))
+    products = sorted({each_kind.parted(term)[1] for term in terms})
 
-    def score_at(place: Floats) -> Floats:
-        return scores.take((sizes.cumsum() - sizes + place).astype(np.intp), mode="clip")  # type: ignore[no-any-return]
+    def sums_in(at: slice) -> Floats:
+        part = columns.take(at)
+        factors, segment, code = part.factors(), part.segment(), codes[at]
+        code[:] = cells.of(part.scores())
+        if segment is not None:
+            code += segment.astype(code.dtype) * code.dtype.type(count)
+        code *= kinds
+        code += factors.bits
+        index = code.astype(np.intp)
+        weights = (factors.term(product) if product else None for product in products)
+        return np.array([np.bincount(index, each, size) for each in weights], dtype=np.float64)
 
-    return {
-        "upper": np.where(start < 0, np.inf, score_at(start)),
-        "lower": np.where(stop >= sizes, -np.inf, score_at(stop)),
-    }
+    parts = stretches(len(columns), max(2 * STRETCH, 4 * size))
+    totals = sum(in_threads(sums_in, parts, threads_for(len(columns))), np.zeros(1))
+    by_kind = dict(zip(products, totals.reshape(len(products), -1, kinds), strict=True))
+
+    def total(term: Term) -> Floats:
+        flags, product = each_kind.parted(term)
+        first, *others = (by_kind[product][:, k] for k in np.flatnonzero(each_kind.term(flags)))
+        return sum(others, first)
+
+    return codes, {term: total(term) for term in terms}
+
+
+def _merged(
+    near: Columns,
+    cell: Index,
+    cells: int,
+    bounds: tuple[Index, Index],
+    sums: Callable[[Term], Floats],
+) -> tuple[Entries, Index]:
+    """The rows that are `near` among the pooled cells, and each block's highest key.
+
+    `cell` counts on through the segments, for the rows and then for the pooled cells.
+    """
+    scores, factors = near.scores(), near.factors()
+    order = order_of(np.pad(scores, (0, len(cell) - len(scores)), "edge"), cell)
+    rows = order.rows.astype(np.intp)
+    highest, lowest = (np.append(order_keys(scores), keys)[rows[order.closes]] for keys in bounds)
+
+    def values(term: Term) -> np.ndarray:
+        return np.concatenate([factors.term(term), sums(term)]).take(rows)
+
+    sizes = np.bincount(cell // cells, minlength=near.segments)
+    return Entries(sizes, values, order.ends(), lowest), highest

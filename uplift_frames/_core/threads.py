@@ -1,0 +1,45 @@
+"""Independent pieces of work on threads, which overlap because NumPy releases Python's lock."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from typing import TypeVar
+
+import numpy as np
+
+_Piece = TypeVar("_Piece")
+_Done = TypeVar("_Done")
+
+_MOST_THREADS = 8
+"""More would only wait for the lock, each with its own temporaries."""
+
+
+def in_threads(
+    work: Callable[[_Piece], _Done], pieces: Iterable[_Piece], threads: int
+) -> Iterator[_Done]:
+    """`map`, with results in order, so that no sum depends on the number of threads."""
+    pieces = iter(pieces)
+    first = list(islice(pieces, 2))
+    threads, alone = min(threads, _MOST_THREADS), len(first) < 2
+    if threads == 1 or alone:
+        yield from map(work, chain(first, pieces))
+        return
+    quiet = np.geterr()  # a new thread does not inherit it
+
+    def quietly(piece: _Piece) -> _Done:
+        with np.errstate(**quiet):
+            return work(piece)
+
+    pending: deque[Future[_Done]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for piece in chain(first, pieces):
+            pending.append(pool.submit(quietly, piece))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def for_each(work: Callable[[_Piece], None], pieces: Iterable[_Piece], threads: int) -> None:
+    deque(in_threads(work, pieces, threads), maxlen=0)
