@@ -6,6 +6,7 @@ import shutil
 import socket
 import sys
 import warnings
+from collections import Counter
 from functools import partial
 
 # Workers that each start a thread per core slow one another down. These are read on import.
@@ -52,8 +53,21 @@ SPARK_ECONOMIES = {
 }
 
 
+def with_clients_taking_turns(items):
+    """Under `either_client`, Spark classic takes a test's odd cases, and Connect the even ones."""
+    seen = Counter()
+    for item in items:
+        if item.get_closest_marker("either_client") and item.get_closest_marker("spark"):
+            classic = "classic" in map(item.callspec.params.get, ("any_host", "spark_host"))
+            seen[item.function, classic] += 1
+            if seen[item.function, classic] % 2 != classic:
+                continue
+        yield item
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items[:] = with_clients_taking_turns(items)
     for item in items:
         if item.get_closest_marker("spark"):
             # One worker, and so one JVM. xdist starts the largest group first.

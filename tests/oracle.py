@@ -11,7 +11,7 @@ import numpy as np
 
 
 def weights(data):
-    return np.asarray(data.get("weight", np.ones(len(data["outcome"]))), float)
+    return np.asarray(data["weight"], float) if "weight" in data else np.ones(len(data["outcome"]))
 
 
 def arm_weights(data):

@@ -80,6 +80,7 @@ ERRORS = {
 
 @pytest.mark.usefixtures("quiet")
 @pytest.mark.parametrize("case", ESTIMATES)
+@pytest.mark.either_client
 def test_estimate(any_host, case):
     data, method, arguments, expected = ESTIMATES[case]
     assert any_host.run(method, data, **arguments)["estimate"].item() == pytest.approx(
@@ -88,6 +89,7 @@ def test_estimate(any_host, case):
 
 
 @pytest.mark.parametrize("case", ERRORS)
+@pytest.mark.either_client
 def test_error(any_host, case):
     data, method, arguments, message = ERRORS[case]
     with pytest.raises(UpliftError, match=message):

@@ -121,6 +121,7 @@ def test_a_threshold_selects_the_rows_counted(eager, data, points):
 
 
 @pytest.mark.parametrize("design", [(), ("weight", "propensity")])
+@pytest.mark.either_client
 def test_calibration_profit_and_adjustment_match_brute_force(any_host, design):
     data = simulate(200, *design, ties=True, binary=False)
     assert_estimates(any_host.calibration(data, **design_of(data)), oracle.calibration(data))

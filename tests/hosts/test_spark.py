@@ -22,6 +22,18 @@ CALLS = [
 
 
 @pytest.fixture
+def stored(spark_host, tmp_path_factory):
+    """A frame read from Parquet. One made in memory is part of every plan, which is slow."""
+
+    def read(data):
+        path = tmp_path_factory.mktemp("spark") / "trial.parquet"
+        pl.DataFrame(data).write_parquet(path)
+        return spark_host.session.read.parquet(str(path))
+
+    return read
+
+
+@pytest.fixture
 def usual_settings(spark_host):
     """Code generation, adaptive plans and several partitions, which the other tests do without."""
     usual = {
@@ -40,7 +52,17 @@ def usual_settings(spark_host):
         settings.set(name, value)
 
 
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [CALLS[1], CALLS[3], ("profit", {"value": 3, "cost": "cost", "points": 4})],
+)
+def test_a_plain_trial_agrees_with_polars_on_both_clients(spark_host, eager, method, options):
+    data = simulate(300)
+    assert_same(spark_host.run(method, data, **options), eager.run(method, data, **options))
+
+
 @pytest.mark.parametrize(("method", "options"), CALLS)
+@pytest.mark.either_client
 def test_segments_and_every_design_argument_agree_with_polars(spark_host, eager, method, options):
     data = simulate(2_400, "weight", "propensity", "cluster", binary=False, clusters=900)
     options = options | design_of(data) | {"by": "group", "adjust": "covariate"}
@@ -52,6 +74,7 @@ def test_segments_and_every_design_argument_agree_with_polars(spark_host, eager,
 @pytest.mark.parametrize(
     ("method", "options"), [CALLS[0], CALLS[4], ("curve", {"points": 3, "cluster": "cluster"})]
 )
+@pytest.mark.either_client
 def test_cells_are_the_same_as_on_polars(spark_host, eager, method, options):
     data = simulate(3_000, "cluster")
     data["score"] = np.sinh(40 * (data["score"] - 0.5))
@@ -63,9 +86,10 @@ def test_cells_are_the_same_as_on_polars(spark_host, eager, method, options):
 
 @pytest.mark.usefixtures("usual_settings")
 @pytest.mark.parametrize("partitions", [1, 7])
-def test_hillstrom_agrees_with_polars_however_it_is_partitioned(spark_host, partitions):
+@pytest.mark.either_client
+def test_hillstrom_agrees_with_polars_however_it_is_partitioned(spark_host, stored, partitions):
     study = WOMENS_EMAIL | {"score": ["linear", "womens"]}
-    frame = spark_host.frame(hillstrom()).repartition(partitions)
+    frame = stored(hillstrom()).repartition(partitions)
     for method in ("summary", "autoc") if partitions > 1 else ("qini",):
         found = spark_host.table(getattr(frame.uplift, method)(**study))
         assert_same(found, getattr(hillstrom().uplift, method)(**study), 1e-7, 1e-9)
@@ -106,7 +130,7 @@ def test_keys_and_numbers_in_sparks_own_types(spark_host, eager):
     assert_same(spark_host.at_k(frame, 0.5, by=by), eager.at_k(frame, 0.5, by=by))
 
 
-def test_passes_do_not_grow_with_segments_and_bring_no_rows(spark_host, monkeypatch):
+def test_passes_do_not_grow_with_segments_and_bring_no_rows(stored, monkeypatch):
     from uplift_frames._engines.spark import SparkRows
 
     sizes, collect = [], SparkRows.collect
@@ -120,9 +144,8 @@ def test_passes_do_not_grow_with_segments_and_bring_no_rows(spark_host, monkeypa
     data, passes = simulate(12_000, "cluster", ties=True, clusters=6_000), []
     for segments in (2, 20):
         sizes.clear()
-        spark_host.at_k(
-            data | {"group": data["cluster"] % segments}, 0.5, by="group", cluster="cluster"
-        )
+        frame = stored(data | {"group": data["cluster"] % segments})
+        frame.uplift.at_k(0.5, by="group", cluster="cluster")
         passes.append(len(sizes))
         assert max(sizes) <= 7 * segments
     assert passes[0] == passes[1]

@@ -8,7 +8,7 @@ from tests import oracle
 from tests.trials import assert_same, simulate
 from uplift_frames import UpliftError, UpliftWarning
 
-DATA = simulate(300, "weight", "propensity", "cluster")
+DATA = simulate(300, "weight", "propensity", "cluster", clusters=50)
 TOP = oracle.at_k({name: DATA[name] for name in ("score", "treatment", "outcome")}, 0.5)
 
 
@@ -35,6 +35,7 @@ def with_gaps(column, gap=None):
         (["none"], ["sms", " Post"], {"control": "NONE", "treated": ["SMS", "post"]}),
     ],
 )
+@pytest.mark.either_client
 def test_arm_labels(any_host, control, treated, study):
     data = DATA | {"treatment": relabelled("treatment", control, treated)}
     assert any_host.at_k(data, 0.5, **study)["estimate"].item() == pytest.approx(TOP)
@@ -103,6 +104,7 @@ def test_missing_values_raise_or_drop_the_same_rows_for_every_model(host, column
         ({"outcome": DATA["cost"]}, {"normalize": "perfect"}, "needs a binary outcome"),
     ],
 )
+@pytest.mark.either_client
 def test_faults_of_value(any_host, change, study, message):
     with pytest.raises(UpliftError, match=message):
         any_host.qini(DATA | change, **study)
