@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index
+from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, running_sums
 from uplift_frames._core.sums import Centre, Design, Sums, Term
+from uplift_frames._core.threads import in_threads
 
 
 class Keys(Protocol):
@@ -131,6 +131,14 @@ class Tally:
         for start in reversed(starts) if backwards else starts:
             yield Chunk(self, start, min(start + CHUNK, len(self)))
 
+    def summed(self, values: Callable[[Chunk], Floats]) -> Floats:
+        """Per segment, the sum of one value for each block."""
+        total = np.zeros(self.segments)
+        found = in_threads(lambda c: (c.segments, c.sums(values(c))), self.chunks(), self.threads)
+        for segments, sums in found:
+            total[segments] += sums
+        return total
+
     def coarse_edges(self, cells: Index) -> Index:
         """Block numbers that part each segment into at most `cells` runs of blocks."""
         sizes = np.diff(self.starts)
@@ -152,6 +160,15 @@ def has_both_arms(sums: Sums) -> Flags:
     return (sums["T"] > 0) & (sums["C"] > 0)
 
 
+class _Window(Sums):
+    """Part of a wider run of sums, which works out each of them once for all its windows."""
+
+    def term(self, term: Term) -> Floats:
+        if term not in self._known:
+            self._known[term] = self._read(term)
+        return self._known[term]
+
+
 class Chunk:
     """A run of blocks small enough for the cache. It may begin or end inside a segment."""
 
@@ -160,64 +177,85 @@ class Chunk:
         first, last = tally.segment_of(np.array([start, stop - 1])).tolist()
         self.segments = slice(first, last + 1)
         edges = tally.starts[first : last + 2] - start
-        self.openers = edges[:-1][edges[:-1] >= 0]
-        self.closers = edges[1:][edges[1:] <= stop - start] - 1
-        self._edges = edges.clip(0, stop - start)
-        self.through = tally.through(self.blocks)
+        self.openers = edges[int(edges[0] < 0) : -1]
+        self.closers = edges[1 : len(edges) - int(edges[-1] > stop - start)] - 1
+        edges[0], edges[-1] = 0, stop - start
+        self._edges, centres, cumulative = edges, tally.design.centres, tally.cumulative
+
+        def with_neighbours(term: Term) -> Floats:
+            sums, wider = cumulative[term], np.empty(stop - start + 2)
+            wider[0], wider[1:-1], wider[-1] = (
+                sums[start - 1],
+                sums[start:stop],
+                sums[stop % len(sums)],
+            )
+            return wider
+
+        self._centre = None if centres is None else self.spread(centres)
+        self._wider = wider = Sums(tally.design, with_neighbours)
+        self.through: Sums = self._window(lambda term: wider.term(term)[1:-1])
+
+    def _window(self, read: Callable[[Term], Floats]) -> Sums:
+        return _Window(self.tally.design, read, self._centre)
 
     @property
     def before(self) -> Sums:
         """Sums through the previous block; 0 at the top of a segment."""
-
-        def read(term: Term) -> Floats:
-            edge = self.tally.cumulative[term][self.blocks.start - 1]
-            shifted = np.concatenate([[edge], self.through.term(term)[:-1]])
-            shifted[self.openers] = 0.0
-            return shifted
-
-        return self.through.alike(read)
+        return self._window(lambda term: _except(self._wider.term(term)[:-2], self.openers, 0.0))
 
     @property
     def after(self) -> Sums:
         """Sums through the next block; the total at the bottom of a segment."""
 
         def read(term: Term) -> Floats:
-            edge = self.tally.cumulative[term][self.blocks.stop % len(self.tally)]
-            shifted = np.concatenate([self.through.term(term)[1:], [edge]])
-            shifted[self.closers] = self.through.term(term)[self.closers]
-            return shifted
+            wider = self._wider.term(term)
+            return _except(wider[2:], self.closers, wider[1:][self.closers])
 
-        return self.through.alike(read)
+        return self._window(read)
 
     @property
     def within(self) -> Sums:
-        return self.through - self.before
+        """Sums over each block alone."""
+
+        def read(term: Term) -> Floats:
+            wider = self._wider.term(term)
+            own = wider[1:-1] - wider[:-2]
+            own[self.openers] = wider[1:][self.openers]
+            return own
+
+        return self.through.alike(read)
 
     def neighbours(self, name: str) -> Floats:
         """The sum within each block and the next."""
-        start, stop = self.blocks.start, self.blocks.stop
-        wider = self.tally.through(slice(max(start - 1, 0), stop + 1))[name]
-        padded = np.concatenate([[0.0] * (start == 0), wider, [0.0] * (stop == len(self.tally))])
-        sums: Floats = padded[2:] - padded[:-2]
-        sums[self.openers] = padded[2:][self.openers]
-        above = np.where(np.isin(self.closers, self.openers), 0.0, padded[self.closers])
-        sums[self.closers] = padded[1:][self.closers] - above
-        return sums
+        return self.after[name] - self.before[name]
 
     def spread(self, per_segment: Floats) -> Floats:
         """Each block's value of something that is constant in a segment."""
         values = per_segment[self.segments]
-        return values if len(values) == 1 else np.repeat(values, np.diff(self._edges))
+        return values if len(values) == 1 else values.repeat(self._edges[1:] - self._edges[:-1])
+
+    def sums(self, values: Floats, how: np.ufunc = np.add) -> Floats:
+        """From one value per block, one for each of the chunk's segments."""
+        return how.reduceat(values, self._edges[:-1])
 
     def reduce_into(self, into: Floats, values: Floats, how: np.ufunc = np.add) -> None:
         """Add, or otherwise combine, one value per block into one value per segment."""
-        into[self.segments] = how(into[self.segments], how.reduceat(values, self._edges[:-1]))
+        into[self.segments] = how(into[self.segments], self.sums(values, how))
 
-    def tail_sums(self, values: Floats, carried: Floats) -> Floats:
-        """Sums from each block to its segment's end. `carried` links chunks taken backwards."""
+    def tail_sums(self, values: Floats) -> Floats:
+        """Sums from each block to the end of its segment, or of the chunk if that comes first."""
         sums = np.empty_like(values)
-        for start, stop in pairwise(self._edges.tolist()):
-            values[start:stop][::-1].cumsum(out=sums[start:stop][::-1])
-        sums += self.spread(carried)
-        carried[self.segments] = sums[self._edges[:-1]]
+        running_sums(values[::-1], len(values) - self._edges[::-1], out=sums[::-1])
         return sums
+
+    @property
+    def unfinished(self) -> slice:
+        """The blocks whose segment goes on in the next chunk."""
+        return slice(self.closers[-1] + 1 if len(self.closers) else 0, None)
+
+
+def _except(values: Floats, places: Index, instead: Floats | float) -> Floats:
+    if len(places):
+        values = values.copy()
+        values[places] = instead
+    return values

@@ -16,9 +16,12 @@ _MOST_THREADS = 8
 
 
 def in_threads(
-    work: Callable[[_Piece], _Done], pieces: Iterable[_Piece], threads: int
+    work: Callable[[_Piece], _Done], pieces: Iterable[_Piece], threads: int, *, busy: bool = False
 ) -> Iterator[_Done]:
-    """`map`, with results in order, so that no sum depends on the number of threads."""
+    """`map`, with results in order, so that no sum depends on the number of threads.
+
+    A caller that is `busy` with each result counts as one of the threads.
+    """
     pieces = iter(pieces)
     first = list(islice(pieces, 2))
     threads, alone = min(threads, _MOST_THREADS), len(first) < 2
@@ -32,10 +35,10 @@ def in_threads(
             return work(piece)
 
     pending: deque[Future[_Done]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads - busy) as pool:
         for piece in chain(first, pieces):
             pending.append(pool.submit(quietly, piece))
-            if len(pending) > 2 * threads:
+            if len(pending) > 2 * (threads - busy):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

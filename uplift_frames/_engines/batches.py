@@ -1,13 +1,35 @@
-"""A group-by whose memory follows the number of groups, however many rows there are.
+"""Group-bys whose memory follows the number of groups, however many rows there are.
 
 With many thousands of groups, polars' streaming group-by holds on to rows until its input ends.
+Its in-memory one first works out a whole column for every sum.
 """
 
 from collections.abc import Mapping, Sequence
 
 import polars as pl
 
+from uplift_frames._core.arrays import stretches
+
 BATCH_ROWS = 2**21
+_SLICE_ROWS = 2**17
+
+
+def names_read(keys: Sequence[str], columns: Mapping[str, pl.Expr]) -> list[str]:
+    return sorted({*keys, *(name for each in columns.values() for name in each.meta.root_names())})
+
+
+def group_in_slices(
+    frame: pl.DataFrame, key: str, columns: Mapping[str, pl.Expr], merges: Mapping[str, pl.Expr]
+) -> pl.DataFrame:
+    """For rows in memory. The slices are fixed, so floats are always added in the same order."""
+
+    def grouped(part: pl.DataFrame, aggregations: Mapping[str, pl.Expr]) -> pl.DataFrame:
+        if len(part) and part[key].min() == part[key].max():  # plain sums are much faster
+            return part.select(pl.col(key).first(), **aggregations)
+        return part.group_by(key, maintain_order=True).agg(**aggregations)
+
+    parts = [grouped(frame[at], columns) for at in stretches(len(frame), _SLICE_ROWS) or [slice(0)]]
+    return grouped(pl.concat(parts), merges)
 
 
 def group_in_batches(
@@ -17,8 +39,7 @@ def group_in_batches(
     merges: Mapping[str, pl.Expr],
 ) -> pl.DataFrame:
     """Aggregate each batch by `columns`, and combine the batches' groups by `merges`."""
-    read = {*keys, *(name for column in columns.values() for name in column.meta.root_names())}
-    rows = plan.select(sorted(read))
+    rows = plan.select(names_read(keys, columns))
 
     def grouped(frame: pl.DataFrame, aggregations: Mapping[str, pl.Expr]) -> pl.DataFrame:
         return frame.lazy().group_by(keys).agg(**aggregations).collect(engine="streaming")

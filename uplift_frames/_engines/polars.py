@@ -9,7 +9,7 @@ from typing import Any, Self
 import polars as pl
 from numpy.typing import NDArray
 
-from uplift_frames._engines.batches import group_in_batches
+from uplift_frames._engines.batches import group_in_batches, group_in_slices, names_read
 from uplift_frames._engines.keys import float_key
 from uplift_frames._engines.progress import logged_pass
 from uplift_frames._engines.rows import Kind, Named, Rows
@@ -131,12 +131,16 @@ class PolarsRows(Rows):
         columns |= {name: values.sum() for name, values in (sums or {}).items()}
         columns |= {name: values.min() for name, values in (lows or {}).items()}
         columns |= {name: values.max() for name, values in (highs or {}).items()}
+        merges = {name: pl.col(name).sum() for name in columns}
+        merges |= {name: pl.col(name).min() for name in lows or {}}
+        merges |= {name: pl.col(name).max() for name in highs or {}}
         if self.streamed and keys:
-            merges = {name: pl.col(name).sum() for name in columns}
-            merges |= {name: pl.col(name).min() for name in lows or {}}
-            merges |= {name: pl.col(name).max() for name in highs or {}}
             groups = self._read(lambda: group_in_batches(self.plan, keys, columns, merges))
             return replace(self, plan=groups.lazy(), summed=True)
+        if sums and list(keys) == ["segment"] and not (self.streamed or self.few):
+            held = self.select(names_read(keys, columns)).held()
+            groups = group_in_slices(held, "segment", columns, merges)
+            return replace(self, plan=groups.lazy(), adds_floats=True)
         repeatable = (self.adds_floats or bool(sums)) and not self.streamed
         grouped = (
             self.plan.group_by(keys, maintain_order=repeatable).agg if keys else self.plan.select

@@ -11,7 +11,6 @@ from uplift_frames._core.sums import Design, Term
 from uplift_frames._core.tally import Keys, Scores, Tally
 from uplift_frames._core.threads import in_threads
 from uplift_frames._engines.rows import Rows, term_column
-from uplift_frames._ranking.columns import Factors
 from uplift_frames._ranking.order import order_of, threads_for
 
 
@@ -26,15 +25,6 @@ class Entries:
     """The last entry of each block; None if every entry is a block."""
     keys: Keys
     """Of each block."""
-
-
-@dataclass(frozen=True)
-class SortedRows:
-    """The rows in the order of a ranking."""
-
-    rows: Index
-    factors: Factors
-    ends: Index | None
 
 
 @dataclass(frozen=True)

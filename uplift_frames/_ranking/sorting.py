@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ from uplift_frames._core.sums import Term
 from uplift_frames._engines.keys import decoder, order_keys
 from uplift_frames._engines.rows import Rows
 from uplift_frames._ranking.accumulate import Entries, Ranking, entries_of, sizes_of
-from uplift_frames._ranking.columns import Columns
+from uplift_frames._ranking.columns import Columns, Factors
 from uplift_frames._ranking.order import order_of
 from uplift_frames._request.study import Slot
 from uplift_frames._trial.trial import Trial
@@ -45,6 +45,32 @@ class _KeysOnDemand:
         return order_keys(self.scores.take(self.rows[blocks]))
 
 
+@dataclass(frozen=True)
+class SortedRows:
+    """The rows in the order of a ranking. Calling it is that ranking's `locate`."""
+
+    rows: Index
+    factors: Factors
+    ends: Index | None
+
+    def edges(self, first: int, stop: int) -> Index:
+        """The place at which each of these blocks begins, and at which the last one stops."""
+        if self.ends is None:
+            return np.arange(first, stop + 1)
+        edges: Index = np.append(self.ends[first - 1] if first else -1, self.ends[first:stop]) + 1
+        return edges
+
+    @cached_property
+    def _blocks(self) -> pl.Series:
+        block = np.empty_like(self.rows)
+        count = len(block if self.ends is None else self.ends)
+        block[self.rows] = np.arange(count, dtype=block.dtype).repeat(np.diff(self.edges(0, count)))
+        return pl.Series(block)
+
+    def __call__(self, rows: Rows, name: str) -> Rows:
+        return rows.with_columns({name: pl.lit(self._blocks)})
+
+
 def sort_rows(columns: Columns, ranking: Ranking, *, locate: bool) -> tuple[Entries, Ranking]:
     scores, segment, factors = columns.scores(), columns.segment(), columns.factors()
     order = order_of(scores, segment, factors.bits)
@@ -55,16 +81,5 @@ def sort_rows(columns: Columns, ranking: Ranking, *, locate: bool) -> tuple[Entr
         ends,
         _KeysOnDemand(scores, order.rows if ends is None else order.rows.take(ends)),
     )
-    if not locate:
-        return entries, ranking
-
-    @cache
-    def blocks() -> pl.Series:
-        block = np.empty_like(order.rows)
-        block[order.rows] = order.closes.cumsum(dtype=block.dtype) - order.closes
-        return pl.Series(block)
-
-    def with_block(rows: Rows, name: str) -> Rows:
-        return rows.with_columns({name: pl.lit(blocks())})
-
-    return entries, replace(ranking, locate=with_block)
+    located = replace(ranking, locate=SortedRows(order.rows, factors, ends))
+    return entries, located if locate else ranking

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import polars as pl
 
 from uplift_frames._core.arrays import Floats, Index
 from uplift_frames._core.sums import TERMS, Coefficients, centred
 from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._core.variance.influence import per_block
 from uplift_frames._engines.rows import Rows, per_segment
+from uplift_frames._ranking.sorting import SortedRows
 from uplift_frames._trial.trial import Trial
 
 
@@ -30,20 +32,55 @@ class Origin(NamedTuple):
         return self.locate(rows, "block").lookup("block", values)
 
 
+InRows: TypeAlias = Callable[[Rows, str], Rows]
+"""Adds a column of that name with each row's f."""
+
+
 def in_rows(
     trial: Trial, tally: Tally, coefficients: Iterable[tuple[Chunk, Coefficients]]
-) -> object:
-    return tally.origin, centred(per_block(tally, coefficients), tally.centre_at(slice(None)))
+) -> InRows:
+    origin: Origin = tally.origin
+    design = trial.design
+    if isinstance(origin.locate, SortedRows):
+        column = pl.Series(_scattered(origin.locate, origin.padding, coefficients))
+        return lambda rows, name: rows.with_columns({name: pl.lit(column)})
+    by_block = centred(per_block(tally, coefficients), tally.centre_at(slice(None)))
+
+    def attach(rows: Rows, name: str) -> Rows:
+        rows = origin.attach(rows, {f"k{i}": k for i, k in enumerate(by_block.values())})
+        terms = (rows.term(design.simplify(TERMS[feature]), design) for feature in by_block)
+        parts = (rows.col(f"k{i}") * rows.real(term) for i, term in enumerate(terms))
+        return rows.with_columns({name: sum(parts, 0.0)})
+
+    return attach
 
 
-def products(trial: Trial, influences: Sequence[tuple[Origin, Coefficients]]) -> Floats:
+def _scattered(
+    ranked: SortedRows, padding: Index, coefficients: Iterable[tuple[Chunk, Coefficients]]
+) -> Floats:
+    """f in the order of the frame. Only this one column outlives the ranking."""
+    column = np.empty(len(ranked.rows))
+    for chunk, form in coefficients:
+        span = np.array([chunk.blocks.start, chunk.blocks.stop])
+        skipped = np.searchsorted(padding, span)
+        edges, empty = ranked.edges(*(span - skipped)), padding[slice(*skipped)] - span[0]
+        places, sizes = slice(edges[0], edges[-1]), None
+        if len(empty) or edges[-1] - edges[0] != len(edges) - 1:
+            sizes = np.insert(np.diff(edges), empty - np.arange(len(empty)), 0)
+        factors, values = ranked.factors.take(places), np.zeros(edges[-1] - edges[0])
+        for feature, k in centred(form, chunk.through.centre).items():
+            k = k if sizes is None or len(k) == 1 else k.repeat(sizes)
+            term = chunk.tally.design.simplify(TERMS[feature])
+            values += k * factors.term(term) if term else k
+        column[ranked.rows[places].astype(np.intp)] = values
+    return column
+
+
+def products(trial: Trial, influences: Sequence[InRows]) -> Floats:
     rows, design, segments = trial.rows, trial.design, len(trial.segments)
     names = [f"f{number}" for number in range(len(influences))]
-    for name, (origin, coefficients) in zip(names, influences, strict=True):
-        rows = origin.attach(rows, {f"k{i}": k for i, k in enumerate(coefficients.values())})
-        terms = (rows.term(design.simplify(TERMS[feature]), design) for feature in coefficients)
-        parts = (rows.col(f"k{i}") * rows.real(term) for i, term in enumerate(terms))
-        rows = rows.with_columns({name: sum(parts, 0.0)})
+    for name, attach in zip(names, influences, strict=True):
+        rows = attach(rows, name)
     if design.clustered:
         rows = rows.aggregate(["segment", "cluster"], sums={n: rows.col(n) for n in names})
     pairs = list(combinations_with_replacement(range(len(names)), 2))

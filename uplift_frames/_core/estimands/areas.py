@@ -1,8 +1,5 @@
 """Areas: between a gain curve and its diagonal, its `perfect` yardstick, and AUTOC."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-
 import numpy as np
 
 from uplift_frames._core.arrays import Floats, Index, null_unless, over
@@ -17,7 +14,13 @@ from uplift_frames._core.estimands.gains import (
 )
 from uplift_frames._core.sums import TERMS, Coefficients, Design, Sums, Z
 from uplift_frames._core.tally import Chunk, Tally
-from uplift_frames._core.variance.influence import Estimate, Influence, added, per_block, scaled
+from uplift_frames._core.variance.influence import (
+    Estimate,
+    Influence,
+    from_below,
+    per_block,
+    scaled,
+)
 
 PERFECT_SUMS = ("Nt", "Nyt", "Nyc")
 """What the influence of the perfect area needs beside z."""
@@ -38,29 +41,24 @@ def _finished(tally: Tally, value: Floats) -> Floats:
 def area(kind: Gain, tally: Tally) -> Estimate:
     """theta = sum_b c_b g_b / W^2."""
     total, segment = tally.total, np.arange(tally.segments)
-    ratio, theta = arm_ratio(total), np.zeros(tally.segments)
-    for chunk in tally.chunks():
-        chunk.reduce_into(theta, _trapezoid(chunk) * gain(kind, chunk.through, chunk.spread(ratio)))
+    ratio = arm_ratio(total)
+    theta = tally.summed(lambda c: _trapezoid(c) * gain(kind, c.through, c.spread(ratio)))
     theta /= total["N"] ** 2
 
-    def blockwise() -> Iterator[tuple[Chunk, Coefficients]]:
+    def parts(chunk: Chunk) -> tuple[Coefficients, Coefficients]:
         # A row counts in every prefix from its own block on: K_j = sum_{b >= j} c_b D_b.
         # It also widens its block, which adds the curve's mean height there.
-        carried: dict[str, Floats] = defaultdict(lambda: np.zeros(tally.segments))
-        for chunk in tally.chunks(backwards=True):
-            here, weights = chunk.spread(ratio), _trapezoid(chunk)
-            gradient = gain_gradient(kind, chunk.through, here)
-            tails = {n: chunk.tail_sums(weights * d, carried[n]) for n, d in gradient.items()}
-            heights = gain(kind, chunk.through, here) + gain(kind, chunk.before, here)
-            yield chunk, added(tails, {"N": heights / 2})
+        here = chunk.spread(ratio)
+        heights = gain(kind, chunk.through, here) + gain(kind, chunk.before, here)
+        heights *= 0.5
+        return {"N": heights}, scaled(gain_gradient(kind, chunk.through, here), _trapezoid(chunk))
 
     def influence() -> Influence:
         everywhere = {"N": -gain(kind, total, ratio) / 2 - 2 * theta * total["N"]}
         if kind == "qini_global":
-            control_area = np.zeros(tally.segments)
-            for chunk in tally.chunks():
-                chunk.reduce_into(control_area, _trapezoid(chunk) * chunk.through["Yc"])
+            control_area = tally.summed(lambda chunk: _trapezoid(chunk) * chunk.through["Yc"])
             everywhere |= scaled(arm_ratio_gradient(total), -control_area)
+        blockwise = from_below(tally, parts)
         return Influence(tally, segment, everywhere, (), blockwise).times(1 / total["N"] ** 2)
 
     return Estimate(segment, _finished(tally, theta), influence)
@@ -141,24 +139,21 @@ def autoc(tally: Tally) -> Estimate:
         fall *= -np.log(depth) - 1
         return fall
 
-    theta = np.zeros(tally.segments)
-    for chunk in tally.chunks():
-        chunk.reduce_into(theta, mean_pseudo(chunk, chunk.within) * depth_and_rise(chunk)[1])
+    theta = tally.summed(lambda chunk: mean_pseudo(chunk, chunk.within) * depth_and_rise(chunk)[1])
 
-    def blockwise() -> Iterator[tuple[Chunk, Coefficients]]:
-        carried = np.zeros(tally.segments)
-        for chunk in tally.chunks(backwards=True):
-            within, (depth, rise) = chunk.within, depth_and_rise(chunk)
-            mean_rise = over(rise * chunk.spread(total["N"]), within["N"])
-            own = {name: mean_rise * chunk.spread(value) for name, value in pseudo.items()}
-            ranks = chunk.tail_sums(steps(chunk, depth), carried)
-            yield chunk, added(own, {"N": ranks - mean_rise * mean_pseudo(chunk, within)})
+    def parts(chunk: Chunk) -> tuple[Coefficients, Coefficients]:
+        within, (depth, rise) = chunk.within, depth_and_rise(chunk)
+        mean_rise = over(rise * chunk.spread(total["N"]), within["N"])
+        own = {name: mean_rise * chunk.spread(value) for name, value in pseudo.items()}
+        own["N"] -= mean_rise * mean_pseudo(chunk, within)
+        return own, {"N": steps(chunk, depth)}
+
+    def moved(chunk: Chunk) -> Floats:
+        depth = chunk.through["N"] / chunk.spread(total["N"])
+        return steps(chunk, depth) * depth
 
     def influence() -> Influence:
-        shift = np.zeros(tally.segments)
-        for chunk in tally.chunks():
-            depth = depth_and_rise(chunk)[0]
-            chunk.reduce_into(shift, steps(chunk, depth) * depth)
+        shift, blockwise = tally.summed(moved), from_below(tally, parts)
         return Influence(tally, segment, {"N": -shift}, (), blockwise).times(1 / total["N"])
 
     return Estimate(segment, _finished(tally, theta), influence)

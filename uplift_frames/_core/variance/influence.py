@@ -17,6 +17,7 @@ from uplift_frames._core.arrays import Floats, Index
 from uplift_frames._core.cuts import Cuts, cut_at_end
 from uplift_frames._core.sums import Coefficients
 from uplift_frames._core.tally import Chunk, Tally
+from uplift_frames._core.threads import in_threads
 
 Prefix: TypeAlias = tuple[Cuts, Coefficients]
 Blockwise: TypeAlias = Callable[[], Iterator[tuple[Chunk, Coefficients]]]
@@ -28,6 +29,44 @@ def scaled(coefficients: Coefficients, factor: Floats | float) -> Coefficients:
 
 def added(left: Coefficients, right: Coefficients) -> Coefficients:
     return left | {name: left[name] + v if name in left else v for name, v in right.items()}
+
+
+def from_below(
+    tally: Tally, parts: Callable[[Chunk], tuple[Coefficients, Coefficients]]
+) -> Blockwise:
+    """K_j = own_j + sum_{b >= j} step_b, where `parts` gives a chunk's `own` and `step`."""
+
+    def inside(chunk: Chunk) -> tuple[Chunk, Coefficients, Coefficients]:
+        own, steps = parts(chunk)
+        return chunk, own, {name: chunk.tail_sums(step) for name, step in steps.items()}
+
+    def blockwise() -> Iterator[tuple[Chunk, Coefficients]]:
+        chunks = tally.chunks(backwards=True)
+        below: dict[str, float] = {}
+        for chunk, own, tails in in_threads(inside, chunks, tally.threads, busy=True):
+            for name, carried in below.items():
+                tails[name][chunk.unfinished] += carried
+            below = {name: sums[0] for name, sums in tails.items()}
+            yield chunk, added(tails, own)
+
+    return blockwise
+
+
+@dataclass(frozen=True)
+class _Scaled:
+    """A `Blockwise` times a factor per segment. Several factors cost no more than one."""
+
+    original: Blockwise
+    factor: Floats
+
+    @classmethod
+    def of(cls, blockwise: Blockwise, factor: Floats) -> _Scaled:
+        if isinstance(blockwise, _Scaled):
+            return cls(blockwise.original, blockwise.factor * factor)
+        return cls(blockwise, factor)
+
+    def __call__(self) -> Iterator[tuple[Chunk, Coefficients]]:
+        return ((chunk, scaled(part, chunk.spread(self.factor))) for chunk, part in self.original())
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,17 +83,11 @@ class Influence:
     """Differs in every block; yields chunks backwards. Only with one estimate per segment."""
 
     def times(self, factor: Floats) -> Influence:
-        original = self.blockwise
-
-        def blockwise() -> Iterator[tuple[Chunk, Coefficients]]:
-            assert original is not None
-            return ((chunk, scaled(part, chunk.spread(factor))) for chunk, part in original())
-
         return replace(
             self,
             everywhere=scaled(self.everywhere, factor),
             prefixes=tuple((cuts, scaled(part, factor)) for cuts, part in self.prefixes),
-            blockwise=blockwise if original else None,
+            blockwise=_Scaled.of(self.blockwise, factor) if self.blockwise else None,
         )
 
     def plus(self, other: Influence) -> Influence:

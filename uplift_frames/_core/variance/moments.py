@@ -16,10 +16,14 @@ def blockwise_products(influences: Sequence[Influence]) -> Floats:
     size = len(influences)
     products = np.zeros((size, size, influences[0].tally.segments))
     for parts in zip(*(influence.chunks() for influence in influences), strict=True):
-        chunk = parts[0][0]
+        chunk, forms = parts[0][0], [coefficients for _, coefficients in parts]
         within = chunk.within
+        # Where every block is one row, its sums are that row's z, and no square is needed.
+        alone = not within.design.copied and (within["rows"] == 1).all()
+        values = [within.dot(form) for form in forms] if alone else []
         for a, b in combinations_with_replacement(range(size), 2):
-            chunk.reduce_into(products[a, b], within.products(parts[a][1], parts[b][1]))
+            both = values[a] * values[b] if alone else within.products(forms[a], forms[b])
+            chunk.reduce_into(products[a, b], both)
             products[b, a] = products[a, b]
     return products
 

@@ -1,0 +1,67 @@
+"""How the work is cut into pieces, and who does each, changes no number."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.trials import assert_same, design_of, simulate
+from uplift_frames import Totals
+from uplift_frames._core.threads import in_threads
+
+pytestmark = pytest.mark.usefixtures("quiet")
+
+MODELS = ["score", "other"]
+CALLS = {
+    "qini": {},
+    "auuc": {"normalize": "final"},
+    "autoc": {},
+    "curve": {},
+    "summary": {"score": MODELS},
+    "calibration": {},
+}
+
+
+def awkward(*design, binary=True):
+    """Ties in one model, segments of one row, and segments that lose all their rows."""
+    data = simulate(500, *design, binary=binary)
+    row = pl.int_range(pl.len())
+    frame = pl.DataFrame(data).with_columns(
+        group=pl.when(row < 9).then(row).otherwise(3 * pl.col("group") + 1),
+        other=pl.col("other").round(2),
+        outcome=pl.when(~row.is_in([0, 2, 3, 8])).then("outcome") + 100 * (not binary),
+    )
+    return frame.uplift(by="group", missing="drop", **design_of(data))
+
+
+@pytest.mark.parametrize("design", [(), ("weight", "propensity"), ("cluster",)])
+@pytest.mark.parametrize("method", CALLS)
+def test_small_pieces_on_threads_give_the_numbers_of_one_piece(monkeypatch, method, design):
+    monkeypatch.setattr("uplift_frames._core.variance.spread.FEW_CLUSTERS", 2)
+    trial = awkward(*design, binary="weight" not in design)
+    whole = getattr(trial, method)(**CALLS[method])
+    monkeypatch.setattr("uplift_frames._core.tally.CHUNK", 17)
+    monkeypatch.setattr("uplift_frames._ranking.accumulate.threads_for", lambda _: 3)
+    monkeypatch.setattr("uplift_frames._engines.polars._FEW_ROWS", 0)
+    monkeypatch.setattr("uplift_frames._engines.batches._SLICE_ROWS", 83)
+    assert_same(getattr(trial, method)(**CALLS[method]), whole, rel_tol=1e-7)
+
+
+@pytest.mark.parametrize("design", [(), ("weight", "propensity")])
+def test_influences_scattered_to_rows_are_those_looked_up_by_cell(design):
+    trial = awkward(*design, binary=not design)
+    assert_same(trial.compare(score=MODELS), trial.compare(score=MODELS, resolution=1_000))
+
+
+@pytest.mark.parametrize("method", ["qini", "auuc", "autoc"])
+def test_blocks_of_one_row_give_the_error_that_second_moments_give(method):
+    frame = pl.DataFrame(simulate(500, "weight", binary=False)).with_columns(people=1)
+    call = getattr(frame.uplift(weight="weight"), method)
+    assert_same(call(), call(outcome=Totals(count="people", each="outcome")))
+
+
+def test_threads_keep_the_order_and_the_callers_handling_of_errors():
+    with np.errstate(divide="ignore"):
+        found = list(in_threads(lambda x: np.float64(1) / x, range(50), 3))
+    assert found == [np.inf, *(1 / x for x in range(1, 50))]
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        list(in_threads(lambda x: np.float64(1) / x, range(50), 3))
