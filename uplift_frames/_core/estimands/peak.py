@@ -3,7 +3,7 @@
 import numpy as np
 
 from uplift_frames._core.arrays import Floats, Table
-from uplift_frames._core.variance.draws import normal_draws, simultaneous_critical
+from uplift_frames._core.variance.draws import normal_draws, optimism_of_peak, simultaneous_critical
 from uplift_frames._core.variance.intervals import critical
 
 
@@ -12,11 +12,10 @@ def choose_peak(
 ) -> dict[str, float | bool]:
     """Pick the peak of one segment's profits. Place 0 is nobody, whose profit is exactly 0."""
     profit, share = np.append(0.0, depths["estimate"]), np.append(0.0, depths["share"])
-    noise = np.pad(normal_draws(covariance), ((0, 0), (1, 0)))
+    noise = normal_draws(covariance, zeros=1)
     covariance = np.pad(covariance, (1, 0))
     variance, peak = np.diag(covariance).clip(min=0), int(profit.argmax())
-    # The peak's optimism is the noise that a redrawn peak has on its side, on average.
-    optimism = max(noise[np.arange(len(noise)), (profit + noise).argmax(axis=1)].mean(), 0.0)
+    optimism = optimism_of_peak(noise, profit)
     chosen = peak if profit[peak] > optimism else 0
 
     choice: dict[str, float | bool] = {"naive": profit[peak]}
@@ -27,12 +26,12 @@ def choose_peak(
         return choice
 
     gap_error = np.sqrt((variance + variance[peak] - 2 * covariance[peak]).clip(min=0))
-    gap_multiplier = simultaneous_critical(noise - noise[:, [peak]], gap_error, level, degrees)
+    gap_multiplier = simultaneous_critical(noise, gap_error, level, degrees, less=peak)
     as_good = profit[peak] - profit <= gap_multiplier * gap_error
     as_good[chosen] = True
     if chosen:
         error, band = np.sqrt(variance), np.append(False, np.isfinite(widening))
-        multiplier = simultaneous_critical(noise[:, band], error[band], level, degrees)
+        multiplier = simultaneous_critical(noise, error * band, level, degrees)
         choice["pays"] = bool(profit[chosen] > multiplier * widening[chosen - 1] * error[chosen])
         margin = float(critical(level, np.array([degrees]))[0]) * error[chosen]
         low, high = choice["estimate"] - margin, choice["estimate"] + margin
