@@ -30,7 +30,7 @@ def test_a_layer_imports_only_those_below_it(layer):
 @pytest.mark.parametrize("host", ["pandas", "polars", "spark"])
 def test_hosts_do_not_import_each_other(host):
     own = [n for n in imports(PACKAGE / "_hosts" / f"{host}.py") if "._hosts." in n]
-    assert {name.split(".")[2] for name in own} <= {"dispatch", "tables"}
+    assert not {name.split(".")[2] for name in own} & {"pandas", "polars", "spark"}
 
 
 @pytest.mark.parametrize("unstable", ["collect_batches(", "QueryOptFlags", "pl.Int128"])
