@@ -15,6 +15,7 @@ from uplift_frames._api.diagnostics import calibration, check
 from uplift_frames._api.models import compare, summary
 from uplift_frames._api.plan import plan
 from uplift_frames._api.plot import plot
+from uplift_frames._api.policy import policy
 from uplift_frames._errors import UpliftError, UpliftWarning
 from uplift_frames._request.outcomes import Effects, Totals
 
@@ -36,6 +37,7 @@ __all__ = [
     "datasets",
     "plan",
     "plot",
+    "policy",
     "profit",
     "qini",
     "summary",

@@ -45,13 +45,14 @@ TABLES = {
         f"budget total_cost threshold {INTERVAL} random share_1",
     ),
     "plan": ({"n": 100}, "model reference treated_share n effect power std_error metric share"),
+    "policy": (MONEY | {"threshold": 0.5}, f"rule term {INTERVAL}"),
     "summary": (
         {},
         "model qini qini_low qini_high p_value share at_k at_k_low at_k_high overall "
         "behind_best p_behind_best slope verdict",
     ),
 }
-TEXT = "model reference kind normalize metric strategy term check status detail verdict"
+TEXT = "model rule reference kind normalize metric strategy term check status detail verdict"
 DTYPES = dict.fromkeys(TEXT.split(), pl.String) | {"identified": pl.Boolean, "pays": pl.Boolean}
 DTYPES |= {"bin": pl.Int64, "group": pl.Int64}
 

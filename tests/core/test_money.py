@@ -1,10 +1,13 @@
 """Costs and values that differ between people, their guards, and the error of a threshold."""
 
 import numpy as np
+import polars as pl
 import pytest
+from scipy import stats
 
 from tests import oracle
-from tests.trials import design_of, simulate
+from tests.trials import assert_same, design_of, simulate
+from uplift_frames import Effects, Totals, UpliftError, UpliftWarning
 
 
 @pytest.mark.parametrize("design", [(), ("weight", "propensity"), ("cluster",)], ids=str)
@@ -27,3 +30,171 @@ def test_a_depth_that_pays_is_told_from_nobody(eager):
     table = eager.cutoff(data, value=5, cost=1, by="trial")
     assert 0 < table["pays"].mean() < 1
     assert table.filter("pays")["share_low"].min() > 0
+
+
+def coupons(n=600, *design, **options):
+    data, rng = simulate(n, *design, **options), np.random.default_rng(1)
+    data["worth"] = rng.uniform(3, 9, n)
+    data["paid"] = (data["outcome"] > 0) * (0.1 + 2 * data["treatment"]) * rng.random(n)
+    return data
+
+
+MONEY = {"value": "worth", "cost": "cost", "incurred": "paid"}
+
+
+def spent_on_the_treated(control_cost=0.0):
+    treatment = np.arange(1_000) < 500
+    outcome = np.arange(1_000) % 500 < np.where(treatment, 200, 100)
+    spent = np.where(treatment, 4.0, control_cost)
+    return {"score": np.ones(1_000), "treatment": treatment, "outcome": outcome, "spent": spent}
+
+
+def test_money_spent_on_the_treated_counts_for_everyone_targeted(any_host):
+    data = spent_on_the_treated()
+    row = any_host.profit(data, value=15, incurred="spent", points=1).row(1, named=True)
+    assert (row["total_cost"], row["estimate"]) == pytest.approx((4_000, -1_000))
+    with pytest.raises(UpliftError, match=r"'spent' \(cost\) is 0 or missing .* incurred="):
+        any_host.cutoff(data, value=15, cost="spent")
+
+
+@pytest.mark.parametrize("missing", ["raise", "drop"])
+@pytest.mark.parametrize("method", ["profit", "cutoff", "policy"])
+def test_a_cost_that_controls_lack_points_to_incurred(eager, method, missing):
+    with pytest.raises(UpliftError, match="incurred="):
+        eager.run(method, spent_on_the_treated(np.nan), value=15, cost="spent", missing=missing)
+
+
+def test_a_value_that_responding_controls_lack_is_refused(eager):
+    data = coupons()
+    data["worth"] *= data["treatment"] | (data["outcome"] == 0)
+    with pytest.raises(UpliftError, match="every control who responded"):
+        eager.profit(data, value="worth")
+    data["outcome"] *= data["treatment"]
+    assert eager.profit(data, value="worth")["estimate"][-1] > 0
+
+
+@pytest.mark.parametrize("design", [(), ("weight", "propensity"), ("cluster",)], ids=str)
+def test_costs_that_differ_between_the_arms_warn(eager, design):
+    data = coupons(3_000, *design)
+    for method in ("profit", "policy"):
+        with pytest.warns(UpliftWarning, match="'paid' .* beyond chance.*incurred="):
+            eager.run(method, data, value=5, cost="paid", by="group", **design_of(data))
+
+
+def test_costs_that_differ_by_design_or_by_chance_do_not_warn(eager, recwarn):
+    data = simulate(20_000, "propensity", "cluster")
+    eager.profit(data, value=5, cost="propensity", **design_of(data))
+    data = simulate(20_000, "cluster")
+    data["cost"] = np.random.default_rng(0).lognormal(size=300)[data["cluster"]]
+    eager.profit(data, value=5, cost="cost", cluster="cluster", by="group")
+    rare = {"cost": 1.0 + (np.arange(20_000) % 50 == 49), "treatment": np.arange(20_000) >= 49}
+    eager.profit(data | rare, value=5, cost="cost", points=1)
+    eager.profit(data | {"cost": np.full(20_000, 0.1)}, value=5, cost="cost")
+    assert not [warning for warning in recwarn if "beyond chance" in str(warning.message)]
+
+
+@pytest.mark.parametrize("design", [(), ("weight", "propensity")], ids=str)
+def test_profit_with_incurred_and_a_value_column_matches_finite_differences(eager, design):
+    data = coupons(200, *design)
+    data["score"] = 1.0 * (data["score"] > 0.8) + (data["score"] > 0.2)
+
+    def per_person(d):
+        net = d | {"outcome": d["worth"] * d["outcome"] - d["paid"]}
+        return oracle.profit(net, 0.5, 1) / oracle.weights(d).sum()
+
+    row = eager.profit(data, points=2, **MONEY, **design_of(data)).row(1, named=True)
+    size, top = oracle.weights(data).sum(), oracle.top(data, 0.5)
+    spent = oracle.gain(data | {"outcome": data["paid"]}, "uplift", top)
+    assert row["total_cost"] == pytest.approx(spent + oracle.weights(data) @ (top * data["cost"]))
+    assert row["estimate"] == pytest.approx(size * per_person(data))
+    assert row["std_error"] == pytest.approx(
+        size * oracle.finite_difference_error(data, per_person)
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"adjust": "covariate"}, {"cluster": "cluster"}], ids=str)
+def test_incurred_is_a_loss_of_outcome(eager, options):
+    data = coupons(2_000, "cluster")
+    net = data | {"outcome": data["worth"] * data["outcome"] - data["paid"]}
+    for method in ("profit", "cutoff"):
+        tables = (
+            eager.run(method, data, points=10, **MONEY, **options),
+            eager.run(method, net, points=10, value=1, cost="cost", **options),
+        )
+        assert_same(*(table.select("share", "estimate", "std_error") for table in tables), 1e-6)
+
+
+def test_a_budget_counts_incurred_money_at_each_grid_depth(any_host):
+    data = coupons(2_000)
+    # A rebate at the bottom of the ranking makes the cost fall again.
+    data["paid"] = data["treatment"] * np.where(data["score"] > 0.5, 1.0, -0.9)
+    curve = any_host.profit(data, value=20, incurred="paid", points=10)
+    row = any_host.cutoff(data, value=20, incurred="paid", points=10, budget=300).row(0, named=True)
+    assert curve["total_cost"].max() > 900
+    best = curve.filter(pl.col("total_cost") <= 300).sort("estimate").row(-1, named=True)
+    assert best["share"] > 0.5
+    assert (row["share"], row["total_cost"]) == pytest.approx((best["share"], best["total_cost"]))
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        ("profit", MONEY),
+        ("cutoff", MONEY),
+        ("plan", {"n": 900, "score": ["score", "other"], "reference": "other"}),
+    ],
+)
+def test_totals_equal_a_row_for_each_person(eager, method, options):
+    data = coupons(600, ties=True) | {"people": np.arange(600) % 4}
+    expanded = oracle.take(data, np.arange(600).repeat(data["people"]))
+    totals = eager.run(method, data, outcome=Totals(count="people", each="outcome"), **options)
+    assert_same(totals, eager.run(method, expanded, **options), 1e-6)
+
+
+def test_sums_and_squares_cannot_say_whether_it_pays(host):
+    people = pl.DataFrame(coupons(2_000, ties=True, binary=False))
+    totals = people.group_by("score", "treatment").agg(
+        n=pl.len(), total=pl.sum("outcome"), squares=(pl.col("outcome") ** 2).sum()
+    )
+    outcome = Totals(count="n", sum="total", squares="squares")
+    table = host.cutoff(totals, outcome=outcome, value=1, cost=1)
+    assert table["pays"].item() is None
+    assert table.schema["pays"] == pl.Boolean
+    unknown = ["pays", "share_low"]
+    assert_same(table.drop(unknown), host.cutoff(people, value=1, cost=1).drop(unknown), 1e-6)
+
+
+def test_effects_are_summed_down_to_the_threshold(eager):
+    data = coupons(2_000, ties=True, binary=False)
+    effects = {"outcome": Effects(pl.col("outcome") - 2)}
+    row = eager.cutoff(data, value="worth", **effects).row(0, named=True)
+    gain = (data["score"] >= row["threshold"]) * data["worth"] * (data["outcome"] - 2)
+    assert (row["naive"], row["std_error"]) == pytest.approx((gain.sum(), 2_000 * stats.sem(gain)))
+    plan = eager.plan(data, "at_k", k=1, n=50, **effects).row(0, named=True)
+    assert plan["std_error"] == pytest.approx(data["outcome"].std() / np.sqrt(50))
+    assert plan["treated_share"] is None
+
+
+def test_money_may_be_expressions(eager):
+    data = coupons()
+    computed = {role: pl.col(name) * 1 for role, name in MONEY.items()}
+    assert_same(eager.cutoff(data, **computed), eager.cutoff(data, **MONEY))
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "message"),
+    [
+        ("profit", {"value": None}, "value must be a number"),
+        ("profit", {"value": "covariate"}, "negative value"),
+        ("profit", {"value": 1, "incurred": 4}, "pass cost="),
+        ("profit", {"value": 1, "outcome": ["outcome", "paid"]}, "profit takes one outcome"),
+        ("cutoff", {"value": 1, "outcome": ["outcome", "paid"]}, "cutoff takes one outcome"),
+        ("cutoff", MONEY | {"outcome": Effects("outcome")}, "incurred= needs a treated"),
+        ("cutoff", MONEY | {"outcome": Totals(count="group", successes="outcome")}, "each="),
+        ("plan", {"n": 9, "treated_share": 0.5, "outcome": Effects("outcome")}, "treated_share="),
+        ("plan", {"n": 9, "fold": "group"}, "does not take fold="),
+    ],
+)
+def test_errors(eager, method, options, message):
+    with pytest.raises(UpliftError, match=message):
+        eager.run(method, coupons(), **options)

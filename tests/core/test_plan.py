@@ -142,8 +142,8 @@ def test_a_metric_without_noise_gives_no_size(eager):
         ({"metric": "autoc"}, "not one of"),
         ({"reference": "scores"}, "Did you mean 'score'"),
         ({"reference": "score"}, "another model"),
-        ({"weight": "cost"}, "takes no weight"),
-        ({"propensity": "cost"}, "takes no propensity"),
+        ({"weight": "cost"}, "does not take weight"),
+        ({"propensity": "cost"}, "does not take propensity"),
         ({"level": None}, "level of the test"),
     ],
 )

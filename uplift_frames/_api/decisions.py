@@ -7,6 +7,7 @@ from uplift_frames._api.method import method
 from uplift_frames._core.estimands.money import Prices
 from uplift_frames._core.tables.cutoff import Cutoff
 from uplift_frames._core.tables.profit import Profit
+from uplift_frames._errors import UpliftError
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.arms import is_amount
 from uplift_frames._request.question import Question
@@ -16,8 +17,9 @@ from uplift_frames._request.study import Name, Study, StudyArguments, make_study
 @method
 def profit(
     *,
-    value: float,
-    cost: float | Name,
+    value: float | Name,
+    cost: float | Name = 0,
+    incurred: Name | None = None,
     population: float | None = None,
     points: int = 100,
     **study: Unpack[StudyArguments],
@@ -25,31 +27,36 @@ def profit(
     """The profit from treating down to each depth. To choose a depth, use `cutoff`.
 
     Args:
-        value: The worth of one unit of outcome.
-        cost: The cost per person treated: a number, or a column.
+        value: The worth of one unit of outcome: a number, or a column.
+        cost: The cost of treating a person, known beforehand in both arms: a number, or a column.
+        incurred: A column of money spent because of what happened, such as a coupon redeemed,
+            as recorded in both arms.
         population: The size of the campaign. People and money are scaled from the trial to it;
             with `by`, each segment gets its share.
         points: Give the origin and this many even shares.
 
     Returns:
         `model, share, n, threshold, incremental, total_cost, estimate, std_error, conf_low,
-        conf_high, random`. `estimate` is `value * incremental - total_cost`. It is null at a
-        depth that lacks an arm.
+        conf_high, random`. `total_cost` is the `cost` of those targeted plus the extra `incurred`,
+        and `estimate` is the worth of the extra outcome less that. It is null at a depth that
+        lacks an arm.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
         >>> df.uplift.profit(value=40, cost=1.5, points=2)["total_cost"].to_list()
         [0.0, 15000.0, 30000.0]
     """
-    checked, money = _money(study, value, cost, population)
-    return Question(checked, Profit(*money, valid.count("points", points, valid.MOST_POINTS)))
+    checked, prices = _money("profit", study, value, cost, incurred)
+    points = valid.count("points", points, valid.MOST_POINTS)
+    return Question(checked, Profit(prices, people(population), points))
 
 
 @method
 def cutoff(
     *,
-    value: float,
-    cost: float | Name,
+    value: float | Name,
+    cost: float | Name = 0,
+    incurred: Name | None = None,
     budget: float | None = None,
     population: float | None = None,
     points: int = 100,
@@ -58,11 +65,14 @@ def cutoff(
     """The most profitable depth, with its profit corrected for having picked the peak.
 
     The candidates are nobody, the grid of depths, and the depth at which the budget runs out,
-    each moved to the edge of a tie. If the corrected profit is not above 0, the answer is nobody.
+    each moved to the edge of a tie. With `incurred`, they are the grid depths whose `total_cost`
+    fits the budget. If the corrected profit is not above 0, the answer is nobody.
 
     Args:
-        value: The worth of one unit of outcome.
-        cost: The cost per person treated: a number, or a column.
+        value: The worth of one unit of outcome: a number, or a column.
+        cost: The cost of treating a person, known beforehand in both arms: a number, or a column.
+        incurred: A column of money spent because of what happened, such as a coupon redeemed,
+            as recorded in both arms.
         budget: The most to spend, on the campaign's scale. With `by`, in each segment.
         population: The size of the campaign, as in `profit`.
         points: The number of even shares to consider.
@@ -80,17 +90,38 @@ def cutoff(
         >>> best["pays"].item(), best["estimate"].item() < best["naive"].item()
         (True, True)
     """
-    checked, money = _money(study, value, cost, population)
+    checked, prices = _money("cutoff", study, value, cost, incurred)
     points = valid.count("points", points, valid.MOST_JOINT_POINTS, " in cutoff")
     budget = None if budget is None else valid.amount("budget", budget)
-    return Question(checked, Cutoff(*money, points, budget))
+    return Question(checked, Cutoff(prices, people(population), points, budget))
 
 
 def _money(
-    arguments: Mapping[str, Any], value: float, cost: object, population: float | None
-) -> tuple[Study, tuple[Prices, float | None]]:
-    study = make_study(arguments, cost=None if is_amount(cost) else cost)
-    price = valid.amount("cost", cost) if is_amount(cost) else "cost"
-    if population is not None:
-        population = valid.amount("population", population, positive=True)
-    return study, (Prices(valid.amount("value", value), price), population)
+    caller: str, arguments: Mapping[str, Any], value: object, cost: object, incurred: object
+) -> tuple[Study, Prices]:
+    study = make_study(arguments, **money_columns(value, cost, incurred))
+    return study, prices_of(caller, study, value, cost)
+
+
+def money_columns(value: object, cost: object, incurred: object) -> dict[str, Any]:
+    """Those that are columns, for `make_study`."""
+    if incurred is not None and is_amount(incurred):
+        raise UpliftError(
+            f"incurred= takes a column of the money spent on each row, not {incurred!r}. For an "
+            "amount per person treated, pass cost=."
+        )
+    given = {"value": value, "cost": cost, "incurred": incurred}
+    return {role: each for role, each in given.items() if not is_amount(each)}
+
+
+def prices_of(caller: str, study: Study, value: object, cost: object) -> Prices:
+    study.require_one_outcome(caller)
+    return Prices(
+        valid.amount("value", value) if is_amount(value) else None,
+        valid.amount("cost", cost) if is_amount(cost) else "cost0",
+        study.has("incurred"),
+    )
+
+
+def people(population: object) -> float | None:
+    return None if population is None else valid.amount("population", population, positive=True)

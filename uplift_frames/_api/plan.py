@@ -52,12 +52,11 @@ def plan(
     """
     checked = make_study(study)
     valid.choice("metric", metric, "qini", "auuc", "at_k", "advantage")
-    for role in ("weight", "propensity"):
-        if checked.has(role):
-            raise UpliftError(
-                f"plan sizes a trial in which everyone counts alike and has the same chance of "
-                f"treatment, so it takes no {role}=. Pass {role}=None, on such a pilot."
-            )
+    alike = "it sizes a trial in which all count alike and have the same chance of treatment"
+    checked.refuse("plan", alike, "weight", "propensity")
+    checked.refuse("plan", "the next trial tests a model that is already fitted", "fold")
+    if treated_share is not None:
+        checked.require_arms("treated_share=")
     if checked.level is None:
         raise UpliftError("plan needs the level of the test; pass level=0.95, not None.")
     if (metric in ("at_k", "advantage")) == (k is None):

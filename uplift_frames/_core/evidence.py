@@ -53,6 +53,8 @@ class Row(Protocol):
 
 
 Formulas: TypeAlias = Callable[[Row], Mapping[str, Any]]
+CellOf: TypeAlias = tuple[Callable[[Row], Any], int]
+"""The number of a row's cell, as an integer from 0, and how many cells there are."""
 
 
 @dataclass(frozen=True)
@@ -123,13 +125,18 @@ class Evidence(Protocol):
     def name(self, role: str) -> str:
         """That role's column, as messages quote it."""
 
+    def names(self, role: str) -> dict[str, str]:
+        """All of that role's columns, by the factor that holds each."""
+
     def ranked(self, model: int) -> Tally: ...
 
     def totals(self, sums: Formulas, ends: Formulas | None = None) -> dict[str, Floats]:
         """Per segment: `rows` and each of `sums` over people; `low_` and `high_` of each `ends`."""
 
-    def unranked(self, factors: Formulas, needs: Needs, name: str) -> Tally:
-        """One block for each segment, whose terms may use these further factors."""
+    def unranked(
+        self, factors: Formulas, needs: Needs, name: str, cells: CellOf | None = None
+    ) -> Tally:
+        """A block for each segment, or for each of its `cells`. Terms may use further `factors`."""
 
     def in_rows(self, tally: Tally, coefficients: Iterable[tuple[Chunk, Coefficients]]) -> object:
         """f = K . z for every row, given K for every block, in a form that `products` takes."""

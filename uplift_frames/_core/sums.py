@@ -26,6 +26,9 @@ Term: TypeAlias = tuple[str, ...]
 Coefficients: TypeAlias = dict[str, Floats]
 Centre: TypeAlias = Floats | None
 
+MOST_ARMS = 20
+"""In a rule that assigns arms, each of which may have its own cost."""
+
 Z = ("N", "T", "C", "Yt", "Yc")
 TERMS: dict[str, Term] = {
     "N": ("w",),
@@ -46,10 +49,20 @@ TERMS: dict[str, Term] = {
     "rows_c": ("c",),
     "hits_t": ("t", "hit"),
     "hits_c": ("c", "hit"),
-    "cost": ("w", "cost0"),
     "ddN": ("d", "d", "w"),
 }
 TERMS |= {f"d{name}": ("d", *TERMS[name]) for name in Z}
+TERMS |= {f"cost{arm}": ("w", f"cost{arm}") for arm in range(MOST_ARMS)}
+TERMS |= {
+    f"{name}_{arm}": (arm, "w", "ipw", *factors)
+    for arm in "tc"
+    for name, factors in {
+        "cost": ["cost0"],
+        "paid": ["paid"],
+        "revenue": ["revenue"],
+        "revenue_squares": ["revenue", "revenue"],
+    }.items()
+}
 
 _ALWAYS = (*Z, "Nt", "Nc", "rows", "rows_t", "rows_c")
 _OUTCOMES = {"y", "raw", "revenue"}

@@ -147,7 +147,9 @@ def _answer(frame: pd.DataFrame, question: Question) -> Answer:
 
 
 def _part(part: Table, question: Question) -> pd.DataFrame:
-    return pd.DataFrame({name: part[name] for name in question.schema})
+    table = pd.DataFrame({name: part[name] for name in question.schema})
+    unknown = [n for n, kind in question.schema.items() if kind is bool and table[n].dtype != bool]
+    return table.astype(dict.fromkeys(unknown, "boolean")) if unknown else table
 
 
 def _lower_decimal_thresholds(

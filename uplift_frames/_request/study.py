@@ -53,6 +53,12 @@ class AllocationArguments(TrialArguments, total=False):
     propensity: Mapping[Any, Name] | None
 
 
+class PolicyArguments(TrialArguments, total=False):
+    score: NamedColumns
+    propensity: Name | Mapping[Any, Name] | None
+    resolution: int | None
+
+
 @dataclass(frozen=True)
 class Study:
     slots: tuple[Slot, ...]
@@ -67,6 +73,8 @@ class Study:
     """Of each outcome."""
     lists_outcomes: bool = False
     """They came as a list or dict, so results name them."""
+    priced: tuple[object, ...] = ()
+    """The treated arms, where costs name them and no scores do."""
 
     def role(self, *roles: str) -> list[Slot]:
         return [slot for slot in self.slots if slot.role in roles]

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import Flags, Floats, Index
-from uplift_frames._core.evidence import ClusterSums, Formulas, Needs
+from uplift_frames._core.evidence import CellOf, ClusterSums, Formulas, Needs
 from uplift_frames._core.guards import require_both_arms
 from uplift_frames._core.sums import TERMS, Coefficients, Design, Sums, Term
 from uplift_frames._core.tally import Chunk, Tally
@@ -58,6 +58,9 @@ class TrialEvidence:
     def name(self, role: str) -> str:
         return repr(self._trial.study.role(role)[0].column)
 
+    def names(self, role: str) -> dict[str, str]:
+        return {slot.key: repr(slot.column) for slot in self._trial.study.role(role)}
+
     def ranked(self, model: int) -> Tally:
         needs, design = self._needs, self.design
         ranked, ranking = rank(self._trial, self._trial.study.role("score")[model], needs)
@@ -84,18 +87,25 @@ class TrialEvidence:
         )
         return found | {"rows": found.get("people", found["rows"])}
 
-    def unranked(self, factors: Formulas, needs: Needs, name: str) -> Tally:
+    def unranked(
+        self, factors: Formulas, needs: Needs, name: str, cells: CellOf | None = None
+    ) -> Tally:
+        cell, size = cells or (lambda _: 0, 1)
+
         def locate(rows: Rows, block: str) -> Rows:
             row = _Row(rows, self.design)
-            columns = {**factors(row), block: rows.col("segment")}
+            columns = {**factors(row), block: rows.col("segment") * rows.lit(size) + cell(row)}
             return row.rows.with_columns(columns)
 
-        terms = needs.terms(self.design)
-        table = locate(self._trial.rows, "block").sum_terms(["segment"], terms, self.design)
-        found = per_segment(table.collect(), self.segments)
-        cumulative = {term: found[term_column(term)] for term in terms}
+        terms, blocks = needs.terms(self.design), self.segments * size
+        table = locate(self._trial.rows, "segment").sum_terms(["segment"], terms, self.design)
+        found = per_segment(table.collect(), blocks)
+        cumulative = {
+            term: found[term_column(term)].reshape(-1, size).cumsum(axis=1).ravel()
+            for term in terms
+        }
         origin = Origin(locate, np.arange(0), needs.features)
-        tally = Tally(self.design, np.arange(self.segments + 1), cumulative, name, origin=origin)
+        tally = Tally(self.design, np.arange(0, blocks + 1, size), cumulative, name, origin=origin)
         require_both_arms(self, tally)
         return tally
 

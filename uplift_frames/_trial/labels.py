@@ -122,9 +122,10 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
     if scored:
         unscored = [key for key in treated or others if key not in scored]
         if unscored:
+            lacks, maps = ("cost", "cost=") if study.priced else ("score", "score= and cost=")
             raise UpliftError(
-                f"The arm {labels.spellings[unscored[0]][0]!r} of {labels.slot} has no score. "
-                "Add it to score= and cost=, or list the arms to use in treated=."
+                f"The arm {labels.spellings[unscored[0]][0]!r} of {labels.slot} has no {lacks}. "
+                f"Add it to {maps}, or list the arms to use in treated=."
             )
         return [[control], *([key] for key in scored)]
     if study.separate_arms:
@@ -145,4 +146,4 @@ def check_outcome_labels(labels: Labels) -> None:
 
 
 def scored_arms(study: Study) -> list[object]:
-    return [slot.arm for slot in study.role("score") if study.separate_arms]
+    return [slot.arm for slot in study.role("score") if study.separate_arms] or [*study.priced]

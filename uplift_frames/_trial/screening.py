@@ -9,6 +9,7 @@ from uplift_frames._engines.rows import Expr, Rows, all_of, any_of
 from uplift_frames._errors import TooLittleError, UpliftError, counted, listed
 from uplift_frames._request.roles import LARGEST, ROLES
 from uplift_frames._request.study import Slot, Study
+from uplift_frames._trial.hindsight import hindsight_flags, refuse_hindsight
 from uplift_frames._trial.labels import check_outcome_labels, choose_arms, find_labels
 from uplift_frames._trial.totals import Fault, impossible_totals, without_empty_counts
 
@@ -74,9 +75,11 @@ def screen(rows: Rows, study: Study) -> Screened:
     if study.has("weight"):
         flags["fractional"] = rows.real(rows.col("weight0")) % 1 != 0
     required = {slot.key: flag for slot, flag in missing.items() if not ROLES[slot.role].nullable}
-    counts = rows.aggregate([], counts=flags | required | strays).collect().row(0, named=True)
+    once = strays | hindsight_flags(rows, study, in_arm, missing, answers)
+    counts = rows.aggregate([], counts=flags | required | once).collect().row(0, named=True)
     if counts.get("stray"):
         choose_arms(find_labels(rows, *study.role("treatment")), study)
+    refuse_hindsight(study, counts)
 
     complete = None
     if any(counts[key] for key in required):

@@ -94,7 +94,6 @@ def is_known(people: Sums, treated: Sums) -> Flags:
 
 
 INCREMENTAL = Amount({OUTCOME: 1.0})
-PEOPLE = Amount(known={"N": 1.0})
 
 
 @dataclass(frozen=True)

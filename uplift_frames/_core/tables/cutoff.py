@@ -6,6 +6,7 @@ import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, over
 from uplift_frames._core.cuts import ROUNDING, Cuts, cut_after, cut_at_mass
+from uplift_frames._core.estimands.money import OUTCOME, REVENUE, Outcome
 from uplift_frames._core.estimands.peak import choose_peak
 from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.result import typed
@@ -38,7 +39,14 @@ class Cutoff(Profit):
 
     def needs(self, uncertain: bool) -> Needs:
         """The correction needs the covariance of the depths, whatever the level."""
-        return replace(super().needs(True), counts=("hits_t", "hits_c", "YYt", "YYc"))
+        return replace(super().needs(True), counts=("hits_t", "hits_c", *self._moments[0]))
+
+    @property
+    def _moments(self) -> tuple[Outcome, Outcome]:
+        """The squares and the sums of what brings the money in."""
+        if self.prices.value is None:
+            return ("revenue_squares_t", "revenue_squares_c"), REVENUE
+        return ("YYt", "YYc"), OUTCOME
 
     def cuts(self, tally: Tally) -> list[Cuts]:
         """The grid and, if costs only rise with depth, the depth at which the budget runs out."""
@@ -46,10 +54,8 @@ class Cutoff(Profit):
         if self.budget is None or price == 0 or self.prices.incurred:
             return grid
         # Just past the budget, so that the cut follows any free rows at its edge.
-        reach = (
-            self.budget / (price * scale_to(self.population, tally))
-            + 3 * ROUNDING * tally.total[name]
-        )
+        bought = self.budget / (price * scale_to(self.population, tally))
+        reach = bought + 3 * ROUNDING * tally.total[name]
         return [*grid, cut_at_mass(tally, np.arange(tally.segments), reach, name)]
 
     def _estimate(self, cuts: Cuts, tally: Tally) -> Estimate:
@@ -81,7 +87,8 @@ class Cutoff(Profit):
 
         cuts, lost = self._candidates(tally), np.zeros(tally.segments, dtype=bool)
         depths, degrees = self._depths(cuts), freedom(evidence)
-        people, widening = tally.total["N"] * scale_to(self.population, tally), _band_widening(cuts)
+        people = tally.total["N"] * scale_to(self.population, tally)
+        widening = _band_widening(cuts, *self._moments)
         covariances = joint_covariances(evidence, self._measure(cuts)) if len(cuts) else ()
         for number, part, covariance in covariances:
             known = np.flatnonzero(np.isfinite(np.diag(covariance)))
@@ -99,6 +106,8 @@ class Cutoff(Profit):
             lost, lambda _: "leaving out a single cluster leaves one arm; more clusters are needed"
         )
         table |= {name: null_unless(~lost, table[name]) for name in _CHOSEN}
+        if tally.design.summarised:  # the limit needs the number of buyers
+            table["pays"] = np.full(tally.segments, None)
         if self.budget is not None:
             table["total_cost"] = np.minimum(table["total_cost"], self.budget)  # rounding only
         return table | {"segment": np.arange(tally.segments), "treat_all": self._treat_all(tally)}
@@ -123,7 +132,7 @@ def _has_enough_events(cuts: Cuts) -> Flags:
     return (sums["hits_t"] + sums["hits_c"]) * smaller >= FEW_FOR_BAND
 
 
-def _band_widening(cuts: Cuts) -> Floats:
+def _band_widening(cuts: Cuts, squares: Outcome, totals: Outcome) -> Floats:
     """How much wider the error is with the variance per responder pooled; null if they are few.
 
     A small arm that happens to lack big buyers shows both a low mean and a low variance.
@@ -131,7 +140,7 @@ def _band_widening(cuts: Cuts) -> Floats:
     sums = cuts.sums
     treated, control = (
         sums[square] / sums[size] - (sums.term(TERMS[total]) / sums[size]) ** 2
-        for square, total, size in (("YYt", "Yt", "T"), ("YYc", "Yc", "C"))
+        for square, total, size in zip(squares, totals, "TC", strict=True)
     )
     n1, n0, hits1, hits0 = (sums[name] for name in ("rows_t", "rows_c", "hits_t", "hits_c"))
     per_responder = over(n1 * treated + n0 * control, hits1 + hits0)

@@ -91,7 +91,7 @@ class Plan:
             if self.metric == "advantage":
                 estimate = estimate.minus(gains.overall_effect(tally, estimate.segment))
             influence = estimate.influence()
-            arms = [_within_arm(influence, *arm) for arm in _ARMS]
+            arms = [_within_arm(influence, *arm) for arm in _ARMS[: 2 - tally.design.effects]]
             pilots.append(_Pilot(tally, estimate.value, arms))
         return tally.total, pilots
 
@@ -100,10 +100,11 @@ class Plan:
         assert evidence.level is not None
         chances = np.array([(1 + evidence.level) / 2, self.power])
         multiplier, ones = quantile(chances, np.full(2, np.inf)).sum(), np.ones(evidence.segments)
-        treated, control = squares * [total["T"], total["C"]]
-        shares = [share * ones for share in self.treated_shares] or [total["T"] / total["N"]]
+        own = null_unless(np.full(len(ones), not evidence.design.effects), total["T"] / total["N"])
+        shares = [share * ones for share in self.treated_shares] or [own]
         for share, given in product(shares, self.sizes or self.effects):
-            variance = treated / share + control / (1 - share)
+            per_arm = [total["T"] / share, total["C"] / (1 - share)]
+            variance = (squares * (total["N"] if evidence.design.effects else per_arm)).sum(axis=0)
             size = given * ones if self.sizes else np.ceil(variance * (multiplier / given) ** 2)
             error = np.sqrt(variance / size)
             effect = multiplier * error if self.sizes else given * ones
@@ -142,26 +143,31 @@ def _squares(evidence: Evidence, pilot: _Pilot, base: _Pilot | None) -> Floats:
     An arm's part is the sum of f_arm f. That is its own sum of squares, unless a cluster holds
     both arms: what such a cluster's arms share then cancels, as it does in the estimate.
     """
+    arms = len(pilot.arms)
     if base is None:
         usable = pilot.tally.has_both_arms
         if evidence.design.clustered:
             products = influence_products(evidence, pilot.arms, usable)
         else:
             alone = [influence_products(evidence, [arm], usable)[0] for arm in pilot.arms]
-            products = np.array(alone) * np.eye(2)[:, :, None]
+            products = np.array(alone) * np.eye(arms)[:, :, None]
         squares, known = products.sum(axis=1), np.isfinite(pilot.value)
     else:
         rows = [evidence.in_rows(arm.tally, arm.chunks()) for arm in (*pilot.arms, *base.arms)]
         products = evidence.products(rows)
-        against_gap = products[:, :2].sum(axis=1) - products[:, 2:].sum(axis=1)
-        squares, known = against_gap[:2] - against_gap[2:], np.isfinite(pilot.value + base.value)
+        against_gap = products[:, :arms].sum(axis=1) - products[:, arms:].sum(axis=1)
+        squares, known = (
+            against_gap[:arms] - against_gap[arms:],
+            np.isfinite(pilot.value + base.value),
+        )
     floor = _CANCELLED * np.trace(products)
     return null_unless(known, np.where(squares > floor, squares, 0.0))
 
 
 def _warn_of_small_pilot(evidence: Evidence, total: Sums) -> None:
     template = "The pilot is too small to plan from with confidence: {}. Use a larger one."
-    counts = [total["hits_t"], total["hits_c"]]
+    responders = not (evidence.design.effects or evidence.design.summarised)
+    counts = [total[f"{'hits' if responders else 'rows'}_{arm}"] for arm in "tc"]
     if evidence.design.binary:
         counts += [total["rows_t"] - total["hits_t"], total["rows_c"] - total["hits_c"]]
     fewest, which = np.min(counts, axis=0), np.argmin(counts, axis=0)
@@ -171,7 +177,8 @@ def _warn_of_small_pilot(evidence: Evidence, total: Sums) -> None:
         usable & (fewest < FEW_EVENTS),
         lambda s: (
             f"the {('treated', 'control')[which[s] % 2]} arm has {fewest[s]:.0f} "
-            f"{'non-' * int(which[s] > 1)}responders, where {FEW_EVENTS} are needed"
+            f"{'non-' * int(which[s] > 1)}{'responders' if responders else 'people'}, where "
+            f"{FEW_EVENTS} are needed"
         ),
     )
     if evidence.design.clustered:

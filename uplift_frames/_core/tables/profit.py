@@ -1,5 +1,6 @@
 """Profit by depth."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_at_shares, even_shares
 from uplift_frames._core.estimands.money import INCREMENTAL, Amount, Prices
 from uplift_frames._core.evidence import Evidence, Needs
+from uplift_frames._core.money_guards import warn_of_uneven_costs
 from uplift_frames._core.result import PerModel, typed
 from uplift_frames._core.tables.columns import INTERVAL, MODEL
 from uplift_frames._core.tally import Tally
@@ -71,6 +73,10 @@ class Profit(PerModel):
 
     def cuts(self, tally: Tally) -> list[Cuts]:
         return [cut_at_shares(tally, even_shares(self.points))]
+
+    def parts(self, evidence: Evidence) -> Iterator[Table]:
+        warn_of_uneven_costs(evidence)
+        return super().parts(evidence)
 
     def table(self, evidence: Evidence, tally: Tally) -> Table:
         cuts = self.cuts(tally)[0]

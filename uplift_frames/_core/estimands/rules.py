@@ -1,0 +1,168 @@
+"""What a fixed rule earns, from sums in the cells that the rule, its reference and the arms make.
+
+Arm 0 is the control. A yes/no rule gives arm 0 or 1.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, Index, null_unless
+from uplift_frames._core.estimands.money import Amount, is_known
+from uplift_frames._core.sums import Coefficients, Sums, Term
+from uplift_frames._core.tally import Chunk, Tally
+from uplift_frames._core.variance.influence import Estimate, Influence, added
+
+
+@dataclass(frozen=True)
+class Layout:
+    """For each cell: the arm that the rule gives, that the reference gives, and the rows' own."""
+
+    given: Index
+    reference: Index
+    own: Index
+    """All 1 where there is one treated arm: the sums of a cell already keep the controls apart."""
+
+    def __len__(self) -> int:
+        return len(self.given)
+
+    @property
+    def arms(self) -> range:
+        """The treated ones."""
+        return range(1, int(self.given.max()) + 1)
+
+
+def cell_shape(arms: int, has_reference: bool) -> tuple[int, int, int]:
+    return arms, arms if has_reference else 1, arms if arms > 2 else 1
+
+
+def layout(shape: tuple[int, int, int]) -> Layout:
+    given, reference, own = np.indices(shape).reshape(3, -1)
+    return Layout(given, reference, own if shape[2] > 1 else own + 1)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The same cells in every segment. A set of them is flags, by [cell] or [segment, cell]."""
+
+    tally: Tally
+    layout: Layout
+
+    @cached_property
+    def segment(self) -> Index:
+        return np.arange(self.tally.segments)
+
+    @cached_property
+    def _within(self) -> Sums:
+        """[segment, cell]. A jackknife leaves one cell of the segments that it skips."""
+        starts = self.tally.starts[:, None]
+        through = self.tally.through(
+            np.minimum(starts[:-1] + range(len(self.layout)), starts[1:] - 1)
+        )
+        return through.alike(lambda term: np.diff(through.term(term), prepend=0.0))
+
+    def sums(self, chosen: Flags) -> Sums:
+        def read(term: Term) -> Floats:
+            return (self._within.term(term) * chosen).sum(axis=1)  # type: ignore[no-any-return]
+
+        return self.tally.total.alike(read)
+
+    def in_arm(self, chosen: Flags, arm: int) -> Flags:
+        """The cells that hold the rows of a treated arm."""
+        return chosen & (self.layout.own == arm)  # type: ignore[no-any-return]
+
+    def influence(self, *parts: tuple[Flags, Coefficients]) -> Influence:
+        """Each part's coefficients apply to the rows in its cells."""
+
+        def blockwise() -> Iterator[tuple[Chunk, Coefficients]]:
+            shape = (self.tally.segments, len(self.layout))
+            blocks = [(np.broadcast_to(chosen, shape).ravel(), part) for chosen, part in parts]
+            for chunk in self.tally.chunks(backwards=True):
+                masked = (
+                    {name: chunk.spread(v) * chosen[chunk.blocks] for name, v in part.items()}
+                    for chosen, part in blocks
+                )
+                yield chunk, reduce(added, masked)
+
+        return Influence(self.tally, self.segment, {}, (), blockwise)
+
+    def per_person(self, amount: Amount, chosen: Flags, arm: int = 1) -> Estimate:
+        """From giving `arm` to the people in these cells, over everyone in the segment."""
+        in_arm, size = self.in_arm(chosen, arm), self.tally.total["N"]
+        people, treated = self.sums(chosen), self.sums(in_arm)
+        value = amount.total(people, treated) / size
+
+        def influence() -> Influence:
+            of_people, of_treated = amount.gradient(people, treated)
+            own = self.influence((chosen, of_people), (in_arm, of_treated))
+            return replace(own, everywhere={"N": -value}).times(1 / size)
+
+        return Estimate(self.segment, value, influence)
+
+    def total(self, name: str, chosen: Flags) -> Estimate:
+        return self.per_person(Amount(known={name: 1.0}), chosen)
+
+    def mean(self, name: str, weight: str, chosen: Flags) -> Estimate:
+        return self.total(name, chosen).divided_by(self.total(weight, chosen))
+
+    def lacks_arm(self, chosen: Flags, arm: int) -> Flags:
+        """Whether there are people in these cells, and nothing to tell that arm's effect by."""
+        return ~is_known(self.sums(chosen), self.sums(self.in_arm(chosen, arm)))
+
+    def share(self, arm: int) -> Estimate:
+        return self.total("N", self.layout.given == arm)
+
+    def earned(self, amounts: Sequence[Amount], given: Index) -> Estimate:
+        """From following a rule. `amounts` has one for each treated arm."""
+        parts = (self.per_person(amounts[arm - 1], given == arm, arm) for arm in self.layout.arms)
+        return summed(parts)
+
+    def reference_is_known(self) -> Flags:
+        """Not if it treats people in a group of the rule's that lacks the arm, as in a log."""
+        given, known = self.layout.given, np.ones(self.tally.segments, dtype=bool)
+        for arm in self.layout.arms:
+            treats = self.layout.reference == arm
+            known &= ~self.lacks_arm(treats, arm)
+            for group in (given == each for each in (0, *self.layout.arms)):
+                known &= ~self.lacks_arm(group, arm) | (self.sums(group & treats)["rows"] == 0)
+        return known
+
+    def over_everybody(self, amount: Amount) -> Estimate:
+        """The selected are treated either way, so the gain is what the rest would have lost."""
+        return self.per_person(amount, self.layout.given == 0).times(-1.0)
+
+    def at_random(self, amounts: Sequence[Amount]) -> Estimate:
+        """From giving each arm to as many people as the rule does, whoever they are.
+
+        An arm's worth to everybody is added up over the rule's groups, so that a holdout which
+        differs between them does no harm.
+        """
+        groups = [self.layout.given == arm for arm in (0, *self.layout.arms)]
+
+        def part(arm: int) -> Estimate:
+            share = self.share(arm)
+            everybody = summed(self.per_person(amounts[arm - 1], each, arm) for each in groups)
+            return share.multiplied_by(_zero_unless(share.value > 0, everybody))
+
+        return summed(map(part, self.layout.arms))
+
+
+def summed(estimates: Iterable[Estimate]) -> Estimate:
+    return reduce(Estimate.plus, estimates)
+
+
+def only_where(known: Flags, estimate: Estimate) -> Estimate:
+    return replace(estimate, value=null_unless(known, estimate.value))
+
+
+def _zero_unless(needed: Flags, estimate: Estimate) -> Estimate:
+    """An arm that nobody is given need not be known."""
+
+    def influence() -> Influence:
+        found = estimate.influence()
+        everywhere = {name: np.where(needed, v, 0.0) for name, v in found.everywhere.items()}
+        return replace(found, everywhere=everywhere)
+
+    return Estimate(estimate.segment, np.where(needed, estimate.value, 0.0), influence)
