@@ -141,13 +141,14 @@ def cluster_count(world, frame):
     return found
 
 
-def simulate(measure, world, replications):
+def simulate(measure, world, replications, arms=1):
     """The mean of each thing that `measure` reports, in percent."""
     rng, results = np.random.default_rng(zlib.crc32(repr(world).encode())), defaultdict(list)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", uplift_frames.UpliftWarning)
         for done in range(0, replications, _BATCH):
-            frame = world.draw(rng, min(_BATCH, replications - done), 1 + (measure is allocation))
+            count = min(_BATCH, replications - done)
+            frame = world.draw(rng, count, 2 if measure is allocation else arms)
             for name, values in measure(world, frame).items():
                 results[name].append(values)
     return {name: 100 * np.nanmean(np.concatenate(parts)) for name, parts in results.items()}
