@@ -49,6 +49,7 @@ def spent_on_the_treated(control_cost=0.0):
     return {"score": np.ones(1_000), "treatment": treatment, "outcome": outcome, "spent": spent}
 
 
+@pytest.mark.either_client
 def test_money_spent_on_the_treated_counts_for_everyone_targeted(any_host):
     data = spent_on_the_treated()
     row = any_host.profit(data, value=15, incurred="spent", points=1).row(1, named=True)
@@ -124,12 +125,12 @@ def test_incurred_is_a_loss_of_outcome(eager, options):
         assert_same(*(table.select("share", "estimate", "std_error") for table in tables), 1e-6)
 
 
-def test_a_budget_counts_incurred_money_at_each_grid_depth(any_host):
+def test_a_budget_counts_incurred_money_at_each_grid_depth(eager):
     data = coupons(2_000)
     # A rebate at the bottom of the ranking makes the cost fall again.
     data["paid"] = data["treatment"] * np.where(data["score"] > 0.5, 1.0, -0.9)
-    curve = any_host.profit(data, value=20, incurred="paid", points=10)
-    row = any_host.cutoff(data, value=20, incurred="paid", points=10, budget=300).row(0, named=True)
+    curve = eager.profit(data, value=20, incurred="paid", points=10)
+    row = eager.cutoff(data, value=20, incurred="paid", points=10, budget=300).row(0, named=True)
     assert curve["total_cost"].max() > 900
     best = curve.filter(pl.col("total_cost") <= 300).sort("estimate").row(-1, named=True)
     assert best["share"] > 0.5

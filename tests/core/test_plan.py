@@ -54,6 +54,7 @@ def test_each_arms_variance_matches_finite_differences(eager, metric, reference,
     assert table["reference"].to_list() == ([reference] if reference else [None, None])
 
 
+@pytest.mark.either_client
 def test_a_trial_like_the_pilot_has_the_pilots_error(any_host):
     data = simulate(2_000)
     for planned, seen in (

@@ -96,6 +96,7 @@ def scales(data, terms):
     return np.array([oracle.weights(data).sum() if term in TOTALS else 1 for term in terms])
 
 
+@pytest.mark.either_client
 @pytest.mark.parametrize("kind", [yes_no_terms, assigned_terms])
 def test_every_term_matches_its_definition(any_host, kind):
     data = promotion(600, "weight", "propensity")
@@ -128,10 +129,11 @@ def test_few_clusters_are_jackknifed_beside_a_segment_with_many(eager, kind):
     np.testing.assert_allclose(alone[0]["std_error"].filter(smooth), expected)
 
 
+@pytest.mark.either_client
 @pytest.mark.parametrize("kind", [yes_no_terms, assigned_terms])
-def test_clustered_errors_are_the_same_on_every_host(any_host, eager, kind):
+def test_clustered_errors_are_the_same_on_spark(spark_host, eager, kind):
     data = promotion(900, "cluster", clusters=400 if kind is yes_no_terms else 40)
-    assert_same(ask(any_host, data, kind), ask(eager, data, kind))
+    assert_same(ask(spark_host, data, kind), ask(eager, data, kind))
 
 
 def test_resolution_streams_and_changes_nothing(eager):
@@ -182,6 +184,7 @@ def test_few_responders_take_the_interval_of_at_k(eager):
     assert_same(eager.policy(data, "rule").filter(term="effect").select(bounds), top.select(bounds))
 
 
+@pytest.mark.either_client
 def test_a_threshold_is_the_rule_that_cutoff_counted(any_host):
     data, models = promotion(2_000, ties=True), {"score": ["score", "other"]}
     best = any_host.cutoff(data, value=5, cost=1, **models)
