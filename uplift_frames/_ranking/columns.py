@@ -111,7 +111,7 @@ def columns_of(trial: Trial, slot: Slot, terms: Sequence[Term]) -> Columns:
     flags = [name for name in factors if name in trial.design.flags][-_MOST_FLAGS:]
     reals, segments = [name for name in factors if name not in flags], len(trial.segments)
     score = pl.col(slot.key)
-    score = score.cast(pl.Int64) if trial.rows.kinds[slot.key] == "wide" else score
+    score = score.cast(pl.Int64) if trial.rows.kinds.get(slot.key) == "wide" else score
     rows = trial.rows.with_columns({"score": score})
     frame = rows.select([*["segment"] * (segments > 1), *factors, "score"]).held()
     return Columns(frame, flags, reals, segments)

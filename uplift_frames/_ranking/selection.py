@@ -9,12 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from uplift_frames._core.arrays import STRETCH, Flags, Floats, Index, stretches
+from uplift_frames._core.arrays import Flags, Floats, Index, stretches
 from uplift_frames._core.sums import Design, Sums, Term
 from uplift_frames._core.threads import in_threads
 from uplift_frames._engines.keys import order_keys
 from uplift_frames._ranking.accumulate import Entries, Ranking
 from uplift_frames._ranking.columns import Columns
+from uplift_frames._ranking.counting import sum_cells
 from uplift_frames._ranking.order import order_of, threads_for
 
 Span = Callable[[Floats], tuple[Floats, Floats]]
@@ -72,7 +73,7 @@ def select_near_cuts(
     cells = _Cells(ranking.decode(columns.sample), count)
     if _is_too_much(cells.sampled[None] * size / len(columns.sample), span):
         return None
-    codes, sums = _sum_cells(columns, cells, terms)
+    codes, sums = sum_cells(columns, len(cells), cells.of, terms)
     people = Sums(design, sums.__getitem__)["rows"].reshape(columns.segments, len(cells))
     if _is_too_much(people, span):
         return None
@@ -110,40 +111,6 @@ def _wanted(people: Floats, span: Span) -> Flags:
 
 def _is_too_much(people: Floats, span: Span) -> bool:
     return bool(people.sum(where=_wanted(people, span)) > _MOST_SORTED * people.sum())
-
-
-def _sum_cells(
-    columns: Columns, cells: _Cells, terms: Sequence[Term]
-) -> tuple[Index, dict[Term, Floats]]:
-    """Each row's code, which is its segment, cell and flags; and each term's sum in every cell."""
-    kinds, count = 2 ** len(columns.flags), len(cells)
-    size = columns.segments * count * kinds
-    codes = np.empty(len(columns), np.min_scalar_type(size))
-    each_kind = replace(columns.take(slice(0)).factors(), bits=np.arange(kinds))
-    products = sorted({each_kind.parted(term)[1] for term in terms})
-
-    def sums_in(at: slice) -> Floats:
-        part = columns.take(at)
-        factors, segment, code = part.factors(), part.segment(), codes[at]
-        code[:] = cells.of(part.scores())
-        if segment is not None:
-            code += segment.astype(code.dtype) * code.dtype.type(count)
-        code *= kinds
-        code += factors.bits
-        index = code.astype(np.intp)
-        weights = (factors.term(product) if product else None for product in products)
-        return np.array([np.bincount(index, each, size) for each in weights], dtype=np.float64)
-
-    parts = stretches(len(columns), max(2 * STRETCH, 4 * size))
-    totals = sum(in_threads(sums_in, parts, threads_for(len(columns))), np.zeros(1))
-    by_kind = dict(zip(products, totals.reshape(len(products), -1, kinds), strict=True))
-
-    def total(term: Term) -> Floats:
-        flags, product = each_kind.parted(term)
-        first, *others = (by_kind[product][:, k] for k in np.flatnonzero(each_kind.term(flags)))
-        return sum(others, first)
-
-    return codes, {term: total(term) for term in terms}
 
 
 def _merged(

@@ -1,0 +1,67 @@
+"""Sums in cells that are known without a sort."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from uplift_frames._core.arrays import STRETCH, Floats, Index, stretches
+from uplift_frames._core.sums import Term
+from uplift_frames._core.threads import in_threads
+from uplift_frames._engines.polars import PolarsRows
+from uplift_frames._engines.rows import per_segment, term_column
+from uplift_frames._ranking.columns import Columns, columns_of
+from uplift_frames._ranking.order import threads_for
+from uplift_frames._request.study import Slot
+from uplift_frames._trial.trial import Trial
+
+CELL = Slot("cell", 0, "cell")
+_MOST_COUNTED = 2**15
+
+
+def sums_by_cell(trial: Trial, count: int, terms: Sequence[Term]) -> dict[Term, Floats]:
+    """Each term's sum in every segment's `count` cells, which the rows' `CELL` numbers.
+
+    With many rows in memory and few cells, counting is three times as fast as a group-by.
+    """
+    rows, blocks = trial.rows, len(trial.segments) * count
+    if isinstance(rows, PolarsRows) and not (rows.streamed or rows.few) and blocks <= _MOST_COUNTED:
+        return sum_cells(columns_of(trial, CELL, terms), count, lambda cell: cell, terms)[1]
+    block = rows.col("segment") * rows.lit(count) + rows.col(CELL.key)
+    table = rows.with_columns({"segment": block}).sum_terms(["segment"], terms, trial.design)
+    found = per_segment(table.collect(), blocks)
+    return {term: found[term_column(term)] for term in terms}
+
+
+def sum_cells(
+    columns: Columns, count: int, cell_of: Callable[[np.ndarray], Index], terms: Sequence[Term]
+) -> tuple[Index, dict[Term, Floats]]:
+    """Each row's code, which is its segment, cell and flags; and each term's sum in every cell."""
+    kinds = 2 ** len(columns.flags)
+    size = columns.segments * count * kinds
+    codes = np.empty(len(columns), np.min_scalar_type(size))
+    each_kind = replace(columns.take(slice(0)).factors(), bits=np.arange(kinds))
+    products = sorted({each_kind.parted(term)[1] for term in terms})
+
+    def sums_in(at: slice) -> Floats:
+        part = columns.take(at)
+        factors, segment, code = part.factors(), part.segment(), codes[at]
+        code[:] = cell_of(part.scores())
+        if segment is not None:
+            code += segment.astype(code.dtype) * code.dtype.type(count)
+        code *= kinds
+        code += factors.bits
+        index = code.astype(np.intp)
+        weights = (factors.term(product) if product else None for product in products)
+        return np.array([np.bincount(index, each, size) for each in weights], dtype=np.float64)
+
+    parts = stretches(len(columns), max(2 * STRETCH, 4 * size))
+    totals = sum(in_threads(sums_in, parts, threads_for(len(columns))), np.zeros(1))
+    by_kind = dict(zip(products, totals.reshape(len(products), -1, kinds), strict=True))
+
+    def total(term: Term) -> Floats:
+        flags, product = each_kind.parted(term)
+        first, *others = (by_kind[product][:, k] for k in np.flatnonzero(each_kind.term(flags)))
+        return sum(others, first)
+
+    return codes, {term: total(term) for term in terms}
