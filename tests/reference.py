@@ -96,7 +96,7 @@ def own_methods(kind):
 
 def a_class(kind):
     yield f"### {kind.__name__}"
-    if not issubclass(kind, Exception):
+    if not issubclass(kind, Exception | uplift_frames.Report):  # which a caller never builds
         yield signature(kind.__name__, kind)
     yield from docstring(kind)
     if issubclass(kind, Exception):

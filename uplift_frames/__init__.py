@@ -16,11 +16,15 @@ from uplift_frames._api.models import compare, summary
 from uplift_frames._api.plan import plan
 from uplift_frames._api.plot import plot
 from uplift_frames._api.policy import policy
+from uplift_frames._api.profile import profile
+from uplift_frames._api.report import report
 from uplift_frames._errors import UpliftError, UpliftWarning
+from uplift_frames._report.report import Report
 from uplift_frames._request.outcomes import Effects, Totals
 
 __all__ = [
     "Effects",
+    "Report",
     "Totals",
     "UpliftError",
     "UpliftWarning",
@@ -38,8 +42,10 @@ __all__ = [
     "plan",
     "plot",
     "policy",
+    "profile",
     "profit",
     "qini",
+    "report",
     "summary",
 ]
 

@@ -46,6 +46,10 @@ TABLES = {
     ),
     "plan": ({"n": 100}, "model reference treated_share n effect power std_error metric share"),
     "policy": (MONEY | {"threshold": 0.5}, f"rule term {INTERVAL}"),
+    "profile": (
+        {"columns": "covariate"},
+        "model share column label top rest standardized imbalance",
+    ),
     "summary": (
         {},
         "model qini qini_low qini_high p_value share at_k at_k_low at_k_high overall "
@@ -53,6 +57,7 @@ TABLES = {
     ),
 }
 TEXT = "model rule reference kind normalize metric strategy term check status detail verdict"
+TEXT += " column label"
 DTYPES = dict.fromkeys(TEXT.split(), pl.String) | {"identified": pl.Boolean, "pays": pl.Boolean}
 DTYPES |= {"bin": pl.Int64, "group": pl.Int64}
 
@@ -80,9 +85,23 @@ def test_only_the_documented_names_are_public():
     assert (
         names
         == set(uplift_frames.__all__)
-        == {*TABLES, "plot", "datasets", "Effects", "Totals", "UpliftError", "UpliftWarning"}
+        == {
+            *TABLES,
+            "plot",
+            "report",
+            "Report",
+            "datasets",
+            "Effects",
+            "Totals",
+            "UpliftError",
+            "UpliftWarning",
+        }
     )
-    assert {n for n in dir(pl.DataFrame().uplift) if not n.startswith("_")} == {*TABLES, "plot"}
+    assert {n for n in dir(pl.DataFrame().uplift) if not n.startswith("_")} == {
+        *TABLES,
+        "plot",
+        "report",
+    }
 
 
 def test_binding_gives_a_new_accessor_whose_arguments_can_be_overridden(host):

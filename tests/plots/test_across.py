@@ -3,6 +3,7 @@
 from datetime import date
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from matplotlib.axes import Axes
@@ -52,6 +53,22 @@ def test_numbers_and_dates_are_joined_and_keep_their_distances(eager, keys):
     (x,) = joins(ax)
     np.testing.assert_allclose(np.diff(x), [10, 30])
     assert ticks(ax.xaxis) == [str(key) for key in keys]
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pd.to_datetime,
+        lambda days: pd.to_datetime(days).dt.tz_localize("Asia/Tokyo"),
+        lambda days: pd.to_datetime(days).dt.to_period("D"),
+        lambda days: days,
+        lambda days: pd.to_datetime(days).dt.day_of_year.astype("Int64"),
+    ],
+)
+def test_pandas_own_dates_and_numbers_are_joined_too(convert):
+    frame = pd.DataFrame(DATA).assign(key=convert(pd.Series(DAYS)[DATA["group"]]).array)
+    (x,) = joins(frame.uplift.plot("at_k", k=0.5, by="key"))
+    np.testing.assert_allclose(np.diff(x), [10, 30])
 
 
 def test_a_missing_key_is_shown_but_not_joined(eager):

@@ -1,22 +1,20 @@
 """Puts several questions to a frame, for a picture or a page that shows their tables together."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
-from uplift_frames._core.arrays import Table
-from uplift_frames._core.evidence import Evidence, Needs
-from uplift_frames._core.result import Columns, Result
-from uplift_frames._core.tables.bins import Bins
-from uplift_frames._core.tables.budgets import Budgets
+from uplift_frames._core.tables.together import Together
 from uplift_frames._hosts.dispatch import ask_now
 from uplift_frames._hosts.tables import polars_table
-from uplift_frames._plots.subject import Split, Subject, Tables
+from uplift_frames._plots.subject import MISSING, Split, Subject, Tables
 from uplift_frames._request.question import Question
 from uplift_frames._trial.segments import Segments
+
+_UNLISTED = {"segment": int, "binary": bool, "overall": float, "holds": str}
+"""What the core works out for readers, beyond the columns that a method returns."""
 
 
 class Gathered(NamedTuple):
@@ -25,55 +23,39 @@ class Gathered(NamedTuple):
     warnings: list[str]
 
 
-@dataclass(frozen=True)
-class _ForReaders:
-    """A result that also says whether the outcome is binary, which decides its units."""
-
-    result: Result
-
-    @property
-    def columns(self) -> Columns:
-        return self.result.columns
-
-    def needs(self, uncertain: bool) -> Needs:
-        return self.result.needs(uncertain)
-
-    def parts(self, evidence: Evidence) -> Iterator[Table]:
-        for part in self.result.parts(evidence):
-            yield part | {"binary": np.full(len(part["segment"]), evidence.design.binary)}
-
-
 def gather(frame: object, questions: Mapping[str, Question], most_segments: int) -> Gathered:
-    tables: dict[str, pl.DataFrame] = {}
-    warnings: dict[str, None] = {}
+    """One reading of the frame answers them all, on the same rows.
+
+    They share the first one's study, and may each add columns to it.
+    """
+    first, *_ = questions.values()
+    slots = {slot.key: slot for each in questions.values() for slot in each.study.slots}
+    study = replace(first.study, slots=tuple(slots.values()))
+    results = Together({name: question.result for name, question in questions.items()})
+    answer = ask_now(frame, Question(study, results, most_segments))
+
+    tables = {}
     for name, question in questions.items():
-        columns = {"segment": int} | question.schema
-        if isinstance(question.result, Bins):
-            columns["overall"] = float
-        if not isinstance(question.result, Budgets):  # whose numbers are all totals
-            question = replace(question, result=_ForReaders(question.result))
-            columns["binary"] = bool
-        answer = ask_now(frame, replace(question, most_segments=most_segments))
-        warnings |= dict.fromkeys(answer.warnings)
-        tables[name] = polars_table(answer, columns, {})
-    study = next(iter(questions.values())).study
-    outcomes = [str(slot.name) for slot in study.role("outcome")]
+        parts = [part for part in answer.parts if part["table"] == name]
+        unlisted = {column: kind for column, kind in _UNLISTED.items() if column in parts[0]}
+        tables[name] = polars_table(replace(answer, parts=parts), question.schema | unlisted, {})
+    outcomes = [str(slot.name) for slot in study.role("outcome")] or [""]
     subject = Subject(outcomes, study.level, _split(answer.segments), study.has("propensity"))
-    return Gathered(tables, subject, list(warnings))
+    return Gathered(tables, subject, answer.warnings)
 
 
 def _split(segments: Segments) -> Split | None:
     if not segments.slots:
         return None
     keys = [
-        ["(missing)" if key is None else str(key).removesuffix(" 00:00:00") for key in row]
+        [MISSING if key is None else str(key).removesuffix(" 00:00:00") for key in row]
         for row in segments.keys.iter_rows()
     ]
     return Split([str(slot.name) for slot in segments.slots], keys, _places(segments))
 
 
 def _places(segments: Segments) -> pl.Series | None:
-    key = segments.keys.to_series()
+    key = segments.keys.to_series() if segments.on_a_scale is None else segments.on_a_scale
     if segments.keys.width > 1:
         return None
     if key.dtype.is_numeric():

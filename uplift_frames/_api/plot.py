@@ -12,6 +12,8 @@ from uplift_frames._api.depth import at_k, bins
 from uplift_frames._api.gather import gather
 from uplift_frames._api.method import Method, check_keywords, own_parameters, publish
 from uplift_frames._api.models import compare
+from uplift_frames._api.plan import plan
+from uplift_frames._api.profile import profile
 from uplift_frames._core.estimands.money import Prices
 from uplift_frames._core.tables.bins import Balance, Bins
 from uplift_frames._core.tables.curves import Curve
@@ -53,6 +55,7 @@ def _curve(kind: Literal["uplift", "qini", "rate"]) -> _Kind:
 
 def _balance(**options: Any) -> dict[str, Question]:
     question = bins.question(**options)
+    question.study.require_arms("plot('balance')")
     return {"bins": replace(question, result=Balance(cast(Bins, question.result).count))}
 
 
@@ -97,6 +100,8 @@ _KINDS = {
     "profit": _Kind(own_parameters(cutoff), _profit),
     "cost": _Kind(own_parameters(cutoff), _cost),
     "allocate": _as_method(allocate),
+    "plan": _as_method(plan),
+    "profile": _as_method(profile),
     "overview": _Kind(
         {n: own_parameters(curve)[n] for n in ("points", "band")} | _BINNED, _overview
     ),
@@ -117,26 +122,28 @@ def plot(
         "profit",
         "cost",
         "allocate",
+        "plan",
+        "profile",
         "overview",
     ] = "uplift",
     *,
     ax: Any = None,
     **options: Any,
 ) -> Any:
-    """Draw a method's numbers, with a panel for each segment. A LazyFrame is collected.
+    """Draw a method's numbers, with a panel for each segment and outcome. A LazyFrame is collected.
 
     Args:
         kind: "uplift", "qini" and "rate" take the options of `curve`; without `points` they draw
             every distinct score up to 2,000, and past that a grid of 200. "bins", "balance" (the
-            treated share) and "calibration" take `bins`. "at_k", "compare" and "allocate" take
-            those methods' options. "profit" and "cost" (the extra outcome against what it costs)
-            take those of `cutoff`. "overview" shows Qini, uplift@k, bins and calibration, and
-            takes `points`, `band` and `bins`.
+            treated share) and "calibration" take `bins`. "at_k", "compare", "allocate", "plan"
+            and "profile" take those methods' options. "profit" and "cost" (the extra outcome
+            against what it costs) take those of `cutoff`. "overview" shows Qini, uplift@k, bins
+            and calibration, and takes `points`, `band` and `bins`.
         ax: A matplotlib Axes to draw on, or one for each panel.
 
     Returns:
-        The Axes, or an array of them with `by` or "overview". There are 36 panels at most.
-        "at_k" holds up to 400 segments in one panel.
+        The Axes, or an array of them with `by`, several outcomes or "overview". There are 36
+        panels at most. "at_k" holds up to 400 segments in one panel.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
@@ -162,7 +169,7 @@ def plot(
         simultaneous=options.get("band") == "simultaneous",
         given_grid=options.get("points") is not None,
         relative=bool(options.get("relative")),
-        depths_in_rows=options.get("n") is not None,
+        n_given=options.get("n") is not None,
         budget=None if budget is None else valid.amount("budget", budget),
     )
     return draw(kind, tables, subject, ax)

@@ -28,6 +28,8 @@ class Needs:
     """Where the ranking must stay exact when it is pooled."""
     span: Callable[[Floats], tuple[Floats, Floats]] | None = None
     """From each segment's rows, the shares between which alone the order is read, if any."""
+    located: bool = False
+    """Each row's block is wanted, whatever the design."""
 
     def terms(self, design: Design) -> list[Term]:
         squared: tuple[str, ...] = ()
@@ -38,7 +40,7 @@ class Needs:
         return design.terms((*self.features, *self.counts), squared)
 
     def revisits_rows(self, design: Design) -> bool:
-        return design.clustered or (self.paired and self.variance)
+        return self.located or design.clustered or (self.paired and self.variance)
 
 
 class Row(Protocol):
@@ -66,6 +68,23 @@ class ClusterSums:
     cell: Index
     sums: Sums
     terms: Sequence[Term]
+
+
+@dataclass(frozen=True)
+class TraitSums:
+    """For each weight and segment, the sums of 1, x and x^2 over the rows that have a value.
+
+    x is a profiled column less its `centre`, or the flag of one of its categories.
+    """
+
+    column: str
+    label: str | None
+    holds: str
+    """Numbers, flags or categories."""
+    known: Mapping[str, Floats]
+    sums: Mapping[str, Floats]
+    squares: Mapping[str, Floats]
+    centre: Floats
 
 
 @dataclass
@@ -137,6 +156,11 @@ class Evidence(Protocol):
         self, factors: Formulas, needs: Needs, name: str, cells: CellOf | None = None
     ) -> Tally:
         """A block for each segment, or for each of its `cells`. Terms may use further `factors`."""
+
+    def traits(
+        self, tally: Tally, of_blocks: Mapping[str, Floats], weights: Formulas
+    ) -> Iterator[TraitSums]:
+        """The `weights` may use the value that a row's block has in `of_blocks`."""
 
     def in_rows(self, tally: Tally, coefficients: Iterable[tuple[Chunk, Coefficients]]) -> object:
         """f = K . z for every row, given K for every block, in a form that `products` takes."""

@@ -1,6 +1,7 @@
 """pandas DataFrames. Columns cross as NumPy arrays, so pyarrow is never needed."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -143,7 +144,20 @@ def _run(frame: pd.DataFrame, question: Question) -> tuple[Answer, dict[str, _Co
 
 @ask_now.register
 def _answer(frame: pd.DataFrame, question: Question) -> Answer:
-    return _run(frame, question)[0]
+    found, columns = _run(frame, question)
+    if len(by := question.study.role("by")) != 1:
+        return found
+    keys = columns[by[0].key].restore(found.segments.keys.to_series())
+    return replace(found, segments=replace(found.segments, on_a_scale=_on_a_scale(keys)))
+
+
+def _on_a_scale(keys: "pd.Series[Any]") -> pl.Series | None:
+    """Keys that are numbers or dates, which may have crossed as text."""
+    if isinstance(keys.dtype, pd.PeriodDtype):
+        keys = keys.dt.start_time
+    if pd.api.types.infer_dtype(keys) in ("date", "datetime", "datetime64"):
+        return pl.Series(pd.to_datetime(keys, utc=True).to_numpy("datetime64[us]"))
+    return _numbers(keys)
 
 
 def _part(part: Table, question: Question) -> pd.DataFrame:

@@ -7,7 +7,6 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sql
 
-from uplift_frames._core.tables.budgets import Budgets
 from uplift_frames._engines.rows import Kind
 from uplift_frames._engines.spark import SparkRows, to_spark
 from uplift_frames._errors import UpliftError, warn
@@ -63,7 +62,7 @@ def _with_sources(frame: DataFrame, slots: Sequence[Slot]) -> DataFrame:
 
 def _run(frame: DataFrame, question: Question) -> tuple[Answer, types.StructType]:
     study = question.study
-    if isinstance(question.result, Budgets):
+    if study.separate_arms and study.has("score"):
         raise UpliftError(
             "allocate needs every row at once, so it does not run on Spark. Sample the frame, "
             "and call it on the result of toPandas()."

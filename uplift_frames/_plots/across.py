@@ -18,7 +18,7 @@ _SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anc
 def at_k(panel: Panel, table: pl.DataFrame) -> None:
     table = table.with_columns(place=pl.int_range(pl.len()).over("segment", "model"))
     depths = [
-        f"top {plain_number(n) if panel.subject.depths_in_rows else percent(share)}"
+        f"top {plain_number(n) if panel.subject.n_given else percent(share)}"
         for n, share in table.unique("place", maintain_order=True).select("n", "share").rows()
     ]
     if (split := panel.subject.split) is None:

@@ -25,9 +25,9 @@ def gain(panel: Panel, table: pl.DataFrame) -> None:
     if last["random"] is not None:
         panel.baseline([0, 1], [0, last["random"]], "Random targeting")
     panel.shade_unknown(table.filter("identified")["share"])
-    who = "everyone targeted" if last["kind"] == "uplift" else "the trial's treated"
+    who = "those targeted" if last["kind"] == "uplift" else "the treated"
     units = {
-        "none": f"Extra {outcome}, total over {who}",
+        "none": f"Extra {outcome} among {who}",
         "per_person": f"Extra {outcome} per person in the population",
         "final": f"Extra {outcome}, relative to treating everyone",
     }

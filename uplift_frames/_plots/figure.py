@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from uplift_frames._errors import UpliftError, counted
-from uplift_frames._plots import across, curves, money, slices
+from uplift_frames._plots import across, curves, money, people, slices
 from uplift_frames._plots.panel import AS_TYPED, GREY, Panel
 from uplift_frames._plots.subject import OVERVIEW, SIDE_BY_SIDE, Subject, Tables
 
@@ -27,7 +27,10 @@ _DRAW: dict[str, Callable[[Panel, Tables], None]] = {
     "profit": money.profit,
     "cost": money.cost,
     "allocate": lambda panel, tables: money.budgets(panel, tables["allocate"]),
+    "plan": lambda panel, tables: people.plan(panel, tables["plan"]),
+    "profile": lambda panel, tables: people.profile(panel, tables["profile"]),
 }
+_TALLEST = 40.0
 _OWN_LEGENDS = ("profit", "cost")
 """These name each segment's own choice."""
 
@@ -47,7 +50,8 @@ def draw(kind: str, tables: Tables, subject: Subject, ax: Any) -> Any:
     # A row holds the panels of one segment, or the four of one overview.
     row = kinds if kinds > 1 else outcomes if by_segment and 1 < outcomes <= 4 else None
     row = row if len(places) > kinds else None
-    axes = _new_axes(len(places), row) if ax is None else _given_axes(ax, len(places))
+    height = _height_for_rows(kind, tables, places[0])
+    axes = _new_axes(len(places), row, height) if ax is None else _given_axes(ax, len(places))
     _fill(axes, places, tables, subject, own_figure=ax is None)
     for target, place in zip(axes, places, strict=True):
         names = (
@@ -95,7 +99,7 @@ def _fill(
         own = {name: _rows_of(table, place) for name, table in tables.items()}
         binary = any("binary" in table and table["binary"].all() for table in own.values())
         panel = Panel(target, subject, place.outcome, binary)
-        if all(table["estimate"].is_null().all() for table in own.values() if "estimate" in table):
+        if not any(_has_numbers(table) for table in own.values()):
             target.text(
                 0.5, 0.5, "No estimate", color=GREY, ha="center", transform=target.transAxes
             )
@@ -106,6 +110,20 @@ def _fill(
     for (kind, _), panels in alike.items():
         named = panels if apart or kind in _OWN_LEGENDS else panels[:1]
         _share_scales([panel.ax for panel in panels], max(p.legend() for p in named), own_figure)
+
+
+def _has_numbers(table: pl.DataFrame) -> bool:
+    drawn = next(name for name in ("estimate", "top", "std_error") if name in table)
+    return table[drawn].count() > 0
+
+
+def _height_for_rows(kind: str, tables: Tables, first: _Place) -> float:
+    """In inches, for the kinds that give each row of their table a line."""
+    if kind not in ("compare", "profile"):
+        return 0.0
+    rows = _rows_of(tables[kind], first)
+    lines = len(rows) if kind == "compare" else len(rows) / rows["model"].n_unique()
+    return min(1.6 + max(0.22 * lines, 0.11 * len(rows)), _TALLEST)
 
 
 def _rows_of(table: pl.DataFrame, place: _Place) -> pl.DataFrame:
@@ -126,12 +144,13 @@ def _share_scales(axes: Sequence[Axes], headroom: float, link: bool) -> None:
         ax.sharey(axes[0])
 
 
-def _new_axes(count: int, row: int | None) -> np.ndarray:
+def _new_axes(count: int, row: int | None, least_height: float) -> np.ndarray:
     import matplotlib.pyplot as plt
 
     row = row or (count if count <= 3 else math.ceil(math.sqrt(count)))
     down = math.ceil(count / row)
-    size = (7.0, 4.5) if count == 1 else (5.2 * row, 4.1 * down)
+    width, height = (7.0, 4.5) if count == 1 else (5.2, 4.1)
+    size = (width * row, max(height, least_height) * down)
     figure = plt.figure(figsize=size, layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.1))
     return np.array([figure.add_subplot(down, row, place + 1) for place in range(count)])
 

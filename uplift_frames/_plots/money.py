@@ -1,10 +1,11 @@
 """Panels that set what is gained against what is spent."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
-from uplift_frames._plots.numbers import plain_number, rounded, rounded_percent
+from uplift_frames._plots.numbers import fixed, places_within, plain_number, rounded_percent
 from uplift_frames._plots.panel import GREY, Panel, look
 from uplift_frames._plots.subject import Tables
 
@@ -25,7 +26,7 @@ def profit(panel: Panel, tables: Tables) -> None:
     if table["random"][-1] is not None:
         panel.baseline([0, 1], [0, table["random"][-1]], "Random targeting")
     _mark_choices(panel, tables["cutoff"], "share", "estimate")
-    panel.name(panel.ax.axhline(0, color="black", linewidth=0.9), "Break-even")
+    panel.ax.axhline(0, color="black", linewidth=0.9, label="Break-even")
     if panel.subject.budget is not None:
         _mark_budget(panel, table, panel.subject.budget)
     panel.shade_unknown(table.drop_nulls("estimate")["share"])
@@ -76,13 +77,14 @@ def _mark_choices(panel: Panel, table: pl.DataFrame, x: str, y: str) -> None:
         panel.ax.vlines(choice[x], 0, choice[y], color=style.colour, linewidth=1, linestyle=":")
         (mark,) = panel.ax.plot(choice[x], choice[y], color=style.colour, zorder=4, clip_on=False)
         mark.set(**_DIAMOND)
-        panel.name(mark, _chosen(choice["share"], choice["estimate"]))
+        panel.name(mark, _chosen(choice))
 
 
-def _chosen(share: float, corrected: float) -> str:
-    if not share:
+def _chosen(choice: Mapping[str, Any]) -> str:
+    if not choice["share"]:
         return "Chosen: nobody"
-    return f"Chosen: top {rounded_percent(share)}, profit {rounded(corrected)}"
+    places = places_within(choice["estimate"], choice.get("conf_low"), choice.get("conf_high"))
+    return f"Chosen: {rounded_percent(choice['share'])}, profit {fixed(choice['estimate'], places)}"
 
 
 def _mark_budget(panel: Panel, table: pl.DataFrame, budget: float) -> None:

@@ -18,6 +18,16 @@ def places_for(size: float, digits: int) -> int:
     return digits - 1 - math.floor(math.log10(abs(size))) if size and math.isfinite(size) else 0
 
 
+def places_within(estimate: float, low: float | None, high: float | None) -> int:
+    """The decimal places that an interval leaves meaningful. A bound near 0 keeps its sign."""
+    if low is None or high is None or not 0 < high - low < math.inf:
+        return places_for(estimate, 3)
+    places = places_for(high - low, 2)
+    if not (nearest := min(abs(low), abs(high))):
+        return places
+    return min(max(places, places_for(nearest, 1)), places + (1 if low < 0 < high else 3))
+
+
 def fixed(value: float, places: int) -> str:
     size = round(abs(value), places)
     text = "\N{INFINITY}" if math.isinf(value) else f"{size:,.{max(places, 0)}f}"

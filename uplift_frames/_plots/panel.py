@@ -187,7 +187,9 @@ class Panel:
             alignment="left",
             loc="upper left",
             ncols=columns,
-            columnspacing=1.2,
+            columnspacing=1.0,
+            handlelength=1.7,
+            handletextpad=0.5,
             borderaxespad=0.2,
             labelspacing=0.35,
         )
@@ -217,7 +219,7 @@ def _wrapped(text: str, width: int) -> str:
 
 
 def _columns_that_fit(labels: Sequence[str], ems: float) -> int:
-    widths = np.array([4 + 0.56 * len(label) for label in labels])
+    widths = np.array([3.2 + 0.55 * len(label) for label in labels])
     fitting = (
         columns
         for columns in range(len(labels), 1, -1)

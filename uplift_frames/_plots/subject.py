@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import polars as pl
 
 Tables: TypeAlias = Mapping[str, pl.DataFrame]
 """Methods' results. `segment` numbers the segments, and `binary` marks a yes/no outcome."""
 
+MISSING = "(missing)"
 OVERVIEW = ("qini", "rate", "bins", "calibration")
 SIDE_BY_SIDE = ("at_k", "policy")
 """The kinds of plot that hold all segments in one panel."""
@@ -38,5 +39,12 @@ class Subject:
     simultaneous: bool = False
     given_grid: bool = False
     relative: bool = False
-    depths_in_rows: bool = False
+    n_given: bool = False
     budget: float | None = None
+
+
+def trait_name(row: Mapping[str, Any]) -> str:
+    """Of a row of `profile`."""
+    if row["holds"] != "categories":
+        return str(row["column"])
+    return f"{row['column']}: {MISSING if row['label'] is None else row['label']}"

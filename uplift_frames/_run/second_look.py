@@ -1,6 +1,6 @@
 """The core's view of a checked trial: its tallies, and second looks at the rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import Flags, Floats, Index
-from uplift_frames._core.evidence import CellOf, ClusterSums, Formulas, Needs
+from uplift_frames._core.evidence import CellOf, ClusterSums, Formulas, Needs, TraitSums
 from uplift_frames._core.guards import require_both_arms
 from uplift_frames._core.sums import TERMS, Coefficients, Design, Sums, Term
 from uplift_frames._core.tally import Chunk, Tally
@@ -18,6 +18,7 @@ from uplift_frames._ranking.accumulate import accumulate_steps, to_tally
 from uplift_frames._ranking.choice import rank
 from uplift_frames._run.products import Origin, in_rows, products
 from uplift_frames._run.stand_ins import MOST_CELLS, stand_in_clusters
+from uplift_frames._run.traits import Traits
 from uplift_frames._trial.trial import Trial
 
 
@@ -53,7 +54,7 @@ class TrialEvidence:
         self._trial, self._needs = trial, needs
         self.design, self.findings, self.level = trial.design, trial.findings, trial.study.level
         self.segments, self.models, self.arms = len(trial.segments), trial.study.models, trial.arms
-        self.entry_limit = trial.rows.entry_limit
+        self.entry_limit, self._traits = trial.rows.entry_limit, Traits(trial)
 
     def name(self, role: str) -> str:
         return repr(self._trial.study.role(role)[0].column)
@@ -108,6 +109,14 @@ class TrialEvidence:
         tally = Tally(self.design, np.arange(0, blocks + 1, size), cumulative, name, origin=origin)
         require_both_arms(self, tally)
         return tally
+
+    def traits(
+        self, tally: Tally, of_blocks: Mapping[str, Floats], weights: Formulas
+    ) -> Iterator[TraitSums]:
+        row = _Row(tally.origin.attach(self._trial.rows, of_blocks), self.design)
+        copies = row.rows.col("copies") if self.design.copied else 1.0
+        of_people = {name: weight * copies for name, weight in weights(row).items()}
+        return self._traits.sums(row.rows, of_people)
 
     def in_rows(self, tally: Tally, coefficients: Iterable[tuple[Chunk, Coefficients]]) -> object:
         return in_rows(self._trial, tally, coefficients)

@@ -160,6 +160,8 @@ def _faults(rows: Rows, study: Study) -> list[Fault]:
         if slot.holds in ("keys", "labels") or kind == "text":
             continue
         value = rows.real(rows.col(slot.key))
+        if ROLES[slot.role].nullable:  # both engines order NaN above every bound
+            value = rows.when(_is_missing(rows, slot), rows.lit(None), value)
         if slot.role == "score" and kind == "wide":
             beyond = (value >= 2.0**63) | (value < -(2.0**63))
             faults.append(Fault(slot, beyond, "integer", " too large for Int64; pass their ranks"))

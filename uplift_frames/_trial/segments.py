@@ -18,6 +18,8 @@ class Segments:
     slots: list[Slot]
     keys: pl.DataFrame
     """One row per segment, null last. It has no columns when the frame is not split."""
+    on_a_scale: pl.Series | None = None
+    """The one key as numbers or dates, from a host that gave it as text."""
 
     def __len__(self) -> int:
         return len(self.keys) if self.slots else 1

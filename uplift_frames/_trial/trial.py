@@ -46,7 +46,7 @@ def check_trials(rows: Rows, study: Study, most_segments: int | None = None) -> 
     rows, segments, findings = split(screened.rows, study)
     if most_segments is not None and len(segments) > most_segments:
         raise UpliftError(
-            f"by= gives {len(segments):,} segments, and this plot has panels for {most_segments} "
+            f"by= gives {len(segments):,} segments, and there is room to show {most_segments} "
             "at most. Filter the frame, or read the table instead."
         )
     if screened.complete is not None:

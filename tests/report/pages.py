@@ -1,0 +1,77 @@
+"""Trials with a known story, and a reader of the saved page."""
+
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+
+
+def story(effect, n=6_000, seed=0, chance=lambda score: 0.5):
+    """A yes/no outcome, on which the treatment has `effect(score)`. Scores lie in (0, 1)."""
+    rng = np.random.default_rng(seed)
+    score = rng.random(n)
+    treatment = (rng.random(n) < chance(score)).astype(int)
+    outcome = (rng.random(n) < 0.5 + treatment * effect(score)).astype(int)
+    return {
+        "score": score,
+        "twin": score + 0.01 * rng.standard_normal(n),
+        "noise": rng.random(n),
+        "backwards": -score,
+        "treatment": treatment,
+        "outcome": outcome,
+        "group": rng.integers(2, size=n),
+    }
+
+
+def numbers(text):
+    """Each number, with half a unit of its last digit that is not a padding zero."""
+    for sign, digits in re.findall("([-\N{MINUS SIGN}]?)([0-9][0-9,]*(?:\\.[0-9]+)?)", text):
+        whole, _, decimals = digits.replace(",", "").partition(".")
+        zeros = len(whole) - len(whole.rstrip("0")) if whole != "0" else 0
+        unit = 10.0 ** (-len(decimals) if decimals else zeros)
+        yield float(f"{'-' * len(sign)}{whole}.{decimals}0"), unit / 2
+
+
+def assert_shows(text, *values):
+    shown = list(numbers(text))
+    assert len(shown) == len(values), text
+    for (number, slack), value in zip(shown, values, strict=True):
+        assert abs(number - value) <= slack * (1 + 1e-9), (text, value)
+
+
+class Page(HTMLParser):
+    """`text` is what a reader sees, and `tables` holds each table's rows of cells."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.html, self.text, self.tags, self.tables, self._open = html, "", [], [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+        self._open += [tag] * (tag in ("style", "td", "th"))
+        if tag == "table":
+            self.tables.append([])
+        elif tag == "tr":
+            self.tables[-1].append([])
+        elif tag in ("td", "th"):
+            self.tables[-1][-1].append("")
+
+    def handle_endtag(self, tag):
+        if self._open[-1:] == [tag]:
+            self._open.pop()
+
+    def handle_data(self, data):
+        if self._open != ["style"]:
+            self.text += data
+        if self._open in (["td"], ["th"]):
+            self.tables[-1][-1][-1] += data
+
+    @property
+    def images(self):
+        return [attributes for tag, attributes in self.tags if tag == "img"]
+
+
+def saved(report, folder):
+    report.save(folder / "page.html")
+    return Page((folder / "page.html").read_text(encoding="utf-8"))

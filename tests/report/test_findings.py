@@ -1,0 +1,147 @@
+"""The sentences say what the data support, and no more."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.report.pages import assert_shows, story
+from uplift_frames import Effects, Totals, UpliftWarning
+
+GOOD = story(lambda score: 0.6 * score - 0.2)
+NOTHING = story(lambda score: 0, seed=8)
+HARMFUL = story(lambda score: 0.3 * score - 0.45)
+
+
+def text(data, **options):
+    return str(pl.DataFrame(data).uplift.report(**options))
+
+
+def sentence(report, words):
+    (found,) = (line for line in report.splitlines() if words in line)
+    return found
+
+
+def test_a_good_model_gets_its_effects_and_its_depth_as_the_methods_give_them(eager):
+    money = {"value": 10, "cost": 1, "population": 50_000}
+    report = text(GOOD, k=0.3, **money)
+    assert report.startswith('The model "score" ranks people better than random targeting.\n')
+    for words, k in (("In the top", 0.3), ("Across everyone", 1)):
+        estimate, low, high = eager.at_k(GOOD, k).select("estimate", "^conf.*$").row(0)
+        expected = [*[30] * (k < 1), 100 * estimate, 95, 100 * low, 100 * high]
+        assert_shows(sentence(report, words), *expected)
+    best = eager.cutoff(GOOD, **money).row(0, named=True)
+    earned = (best["estimate"], 95, best["conf_low"], best["conf_high"])
+    assert_shows(sentence(report, "Treat the top"), 100 * best["share"], *earned)
+    assert_shows(sentence(report, "That is"), best["n"], best["total_cost"])
+    assert "Read with care" not in report
+
+
+def test_a_trial_with_no_effect_claims_nothing():
+    report = text(NOTHING, value=10, cost=1)
+    assert '"score" cannot be told from random targeting.' in report
+    assert "not shown to pay at any depth" in report
+    assert "Treating everyone would lose" in report
+    assert report.count("cannot be told from zero") == 2
+    assert not any(word in report for word in ("better", "raises", "lowers", "Treat the"))
+    assert "1 failed check (detectable effect)" in report
+    assert report.isascii()
+
+
+def test_a_backwards_model_is_called_worse_than_random(eager):
+    report = text(GOOD, score="backwards")
+    assert "ranks people worse than random" in report
+    estimate, low, high = eager.at_k(GOOD, 0.2, score="backwards").select("estimate", "^conf.*$")
+    assert_shows(
+        sentence(report, "lowers"), 20, -100 * estimate[0], 95, -100 * high[0], -100 * low[0]
+    )
+
+
+def test_a_profit_that_may_be_luck_is_not_recommended(eager):
+    money = {"value": 10, "cost": 4.2}
+    choice = eager.cutoff(GOOD, **money)
+    assert choice["share"].item() > 0
+    assert not choice["pays"].item()
+    report = text(GOOD, **money)
+    assert "The campaign may not pay." in report
+    assert "A loss cannot be ruled out" in report
+    assert "Treat the" not in report
+
+
+def test_beating_random_while_harming_everyone_is_said_plainly():
+    lines = text(HARMFUL, value=10).splitlines()
+    assert "better than random" in lines[0]
+    assert lines[1].startswith("The treatment harms every group")
+    assert "harmed least" in lines[2]
+    assert "not shown to pay" in lines[3]
+
+
+def test_harm_to_some_and_no_gain_to_any_is_not_called_harm_to_all():
+    report = text(story(lambda score: -0.3 * (score < 0.5)))
+    assert 'not shown to raise "outcome" in any fifth' in report
+    assert "harms every group" not in report
+
+
+def test_a_gain_for_everyone_is_not_credited_to_the_ranking():
+    report = text(story(lambda score: 0.2, seed=1), value=10, cost=0.5)
+    assert "cannot be told from random" in report
+    assert "Treat everyone, for a profit of" in report
+
+
+def test_each_rival_is_set_against_the_best_and_against_random():
+    report = text(GOOD, score=["backwards", "noise", "score", "twin"])
+    best, other = ("score", "twin") if report.startswith('The model "score"') else ("twin", "score")
+    assert f'ahead of "noise" and "backwards", but too close to "{other}"' in report
+    assert (
+        f'"{other}" also beats random; "noise" cannot be told from random; '
+        '"backwards" is worse than random.' in report
+    )
+    assert f'top 20% by "{best}"' in report
+
+
+def test_the_best_of_many_useless_models_is_flagged_as_possible_luck(eager):
+    rng = np.random.default_rng(2)
+    models = {f"m{number}": rng.random(6_000) for number in range(30)}
+    assert eager.summary(NOTHING | models, score=list(models))["p_value"][0] < 0.05
+    assert "among 30 rankings tested, it could be luck" in text(
+        NOTHING | models, score=list(models)
+    )
+    assert "luck" not in text(GOOD, score=["score", "noise"])
+
+
+def test_drift_withholds_every_claim_until_the_propensity_is_given():
+    data = story(lambda score: 0.6 * score - 0.2, chance=lambda score: 0.3 + 0.4 * score)
+    with pytest.warns(UpliftWarning, match="treated share"):
+        report = text(data, score=["score", "noise"], value=10, cost=1)
+    assert report.startswith("No verdict")
+    assert not any(word in report for word in ("random", "profit", "raises"))
+    assert "better than random" in text(data | {"p": 0.3 + 0.4 * data["score"]}, propensity="p")
+
+
+def test_each_segment_gets_its_own_findings_and_an_empty_one_gets_none():
+    parts = {"good": GOOD, "none": NOTHING, "one arm": GOOD | {"treatment": 1}}
+    frame = pl.concat(
+        (pl.DataFrame(data).with_columns(market=pl.lit(name)) for name, data in parts.items()),
+        how="vertical_relaxed",
+    )
+    with pytest.warns(UpliftWarning, match="one arm"):
+        good, none, empty, care = text(frame, by="market", value=10, cost=1).split("\n\n")
+    assert good.startswith('market: good\n  The model "score" ranks people better')
+    assert none.startswith('market: none\n  The model "score" cannot be told')
+    assert empty == "market: one arm\n  No verdict: these rows are too few, or lack an arm."
+    assert "1 warning" in care
+
+
+def test_an_amount_is_per_person_and_a_level_is_named():
+    report = text(GOOD | {"spend": 2_000 * GOOD["outcome"]}, outcome="spend", level=0.9, k=1)
+    assert "per person (90% interval" in sentence(report, "Across everyone")
+    assert "percentage" not in report
+    assert "top" not in report
+
+
+def test_totals_read_as_their_people_do_and_effects_need_no_arms():
+    rows = pl.DataFrame(GOOD).with_columns(pl.col("score").round(2))
+    totals = rows.group_by("score", "treatment").agg(n=pl.len(), outcome=pl.col("outcome").sum())
+    counted = Totals(count="n", successes="outcome")
+    assert text(totals, outcome=counted, value=10, cost=1) == text(rows, value=10, cost=1)
+    truth = {"score": GOOD["score"], "gain": GOOD["score"] + GOOD["noise"]}
+    assert "better than random" in text(truth, outcome=Effects("gain"), value=1, cost=1)

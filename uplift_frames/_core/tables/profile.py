@@ -1,0 +1,90 @@
+"""Who is at the top of the ranking, and whether the arms are alike there."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from uplift_frames._core.arrays import Floats, Table, null_unless
+from uplift_frames._core.cuts import Cuts, cut_at_shares
+from uplift_frames._core.evidence import Evidence, Needs, Row, TraitSums
+from uplift_frames._core.guards import arm_counts
+from uplift_frames._core.result import PerModel, typed
+from uplift_frames._core.tables.columns import MODEL
+from uplift_frames._core.tally import Tally, has_both_arms
+
+
+@dataclass(frozen=True)
+class Profile(PerModel):
+    share: float
+
+    columns = (
+        MODEL
+        | typed("share")
+        | typed("column label", str)
+        | typed("top rest standardized imbalance")
+    )
+
+    def needs(self, uncertain: bool) -> Needs:
+        return Needs(False, cuts=self.cuts, located=True)
+
+    def cuts(self, tally: Tally) -> list[Cuts]:
+        return [cut_at_shares(tally, np.array([self.share]))]
+
+    def table(self, evidence: Evidence, tally: Tally) -> Table:
+        (cut,) = self.cuts(tally)
+        self._warn_of_small_top(evidence, cut)
+        block, segment = np.arange(len(tally)), tally.segment_of(np.arange(len(tally)))
+        taken = np.where(
+            block == cut.block[segment], cut.fraction[segment], block < cut.block[segment]
+        )
+        traits = list(evidence.traits(tally, {"taken": taken}, _groups))
+
+        def each(values: list[Any], kind: type = object) -> np.ndarray:
+            return np.tile(np.array(values, dtype=kind), tally.segments)
+
+        means = [_means(trait) for trait in traits]
+        return {
+            "segment": np.repeat(np.arange(tally.segments), len(traits)),
+            "share": each([self.share] * len(traits), float),
+            "column": each([trait.column for trait in traits]),
+            "label": each([trait.label for trait in traits]),
+            "holds": each([trait.holds for trait in traits]),
+        } | {name: np.column_stack([m[name] for m in means]).ravel() for name in means[0]}
+
+    def _warn_of_small_top(self, evidence: Evidence, cut: Cuts) -> None:
+        sums, tally = cut.sums, cut.tally
+        evidence.findings.caution(
+            "Some results are null: {}. Raise k.",
+            tally.has_both_arms & ~has_both_arms(sums),
+            lambda s: (
+                f"the top k={self.share:g} by {tally.name!r} has "
+                f"{arm_counts(sums['Nt'][s], sums['Nc'][s])}"
+            ),
+        )
+
+
+def _groups(row: Row) -> dict[str, Any]:
+    """A row's weight in each group. The arms are weighted as they are in an effect."""
+    top, treated = row["w"] * row["taken"], row["t"]
+    return {
+        "top": top,
+        "rest": row["w"] - top,
+        "treated": top * row["ipw"] * treated,
+        "control": top * row["ipw"] * (1.0 - treated),
+    }
+
+
+def _means(trait: TraitSums) -> dict[str, Floats]:
+    top, rest, treated, control = (
+        trait.sums[group] / trait.known[group] for group in ("top", "rest", "treated", "control")
+    )
+    known, first, second = (s["top"] + s["rest"] for s in (trait.known, trait.sums, trait.squares))
+    variance = second / known - (first / known) ** 2
+    deviation = np.sqrt(null_unless(variance > 0, variance))
+    return {
+        "top": top + trait.centre,
+        "rest": rest + trait.centre,
+        "standardized": (top - rest) / deviation,
+        "imbalance": (treated - control) / deviation,
+    }

@@ -1,0 +1,75 @@
+"""Several results from one trial, which share the ranking of each model."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from uplift_frames._core.arrays import Table
+from uplift_frames._core.evidence import Evidence, Needs
+from uplift_frames._core.result import Columns, PerModel, Result
+from uplift_frames._core.tally import Tally
+
+_MOST_BLOCKS_KEPT = 4_000_000
+
+
+@dataclass(frozen=True)
+class Together:
+    """Each part names its result under `table`, and says whether the outcome is `binary`."""
+
+    results: Mapping[str, Result]
+
+    @property
+    def columns(self) -> Columns:
+        return {n: column for each in self.results.values() for n, column in each.columns.items()}
+
+    def needs(self, uncertain: bool) -> Needs:
+        needs = [result.needs(uncertain) for result in self.results.values()]
+        if len(needs) == 1:
+            return needs[0]
+        return Needs(
+            variance=any(each.variance for each in needs),
+            features=_union(each.features for each in needs),
+            counts=_union(each.counts for each in needs),
+            paired=any(each.paired for each in needs),
+            located=any(each.located for each in needs),
+            cuts=lambda tally: [cuts for each in needs if each.cuts for cuts in each.cuts(tally)],
+        )
+
+    def parts(self, evidence: Evidence) -> Iterator[Table]:
+        shared = cast(Evidence, _Remembering(evidence)) if len(self.results) > 1 else evidence
+
+        def parts_of(name: str) -> Iterator[Table]:
+            for part in self.results[name].parts(shared):
+                binary = np.full(len(part["segment"]), evidence.design.binary)
+                yield part | {"table": name, "binary": binary}
+
+        in_step = [name for name, result in self.results.items() if isinstance(result, PerModel)]
+        for name in self.results:
+            if name not in in_step:
+                yield from parts_of(name)
+        for of_one_model in zip(*map(parts_of, in_step), strict=True):
+            yield from of_one_model
+
+
+class _Remembering:
+    """The same evidence, which keeps its latest tally, and earlier ones while they are small."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+        self._tallies: dict[int, Tally] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._evidence, name)
+
+    def ranked(self, model: int) -> Tally:
+        if model not in self._tallies:
+            if sum(map(len, self._tallies.values())) > _MOST_BLOCKS_KEPT:
+                self._tallies.popitem()
+            self._tallies[model] = self._evidence.ranked(model)
+        return self._tallies[model]
+
+
+def _union(groups: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for group in groups for name in group))

@@ -1,0 +1,1 @@
+"""Puts finished tables into sentences and onto a page. Nothing here reads a frame."""
