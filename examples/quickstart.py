@@ -1,4 +1,4 @@
-"""Judge two models on a simulated campaign, choose a depth, and save qini.png."""
+"""Judge two models on a simulated campaign, and save the answer as review.html."""
 
 import polars as pl
 
@@ -6,17 +6,15 @@ import uplift_frames
 
 df = uplift_frames.datasets.make_campaign()
 trial = df.uplift(score=["score", "weak_score"], treatment="treatment", outcome="outcome")
-interval = ["estimate", "conf_low", "conf_high"]
 
+# A sale is worth 40, and a mailing costs 1.50.
+review = trial.report(value=40, cost=1.5, profile="segment", title="Spring mailing")
+print(review)
+
+print("\nEach number is also in a table:")
 with pl.Config(float_precision=4, fmt_str_lengths=60, tbl_hide_dataframe_shape=True):
-    print("Does each model beat random targeting?")
-    print(trial.summary().select("model", "qini", "p_value", "verdict"))
+    print(trial.summary().select("model", "qini", "at_k", "verdict"))
 
-    print("\nThe effect in the top 20%, beside the effect on everyone:")
-    print(trial.at_k(0.2).select("model", *interval, "overall"))
-
-    print("\nHow deep to go, if a sale is worth 40 and a contact costs 1.50:")
-    print(trial.cutoff(value=40, cost=1.5).select("model", "share", "threshold", *interval, "pays"))
-
+review.save("review.html")
 trial.plot("qini").figure.savefig("qini.png")
-print("\nSaved qini.png")
+print("\nSaved review.html and qini.png")

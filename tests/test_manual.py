@@ -68,7 +68,7 @@ def test_the_gallery_draws_every_picture_that_is_shown(tmp_path):
     run_page(ROOT / "docs" / "gallery.md")
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     shown = set(re.findall(r"images/(\w+\.png)", text))
-    assert shown == {path.name for path in tmp_path.iterdir()}
+    assert shown == {"report.png", *(path.name for path in tmp_path.iterdir())}  # a screenshot
     assert shown == {path.name for path in (ROOT / "docs" / "images").iterdir()}
 
 
@@ -78,8 +78,11 @@ def test_docstring(documented):
 
 
 def test_quickstart(tmp_path):
-    assert "better than random; behind the best" in example("quickstart.py")
-    assert (tmp_path / "qini.png").exists()
+    printed = example("quickstart.py")
+    assert "ranks people better than random targeting" in printed
+    assert "better than random; behind the best" in printed
+    assert "\N{HORIZONTAL ELLIPSIS}" not in printed
+    assert {path.name for path in tmp_path.iterdir()} == {"review.html", "qini.png"}
 
 
 def test_grid_search_prefers_neither_the_stump_nor_the_overgrown_tree():
