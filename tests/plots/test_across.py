@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from tests.plots.drawn import dots, legend, line, ticks
 from tests.trials import simulate
-from uplift_frames import UpliftWarning
+from uplift_frames import UpliftError, UpliftWarning
 
 DATA = simulate(900)
 DAYS = [date(2024, 1, 1), date(2024, 1, 11), date(2024, 2, 10)]
@@ -69,6 +69,36 @@ def test_pandas_own_dates_and_numbers_are_joined_too(convert):
     frame = pd.DataFrame(DATA).assign(key=convert(pd.Series(DAYS)[DATA["group"]]).array)
     (x,) = joins(frame.uplift.plot("at_k", k=0.5, by="key"))
     np.testing.assert_allclose(np.diff(x), [10, 30])
+
+
+@pytest.mark.parametrize(
+    ("options", "term"),
+    [
+        ({"threshold": 0.5}, "effect"),
+        ({"threshold": 0.5, "value": 5, "cost": 1}, "profit"),
+        ({"assign": "pick"}, "incremental"),
+    ],
+)
+def test_policy_follows_its_main_term_across_segments(eager, options, term):
+    data = keyed(DAYS) | {"pick": (DATA["score"] > 0.5).astype(int)}
+    ax = eager.frame(data).uplift.plot("policy", by="key", **options)
+    table = eager.policy(data, by="key", **options).filter(term=term)
+    points, whiskers = dots(ax, table["rule"][0])
+    np.testing.assert_allclose(points[:, 1], table["estimate"])
+    np.testing.assert_allclose(whiskers[:, :, 1], table.select("conf_low", "conf_high"))
+    assert len(joins(ax)) == 1
+
+
+def test_policy_draws_any_term_that_it_has_and_refuses_another(eager):
+    rules = {"high": pl.col("score") > 0.5, "odd": pl.col("group") == 1}
+    options, plot = {"rule": rules, "reference": pl.col("other") > 1}, eager.frame(DATA).uplift.plot
+    table = eager.policy(DATA, value=5, cost=1, **options)
+    for (term,), rows in table.group_by("term"):
+        ax = plot("policy", term=term, value=5, cost=1, **options)
+        np.testing.assert_allclose(dots(ax, "Estimate")[0][:, 1], rows["estimate"])
+        assert ticks(ax.xaxis) == ["high", "odd"]
+    with pytest.raises(UpliftError, match="term='profit' is not one of 'share', "):
+        plot("policy", term="profit", **options)
 
 
 def test_a_missing_key_is_shown_but_not_joined(eager):

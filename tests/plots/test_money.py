@@ -42,6 +42,17 @@ def test_the_cost_plot_draws_the_extra_outcome_with_its_own_band(eager, cost):
     assert band.max() == pytest.approx(eager.curve(DATA, points=20)["conf_high"].max())
 
 
+def test_money_that_follows_the_outcome_is_drawn_as_profit_gives_it(eager):
+    data = DATA | {"worth": 6 * DATA["cost"], "coupon": 2 * DATA["treatment"] * DATA["outcome"]}
+    money, plot = {"value": "worth", "incurred": "coupon"}, eager.frame(data).uplift.plot
+    table = eager.profit(data, points=20, **money)
+    profit, cost = (plot(kind, points=20, budget=200, **money) for kind in ("profit", "cost"))
+    np.testing.assert_allclose(line(profit, "score").T, table.select("share", "estimate"))
+    np.testing.assert_allclose(line(cost, "score").T, table.select("total_cost", "incremental"))
+    depth = line(profit, "Budget of 200 runs out")[0, 0]
+    assert np.interp(depth, table["share"], table["total_cost"]) == pytest.approx(200)
+
+
 def test_the_cost_plot_needs_a_cost(eager):
     with pytest.raises(UpliftError, match="needs something spent"):
-        eager.frame(DATA).uplift.plot("cost", value=5, cost=0)
+        eager.frame(DATA).uplift.plot("cost", value=5)

@@ -36,6 +36,9 @@ def test_the_tables_hold_the_methods_own_numbers(eager, tmp_path, design):
     study = {"score": ["other", "score"], "adjust": "covariate" if design else None}
     study |= design_of(data)
     money = {"value": 5, "cost": "cost", "budget": 9_000, "population": 40_000}
+    if design:
+        data |= {"worth": 6 * data["cost"], "coupon": 0.3 * data["treatment"] * data["outcome"]}
+        money |= {"value": "worth", "incurred": "coupon"}
     page = saved(eager.frame(data).uplift.report(k=0.3, **money, **study), tmp_path)
     models, depths, fifths = (table[1:] for table in page.tables)
     for place, row in enumerate(eager.summary(data, 0.3, **study).iter_rows(named=True)):
@@ -134,6 +137,7 @@ def test_a_report_that_must_rank_again_gives_the_same_page(eager, monkeypatch):
         ({"level": None}, "needs a level"),
         ({"cost": 1}, "cost= needs value="),
         ({"cost": "noise"}, "cost= needs value="),
+        ({"incurred": "noise"}, "incurred= needs value="),
         ({"budget": 5}, "budget= needs value="),
         ({"population": 5}, "population= needs value="),
         ({"outcome": ["outcome", "group"]}, "one outcome"),

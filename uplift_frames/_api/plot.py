@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple, cast, get_args
 
+import polars as pl
+
 from uplift_frames._api.allocate import allocate
 from uplift_frames._api.curves import curve
 from uplift_frames._api.decisions import cutoff, profit
@@ -13,6 +15,7 @@ from uplift_frames._api.gather import gather
 from uplift_frames._api.method import Method, check_keywords, own_parameters, publish
 from uplift_frames._api.models import compare
 from uplift_frames._api.plan import plan
+from uplift_frames._api.policy import policy
 from uplift_frames._api.profile import profile
 from uplift_frames._core.estimands.money import Prices
 from uplift_frames._core.tables.bins import Balance, Bins
@@ -78,6 +81,19 @@ def _cost(**options: Any) -> dict[str, Question]:
     return questions | {"incremental": replace(line, result=alone)}
 
 
+def _policy(term: object = None, **options: Any) -> dict[str, Question]:
+    return {"policy": policy.question(**options)}
+
+
+def _one_term(table: pl.DataFrame, term: object) -> pl.DataFrame:
+    """Which terms there are depends on the other options."""
+    terms = table["term"].unique(maintain_order=True).to_list()
+    if term is None:
+        term = next(name for name in ("profit", "effect", "incremental") if name in terms)
+    valid.choice("term", term, *terms)
+    return table.filter(term=term)
+
+
 def _overview(**options: Any) -> dict[str, Question]:
     parts = (_KINDS[kind] for kind in ("qini", "rate", "bins"))
     return {
@@ -100,6 +116,7 @@ _KINDS = {
     "profit": _Kind(own_parameters(cutoff), _profit),
     "cost": _Kind(own_parameters(cutoff), _cost),
     "allocate": _as_method(allocate),
+    "policy": _Kind(own_parameters(policy) | own_parameters(_policy), _policy),
     "plan": _as_method(plan),
     "profile": _as_method(profile),
     "overview": _Kind(
@@ -122,6 +139,7 @@ def plot(
         "profit",
         "cost",
         "allocate",
+        "policy",
         "plan",
         "profile",
         "overview",
@@ -138,12 +156,14 @@ def plot(
             treated share) and "calibration" take `bins`. "at_k", "compare", "allocate", "plan"
             and "profile" take those methods' options. "profit" and "cost" (the extra outcome
             against what it costs) take those of `cutoff`. "overview" shows Qini, uplift@k, bins
-            and calibration, and takes `points`, `band` and `bins`.
+            and calibration, and takes `points`, `band` and `bins`. "policy" takes that method's
+            options and the `term` to draw: by default "profit" with `value`, and otherwise
+            "effect" ("incremental" with `assign`).
         ax: A matplotlib Axes to draw on, or one for each panel.
 
     Returns:
         The Axes, or an array of them with `by`, several outcomes or "overview". There are 36
-        panels at most. "at_k" holds up to 400 segments in one panel.
+        panels at most. "at_k" and "policy" hold up to 400 segments in one panel.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
@@ -159,6 +179,8 @@ def plot(
 
     asked = questions(**options)
     tables, subject, warnings = gather(frame, asked, _most_segments(kind, asked))
+    if kind == "policy":
+        tables = {kind: _one_term(tables[kind], options.get("term"))}
     warn(warnings)
 
     from uplift_frames._plots.figure import draw
@@ -170,6 +192,7 @@ def plot(
         given_grid=options.get("points") is not None,
         relative=bool(options.get("relative")),
         n_given=options.get("n") is not None,
+        priced=options.get("value") is not None,
         budget=None if budget is None else valid.amount("budget", budget),
     )
     return draw(kind, tables, subject, ax)

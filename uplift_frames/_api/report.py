@@ -31,8 +31,9 @@ def report(
     frame: AnyFrame,
     *,
     k: float = 0.2,
-    value: float | None = None,
+    value: float | Name | None = None,
     cost: float | Name = 0,
+    incurred: Name | None = None,
     budget: float | None = None,
     population: float | None = None,
     profile: NamedColumns | None = None,
@@ -49,9 +50,7 @@ def report(
     Args:
         k: The share at the top of the ranking that is described.
         value: The worth of one unit of outcome. With it, the report says how many to treat.
-        cost: As in `cutoff`.
-        budget: As in `cutoff`.
-        population: As in `cutoff`.
+        cost, incurred, budget, population: As in `cutoff`. They need `value`.
         profile: Columns by which to describe the people in the top `k`, as in `profile`.
         title: The heading of the page.
 
@@ -68,7 +67,8 @@ def report(
     check_keywords("report()", study, [*own_parameters(report), *DEFAULTS])
     if not isinstance(title, str | None):
         raise UpliftError(f"title must be text, not {title!r}.")
-    given = {"value": value, "cost": cost, "budget": budget, "population": population}
+    given = {"value": value, "cost": cost, "incurred": incurred}
+    given |= {"budget": budget, "population": population}
     questions = _ranking(k, study) | _money(given, study)
     if profile is not None:
         questions["profile"] = _profile(profile, k, study)

@@ -39,6 +39,35 @@ def at_k(panel: Panel, table: pl.DataFrame) -> None:
     panel.effect_axis(panel.ax.yaxis, relative=panel.subject.relative)
 
 
+def policy(panel: Panel, table: pl.DataFrame) -> None:
+    if (split := panel.subject.split) is None:
+        rows = table.with_columns(place=pl.int_range(pl.len()), rule=pl.lit("Estimate"))
+        _dots(panel, rows, "rule", Split(["Rule"], [[name] for name in table["rule"]]))
+    else:
+        _dots(panel, table.with_columns(place="segment"), "rule", split)
+    term, extra = table["term"][0], f"Extra {panel.outcome}"
+    gain = "Extra profit" if panel.subject.priced else extra
+    title, label = {
+        "share": ("Share selected", "Share of people"),
+        "effect": ("Effect among those selected", ""),
+        "lift": ("Lift among those selected", ""),
+        "incremental": ("Gain from the rule", f"{extra}, total"),
+        "total_cost": ("Cost of the rule", "Total cost"),
+        "profit": ("Profit from the rule", f"Profit from extra {panel.outcome}, after cost"),
+        "roi": ("Return on cost", "Profit over total cost"),
+        "cost_per_incremental": ("Cost of the gain", f"Cost per extra {panel.outcome}"),
+        "vs_everybody": ("Gain over treating everybody", f"{gain}, total"),
+        "vs_random": ("Gain over a random choice", f"{gain}, total"),
+        "vs_reference": ("Gain over the reference rule", f"{gain}, total"),
+    }[term]
+    if label:
+        panel.ticks(panel.ax.yaxis, as_percent=term in ("share", "roi"))
+        panel.label(panel.ax.yaxis, label)
+    else:
+        panel.effect_axis(panel.ax.yaxis, relative=term == "lift")
+    panel.title(title)
+
+
 def _dots(panel: Panel, table: pl.DataFrame, key: str, split: Split) -> np.ndarray:
     """A dot at each row's `place` among the keys. Returns where those are on the x axis."""
     x, joined = _positions(split)

@@ -27,6 +27,7 @@ _DRAW: dict[str, Callable[[Panel, Tables], None]] = {
     "profit": money.profit,
     "cost": money.cost,
     "allocate": lambda panel, tables: money.budgets(panel, tables["allocate"]),
+    "policy": lambda panel, tables: across.policy(panel, tables["policy"]),
     "plan": lambda panel, tables: people.plan(panel, tables["plan"]),
     "profile": lambda panel, tables: people.profile(panel, tables["profile"]),
 }

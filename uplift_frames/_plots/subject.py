@@ -40,6 +40,7 @@ class Subject:
     given_grid: bool = False
     relative: bool = False
     n_given: bool = False
+    priced: bool = False
     budget: float | None = None
 
 
