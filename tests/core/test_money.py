@@ -74,6 +74,14 @@ def test_a_value_that_responding_controls_lack_is_refused(eager):
     assert eager.profit(data, value="worth")["estimate"][-1] > 0
 
 
+@pytest.mark.parametrize("column", ["worth", "paid"])
+def test_money_known_for_responders_alone_is_not_dropped(eager, column):
+    data = coupons()
+    data[column] = np.where(data["outcome"], data[column], np.nan)
+    with pytest.raises(UpliftError, match=f"'{column}' .* did not respond. Fill them with 0"):
+        eager.cutoff(data, missing="drop", **MONEY)
+
+
 @pytest.mark.parametrize("design", [(), ("weight", "propensity"), ("cluster",)], ids=str)
 def test_costs_that_differ_between_the_arms_warn(eager, design):
     data = coupons(3_000, *design)

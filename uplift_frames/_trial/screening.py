@@ -9,7 +9,7 @@ from uplift_frames._engines.rows import Expr, Rows, all_of, any_of
 from uplift_frames._errors import TooLittleError, UpliftError, counted, listed
 from uplift_frames._request.roles import LARGEST, ROLES
 from uplift_frames._request.study import Slot, Study
-from uplift_frames._trial.hindsight import hindsight_flags, refuse_hindsight
+from uplift_frames._trial.hindsight import flags_of, lopsided_columns, refuse_lopsided
 from uplift_frames._trial.labels import check_outcome_labels, choose_arms, find_labels
 from uplift_frames._trial.totals import Fault, impossible_totals, without_empty_counts
 
@@ -75,11 +75,12 @@ def screen(rows: Rows, study: Study) -> Screened:
     if study.has("weight"):
         flags["fractional"] = rows.real(rows.col("weight0")) % 1 != 0
     required = {slot.key: flag for slot, flag in missing.items() if not ROLES[slot.role].nullable}
-    once = strays | hindsight_flags(rows, study, in_arm, missing, answers)
+    lopsided = list(lopsided_columns(rows, study, in_arm, missing, answers))
+    once = strays | flags_of(lopsided)
     counts = rows.aggregate([], counts=flags | required | once).collect().row(0, named=True)
     if counts.get("stray"):
         choose_arms(find_labels(rows, *study.role("treatment")), study)
-    refuse_hindsight(study, counts)
+    refuse_lopsided(lopsided, counts)
 
     complete = None
     if any(counts[key] for key in required):
@@ -158,6 +159,8 @@ def _faults(rows: Rows, study: Study) -> list[Fault]:
     for slot in study.slots:
         kind = rows.kinds[slot.key]
         if slot.holds in ("keys", "labels") or kind == "text":
+            continue
+        if slot.holds == "answers" and kind == "flag":
             continue
         value = rows.real(rows.col(slot.key))
         if ROLES[slot.role].nullable:  # both engines order NaN above every bound
