@@ -26,6 +26,7 @@ def allocate(
     cost: Mapping[Any, float | Name],
     budget: float | Sequence[float] | None = None,
     points: int = _POINTS,
+    population: float | None = None,
     **study: Unpack[AllocationArguments],
 ) -> Question:
     """The most extra outcome that a budget buys when each person can get one of several arms.
@@ -39,6 +40,8 @@ def allocate(
         budget: Total money for the rows analysed, or a list. With `by`, in each segment.
         points: Without `budget`, give the origin and this many even budgets up to the largest
             that is worth spending.
+        population: The size of the campaign. Money and gains are scaled from the trial to it,
+            and `budget` is on that scale.
 
     Returns:
         `budget, total_cost, threshold, estimate, std_error, conf_low, conf_high, random`, and
@@ -76,4 +79,6 @@ def allocate(
     if budget is not None:
         budgets = np.array([valid.amount("budget", b) for b in valid.several("budget", budget)])
     points = valid.count("points", points, valid.MOST_POINTS)
-    return Question(checked, Budgets(list(scores), prices, budgets, points))
+    if population is not None:
+        population = valid.amount("population", population, positive=True)
+    return Question(checked, Budgets(list(scores), prices, budgets, points, population))

@@ -47,8 +47,6 @@ def auuc(
 ) -> Question:
     """The area between the uplift curve and its diagonal.
 
-    Unlike `qini`, it is not bent by a treated share that drifts along the ranking.
-
     Args:
         normalize: As in `qini`, but "per_person" divides by the number of people.
 
@@ -84,6 +82,8 @@ def autoc(**study: Unpack[StudyArguments]) -> Question:
 def _question(arguments: StudyArguments, area: Area) -> Question:
     study = make_study(arguments)
     valid.choice("normalize", area.normalize, "per_person", "none", "final", "perfect")
+    if area.normalize == "perfect":
+        study.require_arms("normalize='perfect'")
     if area.normalize == "perfect" and study.has("adjust"):
         raise UpliftError(
             "normalize='perfect' needs a binary outcome, and adjust= makes it continuous. "

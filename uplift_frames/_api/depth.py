@@ -6,9 +6,12 @@ from typing import Literal, Unpack
 import numpy as np
 
 from uplift_frames._api.method import method
+from uplift_frames._core.arrays import Floats
+from uplift_frames._core.cuts import even_shares
+from uplift_frames._core.estimands.gains import Contrast
 from uplift_frames._core.tables.bins import Bins
 from uplift_frames._core.tables.top import Top
-from uplift_frames._errors import UpliftError
+from uplift_frames._errors import UpliftError, listed
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.question import Question
 from uplift_frames._request.study import Study, StudyArguments, make_study
@@ -21,6 +24,7 @@ def at_k(
     n: float | Sequence[float] | None = None,
     strategy: Literal["overall", "by_group"] = "overall",
     interval: Literal["auto", "wald", "newcombe"] = "auto",
+    relative: bool = False,
     **study: Unpack[StudyArguments],
 ) -> Question:
     """The effect of treatment among the people ranked highest.
@@ -30,8 +34,10 @@ def at_k(
         n: A number of rows, or a list of them, in place of `k`.
         strategy: "overall" takes one top from all rows. "by_group" takes each arm's own top,
             with `n` rows from each.
-        interval: "auto" is Newcombe's interval where a binary outcome is rare in the slice, and
-            otherwise Wald's.
+        interval: "auto" is Newcombe's interval where a binary outcome is rare in the slice, a
+            score interval for an outcome like spend, and otherwise Wald's.
+        relative: Give the interval, `overall` and the advantage as `mean_treated / mean_control
+            - 1`. They are null where a mean is not above 0.
 
     Returns:
         `model, share, n, threshold, n_treated, n_control, mean_treated, mean_control, estimate,
@@ -51,15 +57,26 @@ def at_k(
     if (k is None) == (n is None):
         raise UpliftError("Give either k, a share such as 0.2, or n, a number of rows.")
     depths = valid.shares(k) if n is None else _sizes(n, checked)
-    return Question(checked, Top(np.array(depths), n is None, strategy == "by_group", interval))
+    if by_group := strategy == "by_group":
+        checked.require_arms("strategy='by_group'")
+    contrast = _contrast(relative, checked)
+    if relative and interval == "newcombe":
+        raise UpliftError(
+            "interval='newcombe' is for a difference; leave it out with relative=True."
+        )
+    return Question(checked, Top(np.array(depths), n is None, by_group, interval, contrast))
 
 
 @method
-def bins(bins: int = 10, **study: Unpack[StudyArguments]) -> Question:
-    """The effect of treatment in each of several equal slices of the ranking.
+def bins(
+    bins: int | Sequence[float] = 10, *, relative: bool = False, **study: Unpack[StudyArguments]
+) -> Question:
+    """The effect of treatment in each of several slices of the ranking.
 
     Args:
-        bins: How many slices. Bin 1 holds the highest scores.
+        bins: How many equal slices, or their edges as rising shares, such as `[0, 0.05, 0.2, 1]`.
+            Bin 1 holds the highest scores.
+        relative: Give the interval as `mean_treated / mean_control - 1`.
 
     Returns:
         `model, bin, share_from, share_to, score_min, score_max, n, n_treated, n_control,
@@ -71,7 +88,32 @@ def bins(bins: int = 10, **study: Unpack[StudyArguments]) -> Question:
         >>> df.uplift.bins(4)["share_to"].to_list()
         [0.25, 0.5, 0.75, 1.0]
     """
-    return Question(make_study(study), Bins(valid.count("bins", bins, valid.MOST_BINS)))
+    checked = make_study(study)
+    return Question(checked, Bins(_edges(bins), _contrast(relative, checked)))
+
+
+def _edges(bins: object) -> Floats:
+    if np.ndim(bins) == 0:  # type: ignore[arg-type]
+        return even_shares(valid.count("bins", bins, valid.MOST_BINS))
+    edges = np.array([valid.number("An edge in bins", each) for each in valid.as_list(bins)])
+    if not 2 <= len(edges) <= valid.MOST_BINS + 1:
+        raise UpliftError(
+            f"bins takes from 2 to {valid.MOST_BINS + 1:,} edges, not {len(edges):,}."
+        )
+    if edges[0] < 0 or edges[-1] > 1 or (np.diff(edges) <= 0).any():
+        raise UpliftError(
+            "The edges in bins are shares that rise from 0 to 1, such as [0, 0.05, 0.2, 1]; not "
+            f"{listed([f'{edge:g}' for edge in edges])}."
+        )
+    return edges
+
+
+def _contrast(relative: object, study: Study) -> Contrast:
+    if not isinstance(relative, bool | np.bool_):
+        raise UpliftError(f"relative must be True or False, not {relative!r}.")
+    if relative:
+        study.require_arms("relative=True")
+    return Contrast(bool(relative))
 
 
 def _sizes(n: object, study: Study) -> list[float]:
@@ -86,7 +128,9 @@ def _check_interval(interval: str, study: Study) -> None:
     valid.choice("interval", interval, "auto", "wald", "newcombe")
     if interval != "auto" and study.level is None:
         raise UpliftError(f"interval={interval!r} needs a level, not level=None.")
-    for role in ("weight", "propensity", "cluster", "adjust"):
+    if interval == "newcombe":
+        study.require_arms("interval='newcombe'")
+    for role in ("weight", "propensity", "cluster", "adjust", "fold"):
         if interval == "newcombe" and study.has(role):
             raise UpliftError(
                 f"interval='newcombe' is for plain counts and cannot allow for {role}=; "

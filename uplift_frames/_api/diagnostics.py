@@ -34,7 +34,7 @@ def check(**study: Unpack[StudyArguments]) -> Question:
         `model, check, status, value, detail`. `status` is "ok" or "warn", and `detail` is one
         sentence with the remedy. The checks are `responders`, `treated_share_drift`, `ties`,
         `outcome_concentration`, `detectable_effect` (unless `level` is None) and, with their
-        arguments, `clusters` and `propensity`.
+        arguments, `clusters` and `propensity`; the last is `overlap`.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()

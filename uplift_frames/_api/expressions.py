@@ -14,11 +14,14 @@ from uplift_frames._api.method import Method, check_keywords
 from uplift_frames._errors import TooLittleError, UpliftError, warn
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.outcomes import Effects, Totals
-from uplift_frames._request.question import Question
+from uplift_frames._request.question import Guards, Question
 from uplift_frames._request.study import Slot
 from uplift_frames._run.executor import answer_columns
 
 Source: TypeAlias = str | pl.Expr
+
+_GUARDS = Guards(tests=10_000)
+"""A group's warning must not depend on how many groups came in its batch."""
 
 
 class ExpressionArguments(TypedDict, total=False):
@@ -133,7 +136,8 @@ def _estimates(question: Question, groups: pl.Series) -> pl.Series:
         study = replace(question.study, slots=(*question.study.slots, group))
         try:
             found = answer_columns(
-                frame.with_columns(pl.Series(group.key, numbers)), replace(question, study=study)
+                frame.with_columns(pl.Series(group.key, numbers)),
+                replace(question, study=study, guards=_GUARDS),
             )
         except TooLittleError as error:
             warnings = [f"Some results are null: {error}"]

@@ -1,29 +1,36 @@
 """Models side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Literal, Unpack
 
 import numpy as np
 
 from uplift_frames._api.method import method
 from uplift_frames._core.tables.areas import Area
+from uplift_frames._core.tables.calibration import SquaredError
 from uplift_frames._core.tables.comparison import Comparison, pairs_of
 from uplift_frames._core.tables.summary import Summary
 from uplift_frames._core.tables.top import Top
 from uplift_frames._errors import UpliftError, listed, nearest
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.question import Question
-from uplift_frames._request.study import Name, StudyArguments, make_study
+from uplift_frames._request.slots import is_expression
+from uplift_frames._request.study import StudyArguments, make_study
 
-_AREAS = {"qini": Area("qini"), "auuc": Area("uplift"), "autoc": Area("autoc")}
+_METRICS: dict[str, Area | SquaredError] = {
+    "qini": Area("qini"),
+    "auuc": Area("uplift"),
+    "autoc": Area("autoc"),
+    "mse": SquaredError(),
+}
 
 
 @method
 def compare(
-    metric: Literal["qini", "auuc", "autoc", "at_k"] = "qini",
+    metric: Literal["qini", "auuc", "autoc", "at_k", "mse"] = "qini",
     *,
     k: float | Sequence[float] | None = None,
-    reference: Name | None = None,
+    reference: Hashable | None = None,
     **study: Unpack[StudyArguments],
 ) -> Question:
     """Paired differences between models: `model` minus `reference`, per person.
@@ -31,9 +38,10 @@ def compare(
     Both are measured on the same rows, so this is sharper than comparing two intervals.
 
     Args:
-        metric: "qini", "auuc", "autoc" or "at_k".
+        metric: "qini", "auuc", "autoc", "at_k", or "mse": the scores' mean squared error as
+            predictions of the effect, for which below 0 is better.
         k: For "at_k", a share or a list of them.
-        reference: One of the `score` columns. Without it, each model is set against every
+        reference: The name of one of the models. Without it, each model is set against every
             earlier one.
 
     Returns:
@@ -47,11 +55,11 @@ def compare(
         ('weak_score', True)
     """
     checked = make_study(study)
-    valid.choice("metric", metric, *_AREAS, "at_k")
+    valid.choice("metric", metric, *_METRICS, "at_k")
     names = [slot.name for slot in checked.role("score")]
     if len(names) < 2:
         raise UpliftError("compare needs two models or more; pass score= a list of columns.")
-    if reference is not None and reference not in names:
+    if reference is not None and (is_expression(reference) or reference not in names):
         raise UpliftError(
             f"reference={reference!r} is not among the models in score=: "
             f"{listed([repr(name) for name in names])}.{nearest(reference, names)}"
@@ -59,7 +67,7 @@ def compare(
     if (metric == "at_k") == (k is None):
         raise UpliftError("metric='at_k' and k= go together: pass both, or neither.")
     pairs = pairs_of(len(names), None if reference is None else names.index(reference))
-    measured = _AREAS.get(metric) or Top(np.array(valid.shares(k)))
+    measured = _METRICS.get(metric) or Top(np.array(valid.shares(k)))
     return Question(checked, Comparison(measured, pairs))
 
 

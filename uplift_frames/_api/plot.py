@@ -59,7 +59,7 @@ def _curve(kind: Literal["uplift", "qini", "rate"]) -> _Kind:
 def _balance(**options: Any) -> dict[str, Question]:
     question = bins.question(**options)
     question.study.require_arms("plot('balance')")
-    return {"bins": replace(question, result=Balance(cast(Bins, question.result).count))}
+    return {"bins": replace(question, result=Balance(cast(Bins, question.result).shares))}
 
 
 def _profit(budget: float | None = None, **options: Any) -> dict[str, Question]:

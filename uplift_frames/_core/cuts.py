@@ -49,7 +49,7 @@ class Cuts:
         """The sums of each cut's whole segment."""
         return self.tally.total.take(self.segment)
 
-    @property
+    @cached_property
     def within_block(self) -> Sums:
         return self.tally.through(self.block) - self.tally.before(self.block, self.segment)
 
@@ -75,7 +75,8 @@ class Cuts:
         selects = self.fraction == 1
         if self.tally.design.weighted:
             selects |= (self.fraction > 0) & (self.within_block["rows"] == 1)
-        return null_unless(selects & (self.mass > 0) & self.tally.scores.fit_float(lowest), lowest)
+        selects &= (self.mass > 0) & (not self.tally.design.grouped)
+        return null_unless(selects & self.tally.scores.fit_float(lowest), lowest)
 
     def local_mean(self, names: Sequence[str]) -> dict[str, Floats]:
         """zbar: the sums per unit of mass around each cut.
@@ -95,29 +96,6 @@ class Cuts:
 
         around = edge(1, 1.0) - edge(-1, 0.0)
         return {name: over(around[name], around["N"]) for name in names}
-
-
-def effective_counts(end: Cuts, start: Cuts | None = None) -> Sums:
-    """A slice's unweighted sums, rescaled to Kish's size (sum phi)^2 / sum phi^2 in each arm.
-
-    A fraction phi of every row in a tie has the mean, and the precision, of the whole tie.
-    """
-    if start is None:
-        start = cut_at_mass(end.tally, end.segment, np.zeros(len(end)))
-    sums = end.sums - start.sums
-
-    def overlap(upper: Cuts, lower: Cuts, arm: str) -> Floats:
-        """The sum over an arm's rows of phi_upper * phi_lower."""
-        unshared = upper.fraction * (1 - lower.fraction) * (upper.block == lower.block)
-        shared: Floats = upper.sums[arm] - unshared * upper.within_block[arm]
-        return shared
-
-    def scale(arm: str) -> Floats:
-        squares = overlap(end, end, arm) + overlap(start, start, arm) - 2 * overlap(start, end, arm)
-        return over(sums[arm], squares)
-
-    treated, control = scale("T"), scale("C")
-    return sums.alike(lambda term: sums.term(term) * (treated if "t" in term else control))
 
 
 def window(rows: Floats, share: Floats) -> Floats:

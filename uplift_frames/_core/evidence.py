@@ -8,7 +8,8 @@ import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index
 from uplift_frames._core.cuts import Cuts
-from uplift_frames._core.sums import Coefficients, Design, Sums, Term, Z
+from uplift_frames._core.sums import Coefficients, Design, Sums, Term, Z, spend_terms
+from uplift_frames._core.survey import Survey
 from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._errors import UpliftError, listed
 
@@ -30,6 +31,10 @@ class Needs:
     """From each segment's rows, the shares between which alone the order is read, if any."""
     located: bool = False
     """Each row's block is wanted, whatever the design."""
+    slices: bool = False
+    """Intervals are given for slices, so spend needs sums of its own."""
+    diagnostic: bool = False
+    """The result itself reports gaps and drift, so they raise no warning."""
 
     def terms(self, design: Design) -> list[Term]:
         squared: tuple[str, ...] = ()
@@ -37,7 +42,11 @@ class Needs:
             squared = self.features
         elif design.weighted or design.propensity:
             squared = ("T", "C")  # for the drift test
-        return design.terms((*self.features, *self.counts), squared)
+        counts = (*self.counts, *["surprise"] * design.propensity)
+        terms = design.terms((*self.features, *counts), squared)
+        if self.variance and self.slices and design.spend is not None:
+            return sorted({*terms, *spend_terms(design)})
+        return terms
 
     def revisits_rows(self, design: Design) -> bool:
         return self.located or design.clustered or (self.paired and self.variance)
@@ -148,6 +157,18 @@ class Evidence(Protocol):
         """All of that role's columns, by the factor that holds each."""
 
     def ranked(self, model: int) -> Tally: ...
+
+    def survey(self, name: str) -> Survey:
+        """That model's gaps and drift, of which it warns. It ranks if nothing else has."""
+
+    def against_control(self, arm: int) -> "Evidence":
+        """The trial of one treated arm, numbered from 1, and the control."""
+
+    def sums_in_cells(self, tally: Tally, edges: Index, terms: Sequence[Term]) -> Sums:
+        """Each cell's own sums, where cell j pools blocks `edges[j]` to `edges[j + 1]`."""
+
+    def clusters_in_cells(self, tally: Tally, edges: Index) -> tuple[Floats, Floats]:
+        """How many clusters have treated rows, and how many controls, in each such cell."""
 
     def totals(self, sums: Formulas, ends: Formulas | None = None) -> dict[str, Floats]:
         """Per segment: `rows` and each of `sums` over people; `low_` and `high_` of each `ends`."""

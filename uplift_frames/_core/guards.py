@@ -1,21 +1,20 @@
-"""Signs that a number would mislead: a missing arm, a late second arm, a drifting treated share."""
+"""Signs that a number would mislead: a missing or late arm, an offset, an error that is lost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Index
+from uplift_frames._core.arrays import Floats, Index
+from uplift_frames._core.estimands.areas import area
+from uplift_frames._core.estimands.gains import Gain, per_person
 from uplift_frames._core.evidence import Evidence
-from uplift_frames._core.sums import Coefficients, Sums
-from uplift_frames._core.tally import Chunk, Tally, has_both_arms
-from uplift_frames._core.variance.influence import Influence
-from uplift_frames._core.variance.intervals import p_value
-from uplift_frames._core.variance.spread import freedom, influence_products
+from uplift_frames._core.sums import TERMS, Sums
+from uplift_frames._core.tally import Tally, has_both_arms
 from uplift_frames._errors import UpliftError
 
-DRIFT_P_VALUE = 0.001
 _LATE_ARM_SHARE, _EARLY_BLOCKS = 0.05, 32
-_LONG_TALLY, _DRIFT_CELLS = 2**20, 256
+_OUTCOME_OF_ONE = (("Yt", "T"), ("Yc", "C"))
 _PRECISION, _LIGHTEST = 1e-13, 1e-60
 
 
@@ -26,14 +25,20 @@ def arm_counts(treated: float, control: float) -> str:
     return f"{count(treated)} treated, {count(control)} control" if treated + control else "no rows"
 
 
-def require_both_arms(evidence: Evidence, tally: Tally) -> None:
-    total = tally.total
-    lightest = np.minimum(total["Nt"], total["Nc"])
+def refuse_light_weights(evidence: Evidence, tally: Tally) -> None:
+    if not tally.design.weighted:
+        return
+    lightest = np.minimum(tally.total["Nt"], tally.total["Nc"])
     if ((lightest > 0) & (lightest < _LIGHTEST)).any():
         raise UpliftError(
             f"column {evidence.name('weight')} has weights too close to 0 to square, in a whole "
             "arm; multiply them by a large constant, which changes no estimate per person."
         )
+
+
+def require_both_arms(evidence: Evidence, tally: Tally) -> None:
+    total = tally.total
+    refuse_light_weights(evidence, tally)
     if tally.design.effects:
         evidence.findings.refuse(~tally.has_both_arms, lambda _: "there are no rows to analyse")
         return
@@ -58,57 +63,41 @@ def warn_of_late_arm(evidence: Evidence, tally: Tally) -> None:
     evidence.findings.caution(
         "One arm is missing from the top of the ranking: {}. The area takes that arm's mean as 0 "
         "there. Check that the score does not depend on the treatment, or use more rows.",
-        tally.has_both_arms & (share > _LATE_ARM_SHARE),
+        tally.has_both_arms & (share > _LATE_ARM_SHARE) & evidence.survey(tally.name).whole,
         lambda s: f"the top {share[s]:.1%} by {tally.name!r} lies before both arms have appeared",
     )
 
 
-def drift_p_value(evidence: Evidence, tally: Tally) -> Floats:
-    """The rank-sum test of the arms: do the treated sit higher in the ranking than the controls?
-
-    The statistic is the difference of mean mid-ranks, each arm weighted as in the estimates.
-    """
-    total, design = tally.total, tally.design
-    difference, rank_variance = np.zeros(tally.segments), np.zeros(tally.segments)
-
-    def ranks(chunk: Chunk) -> Floats:
-        return (chunk.through["N"] + chunk.before["N"]) / chunk.spread(2 * total["N"]) - 0.5
-
-    def contrast(chunk: Chunk, rank: Floats) -> Coefficients:
-        return {"T": rank / chunk.spread(total["T"]), "C": -rank / chunk.spread(total["C"])}
-
-    def blockwise() -> Iterator[tuple[Chunk, Coefficients]]:
-        return ((chunk, contrast(chunk, ranks(chunk))) for chunk in tally.chunks(backwards=True))
-
-    for chunk in tally.chunks():
-        within, rank = chunk.within, ranks(chunk)
-        chunk.reduce_into(difference, within.dot(contrast(chunk, rank)))
-        chunk.reduce_into(rank_variance, within["N"] * rank**2)
-    if design.weighted or design.propensity or design.clustered:
-        influence = Influence(tally, np.arange(tally.segments), {}, (), blockwise)
-        variance = influence_products(evidence, [influence], tally.has_both_arms)[0, 0]
-    else:
-        variance = rank_variance / (total["N"] - 1) * (1 / total["T"] + 1 / total["C"])
-    return p_value(difference, np.sqrt(variance), freedom(evidence))
-
-
-def warn_of_drift(evidence: Evidence, tally: Tally) -> Flags:
-    """A Qini curve counts treated people, so a falling treated share bends it up by itself."""
-    if tally.design.propensity:
-        return np.zeros(tally.segments, dtype=bool)
-    tested = tally
-    if len(tally) > _LONG_TALLY and not tally.design.clustered:
-        # Ranks in a few hundred groups test as well as exact ones, for much less work.
-        tested = tally.pooled(tally.coarse_edges(np.full(tally.segments, _DRIFT_CELLS)))
-    p_values = drift_p_value(evidence, tested)
-    drifts = tally.has_both_arms & (p_values < DRIFT_P_VALUE)
+def warn_of_offset(evidence: Evidence, tally: Tally, kind: Gain) -> None:
+    """Taking an empty arm's mean as 0 moves an area by the outcome's mean times that of y = 1."""
+    design, total = tally.design, tally.total
+    if design.offset is None or kind == "qini_global":
+        return
+    mean, deviation = design.offset
+    ones = {design.simplify(TERMS[y]): design.simplify(TERMS[n]) for y, n in _OUTCOME_OF_ONE}
+    cumulative = {**tally.cumulative, **{y: tally.cumulative[n] for y, n in ones.items()}}
+    constant = replace(tally, design=replace(design, centres=None), cumulative=cumulative)
+    moved = mean * per_person(kind, constant, area(kind, constant)).value
+    # The error of an area over pure noise, which needs no variance and is free of the offset.
+    error = deviation * np.sqrt((1 / total["rows_t"] + 1 / total["rows_c"]) / 12)
     evidence.findings.caution(
-        "The treated share drifts along the ranking: {}. That bends a Qini curve by itself. "
-        "Pass propensity= if the chance of treatment differed between people, or use auuc.",
-        drifts,
-        lambda s: f"p = {p_values[s]:.1g} for {tally.name!r}",
+        "The outcome lies far from 0: {}. Until both arms have appeared, an area takes the empty "
+        "arm's mean as 0. Centre the outcome, by subtracting its mean.",
+        (np.abs(moved) > error / 4) & evidence.survey(tally.name).whole,
+        lambda s: (
+            f"column {evidence.name('outcome')} has mean {mean[s]:.6g}, which moves the area of "
+            f"{tally.name!r} by {moved[s]:.3g}"
+        ),
     )
-    return drifts
+
+
+def warn_of_no_baseline(evidence: Evidence, segment: Index, effect: Floats, lift: Floats) -> None:
+    evidence.findings.caution(
+        "Some relative effects are null: {}. Use larger slices, or the difference of the means.",
+        np.isfinite(effect) & np.isnan(lift),
+        lambda _: f"an arm's mean of column {evidence.name('outcome')} is not above 0",
+        segment,
+    )
 
 
 def warn_of_lost_errors(evidence: Evidence, segment: Index, value: Floats, error: Floats) -> None:
@@ -127,12 +116,15 @@ def warn_of_no_spread(
     error: Floats,
     slices: Sequence[Sums],
     through: Sums,
+    precision: float = _PRECISION,
 ) -> None:
     """An error of 0, or one lost in the rounding of the squares summed `through` the slice.
 
     `slices` has the sums of both arms, or of the treated and then of the controls.
     """
     design, total = evidence.design, tally.total
+    if design.effects:  # a known effect may well be constant
+        return
     treated, control = 1 / slices[0]["T"], 1 / slices[-1]["C"]
     if design.clustered:
         squares = (slices[0]["Yt"] * treated) ** 2 + (slices[-1]["Yc"] * control) ** 2
@@ -140,7 +132,7 @@ def warn_of_no_spread(
     else:
         centre = 0.0 if through.centre is None else through.centre
         means = {"Yt": treated, "T": -centre * treated, "Yc": control, "C": -centre * control}
-        floor = _PRECISION * through.products(means, means)
+        floor = precision * through.products(means, means)
     evidence.findings.caution(
         "Some intervals are too narrow to trust: {}. Use larger slices, and check the outcome "
         "for placeholders such as 9999999999.",

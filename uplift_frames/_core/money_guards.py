@@ -6,10 +6,11 @@ from itertools import product
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, over
+from uplift_frames._core.drift import DRIFT_P_VALUE
 from uplift_frames._core.estimands.gains import mean_gradient
 from uplift_frames._core.estimands.rules import Cells
 from uplift_frames._core.evidence import Evidence, Needs
-from uplift_frames._core.guards import DRIFT_P_VALUE, arm_counts
+from uplift_frames._core.guards import arm_counts
 from uplift_frames._core.variance.influence import Influence, scaled
 from uplift_frames._core.variance.intervals import p_value
 from uplift_frames._core.variance.spread import influence_products

@@ -20,7 +20,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Index
+from uplift_frames._core.arrays import Flags, Floats, Index
 
 Term: TypeAlias = tuple[str, ...]
 Coefficients: TypeAlias = dict[str, Floats]
@@ -44,6 +44,7 @@ TERMS: dict[str, Term] = {
     "Nyc": ("c", "w", "y"),
     "raw_t": ("t", "w", "ipw", "raw"),
     "raw_c": ("c", "w", "ipw", "raw"),
+    "surprise": ("log_ipw",),
     "rows": (),
     "rows_t": ("t",),
     "rows_c": ("c",),
@@ -92,6 +93,10 @@ class Design:
     """The groups are folds, whose models were fitted on each other's rows."""
     centres: Floats | None = field(default=None, compare=False)
     """Taken off each segment's outcome, so that squares of a value far from 0 keep their digits."""
+    spend: Flags | None = field(default=None, compare=False)
+    """The segments whose outcome is never negative and mostly 0, if any take its intervals."""
+    offset: tuple[Floats, Floats] | None = field(default=None, compare=False)
+    """Each segment's mean where that is far from 0, or else 0, and its standard deviation."""
 
     def centre_of(self, segment: Index) -> Centre:
         return None if self.centres is None else self.centres[segment]
@@ -125,6 +130,17 @@ class Design:
         pairs = (_product(a, b) for a, b in combinations_with_replacement(squared, 2))
         wanted += [term for term in pairs if term is not None]
         return sorted({self.simplify(term) for term in wanted} - {()})
+
+
+def spend_term(design: Design, arm: str, power: int, *factors: str) -> Term:
+    """The outcome as observed, under that power of the arm's weight."""
+    observed = ("raw" if name == "y" and design.adjusted else name for name in factors)
+    return design.simplify((arm, *("w", "ipw") * power, *observed))
+
+
+def spend_terms(design: Design) -> set[Term]:
+    factors = ((), ("hit",), ("y",), ("y", "y"))
+    return {spend_term(design, a, p, *each) for a in "tc" for p in (1, 2) for each in factors}
 
 
 def centred(coefficients: Coefficients, centre: Centre) -> Coefficients:

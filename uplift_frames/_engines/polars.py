@@ -61,6 +61,9 @@ class PolarsRows(Rows):
     def real(self, values: pl.Expr) -> pl.Expr:
         return values.cast(pl.Float64)
 
+    def log(self, values: pl.Expr) -> pl.Expr:
+        return values.log()
+
     def is_null(self, values: pl.Expr, *, or_nan: bool = False) -> pl.Expr:
         return values.is_nan().fill_null(True) if or_nan else values.is_null()
 

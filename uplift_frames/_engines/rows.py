@@ -57,6 +57,9 @@ class Rows(ABC):
         """As 64-bit floats."""
 
     @abstractmethod
+    def log(self, values: Expr) -> Expr: ...
+
+    @abstractmethod
     def is_null(self, values: Expr, *, or_nan: bool = False) -> Expr: ...
 
     @abstractmethod
@@ -154,6 +157,7 @@ class Rows(ABC):
 def per_segment(table: pl.DataFrame, segments: int) -> dict[str, NDArray[np.float64]]:
     """A collected aggregate as one array per column, with 0 for segments that have no rows."""
     columns = {name: np.zeros(segments) for name in table.columns if name != "segment"}
+    at = table["segment"].to_numpy() if "segment" in table.columns else slice(None)
     for name, values in columns.items():
-        values[table["segment"].to_numpy()] = table[name].to_numpy()
+        values[at] = table[name].to_numpy()
     return columns

@@ -52,6 +52,9 @@ class SparkRows(Rows):
     def real(self, values: Column) -> Column:
         return values.cast("double")
 
+    def log(self, values: Column) -> Column:
+        return sql.log(values)
+
     def is_null(self, values: Column, *, or_nan: bool = False) -> Column:
         return values.isNull() | sql.isnan(values) if or_nan else values.isNull()
 

@@ -2,10 +2,21 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from uplift_frames._core.result import Result
 from uplift_frames._errors import UpliftError
 from uplift_frames._request.study import Study
+
+
+class Guards(NamedTuple):
+    """How the guards for gaps and drift act."""
+
+    look: bool = True
+    nulls: bool = True
+    """What needs people in a gap is null. Otherwise a gap only warns."""
+    tests: int | None = None
+    """How many drift tests share one level, if not those of this call."""
 
 
 @dataclass(frozen=True)
@@ -13,6 +24,7 @@ class Question:
     study: Study
     result: Result
     most_segments: int | None = None
+    guards: Guards = Guards()  # noqa: RUF009 (immutable)
 
     def __post_init__(self) -> None:
         for slot in self.study.role("by"):

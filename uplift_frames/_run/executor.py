@@ -1,18 +1,22 @@
 """From a host's rows to the parts of an answer. Every host and every method goes through here."""
 
 from dataclasses import dataclass
+from math import isqrt
 
 import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import Table
+from uplift_frames._core.evidence import Needs
 from uplift_frames._engines.polars import rows_from
 from uplift_frames._engines.rows import Rows
 from uplift_frames._request.question import Question
+from uplift_frames._run.groups import ranked_in_groups
 from uplift_frames._run.second_look import TrialEvidence
+from uplift_frames._run.tallies import with_cells
 from uplift_frames._trial.screening import check_kinds
 from uplift_frames._trial.segments import Segments
-from uplift_frames._trial.trial import check_trials
+from uplift_frames._trial.trial import Trial, check_trials
 
 
 @dataclass(frozen=True)
@@ -29,8 +33,17 @@ def answer(rows: Rows, question: Question) -> Answer:
     with np.errstate(all="ignore"):
         for trial in check_trials(rows, study, question.most_segments):
             label = {slot.role: str(slot.name) for slot in trial.study.role("outcome")}
-            parts += [label | part for part in result.parts(TrialEvidence(trial, needs))]
+            evidence = TrialEvidence(_ready_to_rank(trial, needs), needs, question.guards)
+            parts += [label | part for part in result.parts(evidence)]
     return Answer(parts, trial.segments, trial.findings.messages())
+
+
+def _ready_to_rank(trial: Trial, needs: Needs) -> Trial:
+    if needs.paired:
+        # Coarser cells lose more of an area than the error of a close pair can absorb.
+        most = trial.count if trial.design.copied else isqrt(trial.count // len(trial.segments))
+        trial = with_cells(trial, most)
+    return ranked_in_groups(trial, needs)
 
 
 def answer_columns(columns: pl.DataFrame | pl.LazyFrame, question: Question) -> Answer:

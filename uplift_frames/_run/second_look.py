@@ -9,17 +9,25 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import Flags, Floats, Index
-from uplift_frames._core.evidence import CellOf, ClusterSums, Formulas, Needs, TraitSums
-from uplift_frames._core.guards import require_both_arms
+from uplift_frames._core.evidence import CellOf, ClusterSums, Findings, Formulas, Needs, TraitSums
+from uplift_frames._core.guards import refuse_light_weights, require_both_arms
+from uplift_frames._core.overlap import survey
 from uplift_frames._core.sums import TERMS, Coefficients, Design, Sums, Term
+from uplift_frames._core.survey import Survey
 from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._engines.rows import Expr, Named, Rows, per_segment, term_column
-from uplift_frames._ranking.accumulate import accumulate_steps, to_tally
-from uplift_frames._ranking.choice import rank
+from uplift_frames._ranking.accumulate import accumulate_steps
+from uplift_frames._request.question import Guards
 from uplift_frames._run.products import Origin, in_rows, products
 from uplift_frames._run.stand_ins import MOST_CELLS, stand_in_clusters
+from uplift_frames._run.tallies import tally_of, with_cells
 from uplift_frames._run.traits import Traits
 from uplift_frames._trial.trial import Trial
+
+_GLANCE = Needs(False, span=lambda rows: (0 * rows, 0 * rows))
+"""For a result that reads no ranking of its own."""
+_FINEST = 65_536
+"""Cells in which a suspected gap is looked for."""
 
 
 class _Row:
@@ -50,8 +58,9 @@ class TrialEvidence:
 
     accumulate = staticmethod(accumulate_steps)
 
-    def __init__(self, trial: Trial, needs: Needs) -> None:
-        self._trial, self._needs = trial, needs
+    def __init__(self, trial: Trial, needs: Needs, guards: Guards) -> None:
+        self._trial, self._needs, self._guards = trial, needs, guards
+        self._surveys: dict[str, Survey] = {}
         self.design, self.findings, self.level = trial.design, trial.findings, trial.study.level
         self.segments, self.models, self.arms = len(trial.segments), trial.study.models, trial.arms
         self.entry_limit, self._traits = trial.rows.entry_limit, Traits(trial)
@@ -62,13 +71,66 @@ class TrialEvidence:
     def names(self, role: str) -> dict[str, str]:
         return {slot.key: repr(slot.column) for slot in self._trial.study.role(role)}
 
+    def _tally(self, trial: Trial, name: str, needs: Needs) -> Tally:
+        slot = trial.study.role("score")[self.models.index(name)]
+        return tally_of(trial, replace(slot, role="rank") if self.design.grouped else slot, needs)
+
     def ranked(self, model: int) -> Tally:
-        needs, design = self._needs, self.design
-        ranked, ranking = rank(self._trial, self._trial.study.role("score")[model], needs)
-        tally, padding = to_tally(ranked, ranking, needs.terms(design), design, self.segments)
-        tally = replace(tally, origin=Origin(ranking.locate, padding, needs.features))
+        name = self.models[model]
+        tally = self._tally(self._trial, name, self._needs)
         require_both_arms(self, tally)
+        self._survey(tally)
         return tally
+
+    def survey(self, name: str) -> Survey:
+        if name not in self._surveys:
+            self._survey(self._tally(self._trial, name, _GLANCE))
+        return self._surveys[name]
+
+    def _survey(self, tally: Tally) -> None:
+        def finer() -> Tally:
+            finest = with_cells(self._trial, _FINEST)
+            is_finest = finest is self._trial and finest.study.resolution is not None
+            return tally if is_finest else self._tally(finest, tally.name, Needs(False))
+
+        refuse_light_weights(self, tally)
+        guards, found = self._guards, Survey(np.zeros(self.segments, dtype=bool))
+        if guards.look:
+            findings = Findings(None) if self._needs.diagnostic else self.findings
+            tests = guards.tests or self.segments * len(self.models)
+            seen = survey(self, tally, finer, findings, tests, nulls=guards.nulls)
+            found = seen if guards.nulls else found
+        self._surveys[tally.name] = found
+
+    def against_control(self, arm: int) -> "TrialEvidence":
+        trial, rows = self._trial, self._trial.rows
+        pair = replace(
+            trial,
+            study=replace(trial.study, separate_arms=False),
+            rows=rows.filter(~rows.col("t") | (rows.col("arm") == arm)).settled(trial.columns),
+            arms=[self.arms[0], self.arms[arm]],
+        )
+        return TrialEvidence(pair, self._needs, self._guards)
+
+    def _in_cells(self, tally: Tally, edges: Index) -> Rows:
+        """The rows, with their `cell` in place of their segment."""
+        if tally.origin.locate is None:
+            tally = self._tally(self._trial, tally.name, Needs(False, located=True))
+        cells = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
+        rows: Rows = tally.origin.attach(self._trial.rows, {"cell": cells})
+        return rows.with_columns({"segment": rows.col("cell")})
+
+    def sums_in_cells(self, tally: Tally, edges: Index, terms: Sequence[Term]) -> Sums:
+        table = self._in_cells(tally, edges).sum_terms(["segment"], terms, self.design).collect()
+        found = per_segment(table, len(edges) - 1)
+        return Sums(self.design, lambda term: found[term_column(term)])
+
+    def clusters_in_cells(self, tally: Tally, edges: Index) -> tuple[Floats, Floats]:
+        rows = self._in_cells(tally, edges)
+        clusters = rows.aggregate(["segment", "cluster"], counts={"treated": rows.col("t")})
+        arms = {"t": rows.col("treated") > 0, "c": rows.col("treated") < rows.col("rows")}
+        found = per_segment(clusters.aggregate(["segment"], counts=arms).collect(), len(edges) - 1)
+        return found["t"], found["c"]
 
     def _by_segment(self, rows: Rows, **columns: Named) -> dict[str, Floats]:
         return dict(per_segment(rows.aggregate(["segment"], **columns).collect(), self.segments))

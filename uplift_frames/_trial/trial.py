@@ -3,20 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from uplift_frames._core.arrays import Floats
 from uplift_frames._core.evidence import Findings
 from uplift_frames._core.sums import Design
-from uplift_frames._engines.rows import Expr, Rows, per_segment
+from uplift_frames._engines.rows import Expr, Rows
 from uplift_frames._errors import UpliftError
 from uplift_frames._request.arms import label_key
-from uplift_frames._request.roles import LARGEST
 from uplift_frames._request.study import Study
 from uplift_frames._trial.adjustment import adjusted, covariates_of
 from uplift_frames._trial.labels import arm_numbers
 from uplift_frames._trial.screening import Screened, screen
 from uplift_frames._trial.segments import Segments, group, split
+from uplift_frames._trial.shape import with_shape
 from uplift_frames._trial.totals import as_people, warn_of_counts_as_weights
 
 _FACTORS = {"weight": "w", "count": "copies"}
@@ -104,10 +101,7 @@ def _with_outcome(trial: Trial, screened: Screened) -> Trial:
         rows = rows.with_columns({"raw": observed, "hit": observed != 0, "y": observed})
         names += ["raw", "hit"]
     if not (design.binary or design.effects or study.separate_arms):
-        design = replace(design, centres=_centres(rows, study, len(trial.segments)))
-    if design.centres is not None:
-        rows = rows.lookup("segment", {"centre": design.centres})
-        rows = rows.with_columns({"y": rows.col("y") - rows.col("centre")})
+        rows, design = with_shape(rows, study, design, len(trial.segments))
     if covariates := covariates_of(rows, study):
         shape = (len(trial.segments), len(trial.arms))
         rows = adjusted(rows, ["y", *money], covariates, design, shape, trial.findings)
@@ -151,19 +145,9 @@ def _factors(rows: Rows, study: Study, screened: Screened) -> dict[str, Expr]:
     elif study.has("propensity"):
         chance = real("propensity0")
         columns["ipw"] = 1.0 / rows.when(control, 1.0 - chance, chance)
+    if "ipw" in columns:
+        columns["log_ipw"] = rows.log(columns["ipw"])
     return columns
-
-
-def _centres(rows: Rows, study: Study, segments: int) -> Floats | None:
-    """The end of each segment's range nearest to 0, if the whole range is far from 0."""
-    outcome = rows.col("y")
-    ends = rows.aggregate(["segment"], lows={"low": outcome}, highs={"high": outcome}).collect()
-    low, high = (per_segment(ends, segments)[name] for name in ("low", "high"))
-    if 0 < np.maximum(-low, high).max() < 1 / LARGEST:
-        raise UpliftError(f"{study.role('outcome')[0]} is too close to 0 to square; scale it up.")
-    nearest_zero = np.clip(0.0, low, high)
-    far = np.abs(nearest_zero) > high - low
-    return np.where(far, nearest_zero, 0.0) if far.any() else None
 
 
 def _warn_of_cluster_spellings(rows: Rows, study: Study, findings: Findings) -> None:

@@ -1,17 +1,21 @@
 """From three arrays to a frame that the usual checks and formulas apply to."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import polars as pl
 from numpy.typing import ArrayLike
 
+from uplift_frames._api.method import Method
 from uplift_frames._errors import UpliftError
+from uplift_frames._hosts.dispatch import table_for
+from uplift_frames._request.question import Guards
 
 
 class Arrays:
-    """`frame` and `study` go to any public function. Messages use the caller's argument names."""
+    """Messages use the caller's argument names."""
 
     def __init__(
         self, outcome: tuple[str, ArrayLike], uplift: ArrayLike, treatment: ArrayLike
@@ -27,6 +31,15 @@ class Arrays:
             if missing := int(column.isna().sum()):
                 raise UpliftError(f"{name} has missing values ({missing:,}); leave those rows out.")
         self.require_binary("treatment")
+
+    def ask(
+        self, method: Method[...], *arguments: Any, look: bool = True, **options: Any
+    ) -> pd.DataFrame:
+        """The method's table. As in the originals it has no nulls for a gap, which only warns."""
+        question = method.question(*arguments, **options, **self.study)
+        return cast(
+            pd.DataFrame, table_for(self.frame, replace(question, guards=Guards(look, nulls=False)))
+        )
 
     def require_binary(self, name: str) -> None:
         column = self.frame[name]

@@ -173,7 +173,7 @@ def binary_trial(y_true: ArrayLike, uplift: ArrayLike, treatment: ArrayLike) -> 
 
 def curve_table(trial: Arrays, kind: Literal["uplift", "qini"]) -> pd.DataFrame:
     """The only call from this module into the library."""
-    return _uplift.curve(trial.frame, kind, **trial.study)
+    return trial.ask(_uplift.curve, kind)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike, NDArray
 import uplift_frames as _uplift
 from uplift_frames._core.estimands.areas import perfect_places
 from uplift_frames._errors import UpliftError, warn
-from uplift_frames._hosts.dispatch import ask_now
 from uplift_frames.compat._arrays import Arrays
 from uplift_frames.compat._sklift_scorer import make_uplift_scorer
 from uplift_frames.compat._sklift_tables import (
@@ -74,7 +73,7 @@ def perfect_qini_curve(
 def uplift_auc_score(y_true: ArrayLike, uplift: ArrayLike, treatment: ArrayLike) -> float:
     """`auuc(normalize="perfect")`."""
     trial = _trial(y_true, uplift, treatment)
-    return float(_uplift.auuc(trial.frame, normalize="perfect", **trial.study)["estimate"][0])
+    return float(trial.ask(_uplift.auuc, normalize="perfect")["estimate"][0])
 
 
 def qini_auc_score(
@@ -83,11 +82,11 @@ def qini_auc_score(
     """`qini(normalize="perfect")`, or the area relative to the perfect curve that never falls."""
     trial = _trial(y_true, uplift, treatment)
     if _flag(negative_effect):
-        return float(_uplift.qini(trial.frame, normalize="perfect", **trial.study)["estimate"][0])
+        return float(trial.ask(_uplift.qini, normalize="perfect")["estimate"][0])
     (_, end, size), _ = perfect_qini_curve(y_true, treatment, negative_effect=False)
     if end < 0:
         raise UpliftError("The overall effect is negative, so pass negative_effect=True.")
-    area = _uplift.qini(trial.frame, normalize="none", **trial.study)["estimate"][0]
+    area = trial.ask(_uplift.qini, normalize="none")["estimate"][0]
     if end == 0:
         warn(["The score is NaN: with no overall effect, the perfect curve has no area."])
         return float("nan")
@@ -104,11 +103,7 @@ def uplift_at_k(
     """The effect in the top `k`: a share if it is a float, and a number of rows if an integer."""
     trial = _trial(y_true, uplift, treatment)
     share, size = (None, k) if isinstance(k, Integral) else (k, None)
-    return float(
-        _uplift.at_k(trial.frame, share, n=size, strategy=strategy, **trial.study)[
-            "estimate"
-        ].item()
-    )
+    return float(trial.ask(_uplift.at_k, share, n=size, strategy=strategy)["estimate"].item())
 
 
 def _curve(trial: Arrays, kind: Literal["uplift", "qini"]) -> _Points:
@@ -129,9 +124,8 @@ def _perfect_curve(
         row_kind
     ]
     # The made-up score depends on the arm by design, so a warning of drift would be no news.
-    question = _uplift.curve.question(kind, **trial.study)
-    (table,) = ask_now(trial.frame, question).parts
-    return table["n"].astype(np.int64), table["estimate"]
+    table = trial.ask(_uplift.curve, kind, look=False)
+    return table["n"].to_numpy(dtype=np.int64), table["estimate"].to_numpy(copy=True)
 
 
 def _flag(negative_effect: object) -> bool:

@@ -22,7 +22,7 @@ def qini_curve(
     With `normalize` the curve is divided by its last point, so that it ends at 1.
     """
     trial = Arrays(("y", y), uplift, treatment)
-    table = _uplift.curve(trial.frame, "qini", ratio="global", **trial.study)
+    table = trial.ask(_uplift.curve, "qini", ratio="global")
     rows = np.arange(len(trial.frame) + 1)
     heights = np.interp(rows, table["n"], table["estimate"])  # this curve is straight within a tie
     if normalize and abs(heights[-1]) > 1e-12 * np.abs(heights).max():
@@ -35,13 +35,11 @@ def qini_curve(
 def auuc(uplift: ArrayLike, treatment: ArrayLike, y: ArrayLike) -> float:
     """The area between that curve and its diagonal: `qini(ratio="global", normalize="none")`."""
     trial = Arrays(("y", y), uplift, treatment)
-    return float(
-        _uplift.qini(trial.frame, ratio="global", normalize="none", **trial.study)["estimate"][0]
-    )
+    return float(trial.ask(_uplift.qini, ratio="global", normalize="none")["estimate"][0])
 
 
 def uplift_at_k(uplift: ArrayLike, treatment: ArrayLike, y: ArrayLike, k: int = 100) -> float:
     """The effect in the top `k` rows, or in all of them if there are fewer."""
     trial = Arrays(("y", y), uplift, treatment)
     size = min(count("k", k, 2**53), max(len(trial.frame), 1))
-    return float(_uplift.at_k(trial.frame, n=size, **trial.study)["estimate"][0])
+    return float(trial.ask(_uplift.at_k, n=size)["estimate"][0])

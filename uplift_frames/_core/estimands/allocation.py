@@ -21,6 +21,9 @@ class People:
     arm: Index
     outcome: Floats
     weight: Floats
+    """Of all the row's `copies` together."""
+    copies: Floats
+    clustered: bool
     inverse_propensity: Floats | None
     unit: Index
     """Each row's cluster, or without clusters its own number."""
@@ -93,7 +96,7 @@ class Path:
     def __init__(self, people: People, scores: Floats, accumulate: Accumulate) -> None:
         self.people, self.steps = people, hull_steps(scores, people.costs)
         self.cost, self.gain = self.steps.cost_and_gain(people)
-        columns = {"cost": self.cost, "gain": self.gain, "steps": np.ones(len(self.cost))}
+        columns = {"cost": self.cost, "gain": self.gain, "steps": people.copies[self.steps.row]}
         self.ratios, sums = accumulate(self.steps.ratio, columns)
         self.cumulative = {name: np.append(0.0, values) for name, values in sums.items()}
         self.total_cost = float(self.cumulative["cost"][-1])
@@ -163,6 +166,9 @@ class Path:
             "cost": sum_by(of_step, self.cost, len(entries)),
             "N": sum_by(of_row, weight, len(entries)),
         }
+        if not self.people.clustered:  # m copies of f have the squares of one sqrt(m) f
+            root = np.sqrt(self.people.copies)[entries // (cells + 1)]
+            values = {name: sums / root for name, sums in values.items()}
         products = running_products(
             *np.divmod(entries, cells + 1),
             values,

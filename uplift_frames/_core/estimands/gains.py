@@ -1,6 +1,6 @@
 """The three gain curves, and the estimates that are read at one cut."""
 
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -54,7 +54,37 @@ def mean_gradient(sums: Sums, outcome: str, weight: str) -> Coefficients:
 
 
 def effect_gradient(sums: Sums) -> Coefficients:
-    return mean_gradient(sums, "Yt", "T") | scaled(mean_gradient(sums, "Yc", "C"), -1.0)
+    return DIFFERENCE.gradient(sums)
+
+
+def lift(treated: Sums, control: Sums) -> Floats:
+    """m1 / m0 - 1; null unless both means are above 0."""
+    one, zero = treated["Yt"] / treated["T"], control["Yc"] / control["C"]
+    return null_unless((one > 0) & (zero > 0), one / zero - 1)
+
+
+class Contrast(NamedTuple):
+    """How the arms' means are set against each other: their difference, or their ratio less 1."""
+
+    relative: bool = False
+
+    def value(self, treated: Sums, control: Sums) -> Floats:
+        return (lift if self.relative else effect)(treated, control)
+
+    def gradients(self, treated: Sums, control: Sums) -> tuple[Coefficients, Coefficients]:
+        """With respect to each arm's sums."""
+        one, zero = mean_gradient(treated, "Yt", "T"), mean_gradient(control, "Yc", "C")
+        if not self.relative:
+            return one, scaled(zero, -1.0)
+        per_baseline = over(control["C"], control["Yc"])
+        ratio = over(treated["Yt"], treated["T"]) * per_baseline
+        return scaled(one, per_baseline), scaled(zero, -ratio * per_baseline)
+
+    def gradient(self, sums: Sums) -> Coefficients:
+        return added(*self.gradients(sums, sums))
+
+
+DIFFERENCE = Contrast()
 
 
 def rounding_noise(total: Sums) -> Floats:
@@ -67,10 +97,10 @@ def without_noise(values: Floats, total: Sums) -> Floats:
     return np.where(np.abs(values) <= rounding_noise(total), 0.0, values)
 
 
-def overall_effect(tally: Tally, segment: Index) -> Estimate:
+def overall_effect(tally: Tally, segment: Index, contrast: Contrast = DIFFERENCE) -> Estimate:
     total = tally.total.take(segment)
-    value = effect(total, total)
-    return Estimate(segment, value, lambda: Influence(tally, segment, effect_gradient(total)))
+    value = contrast.value(total, total)
+    return Estimate(segment, value, lambda: Influence(tally, segment, contrast.gradient(total)))
 
 
 def share_of_total(tally: Tally, segment: Index, name: str) -> Estimate:
@@ -101,10 +131,12 @@ def at_share_per_person(cuts: Cuts, value: Floats, gradient: Coefficients) -> In
     return influence.times(1 / cuts.total["N"])
 
 
-def rate(cuts: Cuts) -> Estimate:
+def rate(cuts: Cuts, contrast: Contrast = DIFFERENCE) -> Estimate:
     """Uplift@k: the effect among the rows above each cut."""
-    value = effect(cuts.sums, cuts.sums)
-    return Estimate(cuts.segment, value, lambda: _at_fixed_share(cuts, effect_gradient(cuts.sums)))
+    value = contrast.value(cuts.sums, cuts.sums)
+    return Estimate(
+        cuts.segment, value, lambda: _at_fixed_share(cuts, contrast.gradient(cuts.sums))
+    )
 
 
 def height(kind: Gain, cuts: Cuts) -> Estimate:

@@ -9,9 +9,9 @@ from uplift_frames._core.arrays import Table, null_unless
 from uplift_frames._core.estimands import areas, gains
 from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.guards import (
-    warn_of_drift,
     warn_of_late_arm,
     warn_of_lost_errors,
+    warn_of_offset,
     warn_of_zero_denominator,
 )
 from uplift_frames._core.result import PerModel, typed
@@ -53,10 +53,13 @@ class Area(PerModel):
                 "Use normalize='per_person'."
             )
         warn_of_late_arm(evidence, tally)
+        if self.gain != "autoc":
+            warn_of_offset(evidence, tally, self.gain)
         if self.normalize == "perfect" and self.gain != "autoc":
             perfect = areas.perfect_area(self.gain, tally).value
             warn_of_zero_denominator(evidence, tally, "perfect", perfect)
-        return measure(tally, self._estimates)
+        whole = evidence.survey(tally.name).whole
+        return measure(tally, lambda other: [each.only(whole) for each in self._estimates(other)])
 
     def _estimates(self, tally: Tally) -> list[Estimate]:
         if self.gain == "autoc":
@@ -70,14 +73,8 @@ class Area(PerModel):
             gains.per_person(self.gain, tally, area) if self.normalize == "per_person" else area
         ]
 
-    @property
-    def counts_treated(self) -> bool:
-        return self.gain in ("qini", "qini_global")
-
     def table(self, evidence: Evidence, tally: Tally) -> Table:
         level = evidence.level
-        if self.counts_treated:
-            warn_of_drift(evidence, tally)
         measured = self.measure(evidence, tally)
         top, *bottom = (estimate.value for estimate in measured.estimates)
         if bottom:

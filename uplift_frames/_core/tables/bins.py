@@ -5,61 +5,112 @@ from dataclasses import dataclass
 import numpy as np
 
 from uplift_frames._core.arrays import Floats, Table, null_unless
-from uplift_frames._core.cuts import Cuts, cut_at_shares, even_shares
+from uplift_frames._core.cuts import Cuts, cut_at_shares
 from uplift_frames._core.estimands import gains
 from uplift_frames._core.evidence import Evidence, Needs
-from uplift_frames._core.guards import warn_of_no_spread
+from uplift_frames._core.guards import warn_of_lost_errors, warn_of_no_baseline, warn_of_no_spread
 from uplift_frames._core.result import PerModel, typed
-from uplift_frames._core.sums import Coefficients, Sums
+from uplift_frames._core.slices import Slice
+from uplift_frames._core.sums import Coefficients, Sums, Z
 from uplift_frames._core.tables.columns import ARMS, INTERVAL, MODEL, arms, wald_interval
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.variance.influence import Estimate, Influence, scaled
-from uplift_frames._core.variance.intervals import critical, has_few_events, with_newcombe
-from uplift_frames._core.variance.spread import freedom, measure
+from uplift_frames._core.variance.intervals import (
+    critical,
+    has_few_events,
+    log_wald,
+    wald,
+    with_newcombe,
+)
+from uplift_frames._core.variance.spend import Part, is_spend, with_spend_limits
+from uplift_frames._core.variance.spread import Measurement, measure, spread
 
 _PLACES = MODEL | typed("bin", int) | typed("share_from share_to")
 
 
+_DIGITS_KEPT, _PLACEHOLDER = 1e-7, 1e-17
+"""Of the squares summed through a bin: its own variance is too small to subtract, or suspect."""
+
+
 @dataclass(frozen=True)
 class Bins(PerModel):
-    count: int
+    shares: Floats
+    """The edges, rising."""
+    contrast: gains.Contrast = gains.DIFFERENCE
 
     columns = _PLACES | typed("score_min score_max n") | ARMS | typed("predicted") | INTERVAL
 
     def needs(self, uncertain: bool) -> Needs:
-        return Needs(uncertain, cuts=self.edges)
+        return Needs(uncertain, cuts=self.edges, slices=True)
 
     def edges(self, tally: Tally) -> list[Cuts]:
         """The top and the bottom of every bin."""
-        cuts = cut_at_shares(tally, even_shares(self.count))
+        cuts = cut_at_shares(tally, self.shares)
         place = np.arange(len(cuts)).reshape(tally.segments, -1)
         return [cuts.take(place[:, :-1].ravel()), cuts.take(place[:, 1:].ravel())]
 
     def table(self, evidence: Evidence, tally: Tally) -> Table:
-        top, bottom = self.edges(tally)
+        (top, bottom), contrast = self.edges(tally), self.contrast
+        rows, survey = Slice(bottom, top), evidence.survey(tally.name)
+        clear = survey.clear(top.segment, bottom.mass, top.mass)
 
         def statistic(other: Tally) -> list[Estimate]:
             start, end = top.on(other), bottom.on(other)
             sums = end.sums - start.sums
-            return [_between(start, end, gains.effect(sums, sums), gains.effect_gradient(sums))]
+            value = contrast.value(sums, sums)
+            return [_between(start, end, value, contrast.gradient(sums)).only(clear)]
 
-        sums, interval = bottom.sums - top.sums, wald_interval(evidence, measure(tally, statistic))
+        measured = measure(tally, statistic)
+        table = self._places(top, bottom) | _scores(evidence, rows) | arms(rows.sums, rows.sums)
+        if contrast.relative:
+            effect = null_unless(clear, gains.effect(rows.sums, rows.sums))
+            warn_of_no_baseline(evidence, top.segment, effect, measured.value)
         if evidence.level is not None:
-            multiplier = critical(evidence.level, freedom(evidence)[top.segment])
-            few = has_few_events(sums, sums)
-            interval = with_newcombe(interval, few, multiplier, [bottom], top)
-            wald_error = null_unless(~few, interval["std_error"])
-            warn_of_no_spread(evidence, tally, top.segment, wald_error, [sums], bottom.sums)
-        interval["overall"] = gains.effect(top.total, top.total)  # a plot's baseline
-        return self._places(top, bottom) | _scores(top, bottom) | arms(sums, sums) | interval
+            table |= self._bounds(evidence, rows, measured, evidence.level)
+        overall = null_unless(survey.whole[top.segment], contrast.value(top.total, top.total))
+        return table | {"estimate": measured.value, "overall": overall}  # a plot's baseline
+
+    def _bounds(
+        self, evidence: Evidence, rows: Slice, measured: Measurement, level: float
+    ) -> Table:
+        tally, segment, sums, value = measured.tally, measured.segment, rows.sums, measured.value
+        exact = self._exact_squares(evidence, rows)
+        errors = spread(evidence, measured, exact)
+        error, multiplier = errors.std_error(), critical(level, errors.freedom)
+        warn_of_lost_errors(evidence, segment, value, error)
+        if self.contrast.relative:
+            bounds, error = log_wald(value, error, multiplier), error * sums["Yc"] / sums["C"]
+        else:
+            few, spend = has_few_events(sums, sums), is_spend(tally.design, segment)
+            bounds = with_newcombe(wald(value, error, multiplier), few, multiplier, [rows])
+            if spend.any():
+                parts = [Part(rows, gains.effect_gradient(sums))]
+                bounds = with_spend_limits(bounds, value, multiplier, parts, spend)
+            error = null_unless(~few & ~spend, error)
+        precision = {} if exact is None else {"precision": _PLACEHOLDER}
+        warn_of_no_spread(evidence, tally, segment, error, [sums], rows.end.sums, **precision)
+        return bounds
+
+    def _exact_squares(self, evidence: Evidence, rows: Slice) -> Floats | None:
+        """A huge value swamps the running squares of every later bin, so each is summed afresh."""
+        design = evidence.design
+        if design.clustered or design.counts_responders:
+            return None
+        gradient = self.contrast.gradient(rows.sums)
+        own, through = (each.products(gradient, gradient) for each in (rows.squared, rows.end.sums))
+        if not (own < _DIGITS_KEPT * through).any():
+            return None
+        cells = evidence.sums_in_cells(rows.end.tally, rows.cell_edges(), design.terms(squared=Z))
+        gradient = self.contrast.gradient(rows.from_cells(cells))
+        return rows.from_cells(cells, 2).products(gradient, gradient)[None, None]
 
     def _places(self, top: Cuts, bottom: Cuts) -> Table:
-        number = np.tile(np.arange(1, self.count + 1), top.tally.segments)
+        number = np.tile(np.arange(1, len(self.shares)), top.tally.segments)
         return {
             "segment": top.segment,
             "bin": number,
-            "share_from": (number - 1) / self.count,
-            "share_to": number / self.count,
+            "share_from": self.shares[number - 1],
+            "share_to": self.shares[number],
             "n": bottom.mass - top.mass,
         }
 
@@ -69,6 +120,9 @@ class Balance(Bins):
     """The treated share of each bin, weighted as in the estimates."""
 
     columns = _PLACES | INTERVAL
+
+    def needs(self, uncertain: bool) -> Needs:
+        return Needs(uncertain, cuts=self.edges, diagnostic=True)
 
     def table(self, evidence: Evidence, tally: Tally) -> Table:
         top, bottom = self.edges(tally)
@@ -93,9 +147,16 @@ def _between(start: Cuts, end: Cuts, value: Floats, gradient: Coefficients) -> E
     return Estimate(end.segment, value, lambda: Influence(end.tally, end.segment, {}, prefixes))
 
 
-def _scores(top: Cuts, bottom: Cuts) -> Table:
+def _scores(evidence: Evidence, rows: Slice) -> Table:
     """Summed bin by bin: a running sum would carry one infinite score into every later bin."""
+    top, bottom = rows.start, rows.end
+    assert top is not None
     tally, size = top.tally, bottom.mass - top.mass
+    if tally.design.grouped:  # the tally knows only the ranks
+        term = tally.design.simplify(("w", f"score{evidence.models.index(tally.name)}"))
+        summed = rows.from_cells(evidence.sums_in_cells(tally, rows.cell_edges(), [term]))
+        null = np.full(len(size), np.nan)
+        return {"score_min": null, "score_max": null, "predicted": summed.term(term) / size}
     scores = tally.scores
     last = bottom.block
     first = np.minimum(top.block + (top.fraction == 1), last)

@@ -23,6 +23,7 @@ class Budgets:
     """By arm: an amount, or the factor that holds each row's."""
     budgets: Floats | None
     points: int
+    population: float | None
 
     @property
     def _shares(self) -> list[str]:
@@ -39,7 +40,7 @@ class Budgets:
     def parts(self, evidence: Evidence) -> Iterator[Table]:
         labels = ["control", *map(repr, self.arms)]
         counts = evidence.totals(
-            lambda row: {f"arm{i}": row["arm"] == i for i in range(len(labels))}
+            lambda row: {"N": row["w"]} | {f"arm{i}": row["arm"] == i for i in range(len(labels))}
         )
         absent = np.array([counts[f"arm{i}"] == 0 for i in range(len(labels))])
         usable = absent.sum(axis=0) == 0
@@ -50,10 +51,13 @@ class Budgets:
                 f"{labels[absent[:, s].argmax()]}; every arm needs some"
             ),
         )
+        for arm, name in enumerate(evidence.models, start=1):
+            usable &= evidence.against_control(arm).survey(name).whole
+        scale = 1.0 if self.population is None else self.population / counts["N"].sum()
         units = None if evidence.level is None else units_of(evidence, counts["rows"], usable)
         for segment, rows in enumerate(evidence.rows_by_segment()):
             if usable[segment]:
-                table = self._table(evidence, self._people(evidence, rows), units, segment)
+                table = self._table(evidence, self._people(evidence, rows, scale), units, segment)
             else:
                 null = np.full(
                     self.points + 1 if self.budgets is None else len(self.budgets), np.nan
@@ -62,12 +66,14 @@ class Budgets:
                 table["budget"] = null if self.budgets is None else self.budgets
             yield table | {"segment": np.full(len(table["budget"]), segment)}
 
-    def _people(self, evidence: Evidence, rows: Mapping[str, Floats]) -> People:
+    def _people(self, evidence: Evidence, rows: Mapping[str, Floats], scale: float) -> People:
         ones, prices = np.ones(len(rows["y"])), [self.prices[arm] for arm in evidence.arms[1:]]
         return People(
             arm=rows["arm"].astype(np.int32),
             outcome=rows["y"],
-            weight=rows.get("w", ones),
+            weight=rows.get("w", ones) * rows.get("copies", 1.0) * scale,
+            copies=rows.get("copies", ones),
+            clustered="cluster" in rows,
             inverse_propensity=rows.get("ipw"),
             unit=rows.get("cluster", np.arange(len(ones))).astype(np.int64),
             scores=np.array([rows[f"score{i}"] for i in range(len(prices))]),

@@ -15,8 +15,10 @@ from uplift_frames._core.tables.columns import INTERVAL, wald_interval
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.variance.influence import Estimate, Influence, added, scaled
 from uplift_frames._core.variance.spread import Measurement, measure
+from uplift_frames._errors import UpliftError
 
 _SUMS = (*Z, *(f"d{name}" for name in Z), "ddN")
+_LARGEST_SCORE = 1e60
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,57 @@ class Calibration:
                 yield labels | wald_interval(evidence, measured)
 
 
+@dataclass(frozen=True)
+class SquaredError:
+    """The mean of (s - Gamma)^2, less the square of Gamma, which cancels between models."""
+
+    metric = "mse"
+
+    def needs(self, uncertain: bool) -> Needs:
+        return Needs(False)
+
+    def measure(self, evidence: Evidence, tally: Tally) -> Measurement:
+        whole = evidence.survey(tally.name).whole
+        return measure(tally, lambda other: [_loss(other).only(whole & other.has_both_arms)])
+
+
+def scores_tally(evidence: Evidence, model: int) -> Tally:
+    """With `d` the score itself."""
+    name, score = evidence.models[model], f"score{model}"
+    ends = evidence.totals(lambda row: {}, lambda row: {"score": row[score]})
+    if max(-ends["low_score"].min(), ends["high_score"].max()) > _LARGEST_SCORE:
+        raise UpliftError(
+            f"column {name!r} holds infinite scores, which have no squared error; clip them."
+        )
+    return evidence.unranked(lambda row: {"d": row[score]}, Needs(False, _SUMS), name)
+
+
+def _loss(tally: Tally) -> Estimate:
+    total, segment = tally.total, np.arange(tally.segments)
+    loss = {f"d{name}": -2 * value for name, value in gains.pseudo_outcome(total).items()}
+    loss["ddN"] = np.ones(tally.segments)
+    value = total.dot(loss) / total["N"]
+    everywhere = scaled(loss | {"N": -value}, 1 / total["N"])
+    return Estimate(segment, value, lambda: Influence(tally, segment, everywhere))
+
+
 def measure_calibration(evidence: Evidence, model: int, *, uncertain: bool) -> list[Measurement]:
     """The slope and the bias. The slope is null for a constant score; both for an infinite one."""
-    score = f"score{model}"
+    name, needs = evidence.models[model], Needs(uncertain, _SUMS)
+    for_bias = for_slope = _standardised(evidence, f"score{model}", needs, name)
+    if evidence.design.grouped:
+        for_slope = _standardised(evidence, f"centred{model}", needs, name)
+    whole = evidence.survey(name).whole
+    return [
+        measure(for_slope[0], lambda other: [_slope(other, for_slope[2]).only(whole)]),
+        measure(for_bias[0], lambda other: [_bias(other, *for_bias[1:]).only(whole)]),
+    ]
+
+
+def _standardised(
+    evidence: Evidence, score: str, needs: Needs, name: str
+) -> tuple[Tally, Floats, Floats]:
+    """Sums with d = (score - centre) / scale, and each segment's centre and scale."""
     found = evidence.totals(
         lambda row: {"score": row[f"w*{score}"], "weight": row["w"]},
         lambda row: {"score": row[score]},
@@ -53,11 +103,7 @@ def measure_calibration(evidence: Evidence, model: int, *, uncertain: bool) -> l
         d = (row[score] - row.per_segment(np.nan_to_num(centre))) * unit
         return {"d": row.when(unit > 0, d, 0.0)}
 
-    tally = evidence.unranked(centred, Needs(uncertain, _SUMS), evidence.models[model])
-    return [
-        measure(tally, lambda other: [_slope(other, scale)]),
-        measure(tally, lambda other: [_bias(other, centre, scale)]),
-    ]
+    return evidence.unranked(centred, needs, name), centre, scale
 
 
 def _slope(tally: Tally, scale: Floats) -> Estimate:
@@ -89,7 +135,8 @@ def _bias(tally: Tally, centre: Floats, scale: Floats) -> Estimate:
 
 
 def _explain_nulls(evidence: Evidence, slope: Measurement, bias: Measurement) -> None:
-    usable, name = slope.tally.has_both_arms, slope.tally.name
+    name = slope.tally.name
+    usable = slope.tally.has_both_arms & evidence.survey(name).whole
     evidence.findings.refuse(
         usable & np.isnan(bias.value),
         lambda _: f"column {name!r} holds infinite scores, which have no mean; clip or drop them",
@@ -97,5 +144,7 @@ def _explain_nulls(evidence: Evidence, slope: Measurement, bias: Measurement) ->
     evidence.findings.caution(
         "The calibration slope is null: {}.",
         np.isnan(slope.value) & np.isfinite(bias.value),
-        lambda _: f"column {name!r} holds one score only",
+        lambda _: (
+            f"column {name!r} holds one score only" + " in each group" * evidence.design.grouped
+        ),
     )

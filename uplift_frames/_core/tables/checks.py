@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, over
+from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, over, sum_by
+from uplift_frames._core.drift import DRIFT_P_VALUE, drift_p_value
 from uplift_frames._core.estimands.gains import overall_effect
 from uplift_frames._core.evidence import Evidence, Needs, Row
-from uplift_frames._core.guards import DRIFT_P_VALUE, drift_p_value
+from uplift_frames._core.overlap import GAP_REMEDY
 from uplift_frames._core.result import typed
 from uplift_frames._core.sums import Sums
 from uplift_frames._core.tally import Tally
@@ -30,6 +31,8 @@ class Check(NamedTuple):
     warns: Flags
     found: Callable[[int], str]
     remedy: str
+    needs_rows: bool = False
+    """It cannot be had from sums and squares."""
 
 
 @dataclass(frozen=True)
@@ -37,15 +40,18 @@ class Checks:
     columns = typed("model check status", str) | typed("value") | typed("detail", str)
 
     def needs(self, uncertain: bool) -> Needs:
-        return Needs(uncertain, counts=("hits_t", "hits_c"))
+        return Needs(uncertain, counts=("hits_t", "hits_c"), diagnostic=True)
 
     def parts(self, evidence: Evidence) -> Iterator[Table]:
         of_trial: list[Check] = []
         for model in range(len(evidence.models)):
             tally = evidence.ranked(model)
             of_trial = of_trial or list(_trial_checks(evidence, tally))
-            for check in (_responders(tally), _drift(evidence, tally), _ties(tally), *of_trial):
-                yield _rows(tally, check)
+            checks = [_ties(tally), *of_trial]
+            if not evidence.design.effects:
+                checks = [_responders(tally), _drift(evidence, tally), *checks]
+                checks.append(_overlap(evidence, tally))
+            yield from (_rows(tally, check) for check in checks)
 
 
 def _trial_checks(evidence: Evidence, tally: Tally) -> Iterator[Check]:
@@ -60,16 +66,18 @@ def _trial_checks(evidence: Evidence, tally: Tally) -> Iterator[Check]:
 
 def _rows(tally: Tally, check: Check) -> Table:
     usable = tally.has_both_arms
+    labels = {"segment": np.arange(tally.segments), "model": tally.name, "check": check.name}
+    if check.needs_rows and tally.design.summarised:
+        unknown = "Sums and squares do not show this; it needs Totals with each=."
+        status = np.full(tally.segments, None)
+        return labels | {"status": status, "value": check.value * np.nan, "detail": unknown}
     details = [
         f"{check.found(s)}{'; ' + check.remedy if check.warns[s] else ''}."
         if usable[s]
         else "This segment lacks an arm; merge it with another or leave it out."
         for s in range(tally.segments)
     ]
-    return {
-        "segment": np.arange(tally.segments),
-        "model": tally.name,
-        "check": check.name,
+    return labels | {
         "status": np.where(check.warns | ~usable, "warn", "ok").astype(object),
         "value": null_unless(usable, check.value),
         "detail": np.array(details, dtype=object),
@@ -90,11 +98,12 @@ def _responders(tally: Tally) -> Check:
         fewest < FEW_RESPONDERS,
         lambda s: f"The rarest group is the {fewest[s]:,.0f} {kinds[which[s]]}",
         "slices will be noisy, so use fewer bins, a larger k, a commoner outcome or more rows",
+        needs_rows=True,
     )
 
 
 def _drift(evidence: Evidence, tally: Tally) -> Check:
-    p_values = drift_p_value(evidence, tally)
+    p_values = drift_p_value(evidence, tally, evidence.survey(tally.name).sound_depth)
     drifts, weighted = p_values < DRIFT_P_VALUE, tally.design.propensity
     return Check(
         "treated_share_drift",
@@ -104,19 +113,42 @@ def _drift(evidence: Evidence, tally: Tally) -> Check:
             f"The treated share{', weighted by propensity,' * weighted} "
             f"{'drifts' if drifts[s] else 'shows no drift'} along the ranking "
             f"(p = {p_values[s]:.2g})"
+            if np.isfinite(p_values[s])
+            else "The ranking's top lacks an arm, so drift cannot be tested"
         ),
         "check that the propensities are the ones used to assign treatment"
         if weighted
-        else "that bends a Qini curve by itself, so pass propensity= or use auuc",
+        else "that biases whatever pools people along it, so pass propensity=",
     )
 
 
-def _ties(tally: Tally) -> Check:
+def _overlap(evidence: Evidence, tally: Tally) -> Check:
+    survey = evidence.survey(tally.name)
+    share = sum_by(survey.segment, survey.end - survey.start, tally.segments) / tally.total["N"]
+    return Check(
+        "overlap",
+        share,
+        ~survey.whole,
+        lambda s: (
+            f"One arm is missing from {share[s]:.1%} of the ranking"
+            if share[s]
+            else "Both arms occur all along the ranking"
+        ),
+        f"whatever needs those people is null, so {GAP_REMEDY}",
+    )
+
+
+def largest_tie(tally: Tally) -> Floats:
+    """As a share of each segment's weight."""
     largest, single = np.zeros(tally.segments), tally.scores.single()
     for chunk in tally.chunks():
         tied = single[chunk.blocks] & (chunk.within["rows"] > 1)
         chunk.reduce_into(largest, chunk.within["N"] * tied, np.maximum)
-    share = largest / tally.total["N"]
+    return largest / tally.total["N"]
+
+
+def _ties(tally: Tally) -> Check:
+    share = largest_tie(tally)
     return Check(
         "ties",
         share,
@@ -130,7 +162,7 @@ def _ties(tally: Tally) -> Check:
 
 def _concentration(evidence: Evidence, total: Sums) -> Check:
     """Kish's effective number of rows, applied to each row's part of the variance."""
-    unit = over(1.0, total["T"] + total["C"])
+    unit = over(1.0, total["T"] + total["C"] * (not evidence.design.effects))
     mean = (total["raw_t"] + total["raw_c"]) * unit
 
     def powers(row: Row) -> dict[str, Any]:
@@ -150,6 +182,7 @@ def _concentration(evidence: Evidence, total: Sums) -> Check:
         ),
         "intervals for small slices will be too narrow, so cap the outcome or confirm with a "
         "binary one",
+        needs_rows=True,
     )
 
 
@@ -157,7 +190,7 @@ def _detectable_effect(evidence: Evidence, tally: Tally, level: float) -> Check:
     overall = measure(tally, lambda other: [overall_effect(other, np.arange(other.segments))])
     errors = spread(evidence, overall)
     multiplier = critical(level, errors.freedom) + quantile(POWER, errors.freedom)
-    smallest = multiplier * errors.std_error()
+    smallest = multiplier * errors.std_error() / np.sqrt(evidence.design.inflation)  # no scores
     return Check(
         "detectable_effect",
         smallest,

@@ -8,12 +8,12 @@ import numpy as np
 from uplift_frames._core.arrays import Floats, Table
 from uplift_frames._core.estimands import gains
 from uplift_frames._core.evidence import Evidence, Needs
-from uplift_frames._core.guards import warn_of_drift, warn_of_lost_errors
+from uplift_frames._core.guards import warn_of_lost_errors
 from uplift_frames._core.result import typed
 from uplift_frames._core.tables.areas import Area
+from uplift_frames._core.tables.calibration import SquaredError, scores_tally
 from uplift_frames._core.tables.columns import INTERVAL
 from uplift_frames._core.tables.top import Top
-from uplift_frames._core.tally import Tally
 from uplift_frames._core.variance.intervals import critical, holm, p_value, wald
 from uplift_frames._core.variance.spread import Pairing, Spread, freedom
 
@@ -42,7 +42,7 @@ def differences(
 
 @dataclass(frozen=True)
 class Comparison:
-    metric: Area | Top
+    metric: Area | Top | SquaredError
     pairs: Pairs
 
     columns = (
@@ -54,22 +54,22 @@ class Comparison:
     )
 
     def needs(self, uncertain: bool) -> Needs:
-        return replace(self.metric.needs(uncertain), paired=True, span=None)
+        return replace(self.metric.needs(uncertain), paired=True, span=None, slices=False)
 
     def parts(self, evidence: Evidence) -> list[Table]:
         metric, level, segments = self.metric, evidence.level, evidence.segments
-        shares = [np.nan] if isinstance(metric, Area) else list(metric.depths)
-        variants = [metric if isinstance(metric, Area) else Top(np.array([k])) for k in shares]
+        shares = list(metric.depths) if isinstance(metric, Top) else [np.nan]
+        variants = [Top(np.array([k])) if isinstance(metric, Top) else metric for k in shares]
         pairings = [Pairing(evidence) for _ in shares]
 
-        def add(tally: Tally) -> Floats:
+        def add(model: int) -> Floats:
+            unranked = isinstance(metric, SquaredError)
+            tally = scores_tally(evidence, model) if unranked else evidence.ranked(model)
             for variant, pairing in zip(variants, pairings, strict=True):
                 pairing.add(variant.measure(evidence, tally))
-            if isinstance(metric, Area) and metric.counts_treated:
-                warn_of_drift(evidence, tally)
-            return gains.rounding_noise(tally.total)
+            return gains.rounding_noise(tally.total) * (not unranked)
 
-        noise, *_ = (add(evidence.ranked(model)) for model in range(len(evidence.models)))
+        noise, *_ = map(add, range(len(evidence.models)))
         parts = [
             differences(each.values, noise, self.pairs, None if level is None else each.spread())
             for each in pairings

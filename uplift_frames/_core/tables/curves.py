@@ -8,8 +8,9 @@ from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_after_every_block, cut_at_shares, even_shares
 from uplift_frames._core.estimands import gains
 from uplift_frames._core.evidence import Evidence, Needs
-from uplift_frames._core.guards import warn_of_drift, warn_of_zero_denominator
+from uplift_frames._core.guards import warn_of_zero_denominator
 from uplift_frames._core.result import PerModel, typed
+from uplift_frames._core.slices import Slice
 from uplift_frames._core.tables.columns import ARMS, INTERVAL, MODEL, arms, filled, rescaled
 from uplift_frames._core.tally import Tally, has_both_arms
 from uplift_frames._core.variance.draws import normal_draws, simultaneous_critical
@@ -22,6 +23,7 @@ from uplift_frames._core.variance.intervals import (
     wald,
     with_newcombe,
 )
+from uplift_frames._core.variance.spend import is_spend, parts_of, with_spend_limits
 from uplift_frames._core.variance.spread import (
     Measurement,
     freedom,
@@ -52,16 +54,16 @@ class Curve(PerModel):
     )
 
     def needs(self, uncertain: bool) -> Needs:
-        return Needs(uncertain, counts=("hits_t", "hits_c") * self.simultaneous, cuts=self.grid)
+        counts = ("hits_t", "hits_c") * self.simultaneous
+        return Needs(uncertain, counts=counts, cuts=self.grid, slices=True)
 
     def grid(self, tally: Tally) -> list[Cuts]:
         return [] if self.points is None else [cut_at_shares(tally, even_shares(self.points))]
 
     def table(self, evidence: Evidence, tally: Tally) -> Table:
-        if self.gain in ("qini", "qini_global"):
-            warn_of_drift(evidence, tally)
+        survey = evidence.survey(tally.name)
         everyone = cut_at_shares(tally, np.ones(1))
-        parts = self._estimates(everyone)
+        parts = [each.only(survey.whole) for each in self._estimates(everyone)]
         if self.normalize == "final":
             warn_of_zero_denominator(evidence, tally, "final", parts[1].value)
         end = self._scaled(everyone, {"estimate": _ratio(parts)})["estimate"]
@@ -97,8 +99,15 @@ class Curve(PerModel):
         return rescaled(columns, null_unless(cuts.tally.has_both_arms, scale)[cuts.segment])
 
     def _rows(self, evidence: Evidence, cuts: Cuts, end: Floats) -> Table:
-        measured = measure(cuts.tally, lambda tally: self._estimates(cuts.on(tally)))
-        identified = has_both_arms(cuts.sums)
+        survey = evidence.survey(cuts.tally.name)
+        clear = survey.above(cuts)
+        identified = has_both_arms(cuts.sums) & clear
+        if self.normalize == "final" or self.gain == "qini_global":  # these rest on everyone
+            clear = survey.whole[cuts.segment]
+            identified &= clear
+        measured = measure(
+            cuts.tally, lambda tally: [each.only(clear) for each in self._estimates(cuts.on(tally))]
+        )
         columns = {"estimate": _ratio(measured.estimates)}
         if evidence.level is not None:
             bounds = self._bounds(evidence, cuts, measured, evidence.level)
@@ -117,29 +126,35 @@ class Curve(PerModel):
     def _bounds(self, evidence: Evidence, cuts: Cuts, measured: Measurement, level: float) -> Table:
         errors = spread(evidence, measured)
         if self.simultaneous:
-            multiplier = self._band_multiplier(evidence, cuts, level)
+            multiplier = self._band_multiplier(evidence, cuts, measured, level)
         else:
             multiplier = critical(level, errors.freedom)
         if self.normalize == "final":
             top, bottom = measured.estimates
             return fieller(top.value, bottom.value, errors.covariance, multiplier)
         bounds = wald(measured.value, errors.std_error(), multiplier)
+        if (spend := is_spend(evidence.design, cuts.segment)).any():
+            parts = parts_of(measured.estimates[0].influence())
+            return with_spend_limits(bounds, measured.value, multiplier, parts, spend)
         if self.gain is None:
             few = has_few_events(cuts.sums, cuts.sums)
-            return with_newcombe(bounds, few, multiplier, [cuts])
+            return with_newcombe(bounds, few, multiplier, [Slice(cuts)])
         return bounds
 
-    def _band_multiplier(self, evidence: Evidence, cuts: Cuts, level: float) -> Floats:
+    def _band_multiplier(
+        self, evidence: Evidence, cuts: Cuts, measured: Measurement, level: float
+    ) -> Floats:
         """Null at points with too few non-zero outcomes for the normal approximation."""
 
         def statistic(tally: Tally) -> list[Estimate]:
-            curve, *denominator = self._estimates(cuts.on(tally))
+            curve, *denominator = measured.statistic(tally)
             return [curve.divided_by(denominator[0]) if denominator else curve]
 
         multiplier, degrees = np.full(len(cuts), np.nan), freedom(evidence)
         enough = np.minimum(cuts.sums["hits_t"], cuts.sums["hits_c"]) >= FEW_FOR_BAND
+        known = enough & np.isfinite(measured.value)
         for number, part, covariance in joint_covariances(evidence, measure(cuts.tally, statistic)):
-            kept = np.flatnonzero(enough[part] & np.isfinite(np.diag(covariance)))
+            kept = np.flatnonzero(known[part] & np.isfinite(np.diag(covariance)))
             if len(kept):
                 covariance = covariance[np.ix_(kept, kept)]
                 scale = np.sqrt(np.diag(covariance).clip(min=0))

@@ -9,7 +9,6 @@ import numpy as np
 from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.estimands import gains
 from uplift_frames._core.evidence import Evidence, Needs
-from uplift_frames._core.guards import warn_of_drift
 from uplift_frames._core.result import typed
 from uplift_frames._core.sums import Coefficients, Sums
 from uplift_frames._core.tables.areas import Area
@@ -84,12 +83,11 @@ class Plan:
     def _pilot(self, evidence: Evidence, model: int) -> tuple[Sums, list["_Pilot"]]:
         """One model's totals, and at each depth its metric's influence in each arm."""
         tally, pilots = evidence.ranked(model), []
-        if self.metric == "qini":
-            warn_of_drift(evidence, tally)
         for share in self.shares:
             estimate = self._measured([share]).measure(evidence, tally).estimates[0]
             if self.metric == "advantage":
-                estimate = estimate.minus(gains.overall_effect(tally, estimate.segment))
+                overall = gains.overall_effect(tally, estimate.segment)
+                estimate = estimate.minus(overall.only(evidence.survey(tally.name).whole))
             influence = estimate.influence()
             arms = [_within_arm(influence, *arm) for arm in _ARMS[: 2 - tally.design.effects]]
             pilots.append(_Pilot(tally, estimate.value, arms))

@@ -22,7 +22,14 @@ from uplift_frames._core.tables.columns import INTERVAL, rescaled
 from uplift_frames._core.tables.profit import scale_to
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.variance.influence import Estimate
-from uplift_frames._core.variance.intervals import critical, fieller, has_few_events, newcombe, wald
+from uplift_frames._core.variance.intervals import (
+    critical,
+    fieller,
+    has_few_events,
+    log_wald,
+    newcombe,
+    wald,
+)
 from uplift_frames._core.variance.spread import Measurement, Spread, spread
 from uplift_frames._errors import UpliftError
 
@@ -174,13 +181,7 @@ def _interval(
         return fieller(top * np.sign(bottom), np.abs(bottom), covariance, multiplier)
     value, error = found[term].value + 0.0, errors.std_error(place(term))
     columns = wald(value, error, multiplier)
-    return columns | _lopsided(value, error, multiplier) if term == "lift" else columns
-
-
-def _lopsided(lift: Floats, error: Floats, multiplier: Floats) -> Table:
-    """The delta method on ln(m1 / m0)."""
-    factor = np.exp(multiplier * error / (1 + lift))
-    return {"conf_low": (1 + lift) / factor - 1, "conf_high": (1 + lift) * factor - 1}
+    return columns | log_wald(value, error, multiplier) if term == "lift" else columns
 
 
 def _for_few_events(cells: Cells, columns: Table, multiplier: Floats) -> Table:

@@ -7,7 +7,7 @@ import numpy as np
 from uplift_frames._core.arrays import Floats, Index, Table, null_unless
 from uplift_frames._core.estimands import gains
 from uplift_frames._core.evidence import Evidence, Needs
-from uplift_frames._core.guards import warn_of_drift, warn_of_lost_errors
+from uplift_frames._core.guards import warn_of_lost_errors
 from uplift_frames._core.result import typed
 from uplift_frames._core.tables.areas import Area
 from uplift_frames._core.tables.calibration import measure_calibration
@@ -44,7 +44,7 @@ class Summary:
     )
 
     def needs(self, uncertain: bool) -> Needs:
-        return Needs(uncertain, paired=self.models > 1, cuts=self.top.cuts)
+        return Needs(uncertain, paired=self.models > 1, cuts=self.top.cuts, slices=True)
 
     def parts(self, evidence: Evidence) -> list[Table]:
         pairing, level = Pairing(evidence, alone=self.models == 1), evidence.level
@@ -52,7 +52,7 @@ class Summary:
         # Every array below is [model, segment].
         columns = {name: np.array([each[name] for each in own]) for name in own[0]}
         qini = columns["qini"] = np.array(pairing.values)
-        order, behind = np.argsort(-qini, axis=0, kind="stable"), qini.max(axis=0) - qini
+        order, behind = np.argsort(-qini, axis=0, kind="stable"), np.fmax.reduce(qini) - qini
         columns["behind_best"] = np.where(behind <= columns["noise"], 0.0, behind)
         if level is not None:
             errors = pairing.spread()
@@ -73,13 +73,14 @@ class Summary:
 
     def _one_model(self, evidence: Evidence, model: int, pairing: Pairing) -> Table:
         tally = evidence.ranked(model)
-        drifts = warn_of_drift(evidence, tally)
+        survey = evidence.survey(tally.name)
         pairing.add(Area("qini").measure(evidence, tally))
         top = self.top.table(evidence, tally)
         return {new: top[old] for old, new in _FROM_TOP.items() if old in top} | {
             "model": np.full(tally.segments, tally.name, dtype=object),
             "slope": measure_calibration(evidence, model, uncertain=False)[0].value,
-            "drifts": drifts,
+            "drifts": survey.drifts,
+            "whole": survey.whole,
             "noise": gains.rounding_noise(tally.total),
         }
 
@@ -97,8 +98,11 @@ def _p_behind(columns: Table, errors: Spread, best: Index) -> Floats:
 
 def _verdicts(columns: Table, best: Index, alpha: float) -> np.ndarray:
     qini, p_values, drifts = columns["qini"], columns["p_value"], columns["drifts"]
+    highest = columns["behind_best"] == 0
 
     def verdict(model: int, s: int) -> str | None:
+        if not columns["whole"][model, s]:
+            return "no verdict: a stretch of the ranking lacks an arm"
         if np.isnan(p_values[model, s]):
             return None
         if drifts[model, s]:
@@ -108,8 +112,8 @@ def _verdicts(columns: Table, best: Index, alpha: float) -> np.ndarray:
         words = f"{direction} than random" if clear else "cannot be told from random"
         if len(qini) == 1 or drifts[best[s], s]:
             return words
-        if model == best[s]:
-            return f"{words}; has the highest Qini"
+        if highest[model, s]:
+            return f"{words}; {'ties for' if highest[:, s].sum() > 1 else 'has'} the highest Qini"
         behind = columns["p_behind_best"][model, s] < alpha
         return f"{words}; {'behind' if behind else 'cannot be told from'} the best"
 

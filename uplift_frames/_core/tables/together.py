@@ -33,6 +33,7 @@ class Together:
             features=_union(each.features for each in needs),
             counts=_union(each.counts for each in needs),
             paired=any(each.paired for each in needs),
+            slices=any(each.slices for each in needs),
             located=any(each.located for each in needs),
             cuts=lambda tally: [cuts for each in needs if each.cuts for cuts in each.cuts(tally)],
         )

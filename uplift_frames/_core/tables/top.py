@@ -9,13 +9,26 @@ from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
 from uplift_frames._core.cuts import ROUNDING, Cuts, cut_at_shares, cut_at_sizes, window
 from uplift_frames._core.estimands import gains
 from uplift_frames._core.evidence import Evidence, Needs
-from uplift_frames._core.guards import arm_counts, warn_of_lost_errors, warn_of_no_spread
+from uplift_frames._core.guards import (
+    arm_counts,
+    warn_of_lost_errors,
+    warn_of_no_baseline,
+    warn_of_no_spread,
+)
 from uplift_frames._core.result import PerModel, typed
+from uplift_frames._core.slices import Slice
 from uplift_frames._core.sums import Sums
 from uplift_frames._core.tables.columns import ARMS, INTERVAL, MODEL, arms
 from uplift_frames._core.tally import Tally
-from uplift_frames._core.variance.influence import Estimate, Influence, scaled
-from uplift_frames._core.variance.intervals import critical, has_few_events, wald, with_newcombe
+from uplift_frames._core.variance.influence import Estimate, Influence
+from uplift_frames._core.variance.intervals import (
+    critical,
+    has_few_events,
+    log_wald,
+    wald,
+    with_newcombe,
+)
+from uplift_frames._core.variance.spend import is_spend, parts_of, with_spend_limits
 from uplift_frames._core.variance.spread import Measurement, measure, spread
 from uplift_frames._errors import UpliftError
 
@@ -26,6 +39,7 @@ class Top(PerModel):
     are_shares: bool = True
     by_group: bool = False
     interval: str = "auto"
+    contrast: gains.Contrast = gains.DIFFERENCE
 
     metric = "at_k"
     columns = (
@@ -39,7 +53,9 @@ class Top(PerModel):
     )
 
     def needs(self, uncertain: bool) -> Needs:
-        return Needs(uncertain, cuts=self.cuts, span=None if self.by_group else self.span)
+        return Needs(
+            uncertain, cuts=self.cuts, span=None if self.by_group else self.span, slices=True
+        )
 
     def cuts(self, tally: Tally) -> list[Cuts]:
         """One set of cuts for both arms, or one for the treated and one for the controls."""
@@ -61,8 +77,9 @@ class Top(PerModel):
 
         def statistic(other: Tally) -> list[Estimate]:
             here = [each.on(other) for each in cuts]
-            top = _each_arms_top(*here) if self.by_group else gains.rate(here[0])
-            return [Estimate(top.segment, null_unless(answerable, top.value), top.influence)]
+            if self.by_group:
+                return [_each_arms_top(here[0], here[1], self.contrast).only(answerable)]
+            return [gains.rate(here[0], self.contrast).only(answerable)]
 
         return measure(tally, statistic)
 
@@ -78,7 +95,14 @@ class Top(PerModel):
         top, segment = self.measure(evidence, tally, cuts), cuts[0].segment
         mass = np.sum([each.mass for each in cuts], axis=0)
         asked, total = np.tile(self.depths, tally.segments), cuts[0].total
-        overall = gains.effect(total, total)
+        whole = evidence.survey(tally.name).whole[segment]
+        overall = null_unless(whole, self.contrast.value(total, total))
+        if self.contrast.relative:
+            effect = gains.effect(cuts[0].sums, cuts[-1].sums)
+            answered = self._answerable(evidence, cuts)
+            warn_of_no_baseline(evidence, segment, null_unless(answered, effect), top.value)
+            effect = null_unless(whole, gains.effect(total, total))
+            warn_of_no_baseline(evidence, segment, effect, overall)
         table = {
             "segment": segment,
             "share": asked if self.are_shares else asked * len(cuts) / total["N"],
@@ -87,7 +111,9 @@ class Top(PerModel):
             **arms(cuts[0].sums, cuts[-1].sums),
             "estimate": top.value,
             "overall": overall,
-            "advantage": gains.without_noise(top.value - overall, total),
+            "advantage": top.value - overall
+            if self.contrast.relative
+            else gains.without_noise(top.value - overall, total),
             "strategy": "by_group" if self.by_group else "overall",
         }
         fits = ~np.any([self._too_deep(each) for each in cuts], axis=0)
@@ -115,6 +141,7 @@ class Top(PerModel):
                 segment,
             )
             answerable &= ~self._too_deep(each)
+        answerable &= evidence.survey(tally.name).above(cuts[0])
         treated, control = cuts[0].sums["Nt"], cuts[-1].sums["Nc"]
         both, argument = (treated > 0) & (control > 0), "k" if self.are_shares else "n"
         evidence.findings.refuse(
@@ -132,16 +159,22 @@ class Top(PerModel):
         self, evidence: Evidence, top: Measurement, cuts: list[Cuts], table: Table, level: float
     ) -> Table:
         def with_overall(tally: Tally) -> list[Estimate]:
-            return [*top.statistic(tally), gains.overall_effect(tally, top.segment)]
+            return [*top.statistic(tally), gains.overall_effect(tally, top.segment, self.contrast)]
 
-        errors = spread(evidence, measure(top.tally, with_overall))
+        both = measure(top.tally, with_overall)
+        errors, relative = spread(evidence, both), self.contrast.relative
         warn_of_lost_errors(evidence, top.segment, top.value, errors.std_error())
         multiplier, treated, control = critical(level, errors.freedom), cuts[0].sums, cuts[-1].sums
+        auto = self.interval == "auto" and not relative
         few = has_few_events(treated, control)
-        newcombe = (
-            few if self.interval == "auto" else np.full(len(few), self.interval == "newcombe")
-        )
-        bounds = wald(top.value, errors.std_error(), multiplier)
+        newcombe = few if auto else np.full(len(few), self.interval == "newcombe")
+        spend = is_spend(evidence.design, top.segment) & auto
+        bounds = (log_wald if relative else wald)(top.value, errors.std_error(), multiplier)
+        bounds = with_newcombe(bounds, newcombe, multiplier, [Slice(each) for each in cuts])
+        wald_error = null_unless(~newcombe & ~spend, errors.std_error())
+        if relative:  # on the outcome's own scale
+            wald_error = wald_error * control["Yc"] / control["C"]
+        warn_of_no_spread(evidence, top.tally, top.segment, wald_error, (treated, control), treated)
 
         advantage, everyone = table["advantage"], (cuts[0].share == 1) & (cuts[-1].share == 1)
         centre, error = advantage, errors.difference_error(0, 1) * ~everyone
@@ -149,23 +182,26 @@ class Top(PerModel):
             smoothed, smoothed_error = _smoothed_advantage(cuts[0], cuts[-1])
             centre = np.where(newcombe & few, smoothed, centre)
             error = np.where(newcombe & few, smoothed_error, error)
-        wald_error = null_unless(~newcombe, errors.std_error())
-        warn_of_no_spread(evidence, top.tally, top.segment, wald_error, (treated, control), treated)
-        return with_newcombe(bounds, newcombe, multiplier, cuts) | {
-            "advantage_low": np.minimum(centre - multiplier * error, advantage),
-            "advantage_high": np.maximum(centre + multiplier * error, advantage),
+        gained = wald(centre, error, multiplier)
+        if spend.any():
+            own, overall = both.estimates
+            bounds = with_spend_limits(
+                bounds, top.value, multiplier, parts_of(own.influence()), spend
+            )
+            parts = parts_of(own.minus(overall).influence())
+            gained = with_spend_limits(gained, centre, multiplier, parts, spend & ~everyone)
+        return bounds | {
+            "advantage_low": np.minimum(gained["conf_low"], advantage),
+            "advantage_high": np.maximum(gained["conf_high"], advantage),
         }
 
 
-def _each_arms_top(treated: Cuts, control: Cuts) -> Estimate:
+def _each_arms_top(treated: Cuts, control: Cuts, contrast: gains.Contrast) -> Estimate:
     def influence() -> Influence:
-        prefixes = (
-            (treated, gains.mean_gradient(treated.sums, "Yt", "T")),
-            (control, scaled(gains.mean_gradient(control.sums, "Yc", "C"), -1.0)),
-        )
-        return Influence(treated.tally, treated.segment, {}, prefixes)
+        one, zero = contrast.gradients(treated.sums, control.sums)
+        return Influence(treated.tally, treated.segment, {}, ((treated, one), (control, zero)))
 
-    return Estimate(treated.segment, gains.effect(treated.sums, control.sums), influence)
+    return Estimate(treated.segment, contrast.value(treated.sums, control.sums), influence)
 
 
 def _smoothed_advantage(treated: Cuts, control: Cuts) -> tuple[Floats, Floats]:

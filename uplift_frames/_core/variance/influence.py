@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Index
+from uplift_frames._core.arrays import Flags, Floats, Index, null_unless
 from uplift_frames._core.cuts import Cuts, cut_at_end
 from uplift_frames._core.sums import Coefficients
 from uplift_frames._core.tally import Chunk, Tally
@@ -141,6 +141,10 @@ class Estimate:
     segment: Index
     value: Floats
     influence: Callable[[], Influence]
+
+    def only(self, where: Flags) -> Estimate:
+        """Null elsewhere."""
+        return replace(self, value=null_unless(where, self.value))
 
     def times(self, factor: float) -> Estimate:
         factors = np.full(len(self.value), factor)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
-from uplift_frames._core.cuts import Cuts, effective_counts
+from uplift_frames._core.slices import Slice
 from uplift_frames._core.sums import Sums
 
 FEW_EVENTS = 30
@@ -52,6 +52,13 @@ def holm(p_values: Floats) -> Floats:
 def wald(estimate: Floats, std_error: Floats, multiplier: Floats) -> Table:
     margin = multiplier * std_error
     return {"std_error": std_error, "conf_low": estimate - margin, "conf_high": estimate + margin}
+
+
+def log_wald(lift: Floats, std_error: Floats, multiplier: Floats) -> Table:
+    """For a ratio less 1: Wald's bounds on the ratio's logarithm."""
+    factor = np.exp(multiplier * std_error / (1 + lift))
+    low, high = (1 + lift) / factor - 1, (1 + lift) * factor - 1
+    return {"std_error": std_error, "conf_low": low, "conf_high": high}
 
 
 def fieller(top: Floats, bottom: Floats, covariance: Floats, multiplier: Floats) -> Table:
@@ -103,17 +110,14 @@ def has_few_events(treated: Sums, control: Sums) -> Flags:
     return fewest < FEW_EVENTS
 
 
-def with_newcombe(
-    columns: Table, where: Flags, multiplier: Floats, ends: list[Cuts], start: Cuts | None = None
-) -> Table:
+def with_newcombe(columns: Table, where: Flags, multiplier: Floats, slices: list[Slice]) -> Table:
     """The same columns, with Newcombe's bounds in the chosen rows.
 
-    `ends` holds one set of cuts for both arms, or one for the treated and one for the controls.
+    `slices` holds one for both arms, or one for the treated and one for the controls.
     """
     rows = np.flatnonzero(where & np.isfinite(columns["conf_low"]))
     if len(rows):
-        start = None if start is None else start.take(rows)
-        counts = [effective_counts(end.take(rows), start) for end in ends]
+        counts = [each.take(rows).effective for each in slices]
         bounds = newcombe(counts[0], counts[-1], multiplier[rows])
         columns["conf_low"][rows], columns["conf_high"][rows] = bounds
     return columns

@@ -9,6 +9,7 @@ import numpy as np
 from uplift_frames._core.arrays import Flags, Floats, running_sums, sum_by
 from uplift_frames._core.evidence import Evidence, Findings
 from uplift_frames._core.tally import Tally
+from uplift_frames._errors import counted
 
 FEW_CLUSTERS = 200
 """Segments with fewer clusters are jackknifed. docs/coverage.md has the simulation behind it."""
@@ -24,7 +25,11 @@ def warn_of_thin_arm(findings: Findings, clusters: Floats, in_arm: Floats) -> No
     findings.caution(
         "Intervals are too narrow or null: {}. More clusters are needed.",
         (in_arm > 0) & (in_arm < needed),
-        lambda s: f"an arm has only {in_arm[s]:.0f} of the {clusters[s]:,.0f} clusters",
+        lambda s: (
+            f"an arm has only {in_arm[s]:.0f} of the {clusters[s]:,.0f} clusters"
+            if in_arm[s] < clusters[s]
+            else f"the rows come from only {counted(clusters[s], 'cluster')}"
+        ),
     )
 
 

@@ -88,11 +88,16 @@ def _units(evidence: Evidence, tally: Tally) -> Units:
     return units_of(evidence, tally.total["rows"], tally.has_both_arms)
 
 
-def spread(evidence: Evidence, measured: Measurement) -> Spread:
-    """The covariance of a measurement's lists of estimates, position by position."""
+def spread(evidence: Evidence, measured: Measurement, known: Floats | None = None) -> Spread:
+    """The covariance of a measurement's lists of estimates, position by position.
+
+    `known` has the sums of products of their influences, if the caller has more precise ones.
+    """
     units = _units(evidence, measured.tally)
 
     def products() -> Floats:
+        if known is not None:
+            return known
         influences = [estimate.influence() for estimate in measured.estimates]
         return influence_products(evidence, influences, units.closed)
 
@@ -127,7 +132,7 @@ class Pairing:
     def spread(self) -> Spread:
         evidence, segment = self._evidence, np.arange(self._evidence.segments)
         if self._alone:
-            return spread(evidence, *self._repeated)
+            return spread(evidence, self._repeated[0])
         return _spread(evidence, self._units, segment, self.values, self.products, self._repeated)
 
 
@@ -149,7 +154,7 @@ def _spread(
     defined = np.isfinite(values)
     if not defined.all():
         covariance[~(defined[:, None] & defined[None])] = np.nan
-    return Spread(covariance, freedom(evidence)[segment])
+    return Spread(covariance * evidence.design.inflation, freedom(evidence)[segment])
 
 
 def influence_products(
@@ -183,17 +188,18 @@ def joint_covariances(
         changes = np.array([c[0] for c in _jackknife_changes(evidence, [measured], few)])
     for number, part in runs(measured.segment):
         count, size = units[number], part.stop - part.start
+        inflation, unbiased = evidence.design.inflation, count / (count - 1)
         if few[number]:
             centred = changes[: int(count), part] - changes[: int(count), part].mean(axis=0)
-            yield number, part, centred.T @ centred * (count - 1) / count
+            yield number, part, centred.T @ centred * (inflation / unbiased)
         elif number in clustered:
-            yield number, part, clustered[number] * count / (count - 1)
+            yield number, part, clustered[number] * (inflation * unbiased)
         elif closed[number]:
             rows, columns = np.triu_indices(size)
             here, products = influence.take(part), np.empty((size, size))
             products[rows, columns] = prefix_products(here.take(rows), here.take(columns))
             products[columns, rows] = products[rows, columns]
-            yield number, part, products * count / (count - 1)
+            yield number, part, products * (inflation * unbiased)
         elif measured.tally.has_both_arms[number]:
             yield number, part, np.full((size, size), np.nan)
 

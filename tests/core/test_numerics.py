@@ -1,0 +1,122 @@
+"""Values far from 0, far from each other, or nearly nothing."""
+
+import unicodedata
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.trials import assert_same, simulate
+from uplift_frames import UpliftError, UpliftWarning
+
+
+def noise(n=2_000):
+    rng = np.random.default_rng(5)
+    score = np.sort(rng.random(n))[::-1]
+    treatment = np.append([1, 1, 1], rng.integers(2, size=n - 3))
+    data = {"score": score, "treatment": treatment, "outcome": rng.standard_normal(n)}
+    return data | {"group": np.arange(n) % 2, "chance": np.full(n, 0.5)}
+
+
+def shifted(data, by):
+    return data | {"outcome": data["outcome"] + by}
+
+
+@pytest.mark.parametrize("method", ["qini", "auuc", "summary"])
+@pytest.mark.parametrize("level", [0.95, None])
+def test_an_offset_that_moves_an_area_warns(eager, method, level):
+    for offset in (1e4, 1e9):
+        with pytest.warns(UpliftWarning, match="Centre the outcome"):
+            eager.run(method, shifted(noise(), offset), level=level)
+
+
+def test_an_offset_that_moves_nothing_is_silent(eager):
+    data = noise()
+    plain = eager.qini(data)
+    moved = eager.qini(shifted(data, 100))["estimate"] - plain["estimate"]
+    assert abs(moved.item()) < plain["std_error"].item() / 4
+    tied = data | {"score": data["score"].round(1)}
+    assert_same(eager.qini(shifted(tied, 1e9)), eager.qini(tied), rel_tol=1e-4)
+    assert_same(eager.autoc(shifted(data, 1e9)), eager.autoc(data), rel_tol=1e-4)
+
+
+def test_an_offset_in_one_segment_warns_of_that_segment(eager):
+    data = noise()
+    with pytest.warns(UpliftWarning, match="far from 0: in segment group=1") as caught:
+        eager.auuc(shifted(data, 1e9 * data["group"]), by="group")
+    assert "group=0" not in str(caught[0].message)
+
+
+@pytest.mark.parametrize(
+    ("method", "options"), [("calibration", {}), ("at_k", {"k": 0.3}), ("bins", {})]
+)
+def test_each_segment_is_centred_on_its_own(host, method, options):
+    data = noise()
+    far = host.run(method, shifted(data, 1e9 * data["group"]), by="group", **options)
+    near = host.run(method, data, by="group", **options)
+    assert_same(far[["estimate", "std_error"]], near[["estimate", "std_error"]], 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize(("column", "value"), [("outcome", 1e8), ("chance", 1e-9)])
+@pytest.mark.parametrize("resolution", [None, 64])
+def test_one_extreme_row_leaves_later_bins_alone(eager, column, value, resolution):
+    data = noise()
+    data["score"] = data["score"].round(2)  # so that cuts split ties
+    options = {"propensity": "chance", "resolution": resolution}
+    extreme = data | {column: np.append(value, data[column][1:])}
+    found, plain = (eager.bins(each, **options)["std_error"][1:] for each in (extreme, data))
+    np.testing.assert_allclose(found, plain, rtol=1e-6)
+
+
+def test_a_vanishing_propensity_is_not_said_to_be_outside_its_range(eager):
+    data = noise()
+    data["chance"][0] = 1e-300
+    with pytest.raises(UpliftError, match="too close to 0"):
+        eager.qini(data, propensity="chance")
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [("qini", {}), ("calibration", {}), ("allocate", {"score": {1: "score"}, "cost": {1: 1}})],
+)
+def test_vanishing_weights_are_refused(eager, method, options):
+    with pytest.raises(UpliftError, match=r"'tiny' has weights too close to 0"):
+        eager.run(method, noise() | {"tiny": np.full(2_000, 1e-200)}, weight="tiny", **options)
+
+
+def test_a_few_vanishing_weights_count_as_nothing(eager):
+    data = noise()
+    found = eager.at_k(data | {"weight": np.where(data["group"], 1.0, 1e-200)}, 1, weight="weight")
+    others = eager.at_k(pl.DataFrame(data).filter(pl.col("group") == 1), 1)
+    assert found["estimate"].item() == pytest.approx(others["estimate"].item())
+
+
+def test_a_cluster_name_in_two_unicode_forms_is_one_cluster(any_host, eager):
+    data = simulate(1_500, "cluster")
+    forms = ["NFC", "NFD"]
+    names = [unicodedata.normalize(forms[i % 2], f"Zoë {c}") for i, c in enumerate(data["cluster"])]
+    found = any_host.at_k(data | {"name": names}, 0.3, cluster="name")
+    assert_same(found, eager.at_k(data, 0.3, cluster="cluster"))
+
+
+def test_keys_that_differ_in_case_and_form_warn(eager):
+    keys = np.array(["Zoë", unicodedata.normalize("NFD", "zoë")])[np.arange(600) % 2]
+    with pytest.warns(UpliftWarning, match="letter case"):
+        eager.qini(simulate() | {"key": keys}, by="key")
+
+
+@pytest.mark.parametrize("resolution", [2, 16])
+def test_two_poolings_of_one_ranking_are_not_called_different(eager, resolution):
+    data = simulate(200_000, binary=False)
+    scores = {"score": "score", "cubed": (pl.col("score") - 0.3) ** 3}
+    assert eager.compare(data, score=scores, resolution=resolution)["p_value"].item() > 0.01
+
+
+def test_two_clusters_that_hold_both_arms_are_counted_plainly(eager):
+    with pytest.warns(UpliftWarning, match="only 2 clusters"):
+        eager.at_k(noise(), 0.5, cluster="group")
+
+
+def test_exactly_tied_models_share_the_first_place(eager):
+    table = eager.summary(simulate(3_000), score={"a": "score", "b": 2 * pl.col("score")})
+    assert table["verdict"].to_list() == ["better than random; ties for the highest Qini"] * 2

@@ -1,0 +1,76 @@
+"""The interval for spend, against its definition solved numerically."""
+
+import numpy as np
+import pytest
+from scipy.optimize import brentq
+
+from tests import oracle
+from tests.trials import simulate
+
+Z = 1.959963984540054
+
+
+def spend(*design, n=4_000):
+    data = simulate(n, *design)
+    rng = np.random.default_rng(3)
+    return data | {"outcome": data["outcome"] * (rng.random(n) < 0.2) * rng.lognormal(3, 1, n)}
+
+
+def limits(y, order):
+    """The means x at which (x - m)^2 is z^2 times the variance hypothesised there."""
+    mean, n = y.mean(), len(y)
+
+    def excess(x):
+        return (x - mean) ** 2 - Z**2 * (y.var() + order * (x - mean) - x**2 + mean**2) / n
+
+    low = brentq(excess, -1e6, mean) if mean else 0.0
+    return max(low, 0.0), brentq(excess, mean + 1e-9, 1e6)
+
+
+def expected(data, member):
+    everyone, y = data["outcome"], data["outcome"][member]
+    unevenness = (everyone > 0).sum() * (everyone**2).sum() / everyone.sum() ** 2
+    buyers = y[y > 0] if y.any() else everyone[everyone > 0]
+    order = max((y**2).sum() / y.sum() if y.any() else 0, unevenness * buyers.mean())
+    one, zero = (y[data["treatment"][member] == arm] for arm in (1, 0))
+    (low1, high1), (low0, high0) = limits(one, order), limits(zero, order)
+    effect = one.mean() - zero.mean()
+    return (
+        effect - np.hypot(one.mean() - low1, high0 - zero.mean()),
+        effect + np.hypot(high1 - one.mean(), zero.mean() - low0),
+    )
+
+
+def test_bins_take_the_variance_at_the_hypothesised_mean(host):
+    data = spend()
+    data["outcome"] = data["outcome"] * (data["score"] > np.quantile(data["score"], 0.11))
+    table, tenth = host.bins(data), np.argsort(np.argsort(-data["score"])) // 400
+    wanted = [expected(data, tenth == number) for number in range(10)]
+    np.testing.assert_allclose(table.select("conf_low", "conf_high"), wanted, rtol=1e-3, atol=1e-3)
+
+
+def test_at_k_and_the_curves_share_the_interval_and_keep_the_error(eager):
+    data = spend()
+    top, wald = eager.at_k(data, 0.25), eager.at_k(data, 0.25, interval="wald")
+    bounds = top.select("conf_low", "conf_high").row(0)
+    assert bounds == pytest.approx(expected(data, oracle.top(data, 0.25) > 0), abs=0.01)
+    assert top["std_error"].item() == wald["std_error"].item()
+    assert wald["conf_high"].item() == pytest.approx((wald["estimate"] + Z * wald["std_error"])[0])
+    for kind, scale in (("rate", 1), ("uplift", 1_000)):
+        point = eager.curve(data, kind, points=4).select("conf_low", "conf_high").row(1)
+        assert np.divide(point, scale) == pytest.approx(bounds, abs=0.02)
+
+
+@pytest.mark.parametrize("argument", ["weight", "propensity"])
+def test_a_design_that_changes_nothing_leaves_the_interval_alone(eager, argument):
+    data = spend() | {"half": np.full(4_000, 0.5)}
+    plain, designed = eager.at_k(data, 0.1), eager.at_k(data, 0.1, **{argument: "half"})
+    for name in ("conf_low", "conf_high", "advantage_low", "advantage_high"):
+        assert designed[name].item() == pytest.approx(plain[name].item())
+
+
+@pytest.mark.parametrize("change", [lambda y: y - 1e-3 * (y == y.max()) * 1e6, lambda y: y + 1])
+def test_an_outcome_with_refunds_or_few_zeros_keeps_walds(eager, change):
+    data = spend()
+    row = eager.at_k(data | {"outcome": change(data["outcome"])}, 0.2).row(0, named=True)
+    assert row["conf_high"] - row["estimate"] == pytest.approx(Z * row["std_error"])

@@ -1,0 +1,108 @@
+"""The rank-sum test of the arms: do the treated sit higher in the ranking than the controls?"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats
+from uplift_frames._core.cuts import cut_at_mass
+from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.sums import Coefficients
+from uplift_frames._core.tally import Chunk, Tally, has_both_arms
+from uplift_frames._core.variance.influence import Influence
+from uplift_frames._core.variance.intervals import p_value
+from uplift_frames._core.variance.spread import freedom, influence_products
+
+DRIFT_P_VALUE = 0.001
+_NEVER_BELOW = 3.2
+"""A smaller z is above that p-value, however few tests share it."""
+
+
+class RankSum:
+    """The difference of the arms' mean mid-ranks, each weighted as in the estimates.
+
+    With `depth`, only that weight at the top of each segment counts. It ends at a block's edge.
+    """
+
+    def __init__(self, tally: Tally, depth: Floats | None = None) -> None:
+        self.tally, self._depth, self._segment = tally, depth, np.arange(tally.segments)
+        self.top = tally.total if depth is None else cut_at_mass(tally, self._segment, depth).sums
+        self.difference = self._summed(lambda c, rank: c.within.dot(self._contrast(c, rank)))
+
+    def _ranks(self, chunk: Chunk) -> Floats:
+        rank = (chunk.through["N"] + chunk.before["N"]) / chunk.spread(2 * self.top["N"]) - 0.5
+        return rank if self._depth is None else np.where(rank < 0.5, rank, 0.0)
+
+    def _summed(self, values: Callable[[Chunk, Floats], Floats]) -> Floats:
+        sums = np.zeros(self.tally.segments)
+        for chunk in self.tally.chunks():
+            chunk.reduce_into(sums, values(chunk, self._ranks(chunk)))
+        return sums
+
+    def _contrast(self, chunk: Chunk, rank: Floats) -> Coefficients:
+        return {"T": rank / chunk.spread(self.top["T"]), "C": -rank / chunk.spread(self.top["C"])}
+
+    def _either_arm(self, chunk: Chunk, rank: Floats) -> Coefficients:
+        """Its squares sum to the variance over shuffles, which no small arm can understate."""
+        return dict.fromkeys("TC", rank / chunk.spread(np.sqrt(self.top["T"] * self.top["C"])))
+
+    def moment(self, power: int) -> Floats:
+        return self._summed(lambda chunk, rank: chunk.within["N"] * rank**power) / self.top["N"]
+
+    def variance(self, evidence: Evidence | None, *, shuffled: bool) -> Floats:
+        """Over the design's units, or without `evidence` over rows."""
+        form = self._either_arm if shuffled else self._contrast
+        if evidence is None:
+            return self._summed(lambda c, rank: c.within.products(k := form(c, rank), k))
+
+        def blockwise() -> Iterator[tuple[Chunk, Coefficients]]:
+            return ((c, form(c, self._ranks(c))) for c in self.tally.chunks(backwards=True))
+
+        influence = Influence(self.tally, self._segment, {}, (), blockwise)
+        found: Floats = influence_products(evidence, [influence], self.tally.has_both_arms)[0, 0]
+        return found
+
+
+def drift_p_value(evidence: Evidence, tally: Tally, depth: Floats | None) -> Floats:
+    test, design = RankSum(tally, depth), tally.design
+    if design.weighted or design.propensity or design.clustered:
+        variance = test.variance(evidence, shuffled=False)
+    else:
+        variance = test.variance(None, shuffled=True) * test.top["N"] / (test.top["N"] - 1)
+    return p_value(test.difference, np.sqrt(variance), freedom(evidence))
+
+
+def find_drift(
+    evidence: Evidence, tally: Tally, coarse: Tally, depth: Floats | None, tests: int
+) -> tuple[Flags, Floats]:
+    """Where the share drifts, and the p-values there. All the `tests` of a call share one level."""
+    test = RankSum(coarse, depth)
+    variance = test.variance(None, shuffled=True)
+    suspected = has_both_arms(test.top) & (test.difference**2 > _NEVER_BELOW**2 * variance)
+    if not suspected.any():
+        return suspected, np.ones(tally.segments)
+
+    top, design = test.top, tally.design
+    units = top["N"] ** 2 / top.products(everyone := dict.fromkeys("TC", np.ones(1)), everyone)
+    if design.clustered:
+        test, units = RankSum(tally, depth), evidence.clusters[0]
+    if design.weighted or design.clustered:
+        looked = evidence if design.clustered else None
+        variance = np.maximum(*(test.variance(looked, shuffled=each) for each in (True, False)))
+    size = _as_normal(np.abs(test.difference) / np.sqrt(variance), test, units)
+    p_values = p_value(size, np.ones(len(size)), freedom(evidence))
+    return suspected & (p_values < DRIFT_P_VALUE / tests), p_values
+
+
+def _as_normal(size: Floats, test: RankSum, units: Floats) -> Floats:
+    """The normal deviate with the same tail. A small arm in a small tie is a Poisson count.
+
+    With b the statistic's skew, or the root of its excess kurtosis, z^2 = 2 h(z b) / b^2, where
+    h(u) = (1 + u) ln(1 + u) - u. Distinct scores have b = 0, and keep their z.
+    """
+    share, second = test.top["T"] / test.top["N"], test.moment(2)
+    lopsided = units * share * (1 - share)
+    skew = (test.moment(3) * (1 - 2 * share)) ** 2 / second**3
+    tails = (test.moment(4) / second**2 - 3).clip(min=0) * (1 - 6 * share * (1 - share))
+    u = size * np.sqrt(np.maximum(skew, tails) / lopsided) + 1e-4
+    return size * np.sqrt(2 * ((1 + u) * np.log1p(u) - u)) / u  # type: ignore[no-any-return]

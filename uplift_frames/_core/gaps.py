@@ -1,0 +1,179 @@
+"""Stretches of a ranking that lack an arm beyond chance, as in a deployment's log."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, Index, over, runs, sum_by
+from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.sums import Sums
+from uplift_frames._core.tally import Chunk, Tally
+
+_LEAST_SHARE = 0.05
+_BEYOND_CHANCE, _BEYOND_SHUFFLING = np.log(1e9), np.log(1e8)
+_CELLS, _WIDEST_CELL, _FINER = 64, 0.02, 16
+"""A gap is over twice as wide as a cell, so it holds a whole one."""
+
+
+class Runs(NamedTuple):
+    """Each is the blocks from `first` up to `stop`, which hold the `treated` arm or the other."""
+
+    segment: Index
+    first: Index
+    stop: Index
+    treated: Flags
+
+    def take(self, chosen: Flags) -> Runs:
+        return Runs(*(part[chosen] for part in self))  # type: ignore[arg-type]
+
+    def sums(self, tally: Tally) -> Sums:
+        return tally.through(self.stop - 1) - tally.before(self.first, self.segment)
+
+
+class Outline:
+    """A tally in a few narrow cells, which is all that the guards read of a sound trial."""
+
+    def __init__(self, tally: Tally, edges: Index) -> None:
+        self.tally, self.edges, self.pooled = tally, edges, tally.pooled(edges)
+        self.cells = Chunk(self.pooled, 0, len(self.pooled))
+        self.within = self.cells.within
+
+    @classmethod
+    def of(cls, tally: Tally) -> Outline:
+        outline = cls(tally, tally.coarse_edges(np.full(tally.segments, _CELLS)))
+        while len(wide := outline.wide[np.diff(outline.edges)[outline.wide] > 1]):
+            outline = outline.parted(wide, _FINER)
+        return outline
+
+    @cached_property
+    def wide(self) -> Index:
+        return np.flatnonzero(
+            self.within["N"] > self.cells.spread(_WIDEST_CELL * self.pooled.total["N"])
+        )
+
+    @property
+    def may_hide_gaps(self) -> bool:
+        """Whether a wide cell pools several scores."""
+        scores = self.tally.scores
+        if scores.highest_keys is None:
+            return False
+        blocks = self.edges[self.wide]
+        return bool((scores.highest(blocks) != scores.lowest(blocks)).any())
+
+    def parted(self, cells: Index, most: int) -> Outline:
+        """With each of these cells in `most` parts, or in its blocks."""
+        sizes = np.diff(self.edges)[cells]
+        parts = np.minimum(sizes, most)
+        of = np.repeat(np.arange(len(cells)), parts)
+        place = np.arange(len(of)) - (parts.cumsum() - parts)[of]
+        inner = self.edges[cells][of] + place * sizes[of] // parts[of]
+        return Outline(self.tally, np.union1d(self.edges, inner))
+
+    def _one_arm_runs(self) -> Runs:
+        """In cells."""
+        arm = (self.within["rows_c"] == 0).view(np.int8) - (self.within["rows_t"] == 0).view(
+            np.int8
+        )
+        opens = np.append(True, arm[1:] != arm[:-1])
+        opens[self.cells.openers] = True
+        first = np.flatnonzero(opens)
+        pure, stop = arm[first] != 0, np.append(first[1:], len(arm))
+        first, stop = first[pure], stop[pure]
+        return Runs(self.pooled.segment_of(first), first, stop, arm[first] > 0)
+
+    @cached_property
+    def suspects(self) -> Runs:
+        """In cells: runs that would be gaps if they went on through the cell on either side."""
+        found, starts = self._one_arm_runs(), self.pooled.starts
+        if not len(found.first):
+            return found
+        widest = found._replace(
+            first=np.maximum(found.first - 1, starts[found.segment]),
+            stop=np.minimum(found.stop + 1, starts[found.segment + 1]),
+        )
+        sums, total = widest.sums(self.pooled), self.pooled.total.take(found.segment)
+        own = np.where(found.treated, total["rows_t"], total["rows_c"])
+        elsewhere = over((own - sums["rows"]).clip(min=0), total["rows"] - sums["rows"])
+        unlikely = -sums["rows"] * np.log(elsewhere) > _BEYOND_SHUFFLING
+        usable = self.pooled.has_both_arms[found.segment]
+        return widest.take(usable & unlikely & (sums["N"] > _LEAST_SHARE * total["N"]))
+
+    def long_runs(self) -> Runs:
+        """In blocks, to their very ends."""
+        suspects = self.suspects
+        ends = np.union1d(suspects.first, suspects.stop - 1)
+        finer = self.parted(ends, len(self.tally))
+        found = finer._one_arm_runs()
+        found = found._replace(first=finer.edges[found.first], stop=finer.edges[found.stop])
+        long = found.sums(self.tally)["N"] > _LEAST_SHARE * self.tally.total["N"][found.segment]
+        return found.take(long & np.isin(found.segment, suspects.segment))
+
+
+def find_gaps(evidence: Evidence, outline: Outline) -> tuple[Runs, Floats, Floats]:
+    """The runs that are gaps, and the weight above the start and the end of each.
+
+    A gap begins, and ends, where the run has become too long for chance, some 30 rows in. A cut
+    at a deployment's own threshold thus keeps its answer.
+    """
+    tally, found = outline.tally, outline.long_runs()
+    surprise, shuffled = _surprise(evidence, tally, found)
+    is_gap = (surprise > _BEYOND_CHANCE) & (shuffled > _BEYOND_SHUFFLING)
+    gaps, margin = found.take(is_gap), _BEYOND_CHANCE / surprise[is_gap]
+
+    axis = "surprise" if tally.design.propensity else "rows"
+    above, length = tally.before(gaps.first, gaps.segment)[axis], gaps.sums(tally)[axis]
+    first, last = (
+        tally.first_block(gaps.segment, lambda sums, part=part: sums[axis] > above + part * length)  # type: ignore[misc]
+        for part in (margin, np.maximum(margin, 1 - margin))
+    )
+    first = np.where(gaps.first == tally.starts[gaps.segment], gaps.first, first)
+    at_bottom = gaps.stop == tally.starts[gaps.segment + 1]
+    last = np.where(at_bottom, gaps.stop - 1, np.minimum(last, gaps.stop - 1))
+    return gaps, tally.before(first, gaps.segment)["N"], tally.through(last)["N"]
+
+
+def _surprise(evidence: Evidence, tally: Tally, found: Runs) -> tuple[Floats, Floats]:
+    """-ln of each run's chance: as q^r or by the propensities, and if the arms were shuffled.
+
+    The second keeps a short segment from being all gap because its few rows sort by arm.
+    """
+    from scipy.special import gammaln
+
+    edges = np.unique(np.concatenate([tally.starts, found.first, found.stop]))
+    treated, control = _units(evidence, tally, edges, found)
+    segment, cell = tally.segment_of(edges[:-1]), np.searchsorted(edges, found.first)
+    all_treated, all_control = (
+        sum_by(segment, each, tally.segments)[found.segment] for each in (treated, control)
+    )
+    length, everyone = (treated + control)[cell], all_treated + all_control
+    own = np.where(found.treated, all_treated, all_control)
+    each = -np.log((own - length) / (everyone - length))
+    if tally.design.propensity:
+        each = found.sums(tally)["surprise"] / found.sums(tally)["rows"]
+
+    def orders(size: Floats) -> Floats:
+        return gammaln(size + 1) - gammaln(size - length + 1)  # type: ignore[no-any-return]
+
+    return length * each, orders(everyone) - orders(own)
+
+
+def _units(evidence: Evidence, tally: Tally, edges: Index, found: Runs) -> tuple[Floats, Floats]:
+    """What was assigned to each arm between the edges: clusters, or whole blocks, or rows."""
+    if tally.design.clustered:
+        return evidence.clusters_in_cells(tally, edges)
+    pooled = tally.pooled(edges)
+    within = Chunk(pooled, 0, len(pooled)).within
+    counts = np.array([within["rows_t"], within["rows_c"]])
+    has_ties = tally.total["rows"] > np.diff(tally.starts)
+    for segment, _ in runs(found.segment[has_ties[found.segment]]):
+        blocks = Chunk(tally, *tally.starts[segment : segment + 2])
+        arms = np.array([blocks.within[name] > 0 for name in ("rows_t", "rows_c")], dtype=float)
+        one_score = tally.scores.highest(blocks.blocks) == tally.scores.lowest(blocks.blocks)
+        if not (arms.all(axis=0) & one_score).any():  # whole stores may have been assigned
+            units = np.where(one_score, arms, [blocks.within["rows_t"], blocks.within["rows_c"]])
+            cells = slice(*pooled.starts[segment : segment + 2])
+            counts[:, cells] = np.add.reduceat(units, edges[cells] - blocks.blocks.start, axis=1)
+    return counts[0], counts[1]

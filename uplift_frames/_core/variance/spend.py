@@ -1,0 +1,104 @@
+"""Intervals for spend: an outcome that is never negative, and 0 for most people.
+
+A slice that happens to lack big buyers shows both a low mean and a low variance. As Wilson's
+interval does for a proportion, each arm's limits take the variance at the hypothesised mean.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, Index, Table, over
+from uplift_frames._core.cuts import Cuts, cut_at_end
+from uplift_frames._core.slices import Slice
+from uplift_frames._core.sums import Coefficients, Design, Sums, spend_term
+from uplift_frames._core.variance.influence import Influence, added
+
+_ARMS = {"Yt": "t", "Yc": "c"}
+
+
+class Part(NamedTuple):
+    """An estimate moves by `slopes` for each unit of an arm's outcome in these rows."""
+
+    rows: Slice
+    slopes: Coefficients
+
+
+def is_spend(design: Design, segment: Index) -> Flags:
+    return np.zeros(len(segment), dtype=bool) if design.spend is None else design.spend[segment]
+
+
+def parts_of(influence: Influence) -> list[Part]:
+    """The rows above each arm's cut, and the rest. No arm has more than one cut."""
+    end, parts = cut_at_end(influence.tally, influence.segment), []
+    for name in _ARMS:
+        everywhere = {n: k for n, k in influence.everywhere.items() if n == name}
+        cuts: Cuts | None = None
+        for cuts, above in (each for each in influence.prefixes if name in each[1]):
+            parts.append(Part(Slice(cuts), added(everywhere, {name: above[name]})))
+        parts += [Part(Slice(end, cuts), everywhere)] * bool(everywhere)
+    return parts
+
+
+def with_spend_limits(
+    columns: Table, estimate: Floats, multiplier: Floats, parts: Sequence[Part], where: Flags
+) -> Table:
+    """The same columns, with these bounds in the chosen rows.
+
+    The arms and slices are combined as Newcombe combines two proportions. What they leave of the
+    variance, from the cut or from clusters, is added; what adjustment removes is scaled away.
+    """
+    below, above, explained = np.zeros((3, len(estimate)))
+    for scale, variance, down, up in _distances(parts, multiplier):
+        below += (scale * np.where(scale > 0, down, up)) ** 2
+        above += (scale * np.where(scale > 0, up, down)) ** 2
+        explained += scale**2 * variance
+    released = columns["std_error"] ** 2
+    kept = np.where(explained > released, released / explained, 1.0)
+    left = multiplier**2 * np.maximum(released - explained, 0.0)
+    return columns | {
+        "conf_low": np.where(where, estimate - np.sqrt(kept * below + left), columns["conf_low"]),
+        "conf_high": np.where(where, estimate + np.sqrt(kept * above + left), columns["conf_high"]),
+    }
+
+
+def _distances(parts: Sequence[Part], z: Floats) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
+    """For each arm of each part: its mean's coefficient, variance, and distances to its limits."""
+    for rows, slopes in parts:
+        order = _order_value(rows.sums, rows.end.total)
+        for name in slopes.keys() & _ARMS.keys():
+            arm, total = _ARMS[name], rows.end.total
+            size = _read(rows.sums, arm, 1)
+            mean = over(_read(rows.sums, arm, 1, "y"), size)
+            per_row, first, second = (
+                over(_read(rows.squared, arm, 2, *factors), size**2)
+                for factors in ((), ("y",), ("y", "y"))
+            )
+            variance = (second - 2 * mean * first + mean**2 * per_row).clip(min=0)
+            # Buyers may carry other weights than the rest, as when non-buyers were thinned.
+            buyers = over(_read(total, arm, 2, "hit"), _read(total, arm, 1, "hit"))
+            heavier = over(buyers * _read(total, arm, 1), _read(total, arm, 2))
+            # The variance at a mean m + x is v + s x - x^2 / n, and x^2 = z^2 times that.
+            s = z**2 * per_row * (order * np.where(buyers > 0, heavier, 1.0) - 2 * mean)
+            a = 1 + z**2 * per_row
+            reach = np.sqrt(s**2 + 4 * a * z**2 * variance)
+            down, up = np.minimum((reach - s) / (2 * a), mean), (reach + s) / (2 * a)
+            yield np.nan_to_num(slopes[name] * size), variance, down, up
+
+
+def _read(sums: Sums, arm: str, power: int, *factors: str) -> Floats:
+    return sums.term(spend_term(sums.design, arm, power, *factors))
+
+
+def _order_value(sums: Sums, total: Sums) -> Floats:
+    """phi: the size of the purchase that a unit of spend belongs to, on average, in both arms."""
+
+    def moments(of: Sums) -> list[Floats]:
+        powers = (("hit",), ("y",), ("y", "y"))
+        return [_read(of, "t", 1, *each) + _read(of, "c", 1, *each) for each in powers]
+
+    (buyers, spent, squares), (all_buyers, all_spent, all_squares) = moments(sums), moments(total)
+    unevenness = over(all_buyers * all_squares, all_spent**2)
+    typical = np.where(buyers > 0, over(spent, buyers), over(all_spent, all_buyers))
+    return np.maximum(over(squares, np.where(buyers > 0, spent, 0.0)), unevenness * typical)

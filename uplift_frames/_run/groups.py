@@ -1,0 +1,76 @@
+"""`within` and `fold`: each score becomes its mid-rank share in its group."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from uplift_frames._core.arrays import Floats
+from uplift_frames._core.evidence import Needs
+from uplift_frames._core.tables.checks import LARGE_TIE, largest_tie
+from uplift_frames._core.tally import Tally
+from uplift_frames._run.tallies import tally_of
+from uplift_frames._trial.trial import Trial
+
+_MOST_CELLS = 2**20
+"""In all groups together, when scores are pooled."""
+_ROWS_FOR_TIES = 100
+_GRAIN = 2.0**-40
+"""Sums of weights carry rounding, which must not part equal shares."""
+
+
+def ranked_in_groups(trial: Trial, needs: Needs) -> Trial:
+    """Add `rank0`... and `centred0`...: each score's share, and the score less its group's mean."""
+    groups, study, rows = trial.groups, trial.study, trial.rows
+    if groups is None:
+        return trial
+    if study.resolution is not None:
+        study = replace(study, resolution=min(study.resolution, _MOST_CELLS // len(groups)))
+    by_group = rows.with_columns({"outer": rows.col("segment"), "segment": rows.col("group")})
+    apart = replace(
+        trial,
+        study=study,
+        rows=by_group,
+        design=replace(trial.design, centres=None),
+        segments=groups,
+    )
+    added = []
+    for slot in study.role("score"):
+        tally = tally_of(apart, slot, replace(needs, variance=False, slices=False, located=True))
+        if study.has("within"):
+            _warn_of_large_ties(trial, tally)
+        rank, centred = f"rank{slot.place}", f"centred{slot.place}"
+        shares, means = _shares_and_means(tally)
+        by_group = tally.origin.attach(by_group, {rank: shares}).lookup("segment", {"mean": means})
+        score = rows.real(rows.col(slot.key))
+        by_group = by_group.with_columns({centred: score - rows.col("mean")})
+        added += [rank, centred]
+    rows = by_group.with_columns({"segment": rows.col("outer")}).settled([*trial.columns, *added])
+    kinds = {**rows.kinds, **dict.fromkeys(added, "real")}
+    return replace(trial, rows=replace(cast(Any, rows), kinds=kinds))
+
+
+def _shares_and_means(tally: Tally) -> tuple[Floats, Floats]:
+    """For each block, the weight below it plus half its own, as a share; each group's mean."""
+    shares, means, total = np.empty(len(tally)), np.zeros(tally.segments), tally.total["N"]
+    for chunk in tally.chunks():
+        twice, ends = 2 * chunk.spread(total), chunk.through["N"] + chunk.before["N"]
+        shares[chunk.blocks] = (twice - ends) / twice
+        chunk.reduce_into(means, chunk.within["N"] * tally.scores.mean(chunk.blocks))
+    if tally.design.weighted:
+        shares = np.round(shares / _GRAIN) * _GRAIN
+    # Held within the range, so that a constant score is centred to exactly 0.
+    bounds = tally.scores.lowest(tally.starts[1:] - 1), tally.scores.highest(tally.starts[:-1])
+    means = (means / total).clip(*bounds)
+    return shares, np.where(np.isfinite(means), means, 0.0)
+
+
+def _warn_of_large_ties(trial: Trial, tally: Tally) -> None:
+    share, groups = largest_tie(tally), trial.groups
+    assert groups is not None
+    replace(trial.findings, describe=None).caution(
+        "Groups get unequal shares, as a tie stays whole at its mid-rank: {}. Break the ties with "
+        "a finer score, or a small random number.",
+        (share > LARGE_TIE) & (tally.total["rows"] >= _ROWS_FOR_TIES),
+        lambda g: f"one tie of {tally.name!r} holds {share[g]:.1%} of {groups.describe(g)}",
+    )

@@ -1,0 +1,53 @@
+"""What a graded outcome is like in each segment: far from 0, or mostly 0 as spend is."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from uplift_frames._core.arrays import Floats
+from uplift_frames._core.sums import Design
+from uplift_frames._engines.rows import Named, Rows, per_segment
+from uplift_frames._errors import UpliftError
+from uplift_frames._request.roles import LARGEST
+from uplift_frames._request.study import Study
+
+_FAR = 10
+"""Standard deviations."""
+
+
+def with_shape(rows: Rows, study: Study, design: Design, segments: int) -> tuple[Rows, Design]:
+    """Note the shape in the design, and centre `y` where its whole range is far from 0."""
+
+    def summed(rows: Rows, sums: Named, **ends: Named) -> dict[str, Floats]:
+        if weight := design.simplify(("w",)):
+            sums = {"N": 1.0, **sums}
+            sums = {name: rows.term(weight, design) * values for name, values in sums.items()}
+        found = rows.aggregate(["segment"] * (segments > 1), sums=sums, **ends).collect()
+        totals = per_segment(found.fill_null(0), segments)
+        return {"N": totals["rows"]} | totals
+
+    y = rows.col("y")
+    found = summed(rows, {"zero": rows.real(y == 0)}, lows={"low": y}, highs={"high": y})
+    low, high = found["low"], found["high"]
+    if 0 < np.maximum(-low, high).max() < 1 / LARGEST:
+        raise UpliftError(f"{study.role('outcome')[0]} is too close to 0 to square; scale it up.")
+    spend = (low >= 0) & (found["zero"] > found["N"] / 2)
+    if spend.any() and not (design.folded or design.summarised):
+        design = replace(design, spend=spend)
+
+    nearest_zero = np.clip(0.0, low, high)
+    centres = np.where(np.abs(nearest_zero) > high - low, nearest_zero, 0.0)
+    if centres.any():
+        rows = rows.lookup("segment", {"centre": centres})
+        rows, design = (
+            rows.with_columns({"y": y - rows.col("centre")}),
+            replace(design, centres=centres),
+        )
+    # A mean so far out leaves at most a hundredth of the weight at 0, and none far beyond it.
+    if ((found["zero"] <= found["N"] / _FAR**2) & (np.abs(low + high) > (high - low) / 2)).any():
+        found = summed(rows, {"y": y, "yy": y * y})
+        mean = found["y"] / found["N"]
+        deviation, mean = np.sqrt((found["yy"] / found["N"] - mean**2).clip(min=0)), mean + centres
+        far = (np.abs(mean) > _FAR * deviation) & (deviation > 0)
+        design = replace(design, offset=(mean * far, deviation)) if far.any() else design
+    return rows, design
