@@ -16,11 +16,11 @@ import numpy as np
 import polars as pl
 
 import uplift_frames
-from tests.simulations.worlds import World
+from tests.simulations import folds, slices, sound
+from tests.simulations.worlds import EVERY, World, covers
 
 OUTCOMES = ("rare", "spend", "continuous")
 PLAIN = [World(o, share, ties) for o in OUTCOMES for share in (0.3, 0.85) for ties in (False, True)]
-EVERY = ("weight", "propensity", "cluster", "adjust")
 DESIGNED = [
     World("rare", design=("weight",)),
     World("rare", design=("propensity",)),
@@ -30,12 +30,6 @@ DESIGNED = [
     World("spend", ties=True, design=EVERY),
 ]
 _BATCH = 100
-
-
-def covers(table, truth, low="conf_low", high="conf_high"):
-    """1 or 0 for each row; NaN where no interval was given."""
-    low, high = table[low].to_numpy(), table[high].to_numpy()
-    return np.where(np.isnan(low), np.nan, (low <= truth) & (truth <= high))
 
 
 def intervals(world, frame):
@@ -164,6 +158,10 @@ TABLES = {
     ),
     "plain": (intervals, PLAIN),
     "designs": (intervals, DESIGNED),
+    "spend": (slices.spend, slices.SPEND),
+    "contrasts": (slices.contrasts, slices.CONTRASTS),
+    "folds": (folds.folded, folds.WORLDS),
+    "false alarms": (sound.alarms, sound.WORLDS),
     "cutoff": (cutoff, [World(o, share) for o in OUTCOMES for share in (0.3, 0.85)]),
     "break-even": (
         cutoff,

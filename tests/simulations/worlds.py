@@ -10,6 +10,13 @@ from tests import oracle
 
 ORDER_VALUE, ORDER_SPREAD = 100.0, 1.0
 """Spend is a rare purchase times a lognormal order with this mean and log-scale."""
+EVERY = ("weight", "propensity", "cluster", "adjust")
+
+
+def covers(table, truth, low="conf_low", high="conf_high"):
+    """1 or 0 for each row; NaN where no interval was given."""
+    low, high = table[low].to_numpy(), table[high].to_numpy()
+    return np.where(np.isnan(low), np.nan, (low <= truth) & (truth <= high))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,65 @@
+"""Slices of spend one by one, and the estimates that are not differences of means."""
+
+import numpy as np
+import polars as pl
+
+from tests.simulations.worlds import EVERY, ORDER_VALUE, World, covers
+
+_Z = 1.959964
+
+
+def spend(world, frame):
+    trial, truth, found, widths = frame.uplift(**world.study), world.truth(), {}, []
+
+    def pointwise(table, expected):
+        margin = (table["conf_high"] - table["conf_low"]) / (2 * _Z * table["std_error"])
+        widths.append(margin.to_numpy())
+        return covers(table, expected)
+
+    for (share,), table in (
+        trial.at_k([0.02, 0.05, 0.2, 1]).partition_by("share", as_dict=True).items()
+    ):
+        found[f"at_k({share:g})"] = pointwise(table, truth.rate(share))
+        if share < 1:
+            gained = truth.rate(share) - truth.overall
+            found[f"advantage({share:g})"] = covers(
+                table, gained, "advantage_low", "advantage_high"
+            )
+    found["by_group"] = pointwise(trial.at_k(0.05, strategy="by_group"), truth.rate(0.05))
+    table = trial.bins()
+    bins = pointwise(table, 10 * (truth.gain(table["share_to"]) - truth.gain(table["share_from"])))
+    found |= {"first bin": bins[::10], "last bin": bins[9::10], "all bins": bins}
+    for kind in ("uplift", "qini", "rate"):
+        options = {"points": 20} | ({} if kind == "rate" else {"normalize": "per_person"})
+        table = trial.curve(kind, band="simultaneous", **options)
+        expected = (truth.rate if kind == "rate" else truth.gain)(table["share"].clip(1e-9))
+        found[f"{kind} band"] = np.fmin.reduce(covers(table, expected).reshape(-1, 21), axis=1)
+    table = trial.curve("qini", points=20, normalize="per_person").filter(share=0.05)
+    found["qini curve at 5%"] = pointwise(table, truth.gain(0.05))
+    table = trial.profit(value=1 / world.unit, cost=0.5, points=20).filter(share=0.05)
+    earned = (truth.gain(0.05) / world.unit - 0.025) * 20 * table["n"].to_numpy()
+    found["profit at 5%"] = pointwise(table, earned)
+    return found | {"median width, % of Wald's": np.array([np.nanmedian(np.concatenate(widths))])}
+
+
+def contrasts(world, frame):
+    trial, truth = frame.uplift(**world.study), world.truth()
+    baseline = {"rare": 0.02, "spend": 0.02 * ORDER_VALUE, "continuous": 2.0}[world.outcome]
+    top, table = trial.at_k(0.2, relative=True), trial.bins(4, relative=True)
+    effects = 4 * (truth.gain(table["share_to"]) - truth.gain(table["share_from"]))
+    gained = (truth.rate(0.2) - truth.overall) / baseline
+    half = {"score": "score", "half": pl.col("score") / 2}
+    return {
+        "relative at_k(0.2)": covers(top, truth.rate(0.2) / baseline),
+        "relative advantage": covers(top, gained, "advantage_low", "advantage_high"),
+        "relative bins(4)": covers(table, effects / baseline),
+        "mse": covers(
+            trial.compare("mse", score=half), (world.score(world.merits) ** 2).mean() / 4
+        ),
+    }
+
+
+SPEND = [World("spend", share, ties) for share in (0.3, 0.85) for ties in (False, True)]
+SPEND += [World("spend", design=(name,)) for name in EVERY] + [World("spend", 0.3, True, EVERY)]
+CONTRASTS = [World(o, share) for o in ("rare", "spend", "continuous") for share in (0.3, 0.85)]
+CONTRASTS += [World("rare", design=EVERY), World("continuous", design=EVERY)]
