@@ -7,7 +7,7 @@ from scipy import stats
 
 from tests import oracle
 from tests.trials import assert_same, design_of, simulate
-from uplift_frames import Effects, Totals, UpliftError, UpliftWarning
+from uplift_frames import Effects, Totals, UpliftError, UpliftWarning, datasets
 
 
 @pytest.mark.parametrize("design", [(), ("weight", "propensity"), ("cluster",)], ids=str)
@@ -182,6 +182,38 @@ def test_effects_are_summed_down_to_the_threshold(eager):
     plan = eager.plan(data, "at_k", k=1, n=50, **effects).row(0, named=True)
     assert plan["std_error"] == pytest.approx(data["outcome"].std() / np.sqrt(50))
     assert plan["treated_share"] is None
+
+
+def test_a_deployments_log_is_searched_above_its_gap_only(host):
+    full, money = datasets.make_campaign(120_000), {"value": 40, "cost": 1.5}
+    log = full.filter((pl.col("treatment") == 0) | (pl.col("score") >= 0.04))
+    live = (log["score"] >= 0.04).mean()
+    with pytest.warns(UpliftWarning, match="has a gap"):
+        best = host.cutoff(log, **money).row(0, named=True)
+    assert 0.039 < best["threshold"] < 0.05
+    assert best["treat_all"] is None
+    assert best["share_high"] < live + 0.001
+    with pytest.warns(UpliftWarning, match="has a gap"):
+        curve = host.profit(log, points=10, **money)
+    for column in ("incremental", "estimate", "conf_low"):
+        assert curve[column].is_null().equals(curve["share"] > live)
+    assert curve["random"].is_null().all()
+
+
+def test_profit_on_spend_takes_the_interval_of_the_curve(eager):
+    data = datasets.make_campaign(3_000).with_columns(outcome="spend")
+    bounds = pl.col("estimate", "conf_low", "conf_high")
+    curve = eager.curve(data, "uplift", points=5).select(bounds * 2).to_numpy()
+    np.testing.assert_allclose(eager.profit(data, value=2, points=5).select(bounds), curve)
+
+
+def test_folds_are_ranked_apart_and_double_the_variance(eager):
+    data = coupons(3_000)
+    within, fold = (eager.profit(data, **MONEY, **{how: "group"}) for how in ("within", "fold"))
+    np.testing.assert_allclose(fold["std_error"][10:], np.sqrt(2) * within["std_error"][10:])
+    best = eager.cutoff(data, value=20, cost=4, fold="group").row(0, named=True)
+    assert best["threshold"] is None
+    assert 0 < best["share"] < 1
 
 
 def test_money_may_be_expressions(eager):

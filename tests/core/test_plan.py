@@ -83,6 +83,19 @@ def test_the_whole_ranking_needs_the_textbook_size_for_two_proportions(eager):
     assert size == np.ceil(2 * (0.1 * 0.9 + 0.15 * 0.85) * (MULTIPLIER / 0.05) ** 2)
 
 
+@pytest.mark.parametrize("share", [0.2, 0.95])
+def test_a_trial_with_few_responders_is_sized_for_the_pooled_test(eager, share):
+    data = {"score": np.zeros(20_000), "treatment": np.arange(20_000) % 2}
+    data["outcome"] = np.arange(20_000) < 400 + 600 * data["treatment"]
+    pooled = (share * 0.05 * 0.95 + (1 - share) * 0.02 * 0.98) / (share * (1 - share))
+    own = 0.05 * 0.95 / share + 0.02 * 0.98 / (1 - share)
+    reach = stats.norm.ppf(0.975) * np.sqrt(pooled) + stats.norm.ppf(0.8) * np.sqrt(own)
+    size = eager.plan(data, "at_k", k=1, effect=0.03, treated_share=share)["n"].item()
+    assert size == np.ceil((reach / 0.03) ** 2)
+    effect = eager.plan(data, "at_k", k=1, n=size, treated_share=share)["effect"].item()
+    assert effect == pytest.approx(0.03, rel=1e-3)
+
+
 def test_n_is_the_smallest_size_that_detects_the_effect(eager):
     data, options = simulate(2_000), {"power": 0.9, "level": 0.99}
     size = eager.plan(data, effect=-0.01, **options)["n"].item()

@@ -303,6 +303,61 @@ def test_a_log_gives_the_rules_own_terms(eager, log, edge, known):
     assert (found["vs_reference"] is not None) == known
 
 
+@pytest.mark.parametrize(
+    ("threshold", "reference", "nulls"),
+    [
+        (0.04, 0.08, "vs_everybody vs_random"),
+        (0.08, 0.04, "vs_everybody vs_random"),
+        (0.08, 0.02, "vs_everybody vs_random vs_reference"),
+        (
+            0.02,
+            0.08,
+            "effect lift incremental profit roi cost_per_incremental "
+            "vs_everybody vs_random vs_reference",
+        ),
+    ],
+)
+def test_a_threshold_finds_the_gap_in_a_log(eager, log, threshold, reference, nulls):
+    with pytest.warns(UpliftWarning, match="has a gap") as caught:
+        table = eager.policy(
+            log, threshold=threshold, reference=pl.col("score") >= reference, value=40, cost=1.5
+        )
+    assert len(caught) == 1
+    for column in ("estimate", "conf_low"):
+        assert table.filter(pl.col(column).is_null())["term"].to_list() == nulls.split()
+
+
+def test_a_threshold_finds_drift_among_the_selected(eager):
+    data = promotion(3_000)
+    data["treatment"] = np.random.default_rng(2).random(3_000) < np.where(
+        data["score"] > 0.7, 0.9, 0.5
+    )
+    with pytest.warns(UpliftWarning, match="drifts") as caught:
+        eager.policy(data, threshold=0.4, reference="current")
+    assert len(caught) == 1
+
+
+def test_a_float32_score_equals_the_threshold_as_typed(eager):
+    data = promotion()
+    data["score"] = data["score"].round(1).astype(np.float32)
+    share = by_term(eager.policy(data, threshold=0.7))["share"]
+    assert share == pytest.approx(pl.Series(data["score"]).ge(0.7).mean())
+
+
+def test_spend_takes_the_interval_of_at_k(eager):
+    data = datasets.make_campaign(3_000).with_columns(outcome="spend", score=pl.col("score") > 0.08)
+    top = eager.at_k(data, n=data["score"].sum()).row(0, named=True)
+    row = eager.policy(data, "score").filter(term="effect").row(0, named=True)
+    assert row["conf_high"] - row["estimate"] != pytest.approx(row["estimate"] - row["conf_low"])
+    assert (row["conf_low"], row["conf_high"]) == pytest.approx((top["conf_low"], top["conf_high"]))
+
+
+def test_many_rows_are_counted_to_the_same_sums(eager):
+    data = promotion(100_000, "weight", binary=False)
+    for kind in (yes_no_terms, assigned_terms):
+        assert_same(*(ask(eager, data, kind, by="group", resolution=r) for r in (None, 10)))
+
+
 @pytest.mark.parametrize("design", [{}, {"weight": "cost"}, {"cluster": "unit"}], ids=str)
 def test_unequal_holdouts_warn_until_propensities_are_given(eager, design):
     data = promotion(3_000) | {"unit": np.arange(3_000)}

@@ -64,7 +64,7 @@ def _groups(evidence: Evidence, rule: str, assigns: bool) -> list[str]:
     return [f"{verb} by {rule}" for verb in verbs]
 
 
-def require_arms_in_groups(evidence: Evidence, cells: Cells, assigns: bool) -> None:
+def require_arms_in_groups(evidence: Evidence, cells: Cells, assigns: bool, untold: Flags) -> None:
     """The rule's own terms need each arm among those given it; the comparisons need more."""
     layout, findings, answered = cells.layout, evidence.findings, cells.tally.has_both_arms
     labels = _groups(evidence, repr(cells.tally.name), assigns)
@@ -87,6 +87,7 @@ def require_arms_in_groups(evidence: Evidence, cells: Cells, assigns: bool) -> N
             lambda s, found=found: f"{found(s)}; an effect needs both arms, so widen the rule",  # type: ignore[misc]
         )
         answered &= ~lacking
+    answered &= untold
     complete = answered.copy()
     for given, arm in product((0, *layout.arms), layout.arms):
         lacking = cells.lacks_arm(layout.given == given, arm) & (cells.share(arm).value > 0)
@@ -106,7 +107,9 @@ def require_arms_in_groups(evidence: Evidence, cells: Cells, assigns: bool) -> N
         )
 
 
-def warn_of_uneven_arms(evidence: Evidence, cells: Cells, assigns: bool, rules: int) -> None:
+def warn_of_uneven_arms(
+    evidence: Evidence, cells: Cells, assigns: bool, rules: int, untold: Flags
+) -> None:
     """Set each group of the rule and reference against the others: has it its share of each arm?
 
     A group of the rule that lacks an arm has had its own warning, and is left out.
@@ -126,11 +129,10 @@ def warn_of_uneven_arms(evidence: Evidence, cells: Cells, assigns: bool, rules: 
     groups = np.arange(len(layout)) * len(labels) // len(layout)
     tests = list(product(range(len(labels)), layout.arms))
     limit = DRIFT_P_VALUE / (len(tests) * evidence.segments * rules)
-    warned = np.zeros(evidence.segments, dtype=bool)
     for number, arm in tests:
         sides = (tested & (groups == number), tested & (groups != number))
-        differs, shares = _differs(evidence, cells, sides, arm, limit, ~warned)
-        warned |= differs
+        differs, shares = _differs(evidence, cells, sides, arm, limit, untold)
+        untold = untold & ~differs
         what = "treated" if len(layout.arms) == 1 else f"in arm {evidence.arms[arm]!r}"
         evidence.findings.caution(
             "The treated share differs between the groups of a rule: {}. An effect that pools "

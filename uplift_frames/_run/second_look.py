@@ -17,6 +17,7 @@ from uplift_frames._core.survey import Survey
 from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._engines.rows import Expr, Named, Rows, per_segment, term_column
 from uplift_frames._ranking.accumulate import accumulate_steps
+from uplift_frames._ranking.counting import CELL, sums_by_cell
 from uplift_frames._request.question import Guards
 from uplift_frames._run.products import Origin, in_rows, products
 from uplift_frames._run.stand_ins import MOST_CELLS, stand_in_clusters
@@ -153,19 +154,21 @@ class TrialEvidence:
     def unranked(
         self, factors: Formulas, needs: Needs, name: str, cells: CellOf | None = None
     ) -> Tally:
-        cell, size = cells or (lambda _: 0, 1)
+        cell, size = cells or (lambda _: self._trial.rows.lit(0), 1)
 
-        def locate(rows: Rows, block: str) -> Rows:
+        def with_cell(rows: Rows) -> Rows:
             row = _Row(rows, self.design)
-            columns = {**factors(row), block: rows.col("segment") * rows.lit(size) + cell(row)}
+            columns = {**factors(row), CELL.key: cell(row)}
             return row.rows.with_columns(columns)
 
-        terms, blocks = needs.terms(self.design), self.segments * size
-        table = locate(self._trial.rows, "segment").sum_terms(["segment"], terms, self.design)
-        found = per_segment(table.collect(), blocks)
+        def locate(rows: Rows, block: str) -> Rows:
+            number = rows.col("segment") * rows.lit(size) + rows.col(CELL.key)
+            return with_cell(rows).with_columns({block: number})
+
+        trial, blocks = replace(self._trial, rows=with_cell(self._trial.rows)), self.segments * size
         cumulative = {
-            term: found[term_column(term)].reshape(-1, size).cumsum(axis=1).ravel()
-            for term in terms
+            term: sums.reshape(-1, size).cumsum(axis=1).ravel()
+            for term, sums in sums_by_cell(trial, size, needs.terms(self.design)).items()
         }
         origin = Origin(locate, np.arange(0), needs.features)
         tally = Tally(self.design, np.arange(0, blocks + 1, size), cumulative, name, origin=origin)

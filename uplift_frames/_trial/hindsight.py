@@ -55,7 +55,7 @@ def lopsided_columns(
 
 def flags_of(columns: Sequence[Lopsided]) -> dict[str, Expr]:
     """The rows to count for `refuse_lopsided`."""
-    flags = {}
+    flags: dict[str, Expr] = {}
     for i, (_, without, other, filled) in enumerate(columns):
         flags |= {f"without{i}": without, f"filled{i}": without & filled}
         flags[f"other{i}"] = other & filled

@@ -9,8 +9,10 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Index, null_unless
+from uplift_frames._core.arrays import Flags, Floats, Index
+from uplift_frames._core.cuts import cut_after, cut_at_end
 from uplift_frames._core.estimands.money import Amount, is_known
+from uplift_frames._core.slices import Slice
 from uplift_frames._core.sums import Coefficients, Sums, Term
 from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._core.variance.influence import Estimate, Influence, added
@@ -111,6 +113,13 @@ class Cells:
         """Whether there are people in these cells, and nothing to tell that arm's effect by."""
         return ~is_known(self.sums(chosen), self.sums(self.in_arm(chosen, arm)))
 
+    @property
+    def selected(self) -> Slice:
+        """The cells of a yes/no rule's selected are the last half of each segment's."""
+        middle = self.tally.starts[:-1] + len(self.layout) // 2
+        start = cut_after(self.tally, self.segment, middle - 1)
+        return Slice(cut_at_end(self.tally, self.segment), start)
+
     def share(self, arm: int) -> Estimate:
         return self.total("N", self.layout.given == arm)
 
@@ -151,10 +160,6 @@ class Cells:
 
 def summed(estimates: Iterable[Estimate]) -> Estimate:
     return reduce(Estimate.plus, estimates)
-
-
-def only_where(known: Flags, estimate: Estimate) -> Estimate:
-    return replace(estimate, value=null_unless(known, estimate.value))
 
 
 def _zero_unless(needed: Flags, estimate: Estimate) -> Estimate:

@@ -11,6 +11,7 @@ from uplift_frames._core.estimands.peak import choose_peak
 from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.result import typed
 from uplift_frames._core.sums import TERMS
+from uplift_frames._core.survey import Survey
 from uplift_frames._core.tables.columns import INTERVAL, MODEL
 from uplift_frames._core.tables.profit import AT_DEPTH, Profit, scale_to
 from uplift_frames._core.tally import Tally, has_both_arms
@@ -39,7 +40,8 @@ class Cutoff(Profit):
 
     def needs(self, uncertain: bool) -> Needs:
         """The correction needs the covariance of the depths, whatever the level."""
-        return replace(super().needs(True), counts=("hits_t", "hits_c", *self._moments[0]))
+        counts = ("hits_t", "hits_c", *self._moments[0])
+        return replace(super().needs(True), counts=counts, slices=False)
 
     @property
     def _moments(self) -> tuple[Outcome, Outcome]:
@@ -62,16 +64,16 @@ class Cutoff(Profit):
         """What is deployed is a threshold, so the share that it selects is random."""
         return self.prices.profit.above(_at_same_scores(cuts, tally), fixed_share=False)
 
-    def _candidates(self, tally: Tally) -> Cuts:
-        """Block edges that a filter can select, have both arms, and fit the budget."""
+    def _candidates(self, tally: Tally, survey: Survey) -> Cuts:
+        """Edges that a filter can select, with both arms, above any gap and within the budget."""
         grid, *limit = self.cuts(tally)
         edges = [(grid.segment, grid.block - (grid.fraction < 0.5))]
         edges += [(cuts.segment, cuts.block - back) for cuts in limit for back in (0, 1)]
         blocks = np.unique(np.concatenate([b[b >= tally.starts[segment]] for segment, b in edges]))
         cuts = cut_after(tally, tally.segment_of(blocks), blocks)
         budget = np.inf if self.budget is None else self.budget * (1 + ROUNDING)
-        affordable = self._depths(cuts)["total_cost"] <= budget
-        return cuts.take(np.flatnonzero(affordable & has_both_arms(cuts.sums)))
+        affordable = self._depths(cuts, survey)["total_cost"] <= budget
+        return cuts.take(np.flatnonzero(affordable & has_both_arms(cuts.sums) & survey.above(cuts)))
 
     def table(self, evidence: Evidence, tally: Tally) -> Table:
         ends = [tally.scores.highest(tally.starts[:-1]), tally.scores.lowest(tally.starts[1:] - 1)]
@@ -85,11 +87,12 @@ class Cutoff(Profit):
         table["threshold"][:] = np.nan
         table["pays"] = np.zeros(tally.segments, dtype=bool)
 
-        cuts, lost = self._candidates(tally), np.zeros(tally.segments, dtype=bool)
-        depths, degrees = self._depths(cuts), freedom(evidence)
+        survey = evidence.survey(tally.name)
+        cuts, lost = self._candidates(tally, survey), np.zeros(tally.segments, dtype=bool)
+        depths, degrees = self._depths(cuts, survey), freedom(evidence)
         people = tally.total["N"] * scale_to(self.population, tally)
         widening = _band_widening(cuts, *self._moments)
-        covariances = joint_covariances(evidence, self._measure(cuts)) if len(cuts) else ()
+        covariances = joint_covariances(evidence, self._measure(cuts, survey)) if len(cuts) else ()
         for number, part, covariance in covariances:
             known = np.flatnonzero(np.isfinite(np.diag(covariance)))
             lost[number] = not len(known)
@@ -110,7 +113,8 @@ class Cutoff(Profit):
             table["pays"] = np.full(tally.segments, None)
         if self.budget is not None:
             table["total_cost"] = np.minimum(table["total_cost"], self.budget)  # rounding only
-        return table | {"segment": np.arange(tally.segments), "treat_all": self._treat_all(tally)}
+        treat_all = self._treat_all(tally, survey)
+        return table | {"segment": np.arange(tally.segments), "treat_all": treat_all}
 
 
 def _at_same_scores(cuts: Cuts, tally: Tally) -> Cuts:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._core.variance.influence import Influence, added
 from uplift_frames._core.variance.intervals import FEW_EVENTS, quantile
 from uplift_frames._core.variance.jackknife import FEW_CLUSTERS_IN_ARM
+from uplift_frames._core.variance.spend import is_spend
 from uplift_frames._core.variance.spread import influence_products
 
 _ARMS = (("T", "Yt"), ("C", "Yc"))
@@ -78,7 +78,9 @@ class Plan:
                     "share": np.full(evidence.segments, share),
                 }
                 squares = null_unless(squares.sum(axis=0) > 0, squares)
-                yield from (labels | each for each in self._trials(evidence, total, squares))
+                events = self._events(pilots[place].tally, share)
+                for trial in self._trials(evidence, total, squares, events):
+                    yield labels | trial
 
     def _pilot(self, evidence: Evidence, model: int) -> tuple[Sums, list["_Pilot"]]:
         """One model's totals, and at each depth its metric's influence in each arm."""
@@ -93,20 +95,48 @@ class Plan:
             pilots.append(_Pilot(tally, estimate.value, arms))
         return tally.total, pilots
 
-    def _trials(self, evidence: Evidence, total: Sums, squares: Floats) -> Iterator[Table]:
-        """SE^2 = V_1 / (n p) + V_0 / (n (1 - p)), where V_a = n_a sum f^2 over arm a."""
+    def _trials(
+        self, evidence: Evidence, total: Sums, squares: Floats, events: Floats
+    ) -> Iterator[Table]:
+        """SE^2 = V_1 / (n p) + V_0 / (n (1 - p)), where V_a = n_a sum f^2 over arm a.
+
+        A trial with few `events` takes a score interval, whose test pools the arms' variances.
+        """
         assert evidence.level is not None
-        chances = np.array([(1 + evidence.level) / 2, self.power])
-        multiplier, ones = quantile(chances, np.full(2, np.inf)).sum(), np.ones(evidence.segments)
-        own = null_unless(np.full(len(ones), not evidence.design.effects), total["T"] / total["N"])
-        shares = [share * ones for share in self.treated_shares] or [own]
-        for share, given in product(shares, self.sizes or self.effects):
-            per_arm = [total["T"] / share, total["C"] / (1 - share)]
-            variance = (squares * (total["N"] if evidence.design.effects else per_arm)).sum(axis=0)
-            size = given * ones if self.sizes else np.ceil(variance * (multiplier / given) ** 2)
-            error = np.sqrt(variance / size)
-            effect = multiplier * error if self.sizes else given * ones
-            yield {"treated_share": share, "n": size, "effect": effect, "std_error": error}
+        ones = np.ones(evidence.segments)
+        z, z_power = quantile(np.array([(1 + evidence.level) / 2, self.power]), np.full(2, np.inf))
+        own = total["T"] / total["N"]
+        for share in [share * ones for share in self.treated_shares] or [own]:
+            split, by_arm = np.array([share, 1 - share]), squares * [total["T"], total["C"]]
+            variance, pooled = (by_arm / split).sum(axis=0), (by_arm / split[::-1]).sum(axis=0)
+            if evidence.design.effects:
+                share, variance = np.nan * ones, by_arm[0]
+            usual = (z + z_power) * np.sqrt(variance)
+            scarce = z * np.sqrt(pooled) + z_power * np.sqrt(variance)
+            enough = FEW_EVENTS / (events * split).min(axis=0)
+            for given in self.sizes or self.effects:
+                size = effect = given * ones
+                if self.sizes:
+                    effect = np.where(size < enough, scarce, usual) / np.sqrt(size)
+                else:
+                    small, large = (np.ceil((each / given) ** 2) for each in (scarce, usual))
+                    size = np.where(small < enough, small, np.maximum(large, np.ceil(enough)))
+                error = np.sqrt(variance / size)
+                yield {"treated_share": share, "n": size, "effect": effect, "std_error": error}
+
+    def _events(self, tally: Tally, share: float) -> Floats:
+        """[arm, segment]: the top's rarer kind of outcome, per row of that arm in the trial.
+
+        Infinite where the interval is Wald's at any size.
+        """
+        design, events = tally.design, np.full((2, tally.segments), np.inf)
+        if self.metric != "at_k" or self.reference is not None:
+            return events
+        top = Top(np.array([share])).cuts(tally)[0]
+        hits, rows = (np.array([top.sums[f"{n}_{arm}"] for arm in "tc"]) for n in ("hits", "rows"))
+        fewest = np.minimum(hits, rows - hits) if design.binary else hits
+        scored = is_spend(design, top.segment) | design.counts_responders
+        return np.where(scored, fewest / [top.total["T"], top.total["C"]], events)
 
 
 @dataclass(frozen=True)

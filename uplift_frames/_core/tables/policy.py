@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Table, null_unless
+from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
 from uplift_frames._core.estimands.money import INCREMENTAL, Amount, Prices
-from uplift_frames._core.estimands.rules import Cells, cell_shape, layout, only_where, summed
+from uplift_frames._core.estimands.rules import Cells, cell_shape, layout, summed
 from uplift_frames._core.evidence import Evidence, Needs, Row
 from uplift_frames._core.guards import warn_of_lost_errors
 from uplift_frames._core.money_guards import (
@@ -21,15 +21,16 @@ from uplift_frames._core.sums import MOST_ARMS
 from uplift_frames._core.tables.columns import INTERVAL, rescaled
 from uplift_frames._core.tables.profit import scale_to
 from uplift_frames._core.tally import Tally
-from uplift_frames._core.variance.influence import Estimate
+from uplift_frames._core.variance.influence import Estimate, per_block
 from uplift_frames._core.variance.intervals import (
     critical,
     fieller,
     has_few_events,
     log_wald,
-    newcombe,
     wald,
+    with_newcombe,
 )
+from uplift_frames._core.variance.spend import Part, is_spend, with_spend_limits
 from uplift_frames._core.variance.spread import Measurement, Spread, spread
 from uplift_frames._errors import UpliftError
 
@@ -56,7 +57,21 @@ class Rule:
             return row["t"] >= 0
         if self.threshold is None:
             return row[self.factor] == arm
-        return row["t"] < 0 if np.isnan(self.threshold) else row[self.factor] >= self.threshold
+        if np.isnan(self.threshold):
+            return row["t"] < 0
+        # A float32 0.04 is a little under 0.04, and counts as equal, as its frame would have it.
+        score, narrow = row[self.factor], float(np.float32(self.threshold))
+        if narrow < self.threshold and narrow % 1 > 0:
+            return (score >= self.threshold) | (score == narrow)
+        return score >= self.threshold
+
+
+class _Clear(NamedTuple):
+    """The segments in which these people lie clear of any gap in a threshold's ranking."""
+
+    selected: Flags
+    everyone: Flags
+    reference: Flags
 
 
 @dataclass(frozen=True)
@@ -73,7 +88,7 @@ class Policy:
     columns = typed("rule term", str) | INTERVAL
 
     def needs(self, uncertain: bool) -> Needs:
-        """Of a ranking, which only the guards of a threshold read."""
+        """No ranking is read."""
         return Needs(False)
 
     def parts(self, evidence: Evidence) -> Iterator[Table]:
@@ -85,11 +100,26 @@ class Policy:
         warn_of_uneven_costs(evidence)
         for rule in self.rules:
             cells = self._cells(evidence, rule, prices)
-            require_arms_in_groups(evidence, cells, self.assigns)
-            if rule.threshold is None or self.has_reference:
-                warn_of_uneven_arms(evidence, cells, self.assigns, len(self.rules))
-            for term, columns in self._terms(evidence, cells, prices):
+            clear = self._guard(evidence, rule, cells)
+            for term, columns in self._terms(evidence, cells, prices, clear):
                 yield {"segment": cells.segment, "rule": rule.name, "term": term} | columns
+
+    def _guard(self, evidence: Evidence, rule: Rule, cells: Cells) -> _Clear:
+        """What the look along a threshold's score has warned of is not told again."""
+        untold = np.ones(evidence.segments, dtype=bool)
+        clear = _Clear(untold, untold, untold)
+        if rule.threshold is not None:
+            survey = evidence.survey(rule.name)
+            selected = survey.clear(cells.segment, cells.sums(cells.layout.given == 1)["N"])
+            clear = _Clear(selected, survey.whole, selected)
+            if self.has_reference and not survey.whole.all():
+                deepest = survey.clear(cells.segment, _depth_of_reference(evidence, rule))
+                clear = clear._replace(reference=selected & deepest)
+            untold = survey.whole & ~survey.drifts & self.has_reference
+        require_arms_in_groups(evidence, cells, self.assigns, clear.everyone)
+        if untold.any():
+            warn_of_uneven_arms(evidence, cells, self.assigns, len(self.rules), untold)
+        return clear
 
     def _cells(self, evidence: Evidence, rule: Rule, prices: Sequence[Prices]) -> Cells:
         arms, references, own = shape = cell_shape(len(evidence.arms), self.has_reference)
@@ -114,11 +144,15 @@ class Policy:
         amounts = [INCREMENTAL, *(each.profit for each in prices)]
         features = [name for amount in amounts for name in amount.features]
         features += ["raw_c"] * (evidence.design.adjusted and not self.assigns)
-        needs = Needs(evidence.level is not None, tuple(dict.fromkeys(features)))
+        needs = Needs(
+            evidence.level is not None, tuple(dict.fromkeys(features)), slices=not self.assigns
+        )
         tally = evidence.unranked(lambda _: {}, needs, rule.name, (cell, size))
         return Cells(tally, layout(shape))
 
-    def _estimates(self, cells: Cells, prices: Sequence[Prices]) -> dict[str, Estimate]:
+    def _estimates(
+        self, cells: Cells, prices: Sequence[Prices], clear: _Clear
+    ) -> dict[str, Estimate]:
         """Per person in the segment, but for `effect` and `lift`."""
         given, arms = cells.layout.given, cells.layout.arms
         outcome: Sequence[Amount] = [INCREMENTAL] * len(arms)
@@ -134,7 +168,7 @@ class Policy:
         found["vs_random"] = gain.minus(cells.at_random(aims))
         if self.has_reference:
             other = cells.earned(aims, cells.layout.reference)
-            found["vs_reference"] = only_where(cells.reference_is_known(), gain.minus(other))
+            found["vs_reference"] = gain.minus(other).only(cells.reference_is_known())
         if not self.assigns:
             found["effect"] = found["incremental"].divided_by(found["share"])
             found["vs_everybody"] = cells.over_everybody(aims[0])
@@ -142,17 +176,21 @@ class Policy:
             # Adjustment shifts both means by the selected's covariates, so m0 is taken as observed.
             base = cells.mean("raw_c" if cells.tally.design.adjusted else "Yc", "C", given == 1)
             lift = found["effect"].divided_by(base)
-            found["lift"] = only_where((base.value > 0) & (lift.value > -1), lift)
+            found["lift"] = lift.only((base.value > 0) & (lift.value > -1))
+        known = dict.fromkeys(found, clear.selected) | {"vs_reference": clear.reference}
+        known |= dict.fromkeys(("vs_everybody", "vs_random"), clear.everyone)
+        if not any(each.incurred for each in prices):
+            known["total_cost"] = np.ones(len(cells.segment), dtype=bool)
         usable = cells.tally.has_both_arms
-        return {t: e if t == "share" else only_where(usable, e) for t, e in found.items()}
+        return {t: e if t == "share" else e.only(usable & known[t]) for t, e in found.items()}
 
     def _terms(
-        self, evidence: Evidence, cells: Cells, prices: Sequence[Prices]
+        self, evidence: Evidence, cells: Cells, prices: Sequence[Prices], clear: _Clear
     ) -> Iterator[tuple[str, Table]]:
         def statistic(tally: Tally) -> list[Estimate]:
-            return list(self._estimates(replace(cells, tally=tally), prices).values())
+            return list(self._estimates(replace(cells, tally=tally), prices, clear).values())
 
-        found = self._estimates(cells, prices)
+        found = self._estimates(cells, prices, clear)
         tables: dict[str, Table] = {term: {"estimate": e.value + 0.0} for term, e in found.items()}
         for term, (top, bottom) in _RATIOS.items() if prices else ():
             divisor = null_unless(found[bottom].value != 0, found[bottom].value)
@@ -163,8 +201,8 @@ class Policy:
             for term, table in tables.items():
                 table |= _interval(term, found, errors, multiplier)
                 warn_of_lost_errors(evidence, cells.segment, table["estimate"], table["std_error"])
-            if "effect" in tables:
-                tables["effect"] |= _for_few_events(cells, tables["effect"], multiplier)
+            if not self.assigns:
+                tables |= _for_few_buyers(cells, found, tables, multiplier)
         people = cells.tally.total["N"] * scale_to(self.population, cells.tally)
         for term in (term for term in _TERMS if term in tables):
             yield term, tables[term] if term in _NOT_TOTALS else rescaled(tables[term], people)
@@ -184,8 +222,30 @@ def _interval(
     return columns | log_wald(value, error, multiplier) if term == "lift" else columns
 
 
-def _for_few_events(cells: Cells, columns: Table, multiplier: Floats) -> Table:
-    sums = cells.sums(cells.layout.given == 1)
-    few = has_few_events(sums, sums) & np.isfinite(columns["std_error"])
-    bounds = zip(("conf_low", "conf_high"), newcombe(sums, sums, multiplier), strict=True)
-    return {name: np.where(few, bound, columns[name]) for name, bound in bounds}
+def _for_few_buyers(
+    cells: Cells, found: Mapping[str, Estimate], tables: Mapping[str, Table], multiplier: Floats
+) -> dict[str, Table]:
+    """The bounds that `at_k` would give: Newcombe's for few responders, and those for spend."""
+    rows, tally = cells.selected, cells.tally
+    few = has_few_events(rows.sums, rows.sums)
+    bounded = {"effect": with_newcombe(tables["effect"], few, multiplier, [rows])}
+    if (spend := is_spend(tally.design, cells.segment)).any():
+        for term in found.keys() & {"effect", "incremental", "profit"}:
+            slopes = per_block(tally, found[term].influence().chunks())
+            parts = [Part(rows, {name: k[rows.end.block] for name, k in slopes.items()})]
+            bounded[term] = with_spend_limits(
+                tables[term], found[term].value, multiplier, parts, spend
+            )
+    return bounded
+
+
+def _depth_of_reference(evidence: Evidence, rule: Rule) -> Floats:
+    """The weight down to the lowest score that the reference selects."""
+    assert rule.factor is not None
+    score = rule.factor
+    lowest = evidence.totals(
+        lambda _: {}, lambda row: {"score": row.when(row["reference0"] == 1, row[score], np.inf)}
+    )["low_score"]
+    return evidence.totals(
+        lambda row: {"depth": row.when(row[score] >= row.per_segment(lowest), row["w"], 0.0)}
+    )["depth"]

@@ -1,7 +1,7 @@
 """Profit by depth."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from uplift_frames._core.estimands.money import INCREMENTAL, Amount, Prices
 from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.money_guards import warn_of_uneven_costs
 from uplift_frames._core.result import PerModel, typed
+from uplift_frames._core.survey import Survey
 from uplift_frames._core.tables.columns import INTERVAL, MODEL
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.variance.influence import Estimate
 from uplift_frames._core.variance.intervals import critical, wald
+from uplift_frames._core.variance.spend import is_spend, parts_of, with_spend_limits
 from uplift_frames._core.variance.spread import Measurement, measure, spread
 
 AT_DEPTH = typed("share n threshold incremental total_cost")
@@ -34,26 +36,26 @@ class Profit(PerModel):
     columns = MODEL | AT_DEPTH | INTERVAL | typed("random")
 
     def needs(self, uncertain: bool) -> Needs:
-        return Needs(uncertain, self.prices.profit.features, cuts=self.cuts)
+        return Needs(uncertain, self.prices.profit.features, cuts=self.cuts, slices=True)
 
     def _estimate(self, cuts: Cuts, tally: Tally) -> Estimate:
         return self.prices.profit.above(cuts.on(tally), fixed_share=True)
 
-    def _measure(self, cuts: Cuts) -> Measurement:
+    def _measure(self, cuts: Cuts, survey: Survey) -> Measurement:
+        clear = survey.above(cuts)
+
         def statistic(tally: Tally) -> list[Estimate]:
-            profit = self._estimate(cuts, tally)
-            usable = tally.has_both_arms[cuts.segment]
-            return [replace(profit, value=null_unless(usable, profit.value))]
+            return [self._estimate(cuts, tally).only(tally.has_both_arms[cuts.segment] & clear)]
 
         return measure(cuts.tally, statistic)
 
-    def _depths(self, cuts: Cuts) -> Table:
+    def _depths(self, cuts: Cuts, survey: Survey) -> Table:
         """What treating down to each cut does, on the campaign's scale."""
         (name, price), scale = self.prices.spending, scale_to(self.population, cuts.tally)
 
         def effect(amount: Amount) -> Floats:
             total = Amount(amount.effects).total(cuts.sums, cuts.sums) * scale
-            return null_unless(cuts.tally.has_both_arms[cuts.segment], total)
+            return null_unless(cuts.tally.has_both_arms[cuts.segment] & survey.above(cuts), total)
 
         total_cost = (cuts.mass if name == "N" else cuts.sums[name]) * price * scale
         if self.prices.incurred:
@@ -68,8 +70,8 @@ class Profit(PerModel):
             "estimate": effect(self.prices.revenue) - total_cost,
         }
 
-    def _treat_all(self, tally: Tally) -> Floats:
-        return self._depths(cut_at_shares(tally, np.ones(1)))["estimate"]  # type: ignore[no-any-return]
+    def _treat_all(self, tally: Tally, survey: Survey) -> Floats:
+        return self._depths(cut_at_shares(tally, np.ones(1)), survey)["estimate"]  # type: ignore[no-any-return]
 
     def cuts(self, tally: Tally) -> list[Cuts]:
         return [cut_at_shares(tally, even_shares(self.points))]
@@ -79,13 +81,18 @@ class Profit(PerModel):
         return super().parts(evidence)
 
     def table(self, evidence: Evidence, tally: Tally) -> Table:
-        cuts = self.cuts(tally)[0]
-        table = self._depths(cuts)
+        cuts, survey = self.cuts(tally)[0], evidence.survey(tally.name)
+        table = self._depths(cuts, survey)
         if evidence.level is not None:
-            errors = spread(evidence, self._measure(cuts))
-            error = errors.std_error() * cuts.total["N"] * scale_to(self.population, tally)
-            table |= wald(table["estimate"], error, critical(evidence.level, errors.freedom))
+            measured = self._measure(cuts, survey)
+            errors = spread(evidence, measured)
+            people = cuts.total["N"] * scale_to(self.population, tally)
+            multiplier = critical(evidence.level, errors.freedom)
+            table |= wald(table["estimate"], errors.std_error() * people, multiplier)
+            if (spend := is_spend(evidence.design, cuts.segment)).any():
+                parts = parts_of(measured.estimates[0].influence().times(people))
+                table = with_spend_limits(table, table["estimate"], multiplier, parts, spend)
         return table | {
             "share": np.tile(even_shares(self.points), tally.segments),
-            "random": self._treat_all(tally)[cuts.segment] * cuts.share + 0.0,
+            "random": self._treat_all(tally, survey)[cuts.segment] * cuts.share + 0.0,
         }
