@@ -110,3 +110,19 @@ def test_rows_that_change_between_passes_are_refused():
     source = pl.defer(lambda: next(frames), schema=shaped("uniform").schema)
     with pytest.raises(UpliftError, match="changed between two passes"):
         source.uplift.qini(resolution=256).collect()
+
+
+@pytest.mark.usefixtures("quiet")
+@pytest.mark.parametrize(("shape", "segments"), list(zip(SHAPES, [20, 1, 3, 1, 3, 3], strict=True)))
+def test_counting_in_numpy_gives_the_cells_of_joins_and_group_bys(monkeypatch, shape, segments):
+    frame = shaped(shape).head(9_000).with_columns(group=pl.int_range(pl.len()) % segments)
+    trial = frame.uplift(by="group", resolution=128, weight="cost" if segments == 3 else None)
+
+    def answers():
+        return [trial.bins(), trial.compare(score=["score", "other"])]
+
+    monkeypatch.setattr("uplift_frames._engines.batches.BATCH_ROWS", 30_000)
+    counted = answers()
+    monkeypatch.setattr("uplift_frames._engines.polars.PolarsRows.remote", True)
+    for found, joined in zip(counted, answers(), strict=True):
+        assert_same(found, joined)

@@ -45,18 +45,12 @@ def stretches(length: int, size: int = STRETCH) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
-def running_sums(values: NDArray[Any], starts: Index, out: Floats | None = None) -> NDArray[Any]:
+def running_sums(values: Floats, starts: Index, out: Floats | None = None) -> Floats:
     """Cumulative sums that restart at each segment, so none inherits another's rounding."""
-    if values.dtype.kind == "f":
-        sums = np.empty_like(values) if out is None else out
-        for start, stop in pairwise(starts.tolist()):
-            np.add.accumulate(values[start:stop], out=sums[start:stop])
-        return sums
-    sums = values.astype(np.int32 if values.dtype == bool and len(values) < 2**31 else np.int64)
-    if len(starts) > 2:  # whole numbers do not round, so each segment can take off the last one's
-        firsts = starts[:-1][starts[:-1] < starts[1:]]
-        sums[firsts[1:]] -= np.add.reduceat(sums, firsts, dtype=sums.dtype)[:-1]
-    return np.add.accumulate(sums, dtype=sums.dtype, out=sums)
+    sums = np.empty_like(values) if out is None else out
+    for start, stop in pairwise(starts.tolist()):
+        np.add.accumulate(values[start:stop], out=sums[start:stop])
+    return sums
 
 
 def sum_by(group: Index, values: Floats, groups: int) -> Floats:

@@ -4,7 +4,7 @@ With many thousands of groups, polars' streaming group-by holds on to rows until
 Its in-memory one first works out a whole column for every sum.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
 
@@ -32,6 +32,10 @@ def group_in_slices(
     return grouped(pl.concat(parts), merges)
 
 
+def in_batches(plan: pl.LazyFrame, *, small: bool = False) -> Iterator[pl.DataFrame]:
+    return iter(plan.collect_batches(chunk_size=BATCH_ROWS // 8**small, engine="streaming"))
+
+
 def group_in_batches(
     plan: pl.LazyFrame,
     keys: Sequence[str],
@@ -45,7 +49,7 @@ def group_in_batches(
         return frame.lazy().group_by(keys).agg(**aggregations).collect(engine="streaming")
 
     parts = [grouped(pl.DataFrame(schema=rows.collect_schema()), columns)]
-    for batch in rows.collect_batches(chunk_size=BATCH_ROWS, engine="streaming"):
+    for batch in in_batches(rows):
         parts.append(grouped(batch, columns))
         # Merging only once the parts have doubled keeps the time linear.
         if sum(map(len, parts)) > max(2 * len(parts[0]), BATCH_ROWS // 2):

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
@@ -22,6 +24,17 @@ _FEW_ROWS = 100_000
 def collect_as_written(plan: pl.LazyFrame) -> pl.DataFrame:
     """For a plan on which the optimiser and the streaming engine would cost more than they save."""
     return plan.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
+
+
+def by_numpy(
+    function: Callable[..., NDArray[Any]], columns: Sequence[pl.Expr], dtype: pl.DataType
+) -> pl.Expr:
+    """A function of each row alone, which the engine may apply to any batch of rows."""
+
+    def apply(batch: Sequence[pl.Series]) -> pl.Series:
+        return pl.Series(function(*(column.to_numpy() for column in batch)), dtype=dtype)
+
+    return pl.map_batches(columns, apply, dtype, is_elementwise=True)
 
 
 def _kind_of(dtype: pl.DataType) -> Kind:
@@ -95,7 +108,7 @@ class PolarsRows(Rows):
         return -1 - score.cast(pl.Int64)
 
     def shift_right(self, values: pl.Expr, bits: pl.Expr) -> pl.Expr:
-        return values // pl.lit(2, pl.Int64).pow(bits)
+        return by_numpy(np.right_shift, [values, bits], pl.Int64())
 
     def with_columns(self, columns: Named) -> Self:
         return replace(self, plan=self.plan.with_columns(**columns))
@@ -115,10 +128,16 @@ class PolarsRows(Rows):
         return replace(self, plan=joined)
 
     def lookup(self, index: str, columns: Mapping[str, NDArray[Any]]) -> Self:
-        if self.streamed or all(len(values) == 1 for values in columns.values()):
+        if all(len(values) == 1 for values in columns.values()):
             return super().lookup(index, columns)
-        at = pl.col(index)
-        return self.with_columns({n: pl.lit(pl.Series(v)).gather(at) for n, v in columns.items()})
+
+        def entries(values: NDArray[Any]) -> pl.Expr:
+            table, at = pl.Series(values), pl.col(index)
+            if self.streamed:  # a gather would make the streaming engine hold the whole index
+                return by_numpy(partial(values.take, mode="clip"), [at.cast(pl.Int64)], table.dtype)
+            return pl.lit(table).gather(at)
+
+        return self.with_columns({name: entries(values) for name, values in columns.items()})
 
     def aggregate(
         self,

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from uplift_frames._core.arrays import Floats, Index, running_sums
+from uplift_frames._core.arrays import Flags, Floats, Index
 from uplift_frames._core.sums import Design, Term
 from uplift_frames._core.tally import Keys, Scores, Tally
 from uplift_frames._core.threads import in_threads
+from uplift_frames._engines.polars import collect_as_written
 from uplift_frames._engines.rows import Rows, term_column
 from uplift_frames._ranking.order import order_of, threads_for
 
@@ -52,6 +53,26 @@ def entries_of(blocks: pl.DataFrame, segments: int) -> Entries:
     )
 
 
+def _running_sums(columns: dict[str, np.ndarray], sizes: Index) -> dict[str, np.ndarray]:
+    """They restart at each segment, so that none inherits another's rounding."""
+    if not columns:
+        return columns
+    plan, sums = pl.LazyFrame(columns), pl.col(list(columns)).cum_sum()
+    if len(sizes) > 1:
+        segment = pl.Series("segment", np.arange(len(sizes), dtype=np.uint32).repeat(sizes))
+        plan, sums = plan.with_columns(segment.set_sorted()), sums.over("segment")
+    return {column.name: column.to_numpy() for column in collect_as_written(plan.select(sums))}
+
+
+def _running_counts(flags: Flags, firsts: Index) -> Index:
+    """The same for single rows' flags, which NumPy counts three times as fast as polars."""
+    counts = flags.astype(np.int32 if len(flags) < 2**31 else np.int64)
+    if len(firsts) > 2:  # counts do not round, so each segment can take off the last one's
+        firsts = firsts[:-1][firsts[:-1] < firsts[1:]]
+        counts[firsts[1:]] -= np.add.reduceat(counts, firsts, dtype=counts.dtype)[:-1]
+    return np.add.accumulate(counts, dtype=counts.dtype, out=counts)
+
+
 def to_tally(
     entries: Entries, ranking: Ranking, terms: Sequence[Term], design: Design, segments: int
 ) -> tuple[Tally, Index]:
@@ -64,9 +85,18 @@ def to_tally(
     def padded(values: np.ndarray) -> np.ndarray:
         return np.insert(values, gaps, 0) if len(gaps) else values
 
-    def cumulative(term: Term) -> np.ndarray:
-        sums = running_sums(entries.values(term), firsts)
+    def at_ends(sums: np.ndarray) -> np.ndarray:
         return padded(sums if ends is None else sums.take(ends))
+
+    def counted(term: Term) -> tuple[bool, np.ndarray]:
+        values = entries.values(term)
+        flags = values.dtype == bool
+        return flags, at_ends(_running_counts(values, firsts)) if flags else values
+
+    found = dict(zip(terms, in_threads(counted, terms, threads), strict=True))
+    others = {term_column(term): found.pop(term)[1] for term in terms if not found[term][0]}
+    others = _running_sums(others, entries.sizes)
+    sums = {t: found[t][1] if t in found else at_ends(others.pop(term_column(t))) for t in terms}
 
     highest, means = ranking.highest_keys, ranking.mean_scores
     scores = Scores(
@@ -76,7 +106,6 @@ def to_tally(
         None if highest is None else padded(highest),
         None if means is None else padded(means),
     )
-    sums = dict(zip(terms, in_threads(cumulative, terms, threads), strict=True))
     if len(gaps):
         starts = np.append(0, np.maximum(np.diff(starts), 1).cumsum())
     tally = Tally(design, starts, sums, ranking.name, scores, threads=threads)
@@ -86,4 +115,5 @@ def to_tally(
 def accumulate_steps(score: Floats, columns: dict[str, Floats]) -> tuple[Floats, dict[str, Floats]]:
     """The same step for an allocation's upgrades, which are ranked by their return on cost."""
     rows, closes, _ = order_of(score)
-    return score[rows[closes]], {name: v[rows].cumsum()[closes] for name, v in columns.items()}
+    sums = _running_sums({name: v[rows] for name, v in columns.items()}, np.array([len(rows)]))
+    return score[rows[closes]], {name: values[closes] for name, values in sums.items()}

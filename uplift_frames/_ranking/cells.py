@@ -6,8 +6,9 @@ further bits. Leaves are ranges of keys, so they keep the order and never split 
 from counts alone, so row order plays no part. Neighbouring leaves are then merged into cells.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -15,10 +16,16 @@ import polars as pl
 from uplift_frames._core.arrays import Flags, Floats, Index, sum_by
 from uplift_frames._core.evidence import Needs
 from uplift_frames._core.sums import Term
+from uplift_frames._engines.keys import order_keys
+from uplift_frames._engines.polars import PolarsRows, by_numpy
+from uplift_frames._engines.progress import logged_pass
 from uplift_frames._engines.rows import Rows, term_column
 from uplift_frames._errors import UpliftError
 from uplift_frames._ranking.accumulate import Entries, Ranking, entries_of, to_tally
+from uplift_frames._ranking.columns import score_of
+from uplift_frames._ranking.finder import Finder
 from uplift_frames._ranking.sorting import exact_ranking
+from uplift_frames._ranking.streaming import Parents, children_of
 from uplift_frames._request.study import Slot
 from uplift_frames._trial.trial import Trial
 
@@ -27,6 +34,8 @@ _FIRST_SHIFT = 48
 _WIDEST_LEAF = 3
 """In cells. A wider leaf is opened."""
 _FAN_FOR_TIES = 16
+_MOST_SEGMENTS_COUNTED = 16
+"""With more, a place for every prefix of the first pass would take too much memory."""
 _LEAVES_FOR_CUTS = 2**18
 
 
@@ -63,13 +72,13 @@ def pool_into_cells(
     )
     top, key = cells["top"].to_numpy(), cells["key"].to_numpy()
     means = np.where(top == key, ranking.decode(key), (cells["score"] / cells["weight"]).to_numpy())
-    lookup = tree.leaves.select("node", "prefix", cell=pl.Series(cell))
-
-    def locate(rows: Rows, name: str) -> Rows:
-        return tree.descend(rows).join(lookup.rename({"cell": name}), ["node", "prefix"])
-
+    locate = tree.labeller(cell)
     ranking = replace(ranking, locate=locate, highest_keys=top, mean_scores=means)
     return entries_of(cells, segments), ranking
+
+
+def _with_prefix(rows: Rows) -> Rows:
+    return rows.with_columns({"prefix": rows.shift_right(rows.col("key"), rows.col("shift"))})
 
 
 class _Tree:
@@ -79,27 +88,69 @@ class _Tree:
         self._trial, self._slot, self._terms, self._first_shift = trial, slot, terms, first_shift
         self._levels: list[pl.DataFrame] = []
         self._nodes = len(trial.segments)
-        self.leaves = self._sums(self.descend(trial.rows)).sort("segment", "key")
+        self.leaves = self._first_pass().sort("segment", "key")
 
-    def descend(self, rows: Rows) -> Rows:
-        """Add the leaf of each row, by one join with a small table for each earlier pass."""
-        key, shift, child = rows.col("key"), rows.col("shift"), rows.col("child")
-        rows = rows.with_columns(
-            {
-                "key": rows.order_key(self._slot.key),
-                "node": rows.col("segment"),
-                "shift": rows.lit(self._first_shift),
-            }
-        )
+    def _keyed(self, rows: Rows) -> Rows:
+        first = {"node": rows.col("segment"), "shift": rows.lit(self._first_shift)}
+        return rows.with_columns({"key": rows.order_key(self._slot.key), **first})
+
+    def _descend(self, rows: Rows) -> Rows:
+        """Add each row's node and its shift, by one join with a small table for each pass."""
+        rows, shift, child = self._keyed(rows), rows.col("shift"), rows.col("child")
         for level in self._levels:
-            rows = rows.with_columns({"prefix": rows.shift_right(key, shift)})
-            rows = rows.join(level, ["node", "prefix"])
+            rows = _with_prefix(rows).join(level, ["node", "prefix"])
             stays = rows.is_null(child)
             node = rows.when(stays, rows.col("node"), child)
             rows = rows.with_columns(
                 {"node": node, "shift": rows.when(stays, shift, rows.col("next"))}
             )
-        return rows.with_columns({"prefix": rows.shift_right(key, shift)})
+        return rows
+
+    def _first_pass(self) -> pl.DataFrame:
+        rows, count = self._trial.rows, self._nodes
+        if rows.remote or not self._first_shift or count > _MOST_SEGMENTS_COUNTED:
+            return self._sums(self._keyed(rows))
+
+        def find(_: Index, segment: Index | None) -> Index:
+            return np.zeros(1, dtype=np.intp) if segment is None else segment
+
+        each, everyone = np.arange(count), np.ones(count, dtype=bool)
+        top, key, shift = (np.full(count, n) for n in (-(2**63), 2**63 - 1, self._first_shift))
+        return self._local_pass(Parents(find, each, top, key, each, shift, everyone, ~everyone))
+
+    def _local_pass(self, parents: Parents) -> pl.DataFrame:
+        trial = self._trial
+
+        def read() -> pl.DataFrame:
+            counted, kept = children_of(parents, trial, self._slot, self._terms)
+            rows = PolarsRows(kept.lazy(), trial.rows.kinds, streamed=False)
+            summed = self._sums(rows.with_columns({"key": rows.order_key(self._slot.key)}))
+            counted = self._with_masses(counted).select(summed.columns)
+            return pl.concat([summed, counted.cast(summed.schema)])
+
+        return logged_pass("streamed", read)
+
+    def _ranges(self) -> tuple[Finder, Index, Index, Index]:
+        segment, top, key = (self.leaves[name].to_numpy() for name in ("segment", "top", "key"))
+        return Finder(segment, top, key, len(self._trial.segments)), segment, top, key
+
+    def labeller(self, labels: Index) -> Callable[[Rows, str], Rows]:
+        """Adds a column of that name with the label of each row's leaf."""
+        ranges = cache(self._ranges)
+
+        def label(rows: Rows, name: str) -> Rows:
+            if not rows.remote and len(labels):
+                find, score = ranges()[0], score_of(self._trial, self._slot)
+
+                def of_rows(scores: np.ndarray, segment: Index | None = None) -> Index:
+                    return labels.take(find(order_keys(scores), segment), mode="clip")
+
+                columns = [score, *[pl.col("segment")] * (len(self._trial.segments) > 1)]
+                return rows.with_columns({name: by_numpy(of_rows, columns, pl.Int64())})
+            table = self.leaves.select("node", "prefix", pl.Series(name, labels))
+            return _with_prefix(self._descend(rows)).join(table, ["node", "prefix"])
+
+        return label
 
     def open(self, fan: Floats) -> None:
         """Split each leaf into about `fan` equal ranges of keys: not for 0, fully for inf."""
@@ -108,8 +159,15 @@ class _Tree:
         shift = np.round(np.log2(span / fan[fan > 0])).clip(min=0).astype(np.int64)
         child = pl.Series(np.arange(self._nodes, self._nodes + len(opened)))
         self._levels.append(opened.select("node", "prefix", child=child, next=pl.Series(shift)))
-        rows = self.descend(self._trial.rows)
-        children = self._sums(rows.filter(rows.col("node") >= self._nodes))
+        if self._trial.rows.remote:
+            rows = self._descend(self._trial.rows)
+            children = self._sums(rows.filter(rows.col("node") >= self._nodes))
+        else:
+            nodes, shifts = np.zeros((2, len(fan)), dtype=np.int64)
+            nodes[fan > 0], shifts[fan > 0] = child, shift
+            whole = np.isinf(fan)
+            parents = Parents(*self._ranges(), nodes, shifts, (fan > 0) & ~whole, whole)
+            children = self._local_pass(parents)
         if children["rows"].sum() != opened["rows"].sum():
             raise UpliftError(
                 "The rows changed between two passes over the frame. resolution= reads it several "
@@ -120,9 +178,9 @@ class _Tree:
 
     def _sums(self, rows: Rows) -> pl.DataFrame:
         design, key = self._trial.design, rows.col("key")
-        weight, people = design.simplify(("w",)), design.simplify(())
+        weight = design.simplify(("w",))
         score = rows.real(rows.col(self._slot.key))
-        summed = rows.sum_terms(
+        summed = _with_prefix(rows).sum_terms(
             ["node", "prefix"],
             self._terms,
             design,
@@ -130,11 +188,15 @@ class _Tree:
             lows={"top": key, "segment": rows.col("segment")},
             highs={"key": key},
         )
-        masses = {
-            name: pl.col(term_column(term) if term else "rows").cast(pl.Float64)
-            for name, term in (("weight", weight), ("people", people))
-        }
-        return summed.collect().with_columns(pl.col("node").cast(pl.Int64), **masses)
+        return self._with_masses(summed.collect())
+
+    def _with_masses(self, leaves: pl.DataFrame) -> pl.DataFrame:
+        def mass(term: Term) -> pl.Expr:
+            term = self._trial.design.simplify(term)
+            return pl.col(term_column(term) if term else "rows").cast(pl.Float64)
+
+        numbers = pl.col("node", "segment").cast(pl.Int64)
+        return leaves.with_columns(numbers, weight=mass(("w",)), people=mass(()))
 
 
 class _Leaves:

@@ -1,18 +1,19 @@
-"""A trial that is held in memory, read as arrays: one model's scores, and the factors of terms."""
+"""A polars trial, read as arrays: one model's scores, and the factors of terms."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
 import polars as pl
 
-from uplift_frames._core.arrays import Index, stretches
+from uplift_frames._core.arrays import Floats, Index, stretches
 from uplift_frames._core.sums import Term
 from uplift_frames._core.threads import for_each, in_threads
+from uplift_frames._engines.batches import in_batches
 from uplift_frames._engines.keys import order_keys
 from uplift_frames._engines.polars import PolarsRows
 from uplift_frames._ranking.order import Order, threads_for
@@ -44,6 +45,17 @@ class Factors:
             read = wanted | (1 << self.flags.index("t") if "c" in flags else 0)
             parts.append(self.bits & read == wanted)
         return reduce(operator.mul, parts)
+
+    def products(self, terms: Sequence[Term]) -> list[Term]:
+        """What must be summed for each kind of row, to give `total` of these terms."""
+        return sorted({self.parted(term)[1] for term in terms})
+
+    def total(self, term: Term, sums: Mapping[Term, Floats]) -> Floats:
+        """A term's sum in each cell, from sums by cell and kind. These rows are the kinds."""
+        flags, product = self.parted(term)
+        by_kind = sums[product].reshape(-1, len(self.bits))
+        first, *others = (by_kind[:, kind] for kind in np.flatnonzero(self.term(flags)))
+        return sum(others, first)
 
     def take(self, rows: Index | slice) -> Factors:
         reals = {name: values[rows] for name, values in self.reals.items()}
@@ -96,6 +108,11 @@ class Columns:
             bits += flag
         return Factors(self.flags, bits, {name: self.frame[name].to_numpy() for name in self.reals})
 
+    def kinds(self) -> Factors:
+        """One row for each setting of the flags."""
+        reals = dict.fromkeys(self.reals, np.empty(0))
+        return Factors(self.flags, np.arange(2 ** len(self.flags)), reals)
+
     @cached_property
     def sample(self) -> Index:
         """The sorted keys of a random row from each of many equal stretches."""
@@ -105,13 +122,33 @@ class Columns:
         return np.sort(order_keys(self.frame["score"].gather(rows).to_numpy()))
 
 
+def score_of(trial: Trial, slot: Slot) -> pl.Expr:
+    """In a type that NumPy has."""
+    score = pl.col(slot.key)
+    return score.cast(pl.Int64) if trial.rows.kinds.get(slot.key) == "wide" else score
+
+
 def columns_of(trial: Trial, slot: Slot, terms: Sequence[Term]) -> Columns:
+    rows, columns = _planned(trial, slot, terms)
+    return columns(rows.held())
+
+
+def batches_of(
+    trial: Trial, slot: Slot, terms: Sequence[Term]
+) -> tuple[Columns, Iterator[Columns]]:
+    """The columns without rows, and then the rows, never all at once."""
+    rows, columns = _planned(trial, slot, terms)
+    none = columns(pl.DataFrame(schema=rows.plan.collect_schema()))
+    return none, map(columns, in_batches(rows.plan, small=True))
+
+
+def _planned(
+    trial: Trial, slot: Slot, terms: Sequence[Term]
+) -> tuple[PolarsRows, Callable[[pl.DataFrame], Columns]]:
     assert isinstance(trial.rows, PolarsRows)
     factors = sorted({"t" if factor == "c" else factor for term in terms for factor in term})
     flags = [name for name in factors if name in trial.design.flags][-_MOST_FLAGS:]
     reals, segments = [name for name in factors if name not in flags], len(trial.segments)
-    score = pl.col(slot.key)
-    score = score.cast(pl.Int64) if trial.rows.kinds.get(slot.key) == "wide" else score
-    rows = trial.rows.with_columns({"score": score})
-    frame = rows.select([*["segment"] * (segments > 1), *factors, "score"]).held()
-    return Columns(frame, flags, reals, segments)
+    rows = trial.rows.with_columns({"score": score_of(trial, slot)})
+    rows = rows.select([*["segment"] * (segments > 1), *factors, "score"])
+    return rows, lambda frame: Columns(frame, flags, reals, segments)

@@ -1,7 +1,6 @@
 """Sums in cells that are known without a sort."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -40,8 +39,8 @@ def sum_cells(
     kinds = 2 ** len(columns.flags)
     size = columns.segments * count * kinds
     codes = np.empty(len(columns), np.min_scalar_type(size))
-    each_kind = replace(columns.take(slice(0)).factors(), bits=np.arange(kinds))
-    products = sorted({each_kind.parted(term)[1] for term in terms})
+    each_kind = columns.kinds()
+    products = each_kind.products(terms)
 
     def sums_in(at: slice) -> Floats:
         part = columns.take(at)
@@ -57,11 +56,5 @@ def sum_cells(
 
     parts = stretches(len(columns), max(2 * STRETCH, 4 * size))
     totals = sum(in_threads(sums_in, parts, threads_for(len(columns))), np.zeros(1))
-    by_kind = dict(zip(products, totals.reshape(len(products), -1, kinds), strict=True))
-
-    def total(term: Term) -> Floats:
-        flags, product = each_kind.parted(term)
-        first, *others = (by_kind[product][:, k] for k in np.flatnonzero(each_kind.term(flags)))
-        return sum(others, first)
-
-    return codes, {term: total(term) for term in terms}
+    by_product = dict(zip(products, totals, strict=True))
+    return codes, {term: each_kind.total(term, by_product) for term in terms}

@@ -46,7 +46,8 @@ def optimism_of_peak(draws: Floats, values: Floats) -> float:
     def noise_at_peaks(noise: Floats) -> Floats:
         each = np.arange(len(noise))
         peak, opposite = (values + noise).argmax(axis=1), (values - noise).argmax(axis=1)
-        return noise[each, peak] - noise[each, opposite]
+        both: Floats = noise[each, peak] - noise[each, opposite]
+        return both
 
     return max(float(_in_cache(draws, noise_at_peaks).mean()) / 2, 0.0)
 
@@ -66,7 +67,8 @@ def simultaneous_critical(
         sizes = noise.copy() if less is None else noise - noise[:, less, None]
         sizes *= per_scale
         places = np.abs(sizes, out=sizes).argmax(axis=1)  # faster than max, along short rows
-        return sizes[np.arange(len(sizes)), places]
+        found: Floats = sizes[np.arange(len(sizes)), places]
+        return found
 
     limit = np.quantile(_in_cache(draws, largest).repeat(2), level)
     return float(quantile(max(float(ndtr(limit)), (1 + level) / 2), np.array([freedom]))[0])
