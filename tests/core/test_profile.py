@@ -116,6 +116,26 @@ def test_effects_have_no_arms_to_balance(eager):
     assert table["imbalance"].item() is None
 
 
+def test_within_takes_the_top_of_every_group(eager):
+    data = people(900)
+    shifted = pl.DataFrame(data).with_columns(pl.col("score") + pl.col("group"))
+    rank = shifted.select((pl.col("score").rank() - 0.5).over("group") / pl.len().over("group"))
+    table = shifted.uplift.profile(["age", "region", "member"], within="group")
+    ranked = data | {"score": rank.to_series().to_numpy()}
+    np.testing.assert_allclose(table.select(NUMBERS), expected(ranked, 0.2), atol=1e-10)
+
+
+def test_a_top_that_reaches_a_gap_is_described_but_has_no_imbalance(eager):
+    data = people(2_000)
+    log = data | {"treatment": data["treatment"] * (data["score"] > 0.6)}
+    with pytest.warns(UpliftWarning) as caught:
+        above, past = (eager.profile(log, "age", k).select(NUMBERS).row(0) for k in (0.2, 0.6))
+    assert len(caught) == 2
+    np.testing.assert_allclose(above, by_hand(log, data["age"], 0.2))
+    np.testing.assert_allclose(past[:3], by_hand(log, data["age"], 0.6)[:3])
+    assert past[3] is None
+
+
 def test_a_top_that_lacks_an_arm_has_no_imbalance(eager):
     with pytest.warns(UpliftWarning, match=r"top k=0\.002 by 'score' has .*no (treated|control)"):
         table = eager.profile(people(), "covariate", 0.002)

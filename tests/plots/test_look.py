@@ -6,8 +6,9 @@ import polars as pl
 import pytest
 from matplotlib.collections import PolyCollection
 
-from tests.plots.drawn import line
+from tests.plots.drawn import legend, line
 from tests.trials import simulate
+from uplift_frames import UpliftWarning
 
 DATA = simulate(900)
 DATA |= {"bought": DATA["outcome"], "spend": 5_000 * DATA["outcome"] * DATA["cost"]}
@@ -58,6 +59,44 @@ def test_the_legend_fits_the_panel_and_covers_no_curve(eager, kind, options):
     box = ax.get_legend().get_window_extent().transformed(ax.transData.inverted())
     assert box.x1 <= 1
     assert box.y0 > max(line(ax, name)[1].max() for name in MODELS)
+
+
+def test_relative_effects_are_in_percent_of_control_and_unequal_bins_keep_their_widths(eager):
+    options, plot = {"outcome": "spend", "relative": True}, eager.frame(DATA).uplift.plot
+    ax, table = (
+        plot("bins", bins=[0, 0.2, 0.8], **options),
+        eager.bins(DATA, [0, 0.2, 0.8], **options),
+    )
+    np.testing.assert_allclose([bar.get_height() for bar in ax.patches], table["estimate"])
+    np.testing.assert_allclose([bar.get_width() / 0.8 for bar in ax.patches], [0.2, 0.6])
+    overall = eager.at_k(DATA, 0.5, **options)["overall"].item()
+    for each in (ax, plot("at_k", k=0.5, **options)):
+        assert each.get_ylabel() == "Effect on spend, relative to control"
+        assert each.yaxis.get_major_formatter()(0.5) == "50%"
+        np.testing.assert_allclose(line(each, "Overall effect")[1], overall)
+    for kind in ("calibration", "balance", "overview"):
+        with pytest.raises(TypeError, match="'relative'"):
+            plot(kind, relative=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [("qini", {}), ("rate", {}), ("bins", {}), ("profit", {"value": 5})]
+)
+def test_a_gap_is_shaded_and_nothing_is_drawn_in_it(eager, kind, options):
+    log = DATA | {"treatment": DATA["treatment"] * (DATA["score"] > 0.5)}
+    with pytest.warns(UpliftWarning) as caught:
+        ax = eager.frame(log).uplift.plot(kind, **options)
+    assert len(caught) == 1
+    assert legend(ax)[-1] == "No estimate"
+    assert not {"Random targeting", "Overall effect"} & set(legend(ax))
+    assert kind == "bins" or 0.4 < line(ax, "score")[0].max() < 0.6
+
+
+@pytest.mark.parametrize("grouping", ["within", "fold"])
+def test_curves_follow_a_ranking_inside_groups(eager, grouping):
+    study = {grouping: "group", "points": 10}
+    ax, table = eager.frame(DATA).uplift.plot("qini", **study), eager.curve(DATA, "qini", **study)
+    np.testing.assert_allclose(line(ax, "score")[1, -10:], table["estimate"][1:])
 
 
 def test_a_second_plot_on_the_same_axes_widens_them(eager):

@@ -71,5 +71,6 @@ def test_outcomes_count_towards_the_limit_on_panels(eager):
 def test_effects_are_drawn_but_have_no_balance(eager):
     plot = eager.frame(DATA).uplift(outcome=Effects("other")).plot
     assert "other" in plot("overview")[0].get_ylabel()
+    assert legend(plot("plan", n=[1_000, 2_000])) == ["score"]
     with pytest.raises(UpliftError, match=r"plot\('balance'\) needs a treated and a control"):
         plot("balance")

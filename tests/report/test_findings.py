@@ -117,6 +117,29 @@ def test_drift_withholds_every_claim_until_the_propensity_is_given():
     assert "better than random" in text(data | {"p": 0.3 + 0.4 * data["score"]}, propensity="p")
 
 
+def test_a_deployments_log_gets_no_verdict_and_claims_only_above_the_gap():
+    data = story(lambda score: 0.6 * score - 0.2, chance=lambda score: 0.5 * (score > 0.5))
+    with pytest.warns(UpliftWarning):
+        report = text(data, score=["twin", "noise", "score"], k=0.3)
+    assert report.startswith("No verdict: part of the ranking")
+    assert "lacks either treated people or controls" in report
+    assert "treatment raises" in sentence(report, "In the top 30%")
+    assert not any(word in report for word in ("random", "everyone", "noise"))
+
+
+def test_a_gap_with_drift_above_it_leaves_no_claim():
+    data = story(lambda score: 0.3, chance=lambda score: (1.8 * score - 0.85) * (score > 0.5))
+    with pytest.warns(UpliftWarning):
+        report = text(data, value=10, cost=1)
+    assert report.count("No verdict") == 2
+    assert not any(word in report for word in ("raises", "profit"))
+
+
+def test_models_that_rank_alike_are_not_told_apart():
+    report = text(GOOD | {"double": 2 * GOOD["score"]}, score=["score", "double"])
+    assert 'too close to "double"' in report
+
+
 def test_each_segment_gets_its_own_findings_and_an_empty_one_gets_none():
     parts = {"good": GOOD, "none": NOTHING, "one arm": GOOD | {"treatment": 1}}
     frame = pl.concat(

@@ -105,13 +105,13 @@ def _overview(**options: Any) -> dict[str, Question]:
     }
 
 
-_BINNED = own_parameters(bins)
+_BINNED = {"bins": own_parameters(bins)["bins"]}
 _KINDS = {
     **{kind: _curve(kind) for kind in get_args(Literal["uplift", "qini", "rate"])},
     "at_k": _as_method(at_k),
     "bins": _as_method(bins),
     "balance": _Kind(_BINNED, _balance),
-    "calibration": _as_method(bins),
+    "calibration": _as_method(bins)._replace(options=_BINNED),
     "compare": _as_method(compare),
     "profit": _Kind(own_parameters(cutoff), _profit),
     "cost": _Kind(own_parameters(cutoff), _cost),
@@ -152,13 +152,13 @@ def plot(
 
     Args:
         kind: "uplift", "qini" and "rate" take the options of `curve`; without `points` they draw
-            every distinct score up to 2,000, and past that a grid of 200. "bins", "balance" (the
-            treated share) and "calibration" take `bins`. "at_k", "compare", "allocate", "plan"
-            and "profile" take those methods' options. "profit" and "cost" (the extra outcome
-            against what it costs) take those of `cutoff`. "overview" shows Qini, uplift@k, bins
-            and calibration, and takes `points`, `band` and `bins`. "policy" takes that method's
-            options and the `term` to draw: by default "profit" with `value`, and otherwise
-            "effect" ("incremental" with `assign`).
+            every distinct score up to 2,000, and past that a grid of 200. "at_k", "bins",
+            "compare", "allocate", "plan" and "profile" take those methods' options. "balance"
+            (the treated share) and "calibration" take `bins`. "profit" and "cost" (the extra
+            outcome against what it costs) take the options of `cutoff`. "policy" takes that
+            method's, and the `term` to draw: by default "profit" with `value`, and otherwise
+            "effect" ("incremental" with `assign`). "overview" shows Qini, uplift@k, bins and
+            calibration, and takes `points`, `band` and `bins`.
         ax: A matplotlib Axes to draw on, or one for each panel.
 
     Returns:

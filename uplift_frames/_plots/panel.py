@@ -134,10 +134,10 @@ class Panel:
             (line,) = self.ax.plot(x, heights, color=GREY, linestyle="--", linewidth=1.1)
             self.name(line, label)
 
-    def shade_unknown(self, known: pl.Series) -> None:
+    def shade_unknown(self, known: pl.Series, end: float = 1.0) -> None:
         """The depths past the last of these shares, at which no model has an estimate."""
-        if (last := max(known, default=0.0)) < 1:
-            span = self.ax.axvspan(last, 1, color="#F0F0F0", linewidth=0, zorder=0)
+        if (last := max(known, default=0.0)) < end:
+            span = self.ax.axvspan(last, end, color="#F0F0F0", linewidth=0, zorder=0)
             self.name(span, "No estimate")
 
     def ticks(self, axis: Axis, *, as_percent: bool = False) -> None:

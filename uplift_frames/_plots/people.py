@@ -72,5 +72,6 @@ def _planned(row: dict[str, Any], x: str) -> str:
         row["model"] if row["reference"] is None else f"{row['model']} against {row['reference']}"
     ]
     parts += [] if row["share"] is None else [f"top {percent(row['share'])}"]
-    parts += [] if x == "treated_share" else [f"{rounded_percent(row['treated_share'])} treated"]
+    if x != "treated_share" and row["treated_share"] is not None:
+        parts.append(f"{rounded_percent(row['treated_share'])} treated")
     return ", ".join(parts)

@@ -40,7 +40,7 @@ def bins(panel: Panel, table: pl.DataFrame) -> None:
         if len(rows):
             panel.name(bars, name)
     panel.baseline([0, 1], [table["overall"][0]] * 2, "Overall effect")
-    panel.shade_unknown(table.drop_nulls("estimate")["share_to"])
+    panel.shade_unknown(table.drop_nulls("estimate")["share_to"], table["share_to"][-1])
     panel.share_axis(_RANK_AXIS)
     panel.effect_axis(panel.ax.yaxis, relative=panel.subject.relative)
     panel.title("Effect in each slice of the ranking")

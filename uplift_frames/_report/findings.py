@@ -7,6 +7,7 @@ from uplift_frames._plots.numbers import plain_number, rounded, rounded_percent
 from uplift_frames._report.section import Section
 from uplift_frames._report.wording import Amount, Row, joined, people, quoted
 
+_WIDE_RANGE = 0.05
 _NOTABLE = 0.2
 """In standard deviations: Cohen's small difference."""
 
@@ -19,7 +20,7 @@ class Finding(NamedTuple):
 
 def findings(section: Section) -> list[Finding]:
     if section.drifts:
-        return [_drift()]
+        return [*([_gap(section)] if section.gaps else []), _drift()]
     found = (_ranking(section), _harm(section), _money(section), _effect(section), _who(section))
     return [finding for finding in found if finding]
 
@@ -37,6 +38,8 @@ def _drift() -> Finding:
 
 def _ranking(section: Section) -> Finding:
     models, leader = section.models, f"The model {quoted(section.leader)}"
+    if section.gaps:
+        return _gap(section)
     if better := section.judged("better"):
         details = [*_luck(section, better[0]), *_rivals(section)]
         return Finding("good", f"{leader} ranks people better than random targeting.", details)
@@ -49,7 +52,7 @@ def _ranking(section: Section) -> Finding:
             [*details * (len(models) == 1), *_luck(section, worse[-1])],
         )
     if not section.judged("cannot") and not worse:
-        return _withheld(section)
+        return Finding("unsure", "No verdict: these rows are too few, or lack an arm.")
     one = len(models) == 1
     return Finding(
         "unsure",
@@ -63,18 +66,13 @@ def _ranking(section: Section) -> Finding:
     )
 
 
-def _withheld(section: Section) -> Finding:
-    checks = section.rows("check")
-    if any(row["check"] == "overlap" and row["status"] == "warn" for row in checks) and any(
-        row["estimate"] is not None or row["n_treated"] * row["n_control"]
-        for row in section.rows("at_k")
-    ):
-        return Finding(
-            "unsure",
-            "No verdict: part of the ranking lacks either treated people or controls.",
-            ["The effect there is unknown, so the ranking as a whole cannot be judged."],
-        )
-    return Finding("unsure", "No verdict: these rows are too few, or lack an arm.")
+def _gap(section: Section) -> Finding:
+    by = f"{'s' * (len(section.gaps) > 1)} by {_names(section.gaps)}" * (len(section.models) > 1)
+    return Finding(
+        "unsure",
+        f"No verdict: part of the ranking{by} lacks either treated people or controls.",
+        ["The effect there is unknown, so no ranking can be judged as a whole."],
+    )
 
 
 def _luck(section: Section, row: Row) -> Iterator[str]:
@@ -86,12 +84,11 @@ def _luck(section: Section, row: Row) -> Iterator[str]:
 
 def _rivals(section: Section) -> Iterator[str]:
     others = [row for row in section.models if row["model"] != section.leader]
-    best = section.models[0]["model"]
-    name = "it" if best == section.leader else quoted(best)
     behind = [row for row in others if (row["verdict"] or "").endswith("behind the best")]
-    level = [row for row in others if (row["verdict"] or "").endswith("told from the best")]
-    if best != section.leader:
-        yield f"{name} has a higher Qini score, but a less certain one."
+    close = ("told from the best", "ties for the highest Qini")
+    level = [row for row in others if (row["verdict"] or "").endswith(close)]
+    if section.models[0]["qini"] > section.rows("summary", section.leader)[0]["qini"]:
+        yield f"{_names(section.models[:1])} has a higher Qini score, but a less certain one."
     elif others:
         parts = [f"clearly ahead of {_names(behind)}"] if behind else []
         parts += [f"too close to {_names(level)} to say which is better"] if level else []
@@ -158,7 +155,7 @@ def _money(section: Section) -> Finding | None:
     if not (choices := section.rows("cutoff")):
         return None
     (own,) = section.rows("cutoff", section.leader)
-    paying = [row for row in choices if row["pays"]]
+    paying = [row for row in choices if row["pays"] and section.is_sound(row["model"])]
     choice = own if own["pays"] or not paying else max(paying, key=lambda row: row["estimate"])
     if choice["share"] is None:
         return None
@@ -195,7 +192,7 @@ def _doubts(section: Section, choice: Row) -> Iterator[str]:
     if choice["model"] != section.leader:
         yield f"That model was picked from {len(section.models)} for its profit, which flatters it."
     low, high = choice["share_low"], choice["share_high"]
-    if low is not None and low < high:
+    if low is not None and high - low >= _WIDE_RANGE:
         start = f"from {rounded_percent(low)} to" if low else "up to"
         yield f"The best depth is uncertain, and may lie anywhere {start} {rounded_percent(high)}."
 
@@ -231,7 +228,9 @@ def _who(section: Section) -> Finding | None:
     if not marked:
         return Finding("neutral", f"The {top} looks much like the rest in the columns profiled.")
     traits = [_trait(row) for row in list(marked.values())[:3]]
-    return Finding("neutral", f"The {top} differs from the rest most in {joined(traits)}.")
+    return Finding(
+        "neutral", f"In this trial the {top} differs from the rest most in {joined(traits)}."
+    )
 
 
 def _trait(row: Row) -> str:

@@ -70,7 +70,8 @@ def _money(section: Section) -> Grid:
             whom = NO_ESTIMATE if row["share"] is None else "nobody"
             return [Cell(row["model"]), Cell(whom), *[Cell("")] * 5]
         lowest = "" if row["threshold"] is None else f"scores from {rounded(row['threshold'], 6)}"
-        pays = {True: "yes", False: "no", None: "unknown"}[None if section.drifts else row["pays"]]
+        shown = row["pays"] if section.is_sound(row["model"]) else None
+        pays = {True: "yes", False: "no", None: "unknown"}[shown]
         return [
             Cell(row["model"]),
             Cell(

@@ -36,14 +36,32 @@ class Section:
         return [row for row in self.models if (row["verdict"] or "").startswith(verdict)]
 
     @cached_property
+    def gaps(self) -> list[Row]:
+        """The models whose ranking has a stretch that lacks an arm."""
+        return self.judged("no verdict: a stretch")
+
+    @cached_property
+    def sound_above_gap(self) -> list[Row]:
+        failed = {(r["model"], r["check"]) for r in self.rows("check") if r["status"] == "warn"}
+        return [row for row in self.gaps if (row["model"], "treated_share_drift") not in failed]
+
+    @property
     def drifts(self) -> bool:
-        """If the arms differ along one model's ranking, they are unlike for every model."""
-        return any("drift" in row["verdict"] for row in self.judged("no verdict"))
+        """Arms that differ along one model's ranking are unlike for every model.
+
+        A gap in one ranking makes others drift, and leaves the top of its own sound.
+        """
+        return bool(self.judged("no verdict")) and not self.sound_above_gap
 
     @cached_property
     def leader(self) -> str:
         """The model that the sentences are about."""
-        return str((self.judged("better") or self.models)[0]["model"])
+        return str((self.sound_above_gap or self.judged("better") or self.models)[0]["model"])
+
+    def is_sound(self, model: str) -> bool:
+        """Whether its figures, where it has any, compare like with like."""
+        sound = [row["model"] for row in self.sound_above_gap]
+        return model in sound or not self.judged("no verdict")
 
     @property
     def binary(self) -> bool:

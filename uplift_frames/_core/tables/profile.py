@@ -44,6 +44,9 @@ class Profile(PerModel):
             return np.tile(np.array(values, dtype=kind), tally.segments)
 
         means = [_means(trait) for trait in traits]
+        has_arms = evidence.survey(tally.name).above(cut)
+        for found in means:
+            found["imbalance"] = null_unless(has_arms, found["imbalance"])
         return {
             "segment": np.repeat(np.arange(tally.segments), len(traits)),
             "share": each([self.share] * len(traits), float),
@@ -56,7 +59,7 @@ class Profile(PerModel):
         sums, tally = cut.sums, cut.tally
         evidence.findings.caution(
             "Some results are null: {}. Raise k.",
-            tally.has_both_arms & ~has_both_arms(sums),
+            tally.has_both_arms & evidence.survey(tally.name).above(cut) & ~has_both_arms(sums),
             lambda s: (
                 f"the top k={self.share:g} by {tally.name!r} has "
                 f"{arm_counts(sums['Nt'][s], sums['Nc'][s])}"
