@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.report.pages import assert_shows, story
+from tests.report.pages import assert_shows, numbers, story
 from uplift_frames import Effects, Totals, UpliftWarning
 
 GOOD = story(lambda score: 0.6 * score - 0.2)
@@ -120,9 +120,11 @@ def test_drift_withholds_every_claim_until_the_propensity_is_given():
 def test_a_deployments_log_gets_no_verdict_and_claims_only_above_the_gap():
     data = story(lambda score: 0.6 * score - 0.2, chance=lambda score: 0.5 * (score > 0.5))
     with pytest.warns(UpliftWarning):
-        report = text(data, score=["twin", "noise", "score"], k=0.3)
+        report = text(data, score=["twin", "noise", "score"], k=0.3, value=10, cost=1)
     assert report.startswith("No verdict: part of the ranking")
     assert "lacks either treated people or controls" in report
+    assert "Only the depths above it" in report
+    assert next(numbers(sentence(report, "Treat the top")))[0] <= 51
     assert "treatment raises" in sentence(report, "In the top 30%")
     assert not any(word in report for word in ("random", "everyone", "noise"))
 

@@ -67,11 +67,15 @@ def _ranking(section: Section) -> Finding:
 
 
 def _gap(section: Section) -> Finding:
+    weighs_profit = bool(section.rows("cutoff")) and not section.drifts
     by = f"{'s' * (len(section.gaps) > 1)} by {_names(section.gaps)}" * (len(section.models) > 1)
     return Finding(
         "unsure",
         f"No verdict: part of the ranking{by} lacks either treated people or controls.",
-        ["The effect there is unknown, so no ranking can be judged as a whole."],
+        [
+            "The effect there is unknown, so no ranking can be judged as a whole.",
+            *["Only the depths above it are weighed for profit."] * weighs_profit,
+        ],
     )
 
 
