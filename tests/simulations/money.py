@@ -156,6 +156,7 @@ THREE_ARMS = [
 ]
 PLANS = [
     *((World("rare"), metric) for metric in ("qini", "at_k")),
+    (World("spend"), "at_k"),
     *((World("continuous"), metric) for metric in ("auuc", "advantage", "paired qini")),
     (World("continuous", design=("cluster", "adjust")), "qini"),
 ]

@@ -58,6 +58,9 @@ class Row(Protocol):
     def __getitem__(self, product: str) -> Any:
         """A factor such as `score0`, or a product such as `w*ipw`, as a float, for one person."""
 
+    def arm(self, factor: str) -> Any:
+        """The row's own `arm`, or the one that a rule gives it, as an integer. Control is 0."""
+
     def per_segment(self, values: Floats) -> Any: ...
 
     def when(self, condition: Any, then: Any, otherwise: Any) -> Any: ...

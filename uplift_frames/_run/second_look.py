@@ -45,6 +45,9 @@ class _Row:
         )
         return self.rows.real(values)
 
+    def arm(self, factor: str) -> Expr:
+        return self.rows.col(factor)
+
     def per_segment(self, values: Floats) -> Expr:
         self._constants += 1
         self.rows = self.rows.lookup("segment", {f"constant{self._constants}": values})

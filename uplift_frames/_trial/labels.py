@@ -78,8 +78,15 @@ def arm_numbers(rows: Rows, slot: Slot, arm_keys: Sequence[Sequence[str]]) -> Ex
             f"{slot} has the label {labels.spellings[key][0]!r}, which is not among the arms "
             f"analysed: {listed([repr(arm) for arm in known])}.{nearest(key, known)}"
         )
-    flags = (rows.is_in(slot.key, labels.values(keys)) for keys in arm_keys)
-    return sum((rows.real(flag) * number for number, flag in enumerate(flags)), 0.0)
+    return numbered(rows, [rows.is_in(slot.key, labels.values(keys)) for keys in arm_keys[1:]])
+
+
+def numbered(rows: Rows, flags: Sequence[Expr]) -> Expr:
+    """Which of the flags holds, counting from 1; 0 if none does."""
+    number: Expr = 0 if flags else rows.lit(0)
+    for place, flag in enumerate(flags, 1):
+        number = rows.when(flag, place, number)
+    return number
 
 
 def choose_arms(labels: Labels, study: Study) -> list[list[str]]:

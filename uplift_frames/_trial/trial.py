@@ -10,7 +10,7 @@ from uplift_frames._errors import UpliftError
 from uplift_frames._request.arms import label_key
 from uplift_frames._request.study import Study
 from uplift_frames._trial.adjustment import adjusted, covariates_of
-from uplift_frames._trial.labels import arm_numbers
+from uplift_frames._trial.labels import arm_numbers, numbered
 from uplift_frames._trial.screening import Screened, screen
 from uplift_frames._trial.segments import Segments, group, split
 from uplift_frames._trial.shape import with_shape
@@ -118,14 +118,14 @@ def _factors(rows: Rows, study: Study, screened: Screened) -> dict[str, Expr]:
     control, *treated = screened.arms
     columns = {"t": ~control}
     if study.separate_arms or study.has("adjust"):
-        columns["arm"] = sum((rows.real(flag) * (i + 1) for i, flag in enumerate(treated)), 0.0)
+        columns["arm"] = numbered(rows, treated)
     for slot in study.role("weight", "count", "cost", "value"):
         columns[_FACTORS.get(slot.role, slot.key)] = real(slot.key)
     for slot in study.role("rule", "assign", "reference"):
         columns[slot.key] = (
             arm_numbers(rows, slot, screened.arm_keys)
             if slot.holds == "labels"
-            else rows.real(screened.answers[slot.key])
+            else numbered(rows, [screened.answers[slot.key]])
         )
     if study.has("cluster"):
         is_text = rows.kinds["cluster0"] == "text"

@@ -52,18 +52,20 @@ class Rule:
     threshold: float | None = None
     """On the score. NaN selects nobody."""
 
-    def gives(self, row: Row, arm: int) -> Any:
+    def gives(self, row: Row) -> Any:
+        """Each row's arm."""
         if self.factor is None:
-            return row["t"] >= 0
+            return row.when(row["t"] >= 0, 1, 0)
         if self.threshold is None:
-            return row[self.factor] == arm
+            return row.arm(self.factor)
         if np.isnan(self.threshold):
-            return row["t"] < 0
-        # A float32 0.04 is a little under 0.04, and counts as equal, as its frame would have it.
+            return row.when(row["t"] < 0, 1, 0)
         score, narrow = row[self.factor], float(np.float32(self.threshold))
+        selected = score >= self.threshold
+        # A float32 0.04 is a little under 0.04, and counts as equal, as its frame would have it.
         if narrow < self.threshold and narrow % 1 > 0:
-            return (score >= self.threshold) | (score == narrow)
-        return score >= self.threshold
+            selected = selected | (score == narrow)
+        return row.when(selected, 1, 0)
 
 
 class _Clear(NamedTuple):
@@ -132,14 +134,10 @@ class Policy:
             )
 
         def cell(row: Row) -> Any:
-            steps = []
-            for arm in range(1, arms):
-                steps.append(row.when(rule.gives(row, arm), arm * references * own, 0))
-                if references > 1:
-                    steps.append(row.when(row["reference0"] == arm, arm * own, 0))
-                if own > 1:
-                    steps.append(row.when(row["arm"] == arm, arm, 0))
-            return sum(steps[1:], steps[0])
+            number = rule.gives(row)
+            for factor, count in (("reference0", references), ("arm", own)):
+                number = number * count + row.arm(factor) if count > 1 else number
+            return number
 
         amounts = [INCREMENTAL, *(each.profit for each in prices)]
         features = [name for amount in amounts for name in amount.features]
