@@ -74,6 +74,14 @@ def test_the_answer_comes_first_then_every_warning_and_failed_check(eager, tmp_p
     assert (len(page.images), len(page.tables)) == (4, 4)
 
 
+def test_the_list_of_segments_shows_each_ones_worst_finding(eager, tmp_path):
+    data = story(lambda score: 0.4 * score - 0.48)
+    page = saved(eager.frame(data).uplift.report(by="group"), tmp_path)
+    first = next(each["class"] for _, each in page.tags if "finding" in each.get("class", ""))
+    assert first == "finding good bad"
+    assert page.text.index("The treatment") < page.text.index("group: 1")
+
+
 def test_the_page_stands_alone(report, tmp_path):
     page = saved(report, tmp_path)
     assert page.html.startswith("<!DOCTYPE html>")

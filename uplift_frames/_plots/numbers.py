@@ -19,13 +19,10 @@ def places_for(size: float, digits: int) -> int:
 
 
 def places_within(estimate: float, low: float | None, high: float | None) -> int:
-    """The decimal places that an interval leaves meaningful. A bound near 0 keeps its sign."""
+    """The decimal places that an interval leaves meaningful."""
     if low is None or high is None or not 0 < high - low < math.inf:
         return places_for(estimate, 3)
-    places = places_for(high - low, 2)
-    if not (nearest := min(abs(low), abs(high))):
-        return places
-    return min(max(places, places_for(nearest, 1)), places + (1 if low < 0 < high else 3))
+    return places_for(high - low, 2)
 
 
 def fixed(value: float, places: int) -> str:

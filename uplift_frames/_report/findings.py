@@ -41,15 +41,14 @@ def _ranking(section: Section) -> Finding:
     if section.gaps:
         return _gap(section)
     if better := section.judged("better"):
-        details = [*_luck(section, better[0]), *_rivals(section)]
-        return Finding("good", f"{leader} ranks people better than random targeting.", details)
+        luck = _luck(section, better[0])
+        answer = f"{leader} ranks people better than random targeting{luck}."
+        return Finding("unsure" if luck else "good", answer, list(_rivals(section)))
     if len(worse := section.judged("worse")) == len(models):
-        who = leader if len(models) == 1 else "Every model"
-        details = [f"Its highest scores go to the people whose {_outcome(section)} gains less."]
+        who, luck = leader if len(models) == 1 else "Every model", _luck(section, worse[0])
+        answer = f"{who} ranks people worse than random targeting{luck}."
         return Finding(
-            "bad",
-            f"{who} ranks people worse than random targeting.",
-            [*details * (len(models) == 1), *_luck(section, worse[-1])],
+            "bad", answer, ["The highest scores go to people who gain less from treatment."]
         )
     if not section.judged("cannot") and not worse:
         return Finding("unsure", "No verdict: these rows are too few, or lack an arm.")
@@ -79,11 +78,11 @@ def _gap(section: Section) -> Finding:
     )
 
 
-def _luck(section: Section, row: Row) -> Iterator[str]:
+def _luck(section: Section, row: Row) -> str:
     """Bonferroni's bound, since a reader will pick out whichever verdict stands out."""
     verdicts = section.all_tables["summary"]["p_value"].count()
-    if row["p_value"] * verdicts >= 1 - section.level:
-        yield f"The margin is narrow: among {verdicts:,} rankings tested, it could be luck."
+    narrow = row["p_value"] * verdicts >= 1 - section.level
+    return f", but narrowly: among {verdicts:,} rankings tested, it could be luck" if narrow else ""
 
 
 def _rivals(section: Section) -> Iterator[str]:

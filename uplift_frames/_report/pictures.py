@@ -14,8 +14,8 @@ from uplift_frames._plots.subject import Subject, Tables
 _CAPTIONS = {
     "qini": "What is gained by treating down the ranking. The further a curve lies above the "
     "dashed line, the more its model adds to picking people at random.",
-    "bins": "A useful model has its largest effects on the left. A bar below zero means that "
-    "the treatment did harm there, if its whisker is below zero too.",
+    "bins": "A useful model has its largest effects on the left. The whiskers show how unsure "
+    "each bar is; among so many, one may clear zero by luck.",
     "profit": "The profit from treating down to each depth. A diamond marks the best one, at "
     "the profit to expect from it.",
 }

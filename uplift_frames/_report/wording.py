@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from uplift_frames._plots.numbers import fixed, percent, places_within, rounded
+from uplift_frames._plots.numbers import fixed, percent, places_for, places_within, rounded
 
 Row: TypeAlias = Mapping[str, Any]
 
@@ -41,7 +41,14 @@ class Amount:
     def bounds(self) -> str:
         if self.low is None or self.high is None:
             return ""
-        return f"{fixed(self.low, self._places)} to {fixed(self.high, self._places)}"
+        return f"{self._bound(self.low)} to {self._bound(self.high)}"
+
+    def _bound(self, bound: float) -> str:
+        """One that is near 0 gets more places, since its sign is what matters."""
+        places = self._places
+        if bound and not round(bound, places):
+            places = min(places_for(bound, 1), places + 3)
+        return fixed(bound, places)
 
     def interval(self, level: float) -> str:
         return f"({percent(level)} interval {self.bounds})" if self.bounds else "(no interval)"
