@@ -66,7 +66,7 @@ def _running_sums(columns: dict[str, np.ndarray], sizes: Index) -> dict[str, np.
 
 def _running_counts(flags: Flags, firsts: Index) -> Index:
     """The same for single rows' flags, which NumPy counts three times as fast as polars."""
-    counts = flags.astype(np.int32 if len(flags) < 2**31 else np.int64)
+    counts: Index = flags.astype(np.int32 if len(flags) < 2**31 else np.int64)
     if len(firsts) > 2:  # counts do not round, so each segment can take off the last one's
         firsts = firsts[:-1][firsts[:-1] < firsts[1:]]
         counts[firsts[1:]] -= np.add.reduceat(counts, firsts, dtype=counts.dtype)[:-1]

@@ -1,0 +1,202 @@
+"""The work that `speed` times: each case's data, our call, and a peer's call with its answer."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from tests.benchmarks.measuring import trial
+
+
+class Data:
+    def __init__(self, rows, scores="uniform", models=1, segments=0, outcome="binary"):
+        columns, rng = (
+            trial(rows, "uniform" if scores == "tied" else scores),
+            np.random.default_rng(1),
+        )
+        if scores == "tied":
+            columns["score"] = np.floor(columns["score"] * 100)
+        if outcome == "continuous":
+            columns["outcome"] = columns["outcome"] + rng.standard_normal(rows)
+        if segments:
+            columns["group"] = rng.integers(segments, size=rows)
+        others = {f"model{i}": columns["score"] + i * rng.random(rows) for i in range(1, models)}
+        self.columns, self.models = columns | others, ["score", *others]
+        self.arrays = (columns["outcome"], columns["score"], columns["treatment"])
+        self.polars = pl.DataFrame(self.columns)
+
+    @cached_property
+    def pandas(self):
+        return pd.DataFrame(self.columns, copy=False)
+
+
+class Peer(NamedTuple):
+    name: str
+    work: Callable
+    ours: Callable | None = None
+    """Our call for the peer's very figure, if the timed one gives another."""
+    tolerance: float = 1e-7
+
+
+class Case(NamedTuple):
+    label: str
+    work: Callable
+    peer: Peer | None = None
+    rows: float = 1
+    """A share of `--rows`, or above 1 a number of rows."""
+    data: dict = {}  # noqa: RUF012
+    every_shape: bool = False
+    """It runs on each distribution of scores."""
+    released: bool = True
+    """An earlier revision can run it."""
+
+
+def sklift(name, *options):
+    def work(data):
+        from sklift import metrics
+
+        found = getattr(metrics, name)(*data.arrays, *options)
+        return found[1] if name.endswith("curve") else found
+
+    return work
+
+
+def sklift_by_group(name, *options):
+    def work(data):
+        from sklift import metrics
+
+        def one(part):
+            arrays = (part["outcome"], part["score"], part["treatment"])
+            return getattr(metrics, name)(*arrays, *options)
+
+        return data.pandas.groupby("group").apply(one)
+
+    return work
+
+
+def causalml(**options):
+    def work(data):
+        from causalml.metrics import qini_score
+
+        names = {"outcome_col": "outcome", "treatment_col": "treatment"}
+        return np.ravel(qini_score(data.pandas, **names, **options))[:1]
+
+    return work
+
+
+def call(method, *arguments, host="polars", **options):
+    return lambda data: getattr(getattr(data, host).uplift, method)(*arguments, **options)
+
+
+def of_models(method):
+    return lambda data: getattr(data.polars.uplift, method)(score=data.models)
+
+
+def lazy_qini(data):
+    return data.polars.lazy().uplift.qini().collect()
+
+
+def at_k_without_guards(data):
+    import uplift_frames
+    from uplift_frames._hosts.dispatch import table_for
+    from uplift_frames._request.question import Guards
+
+    return table_for(data.polars, replace(uplift_frames.at_k.question(0.2), guards=Guards(False)))
+
+
+def allocate(data):
+    """Four arms and a control, each arm with its own scores and costs."""
+    scores, costs = (dict(enumerate(data.models[half::2], 1)) for half in (0, 1))
+    frame = data.polars.with_columns(pl.col(*costs.values()) + 0.1, treatment="group")
+    return frame.uplift.allocate(control=0, score=scores, cost=costs)
+
+
+PERFECT = {"normalize": "perfect", "level": None}
+AT_K = Peer("scikit-uplift `uplift_at_k`", sklift("uplift_at_k", "overall", 0.2))
+QINI = Peer("scikit-uplift `qini_auc_score`", sklift("qini_auc_score"), call("qini", **PERFECT))
+CURVE = Peer("scikit-uplift `qini_curve`", sklift("qini_curve"))
+BY_GROUP = "`groupby.apply` of scikit-uplift"
+AT_K_BY = Peer(BY_GROUP, sklift_by_group("uplift_at_k", "overall", 0.2))
+QINI_BY = Peer(BY_GROUP, sklift_by_group("qini_auc_score"), call("qini", by="group", **PERFECT))
+# causalml sums rectangles and interpolates the first points, so it agrees only closely.
+FINAL = (call("qini", normalize="final", level=None), 1e-3)
+CAUSALML = Peer("causalml `qini_score`", causalml(), *FINAL)
+BOOTSTRAP = Peer("causalml `qini_score(return_ci=True)`", causalml(return_ci=True), *FINAL)
+MONEY, SMALL = {"value": 40, "cost": 1}, 10_000
+
+TIMED = {
+    "at_k": Case("`at_k(0.2)`", call("at_k", 0.2), AT_K, every_shape=True),
+    "at_k_pandas": Case(
+        "`at_k(0.2)` from pandas", call("at_k", 0.2, host="pandas"), AT_K, every_shape=True
+    ),
+    "qini_perfect": Case(
+        '`qini(normalize="perfect", level=None)`', call("qini", **PERFECT), QINI, every_shape=True
+    ),
+    "qini": Case("`qini()`", call("qini"), QINI),
+    "curve": Case(
+        '`curve("qini", level=None)`, every point',
+        call("curve", "qini", level=None),
+        CURVE,
+        every_shape=True,
+    ),
+    "qini_continuous": Case(
+        "`qini(level=None)`, continuous outcome",
+        call("qini", level=None),
+        CAUSALML,
+        data={"outcome": "continuous"},
+        every_shape=True,
+    ),
+    "qini_tenth": Case("`qini()`, {rows:,} rows", call("qini"), BOOTSTRAP, rows=0.1),
+    **{
+        f"{name}_by_{count}": Case(
+            f"`{text}` by {count:,} segments", work, peer, data={"segments": count}
+        )
+        for name, text, work, peer in (
+            ("qini", "qini(level=None)", call("qini", by="group", level=None), QINI_BY),
+            ("at_k", "at_k(0.2)", call("at_k", 0.2, by="group"), AT_K_BY),
+        )
+        for count in (1_000, 10_000)
+    },
+    "small_qini": Case("`qini(level=None)`, {rows:,} rows", call("qini", level=None), QINI, SMALL),
+    "small_qini_pandas": Case(
+        "`qini(level=None)`, {rows:,} rows, from pandas",
+        call("qini", level=None, host="pandas"),
+        QINI,
+        SMALL,
+    ),
+    "small_at_k": Case("`at_k(0.2)`, {rows:,} rows", call("at_k", 0.2), AT_K, SMALL),
+    "summary": Case("`summary()` of three models", of_models("summary"), data={"models": 3}),
+    "compare": Case("`compare()` of three models", of_models("compare"), data={"models": 3}),
+    "compare_five": Case("`compare()` of five models", of_models("compare"), data={"models": 5}),
+    "qini_lazy": Case("`qini()` on a `LazyFrame`", lazy_qini),
+    "qini_tied": Case("`qini()`, 100 distinct scores", call("qini"), data={"scores": "tied"}),
+    "qini_interval_by_1000": Case(
+        "`qini()` by 1,000 segments", call("qini", by="group"), data={"segments": 1_000}
+    ),
+    "at_k_unguarded": Case(
+        "`at_k(0.2)` without its guards for gaps and drift", at_k_without_guards, released=False
+    ),
+    "cutoff": Case("`cutoff(value=40, cost=1)`", call("cutoff", **MONEY)),
+    "cutoff_by_300": Case(
+        "`cutoff(value=40, cost=1)` by 300 segments, {rows:,} rows",
+        call("cutoff", by="group", **MONEY),
+        rows=300_000,
+        data={"segments": 300},
+    ),
+    "allocate": Case(
+        "`allocate()` of four arms, {rows:,} rows",
+        allocate,
+        rows=0.1,
+        data={"models": 8, "segments": 5},
+    ),
+}
+WEIGHED = {
+    f"memory_{name}": TIMED[name]._replace(peer=QINI if name == "qini" else None)
+    for name in ("qini", "qini_tenth", "summary", "compare", "compare_five", "allocate")
+}
+WEIGHED["memory_compare_five"] = WEIGHED["memory_compare_five"]._replace(released=False)
+CASES = TIMED | WEIGHED
