@@ -21,6 +21,7 @@ CALLS = {
     "check": ("check", {}),
     "profit": ("profit", MONEY | {"points": 5}),
     "cutoff": ("cutoff", MONEY | {"points": 10}),
+    "policy": ("policy", {"threshold": 0.4}),
 }
 DESIGNS = [(), ("weight",), ("propensity",), ("cluster",), ("weight", "propensity", "cluster")]
 

@@ -34,7 +34,7 @@ def comparable(table):
     return table.drop(OF_SCORES, strict=False)
 
 
-@calls(without=["calibration", "compare-mse"])
+@calls(without=["calibration", "compare-mse", "policy"])
 @designs([(), ("weight", "propensity", "cluster")])
 def test_within_equals_ranks_in_groups(eager, quiet, method, options, design):
     data = markets(*design)
@@ -45,7 +45,7 @@ def test_within_equals_ranks_in_groups(eager, quiet, method, options, design):
     assert all(found[name].is_null().all() for name in OF_SCORES[:3] if name in found)
 
 
-@calls(without=["check", "cutoff", "summary"])
+@calls(without=["check", "cutoff", "summary", "policy"])
 def test_fold_doubles_the_variance_of_within(eager, method, options):
     data = markets(n=3_000) | {"outcome": simulate(3_000, binary=False)["outcome"]}
     folded, within = (

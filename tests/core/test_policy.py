@@ -274,6 +274,13 @@ def test_effects_are_averaged_over_the_selected(eager):
     )
 
 
+def test_an_outcome_that_does_not_vary_among_the_selected_warns(eager):
+    data = promotion()
+    data["outcome"] *= ~data["rule"]
+    with pytest.warns(UpliftWarning, match="too narrow to trust"):
+        eager.policy(data, "rule", weight="cost")
+
+
 def test_the_selected_need_both_arms(eager):
     data = promotion()
     data["rule"] &= (data["treatment"] == 1) | (data["group"] > 0)

@@ -42,7 +42,7 @@ def both_ways(host, eager, method, roles, **options):
     return host.run(method, frame, **options, **study | {"by": {"my by": study["by"]}}), expected
 
 
-@calls()
+@calls(without=["policy"])
 def test_expressions_equal_helper_columns(eager, quiet, method, options):
     assert_same(*both_ways(eager, eager, method, FORMULAS, **options))
 

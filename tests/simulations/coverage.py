@@ -135,13 +135,13 @@ def cluster_count(world, frame):
     return found
 
 
-def simulate(measure, world, replications, arms=1):
+def simulate(measure, world, replications, arms=1, batch=_BATCH):
     """The mean of each thing that `measure` reports, in percent."""
     rng, results = np.random.default_rng(zlib.crc32(repr(world).encode())), defaultdict(list)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", uplift_frames.UpliftWarning)
-        for done in range(0, replications, _BATCH):
-            count = min(_BATCH, replications - done)
+        for done in range(0, replications, batch):
+            count = min(batch, replications - done)
             frame = world.draw(rng, count, 2 if measure is allocation else arms)
             for name, values in measure(world, frame).items():
                 results[name].append(values)

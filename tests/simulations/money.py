@@ -133,10 +133,12 @@ def power(world, metric, shares, replications, pilot_rows=200_000):
         bound = table(**options)["advantage_low" if metric == "advantage" else "conf_low"]
         return {"power": bound.fill_null(0).to_numpy() > 0}
 
-    return {
-        f"{share:g} treated": simulate(rejects, sized(int(size), share), replications)["power"]
-        for share, size in zip(shares, sizes, strict=True)
-    }
+    found = {}
+    for share, size in zip(shares, map(int, sizes), strict=True):
+        batch = 100 if size < 50_000 else 20
+        trials = simulate(rejects, sized(size, share), replications, batch=batch)
+        found[f"{share:g} treated"] = trials["power"]
+    return found
 
 
 WORLDS = [

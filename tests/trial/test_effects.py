@@ -33,7 +33,9 @@ def test_areas_match_grf(eager, name, method, target, close):
     assert table["std_error"].item() == pytest.approx(error, rel=0.05)
 
 
-@calls(without=["check", "cutoff", "band", "curve", "autoc", "calibration", "compare-mse"])
+@calls(
+    without=["check", "cutoff", "band", "curve", "autoc", "calibration", "compare-mse", "policy"]
+)
 @pytest.mark.parametrize("ties", [False, True])
 def test_estimates_equal_a_trial_that_sees_everyone_in_both_arms(eager, method, options, ties):
     data = effects("weight", ties=ties)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from uplift_frames._core.arrays import Flags, Floats, over
 from uplift_frames._core.drift import DRIFT_P_VALUE
 from uplift_frames._core.estimands.gains import mean_gradient
 from uplift_frames._core.estimands.rules import Cells
-from uplift_frames._core.evidence import Evidence, Needs
+from uplift_frames._core.evidence import Evidence, Needs, Row
 from uplift_frames._core.guards import arm_counts
 from uplift_frames._core.variance.influence import Influence, scaled
 from uplift_frames._core.variance.intervals import p_value
@@ -31,16 +32,25 @@ def _warn_of_uneven_cost(evidence: Evidence, factor: str, column: str) -> None:
     One test for the call, of the segments' differences added up. A small arm that happens to lack
     dear people shows a low variance too, so the variance is at least that of the arms pooled.
     """
-    needs = Needs(True, ("N", "T", "C", "cost0", "cost_t", "cost_c"))
-    tally = evidence.unranked(lambda row: {"cost0": row[factor]}, needs, column)
+
+    def factors(row: Row) -> dict[str, Any]:
+        """d is 1 / sqrt(e (1 - e)), where the chances e are known."""
+        own = 1.0 / row["ipw"]
+        d = (own * (1.0 - own)) ** -0.5 if evidence.design.propensity else own
+        return {"cost0": row[factor], "d": d}
+
+    needs = Needs(True, ("T", "C", "cost_t", "cost_c", "dN", "dcost"))
+    tally = evidence.unranked(factors, needs, column)
     total, usable, segment = tally.total, tally.has_both_arms, np.arange(tally.segments)
     means = over(total["cost_t"], total["T"]), over(total["cost_c"], total["C"])
     weight = over(total["Nt"] * total["Nc"], total["N"])
-    treated, control = (float(weight @ mean / weight.sum()) for mean in means)
+    treated, control = (float(weight @ each / weight.sum()) for each in means)
     if not abs(treated - control) > _ROUNDING * treated:
         return
     seen = mean_gradient(total, "cost_t", "T") | scaled(mean_gradient(total, "cost_c", "C"), -1.0)
-    pooled = scaled(mean_gradient(total, "cost0", "N"), np.sqrt(over(total["N"], weight)))
+    mean = over(total["cost_t"] + total["cost_c"], total["T"] + total["C"])
+    size = total["N"] if evidence.design.propensity else np.sqrt(total["Nt"] * total["Nc"])
+    pooled = {"dcost": over(1.0, size), "dN": over(-mean, size)}
     influences = [Influence(tally, segment, each) for each in (seen, pooled)]
     variances = np.diagonal(influence_products(evidence, influences, usable)).max(axis=1)
     errors = weight / weight.sum() * np.sqrt(variances.clip(min=0))

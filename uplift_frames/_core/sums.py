@@ -50,6 +50,7 @@ TERMS: dict[str, Term] = {
     "rows_c": ("c",),
     "hits_t": ("t", "hit"),
     "hits_c": ("c", "hit"),
+    "dcost": ("d", "w", "cost0"),
     "ddN": ("d", "d", "w"),
 }
 TERMS |= {f"d{name}": ("d", *TERMS[name]) for name in Z}

@@ -10,7 +10,7 @@ from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
 from uplift_frames._core.estimands.money import INCREMENTAL, Amount, Prices
 from uplift_frames._core.estimands.rules import Cells, cell_shape, layout, summed
 from uplift_frames._core.evidence import Evidence, Needs, Row
-from uplift_frames._core.guards import warn_of_lost_errors
+from uplift_frames._core.guards import warn_of_lost_errors, warn_of_no_spread
 from uplift_frames._core.money_guards import (
     require_arms_in_groups,
     warn_of_uneven_arms,
@@ -200,7 +200,7 @@ class Policy:
                 table |= _interval(term, found, errors, multiplier)
                 warn_of_lost_errors(evidence, cells.segment, table["estimate"], table["std_error"])
             if not self.assigns:
-                tables |= _for_few_buyers(cells, found, tables, multiplier)
+                tables |= _for_few_buyers(evidence, cells, found, tables, multiplier)
         people = cells.tally.total["N"] * scale_to(self.population, cells.tally)
         for term in (term for term in _TERMS if term in tables):
             yield term, tables[term] if term in _NOT_TOTALS else rescaled(tables[term], people)
@@ -221,13 +221,19 @@ def _interval(
 
 
 def _for_few_buyers(
-    cells: Cells, found: Mapping[str, Estimate], tables: Mapping[str, Table], multiplier: Floats
+    evidence: Evidence,
+    cells: Cells,
+    found: Mapping[str, Estimate],
+    tables: Mapping[str, Table],
+    multiplier: Floats,
 ) -> dict[str, Table]:
     """The bounds that `at_k` would give: Newcombe's for few responders, and those for spend."""
     rows, tally = cells.selected, cells.tally
-    few = has_few_events(rows.sums, rows.sums)
+    few, spend = has_few_events(rows.sums, rows.sums), is_spend(tally.design, cells.segment)
+    wald_error = null_unless(~few & ~spend, tables["effect"]["std_error"])
+    warn_of_no_spread(evidence, tally, cells.segment, wald_error, [rows.sums], tally.total)
     bounded = {"effect": with_newcombe(tables["effect"], few, multiplier, [rows])}
-    if (spend := is_spend(tally.design, cells.segment)).any():
+    if spend.any():
         for term in found.keys() & {"effect", "incremental", "profit"}:
             slopes = per_block(tally, found[term].influence().chunks())
             parts = [Part(rows, {name: k[rows.end.block] for name, k in slopes.items()})]
