@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import uplift_frames
 from tests.trials import WOMENS_EMAIL, hillstrom, simulate, voter_mailing
 
 
@@ -52,7 +53,8 @@ def test_flat_population_curves_and_areas(host):
 
 def test_drifting_population(host):
     for strategy, expected in (("overall", [0.0646, 0.049]), ("by_group", [0.073, 0.067])):
-        table = host.at_k(population(drifting=True), [0.2, 0.5], strategy=strategy)
+        with pytest.warns(uplift_frames.UpliftWarning, match="drifts"):
+            table = host.at_k(population(drifting=True), [0.2, 0.5], strategy=strategy)
         assert rounded(table, "estimate", 4) == expected
 
 

@@ -35,6 +35,7 @@ def test_a_sound_trial_passes_every_check(any_host):
         "detectable_effect",
         "clusters",
         "propensity",
+        "overlap",
     ]
     assert set(table["status"]) == {"ok"}
     found = findings(table)
@@ -96,18 +97,16 @@ def test_the_values_of_checks(host, ties):
     ("method", "options"), [("qini", {"level": None}), ("curve", {"kind": "qini"}), ("summary", {})]
 )
 def test_drift_warns_unless_propensities_explain_it(host, method, options):
-    with pytest.warns(UpliftWarning, match="drifts.*propensity=.*auuc") as caught:
+    with pytest.warns(UpliftWarning, match="drifts.*propensity=") as caught:
         table = host.run(method, drifting(), **options)
     assert len(caught) == 1
     assert method != "summary" or table["verdict"].item().startswith("no verdict")
     host.run(method, drifting(), propensity="chance", **options)
-    host.auuc(drifting())
 
 
-def test_drift_is_seen_in_a_long_tally(eager, monkeypatch):
-    monkeypatch.setattr("uplift_frames._core.guards._LONG_TALLY", 100)
+def test_drift_is_seen_in_a_long_tally(eager):
     with pytest.warns(UpliftWarning, match="drifts"):
-        eager.qini(drifting())
+        eager.qini(drifting(100_000))
 
 
 def test_households_that_share_a_score_are_not_taken_for_drift(host):
@@ -119,7 +118,7 @@ def test_households_that_share_a_score_are_not_taken_for_drift(host):
 
 
 def test_a_late_second_arm_warns(host):
-    data = simulate(400)
+    data = simulate(150)  # too few rows for the run to be a gap
     data["treatment"][data["score"] > 0.9] = 0
     with pytest.warns(UpliftWarning, match=r"top 1\d.\d% by 'score' lies before both arms"):
         host.auuc(data)

@@ -32,7 +32,9 @@ def spend(world, frame):
     for kind in ("uplift", "qini", "rate"):
         options = {"points": 20} | ({} if kind == "rate" else {"normalize": "per_person"})
         table = trial.curve(kind, band="simultaneous", **options)
-        expected = (truth.rate if kind == "rate" else truth.gain)(table["share"].clip(1e-9).to_numpy())
+        expected = (truth.rate if kind == "rate" else truth.gain)(
+            table["share"].clip(1e-9).to_numpy()
+        )
         found[f"{kind} band"] = np.fmin.reduce(covers(table, expected).reshape(-1, 21), axis=1)
     table = trial.curve("qini", points=20, normalize="per_person").filter(share=0.05)
     found["qini curve at 5%"] = pointwise(table, truth.gain(0.05))

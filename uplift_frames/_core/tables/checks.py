@@ -103,7 +103,10 @@ def _responders(tally: Tally) -> Check:
 
 
 def _drift(evidence: Evidence, tally: Tally) -> Check:
-    p_values = drift_p_value(evidence, tally, evidence.survey(tally.name).sound_depth)
+    depth = evidence.survey(tally.name).sound_depth
+    if depth is not None:  # above any gap, unless the ranking begins with one
+        depth = np.where(depth > 0, depth, tally.total["N"])
+    p_values = drift_p_value(evidence, tally, depth)
     drifts, weighted = p_values < DRIFT_P_VALUE, tally.design.propensity
     return Check(
         "treated_share_drift",
@@ -114,7 +117,7 @@ def _drift(evidence: Evidence, tally: Tally) -> Check:
             f"{'drifts' if drifts[s] else 'shows no drift'} along the ranking "
             f"(p = {p_values[s]:.2g})"
             if np.isfinite(p_values[s])
-            else "The ranking's top lacks an arm, so drift cannot be tested"
+            else "There are too few rows above the gap to test for drift"
         ),
         "check that the propensities are the ones used to assign treatment"
         if weighted
