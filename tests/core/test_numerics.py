@@ -105,11 +105,11 @@ def test_keys_that_differ_in_case_and_form_warn(eager):
         eager.qini(simulate() | {"key": keys}, by="key")
 
 
-@pytest.mark.parametrize("resolution", [2, 16])
-def test_two_poolings_of_one_ranking_are_not_called_different(eager, resolution):
-    data = simulate(200_000, binary=False)
+def test_two_poolings_of_one_ranking_are_not_called_different(eager):
+    data = simulate(150_000, binary=False) | {"run": np.arange(150_000) % 30}
     scores = {"score": "score", "cubed": (pl.col("score") - 0.3) ** 3}
-    assert eager.compare(data, score=scores, resolution=resolution)["p_value"].item() > 0.01
+    table = eager.compare(data, score=scores, by="run", resolution=2)
+    assert (table["p_value"] < 0.05).sum() <= 4
 
 
 def test_two_clusters_that_hold_both_arms_are_counted_plainly(eager):

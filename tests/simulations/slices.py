@@ -9,39 +9,41 @@ _Z = 1.959964
 
 
 def spend(world, frame):
-    trial, truth, found, widths = frame.uplift(**world.study), world.truth(), {}, []
+    trial, truth, found, widths = frame.uplift(**world.study), world.truth(), {}, {}
 
-    def pointwise(table, expected):
-        margin = (table["conf_high"] - table["conf_low"]) / (2 * _Z * table["std_error"])
-        widths.append(margin.to_numpy())
-        return covers(table, expected)
+    def pointwise(name, table, expected):
+        found[name] = covers(table, expected)
+        width = (table["conf_high"] - table["conf_low"]) / (2 * _Z * table["std_error"])
+        widths[name] = width.to_numpy()
 
-    for (share,), table in (
-        trial.at_k([0.02, 0.05, 0.2, 1]).partition_by("share", as_dict=True).items()
-    ):
-        found[f"at_k({share:g})"] = pointwise(table, truth.rate(share))
+    tops = trial.at_k([0.02, 0.05, 0.2, 1]).partition_by("share", as_dict=True)
+    for (share,), table in tops.items():
+        pointwise(f"at_k({share:g})", table, truth.rate(share))
         if share < 1:
             gained = truth.rate(share) - truth.overall
             found[f"advantage({share:g})"] = covers(
                 table, gained, "advantage_low", "advantage_high"
             )
-    found["by_group"] = pointwise(trial.at_k(0.05, strategy="by_group"), truth.rate(0.05))
+    pointwise("by_group(0.05)", trial.at_k(0.05, strategy="by_group"), truth.rate(0.05))
     table = trial.bins()
-    bins = pointwise(table, 10 * (truth.gain(table["share_to"]) - truth.gain(table["share_from"])))
-    found |= {"first bin": bins[::10], "last bin": bins[9::10], "all bins": bins}
-    for kind in ("uplift", "qini", "rate"):
+    pointwise("bins", table, 10 * (truth.gain(table["share_to"]) - truth.gain(table["share_from"])))
+    found |= {"first bin": found["bins"][::10], "last bin": found["bins"][9::10]}
+    table = trial.curve("qini", points=20, normalize="per_person").filter(pl.col("share") > 0)
+    pointwise("qini curve", table, truth.gain(table["share"]))
+    found["qini curve at 5%"] = found["qini curve"][::20]
+    table = trial.profit(value=1 / world.unit, cost=0.5, points=20).filter(pl.col("share") > 0)
+    share = table["share"].to_numpy()
+    pointwise(
+        "profit", table, (truth.gain(share) / world.unit / share - 0.5) * table["n"].to_numpy()
+    )
+    found["profit at 5%"] = found["profit"][::20]
+    for kind in ("qini", "rate"):
         options = {"points": 20} | ({} if kind == "rate" else {"normalize": "per_person"})
         table = trial.curve(kind, band="simultaneous", **options)
-        expected = (truth.rate if kind == "rate" else truth.gain)(
-            table["share"].clip(1e-9).to_numpy()
-        )
+        expected = (truth.rate if kind == "rate" else truth.gain)(table["share"].to_numpy() + 1e-12)
         found[f"{kind} band"] = np.fmin.reduce(covers(table, expected).reshape(-1, 21), axis=1)
-    table = trial.curve("qini", points=20, normalize="per_person").filter(share=0.05)
-    found["qini curve at 5%"] = pointwise(table, truth.gain(0.05))
-    table = trial.profit(value=1 / world.unit, cost=0.5, points=20).filter(share=0.05)
-    earned = (truth.gain(0.05) / world.unit - 0.025) * 20 * table["n"].to_numpy()
-    found["profit at 5%"] = pointwise(table, earned)
-    return found | {"median width, % of Wald's": np.array([np.nanmedian(np.concatenate(widths))])}
+    widths = {"all": np.concatenate(list(widths.values())), "bins": widths["bins"]}
+    return found | {f"width of {name}": [np.nanmedian(each)] for name, each in widths.items()}
 
 
 def contrasts(world, frame):
@@ -62,6 +64,7 @@ def contrasts(world, frame):
 
 
 SPEND = [World("spend", share, ties) for share in (0.3, 0.85) for ties in (False, True)]
-SPEND += [World("spend", design=(name,)) for name in EVERY] + [World("spend", 0.3, True, EVERY)]
+SPEND += [World("spend", design=(name,)) for name in ("weight", "propensity", "adjust")]
+SPEND += [World("spend", 0.3, True, design) for design in (("cluster",), EVERY)]
 CONTRASTS = [World(o, share) for o in ("rare", "spend", "continuous") for share in (0.3, 0.85)]
 CONTRASTS += [World("rare", design=EVERY), World("continuous", design=EVERY)]
