@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations_with_replacement
 from typing import TypeAlias
 
@@ -113,16 +113,22 @@ class Design:
         """Across folds each pair of rows meets twice, and an influence counts one meeting."""
         return 2.0 if self.folded else 1.0
 
-    @property
+    @cached_property
     def flags(self) -> frozenset[str]:
         """The row columns that are true or false, and so equal their own square."""
         return frozenset(("t", "c", "hit", *(["y"] if self.binary and not self.adjusted else [])))
 
     def simplify(self, term: Term) -> Term:
         """One spelling for terms that are equal in this design, so each is summed once."""
-        return _simplify(
-            term, self.weighted, self.propensity, self.copied, self.effects, self.flags
-        )
+        known = self._simplified
+        if term not in known:
+            given = (self.weighted, self.propensity, self.copied, self.effects, self.flags)
+            known[term] = _simplify(term, *given)
+        return known[term]
+
+    @cached_property
+    def _simplified(self) -> dict[Term, Term]:
+        return {}
 
     def terms(self, names: Iterable[str] = (), squared: Iterable[str] = ()) -> list[Term]:
         """The terms behind the usual sums, `names`, and all pairwise products of `squared`."""
@@ -171,6 +177,7 @@ def _simplify(
     return tuple(sorted([*flags.intersection(factors), *(f for f in factors if f not in flags)]))
 
 
+@cache
 def _product(a: str, b: str) -> Term | None:
     """None where the product is always 0: no row is in both arms."""
     term = TERMS[a] + TERMS[b]
@@ -217,14 +224,16 @@ class Sums:
 
     def products(self, left: Coefficients, right: Coefficients) -> Floats:
         """The sum over rows of (left . z)(right . z), from their second moments."""
-        left, right = centred(left, self.centre), centred(right, self.centre)
-        parts = (
-            value_a * value_b * self.term(term)
-            for a, value_a in left.items()
-            for b, value_b in right.items()
-            if (term := _product(a, b)) is not None
-        )
-        total = next(parts, np.zeros(1))
-        for part in parts:
-            total += part
+        square, left = left is right, centred(left, self.centre)
+        rights = list((left if square else centred(right, self.centre)).items())
+        total = np.zeros(1)
+        for place, (a, value) in enumerate(left.items()):
+            # In a square, each pair of different sums comes twice.
+            others = rights[place + 1 :] if square else rights
+            parts = [k * self.term(term) for b, k in others if (term := _product(a, b)) is not None]
+            if square:
+                own = value * self.term(TERMS[a] * 2)
+                parts = [own + 2 * sum(parts[1:], parts[0])] if parts else [own]
+            if parts:
+                total = total + value * sum(parts[1:], parts[0])
         return total

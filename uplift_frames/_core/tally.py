@@ -14,6 +14,8 @@ from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, running_sums
 from uplift_frames._core.sums import Centre, Design, Sums, Term
 from uplift_frames._core.threads import in_threads
 
+_PROBES = 256
+
 
 class Keys(Protocol):
     """An array of order keys, or anything that looks them up as an array would."""
@@ -115,12 +117,18 @@ class Tally:
         )
 
     def first_block(self, segment: Index, reached: Callable[[Sums], Flags]) -> Index:
-        """By bisection, the first block through which `reached` holds, or else the last."""
+        """The first block through which `reached` holds, or else the last.
+
+        Each step tries evenly spaced blocks: many while the searches are few, at least one.
+        """
         low, high = self.starts[segment], self.starts[segment + 1] - 1
-        for _ in range(int((high - low).max(initial=0)).bit_length()):
-            middle = (low + high) >> 1
-            found = reached(self.through(middle))
-            low, high = np.where(found, low, middle + (low < high)), np.where(found, middle, high)
+        parts = max(_PROBES // max(len(segment), 1), 2)
+        steps = np.arange(1, parts)[:, None]
+        while (width := high - low).any():
+            probes = low + width * steps // parts
+            found = reached(self.through(probes))
+            high = np.where(found, probes, high).min(axis=0)
+            low = np.minimum(np.where(found, low, probes + 1).max(axis=0), high)
         return low
 
     def segment_of(self, blocks: Index) -> Index:

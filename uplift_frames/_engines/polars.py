@@ -83,7 +83,8 @@ class PolarsRows(Rows):
     def is_in(self, name: str, values: Sequence[object]) -> pl.Expr:
         if not values:
             return pl.col(name).is_null() & False
-        return pl.any_horizontal(pl.col(name).eq_missing(pl.lit(value)) for value in values)
+        first, *others = (pl.col(name).eq_missing(pl.lit(value)) for value in values)
+        return pl.any_horizontal(first, *others) if others else first
 
     def text(self, name: str, *, fold_case: bool = False) -> pl.Expr:
         stripped = pl.col(name).cast(pl.String).str.strip_chars()
@@ -153,15 +154,18 @@ class PolarsRows(Rows):
         columns |= {name: values.sum() for name, values in (sums or {}).items()}
         columns |= {name: values.min() for name, values in (lows or {}).items()}
         columns |= {name: values.max() for name, values in (highs or {}).items()}
-        merges = {name: pl.col(name).sum() for name in columns}
-        merges |= {name: pl.col(name).min() for name in lows or {}}
-        merges |= {name: pl.col(name).max() for name in highs or {}}
+
+        def merges() -> dict[str, pl.Expr]:
+            ends = {name: pl.col(name).min() for name in lows or {}}
+            ends |= {name: pl.col(name).max() for name in highs or {}}
+            return {name: pl.col(name).sum() for name in columns} | ends
+
         if self.streamed and keys:
-            groups = self._read(lambda: group_in_batches(self.plan, keys, columns, merges))
+            groups = self._read(lambda: group_in_batches(self.plan, keys, columns, merges()))
             return replace(self, plan=groups.lazy(), summed=True)
         if sums and list(keys) == ["segment"] and not (self.streamed or self.few):
             held = self.select(names_read(keys, columns)).held()
-            groups = group_in_slices(held, "segment", columns, merges)
+            groups = group_in_slices(held, "segment", columns, merges())
             return replace(self, plan=groups.lazy(), adds_floats=True)
         repeatable = (self.adds_floats or bool(sums)) and not self.streamed
         grouped = (
@@ -199,7 +203,7 @@ def rows_from(columns: pl.DataFrame | pl.LazyFrame, study: Study) -> PolarsRows:
         if slot.holds == "keys" and dtype.is_decimal():
             kinds[slot.key] = "other"  # kept exact, as two identifiers may share a float
         elif kinds[slot.key] == "real" and not (slot.holds == "keys" and dtype.is_float()):
-            widened.append(pl.col(slot.key).cast(pl.Float64))
+            widened += [] if dtype == pl.Float64 else [pl.col(slot.key).cast(pl.Float64)]
     few = isinstance(columns, pl.DataFrame) and len(columns) < _FEW_ROWS
-    plan = columns.lazy().with_columns(widened)
+    plan = columns.lazy().with_columns(widened) if widened else columns.lazy()
     return PolarsRows(plan, kinds, streamed=study.resolution is not None, few=few)

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
+from uplift_frames._core.arrays import Table
 from uplift_frames._run.executor import Answer
 
 _DTYPES = {float: pl.Float64(), int: pl.Int64(), bool: pl.Boolean(), str: pl.String()}
+_SHORT = 1_000
 
 
 def polars_schema(schema: Mapping[str, type]) -> dict[str, pl.DataType]:
@@ -29,15 +31,22 @@ def polars_table(
     """`keys` renames the `by` columns from their slots."""
     schema = polars_schema(columns)
 
-    def column(name: str, values: np.ndarray | str) -> pl.Series | pl.Expr:
-        if isinstance(values, str):
-            return pl.lit(values).alias(name)
-        given = values.tolist() if values.dtype == object else values
-        return pl.Series(name, given, dtype=schema[name], nan_to_null=True)
+    def frame(part: Table) -> pl.DataFrame:
+        rows, columns, constants = len(part["segment"]), [], {}
+        for name, dtype in schema.items():
+            values = part[name]
+            if isinstance(values, str) and rows > _SHORT:
+                constants[name] = pl.lit(values)  # takes no memory for each row
+            elif isinstance(values, str):
+                columns.append(pl.Series(name, [values] * rows, dtype=dtype))
+            else:
+                given = values.tolist() if values.dtype == object else values
+                columns.append(pl.Series(name, given, dtype=dtype, nan_to_null=True))
+        table = pl.DataFrame(columns)
+        return table.with_columns(**constants).select(*schema) if constants else table
 
-    table = pl.concat(
-        pl.select(column(name, part[name]) for name in schema) for part in answer.parts
-    )
+    first, *others = map(frame, answer.parts)
+    table = pl.concat([first, *others]) if others else first
     if not keys:
         return table
     segment, order = result_order(answer)

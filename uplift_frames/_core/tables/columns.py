@@ -1,24 +1,21 @@
 """Columns that several tables share."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from uplift_frames._core.arrays import CHUNK, Table
+from uplift_frames._core.arrays import CHUNK, Table, stretches
 from uplift_frames._core.evidence import Evidence
 from uplift_frames._core.guards import warn_of_lost_errors
 from uplift_frames._core.result import typed
 from uplift_frames._core.sums import Sums
+from uplift_frames._core.threads import for_each
 from uplift_frames._core.variance.intervals import critical, wald
 from uplift_frames._core.variance.spread import Measurement, spread
 
 MODEL = typed("model", str)
 ARMS = typed("n_treated n_control mean_treated mean_control")
 INTERVAL = typed("estimate") | typed("std_error conf_low conf_high", uncertain=True)
-
-_THREADS = 2
-"""Enough to overlap the arithmetic with the writing of fresh memory."""
 
 
 def arms(treated: Sums, control: Sums) -> Table:
@@ -41,20 +38,16 @@ def rescaled(table: Table, factor: np.ndarray, names: Iterable[str] = INTERVAL) 
     return table | {name: table[name] * factor for name in names if name in table}
 
 
-def filled(batch: Callable[[int, int], Table], rows: int) -> Table:
+def filled(batch: Callable[[int, int], Table], rows: int, threads: int) -> Table:
     """One table from `batch(start, stop)` of its rows, without holding all the batches."""
     first = batch(0, min(CHUNK, rows))
     if rows <= CHUNK:
         return first
     table = {name: np.empty(rows, dtype=values.dtype) for name, values in first.items()}
-    quiet = np.geterr()  # a new thread does not inherit it
 
-    def fill(start: int) -> None:
-        stop = min(start + CHUNK, rows)
-        with np.errstate(**quiet):
-            for name, values in (batch(start, stop) if start else first).items():
-                table[name][start:stop] = values
+    def fill(at: slice) -> None:
+        for name, values in (batch(at.start, at.stop) if at.start else first).items():
+            table[name][at] = values
 
-    with ThreadPoolExecutor(_THREADS) as pool:
-        list(pool.map(fill, range(0, rows, CHUNK)))
+    for_each(fill, stretches(rows, CHUNK), threads)
     return table

@@ -81,7 +81,7 @@ class Curve(PerModel):
 
         # Cluster sums are fetched once for all cuts; otherwise batches keep memory flat.
         rows, whole = len(tally) + tally.segments, tally.design.clustered and bool(evidence.level)
-        return batch(0, rows) if whole else filled(batch, rows)
+        return batch(0, rows) if whole else filled(batch, rows, tally.threads)
 
     def _estimates(self, cuts: Cuts) -> list[Estimate]:
         """The curve per person and, for `final`, its denominator."""

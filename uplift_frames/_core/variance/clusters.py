@@ -122,7 +122,7 @@ def _cluster_influences(
     prefixes = [
         (which, _cell_of(cuts, edges), cuts.fraction, centred(coefficients, cuts.total.centre))
         for which, influence in enumerate(influences)
-        for cuts, coefficients in influence.as_prefixes()
+        for cuts, coefficients in influence.as_prefixes
     ]
     names = sorted({name for *_, coefficients in prefixes for name in coefficients})
     for number, rows in runs(entries.segment):

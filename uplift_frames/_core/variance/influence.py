@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -116,6 +117,7 @@ class Influence:
         prefixes = tuple((cuts.take(index), taken(part)) for cuts, part in self.prefixes)
         return Influence(self.tally, self.segment[index], taken(self.everywhere), prefixes)
 
+    @cached_property
     def as_prefixes(self) -> list[Prefix]:
         whole = [(cut_at_end(self.tally, self.segment), self.everywhere)]
         return [*self.prefixes, *(whole if self.everywhere else [])]

@@ -31,8 +31,8 @@ def blockwise_products(influences: Sequence[Influence]) -> Floats:
 def prefix_products(left: Influence, right: Influence) -> Floats:
     """One sum for each pair of estimates, taken side by side from the two."""
     total = np.zeros(len(left.segment))
-    others = right.as_prefixes()
-    for cuts, coefficients in left.as_prefixes():
+    others = right.as_prefixes
+    for cuts, coefficients in left.as_prefixes:
         for other_cuts, other_coefficients in others:
             total += _shared_rows(cuts, other_cuts).products(coefficients, other_coefficients)
     return total
