@@ -207,6 +207,13 @@ def test_profit_on_spend_takes_the_interval_of_the_curve(eager):
     np.testing.assert_allclose(eager.profit(data, value=2, points=5).select(bounds)[1:], curve[1:])
 
 
+@pytest.mark.parametrize("method", ["profit", "policy"])
+def test_a_constant_value_column_is_that_number_on_spend(eager, method):
+    data = datasets.make_campaign(3_000).with_columns(outcome="spend")
+    options = {"cost": 1} | ({"points": 5} if method == "profit" else {"threshold": 0.05})
+    assert_same(*(eager.run(method, data, value=v, **options) for v in (pl.lit(0.3), 0.3)))
+
+
 def test_folds_are_ranked_apart_and_double_the_variance(eager):
     data = coupons(3_000)
     within, fold = (eager.profit(data, **MONEY, **{how: "group"}) for how in ("within", "fold"))

@@ -198,6 +198,7 @@ def test_a_threshold_is_the_rule_that_cutoff_counted(any_host):
 @pytest.mark.parametrize("nobody", [None, np.nan, {"score": None}, np.inf], ids=str)
 def test_nobody_earns_exactly_nothing(eager, nobody):
     data = promotion()
+    data["outcome"] = data["outcome"] * data["cost"] * (data["group"] > 0)  # spend
     table = eager.policy(data, threshold=nobody, **MONEY)
     for term in ("share", "incremental", "total_cost", "profit", "vs_random"):
         assert table.filter(term=term).row(0)[2:] == (0, 0, 0, 0)

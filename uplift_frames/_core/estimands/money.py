@@ -93,6 +93,15 @@ def is_known(people: Sums, treated: Sums) -> Flags:
     return known
 
 
+def on_outcome(slopes: Coefficients, total: Sums) -> Coefficients:
+    """With the slopes on revenue moved to the outcome, at its mean worth, for spend's limits."""
+    if REVENUE[0] not in slopes:
+        return slopes
+    worth = over(total[REVENUE[0]] + total[REVENUE[1]], total["raw_t"] + total["raw_c"])
+    moved = {y: slopes[revenue] * worth for y, revenue in zip(OUTCOME, REVENUE, strict=True)}
+    return added(slopes, moved)
+
+
 INCREMENTAL = Amount({OUTCOME: 1.0})
 
 

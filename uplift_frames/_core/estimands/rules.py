@@ -114,11 +114,11 @@ class Cells:
         return ~is_known(self.sums(chosen), self.sums(self.in_arm(chosen, arm)))
 
     @property
-    def selected(self) -> Slice:
-        """The cells of a yes/no rule's selected are the last half of each segment's."""
+    def groups(self) -> tuple[Slice, Slice]:
+        """Those whom a yes/no rule leaves out, and those it selects: each half of the cells."""
         middle = self.tally.starts[:-1] + len(self.layout) // 2
-        start = cut_after(self.tally, self.segment, middle - 1)
-        return Slice(cut_at_end(self.tally, self.segment), start)
+        edge = cut_after(self.tally, self.segment, middle - 1)
+        return Slice(edge), Slice(cut_at_end(self.tally, self.segment), edge)
 
     def share(self, arm: int) -> Estimate:
         return self.total("N", self.layout.given == arm)

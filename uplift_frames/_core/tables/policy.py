@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
-from uplift_frames._core.estimands.money import INCREMENTAL, Amount, Prices
+from uplift_frames._core.estimands.money import INCREMENTAL, Amount, Prices, on_outcome
 from uplift_frames._core.estimands.rules import Cells, cell_shape, layout, summed
 from uplift_frames._core.evidence import Evidence, Needs, Row
 from uplift_frames._core.guards import warn_of_lost_errors, warn_of_no_spread
@@ -41,6 +41,7 @@ _TERMS = (
     *("roi", "cost_per_incremental", "vs_everybody", "vs_random", "vs_reference"),
 )
 _RATIOS = {"roi": ("profit", "total_cost"), "cost_per_incremental": ("total_cost", "incremental")}
+_LINEAR_IN_SPEND = {"effect", "incremental", "profit", "vs_everybody", "vs_random"}
 _NOT_TOTALS = ("share", "effect", "lift", *_RATIOS)
 
 
@@ -228,18 +229,23 @@ def _for_few_buyers(
     multiplier: Floats,
 ) -> dict[str, Table]:
     """The bounds that `at_k` would give: Newcombe's for few responders, and those for spend."""
-    rows, tally = cells.selected, cells.tally
+    (rest, rows), tally = cells.groups, cells.tally
     few, spend = has_few_events(rows.sums, rows.sums), is_spend(tally.design, cells.segment)
     wald_error = null_unless(~few & ~spend, tables["effect"]["std_error"])
     warn_of_no_spread(evidence, tally, cells.segment, wald_error, [rows.sums], tally.total)
     bounded = {"effect": with_newcombe(tables["effect"], few, multiplier, [rows])}
-    if spend.any():
-        for term in found.keys() & {"effect", "incremental", "profit"}:
-            slopes = per_block(tally, found[term].influence().chunks())
-            parts = [Part(rows, {name: k[rows.end.block] for name, k in slopes.items()})]
-            bounded[term] = with_spend_limits(
-                tables[term], found[term].value, multiplier, parts, spend
-            )
+    for term in found.keys() & _LINEAR_IN_SPEND if spend.any() else ():
+        slopes, parts = per_block(tally, found[term].influence().chunks()), []
+        for group in (rest, rows):
+            own = {name: each[group.end.block] for name, each in slopes.items()}
+            parts.append(Part(group, on_outcome(own, tally.total)))
+        bounded[term] = with_spend_limits(tables[term], found[term].value, multiplier, parts, spend)
+    if "profit" in bounded:  # roi moves with the profit's bounds
+        cost = np.where(spend & (found["total_cost"].value > 0), found["total_cost"].value, np.inf)
+        bounded["roi"] = tables["roi"] | {
+            end: tables["roi"][end] + (bounded["profit"][end] - tables["profit"][end]) / cost
+            for end in ("conf_low", "conf_high")
+        }
     return bounded
 
 

@@ -7,16 +7,17 @@ import numpy as np
 
 from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_at_shares, even_shares
-from uplift_frames._core.estimands.money import INCREMENTAL, Amount, Prices
+from uplift_frames._core.estimands.money import INCREMENTAL, Amount, Prices, on_outcome
 from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.money_guards import warn_of_uneven_costs
 from uplift_frames._core.result import PerModel, typed
+from uplift_frames._core.slices import Slice
 from uplift_frames._core.survey import Survey
 from uplift_frames._core.tables.columns import INTERVAL, MODEL
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.variance.influence import Estimate
 from uplift_frames._core.variance.intervals import critical, wald
-from uplift_frames._core.variance.spend import is_spend, parts_of, with_spend_limits
+from uplift_frames._core.variance.spend import Part, is_spend, with_spend_limits
 from uplift_frames._core.variance.spread import Measurement, measure, spread
 
 AT_DEPTH = typed("share n threshold incremental total_cost")
@@ -90,7 +91,8 @@ class Profit(PerModel):
             multiplier = critical(evidence.level, errors.freedom)
             table |= wald(table["estimate"], errors.std_error() * people, multiplier)
             if (spend := is_spend(evidence.design, cuts.segment)).any():
-                parts = parts_of(measured.estimates[0].influence().times(people))
+                ((_, slopes),) = measured.estimates[0].influence().times(people).prefixes
+                parts = [Part(Slice(cuts), on_outcome(slopes, cuts.total))]
                 table = with_spend_limits(table, table["estimate"], multiplier, parts, spend)
         return table | {
             "share": np.tile(even_shares(self.points), tally.segments),
