@@ -60,6 +60,20 @@ TEXT = "model rule reference kind normalize metric strategy term check status de
 TEXT += " column label"
 DTYPES = dict.fromkeys(TEXT.split(), pl.String) | {"identified": pl.Boolean, "pays": pl.Boolean}
 DTYPES |= {"bin": pl.Int64, "group": pl.Int64}
+DOCUMENTED_CALLS = """
+import uplift_frames as uf
+df = pl.DataFrame()
+uf.summary(df, score=["a", "b"], fold="fold", within=["market", pl.col("x")])
+uf.at_k(df, 0.2, outcome={"sales": "y", "kept": 1 - pl.col("u")}, relative=True)
+uf.bins(df, [0, 0.05, 0.2, 1], score={"a": lambda frame: frame["a"]}, by=pl.col("d").dt.month())
+uf.compare(df, "mse", score=["a", "b"], outcome=uf.Effects("gamma"))
+uf.qini(df, outcome=[uf.Totals(count="n", successes="b"), uf.Totals(count="n", each="s")])
+uf.cutoff(df, value=40, cost=0.3, incurred="paid")
+uf.plan(df, "qini", effect=0.005, treated_share=[0.5, 0.9])
+uf.policy(df, threshold=0.04, value=40, cost=0.3, by="month")
+uf.policy(df, assign="arm", cost={"mail": 1.0}, value="margin", propensity={"mail": "p"})
+uf.report(df, value=40, cost=0.3, profile=["age", "region"]).save("review.html")
+"""
 
 
 def python(code):
@@ -159,7 +173,7 @@ def test_mypy_sees_the_frames_own_type_and_a_misspelt_keyword(tmp_path):
         "import polars as pl\nimport uplift_frames\n"
         "reveal_type(uplift_frames.qini(pl.LazyFrame()))\n"
         "reveal_type(pl.DataFrame().pipe(uplift_frames.at_k, 0.2, by=['a', 'b']))\n"
-        "uplift_frames.qini(pl.DataFrame(), scroe='a')\n"
+        "uplift_frames.qini(pl.DataFrame(), scroe='a')\n" + DOCUMENTED_CALLS
     )
     command = [sys.executable, "-m", "mypy", str(script)]  # no flags, so it shares mypy's cache
     output = subprocess.run(command, capture_output=True, text=True, cwd=ROOT).stdout
@@ -167,6 +181,7 @@ def test_mypy_sees_the_frames_own_type_and_a_misspelt_keyword(tmp_path):
     assert "LazyFrame" in lines[0]
     assert "DataFrame" in lines[1]
     assert 'Unexpected keyword argument "scroe"' in lines[2]
+    assert all(f"{script.name}:5:" in line for line in lines[2:]), lines
 
 
 def test_importing_is_light_repeatable_and_changes_no_setting():

@@ -141,3 +141,13 @@ def test_too_many_groups_to_stream_are_refused(eager):
 def test_allocate_refuses_groups(eager, argument):
     with pytest.raises(UpliftError, match=f"does not take {argument}="):
         eager.allocate(markets(), score={1: "score"}, cost={1: 1}, **{argument: "market"})
+
+
+@pytest.mark.parametrize("by", [None, "group"])
+def test_groups_with_unequal_holdouts_warn_unless_propensities_explain_them(eager, by):
+    data = markets(n=3_000)
+    data["chance"] = np.where(data["market"] == 1, 0.9, 0.5)
+    data["treatment"] = np.random.default_rng(1).random(3_000) < data["chance"]
+    with pytest.warns(UpliftWarning, match=r"differs between the groups.*market=1"):
+        eager.at_k(data, 0.2, within="market", by=by)
+    assert eager.at_k(data, 0.2, within="market", by=by, propensity="chance")["n"].min() > 0

@@ -248,7 +248,9 @@ def test_no_level_drops_uncertainty_and_changes_no_estimate(host, metric):
     assert not {"std_error", "conf_low", "p_value", "pays", "verdict", "share_low"} & set(
         bare.columns
     )
-    assert_close(bare, full.select(bare.columns).head(len(bare)))
+    if metric == "check":
+        full = full.filter(full["check"] != "detectable_effect")
+    assert_close(bare, full.select(bare.columns))
 
 
 @given(data=trials(), copies=st.lists(st.integers(0, 3), min_size=25, max_size=25))

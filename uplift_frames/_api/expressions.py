@@ -1,5 +1,6 @@
 """`pl.col("score").uplift`: one estimate for each group, inside any polars query."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -22,6 +23,7 @@ Source: TypeAlias = str | pl.Expr
 
 _GUARDS = Guards(tests=10_000)
 """A group's warning must not depend on how many groups came in its batch."""
+_GROUP_NUMBER = re.compile(r"in segment group number=\d+")
 
 
 class ExpressionArguments(TypedDict, total=False):
@@ -143,6 +145,8 @@ def _estimates(question: Question, groups: pl.Series) -> pl.Series:
             warnings = [f"Some results are null: {error}"]
         else:
             estimates[found.segments.keys.to_series().to_numpy()] = found.parts[0]["estimate"]
-            warnings = found.warnings or warnings * (len(found.segments) < len(groups))
+            # A group's number is its place in a batch, which means nothing to the reader.
+            said = [_GROUP_NUMBER.sub("in a group", message) for message in found.warnings]
+            warnings = said or warnings * (len(found.segments) < len(groups))
     warn(warnings * bool(len(groups)))
     return pl.Series(estimates, nan_to_null=True)

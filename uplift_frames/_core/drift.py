@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats
+from uplift_frames._core.arrays import Flags, Floats, Index
 from uplift_frames._core.cuts import cut_at_mass
 from uplift_frames._core.evidence import Evidence
-from uplift_frames._core.sums import Coefficients
+from uplift_frames._core.sums import Coefficients, Sums
 from uplift_frames._core.tally import Chunk, Tally, has_both_arms
 from uplift_frames._core.variance.influence import Influence
 from uplift_frames._core.variance.intervals import p_value
@@ -106,3 +106,21 @@ def _as_normal(size: Floats, test: RankSum, units: Floats) -> Floats:
     tails = (test.moment(4) / second**2 - 3).clip(min=0) * (1 - 6 * share * (1 - share))
     u = size * np.sqrt(np.maximum(skew, tails) / lopsided) + 1e-4
     return size * np.sqrt(2 * ((1 + u) * np.log1p(u) - u)) / u  # type: ignore[no-any-return]
+
+
+def uneven_groups(total: Sums, segment: Index) -> tuple[Flags, Floats, Floats]:
+    """Which groups' treated shares differ from their segments', and those two shares.
+
+    The chance of a share q among n rows is under exp(-n KL(q, p)), however small the group.
+    """
+    from scipy.special import rel_entr
+
+    own = total["T"] / total["N"]
+    pooled = (np.bincount(segment, total["T"]) / np.bincount(segment, total["N"]))[segment]
+    weights, residuals = {"T": np.ones(1), "C": np.ones(1)}, {"T": 1 - pooled, "C": -pooled}
+    squares = np.maximum(
+        total.products(weights, weights),
+        total.products(residuals, residuals) / (pooled - pooled**2),
+    )
+    surprise = total["N"] ** 2 / squares * (rel_entr(own, pooled) + rel_entr(1 - own, 1 - pooled))
+    return surprise > np.log(2 * len(own) / DRIFT_P_VALUE), own, pooled

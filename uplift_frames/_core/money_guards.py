@@ -103,8 +103,8 @@ def require_arms_in_groups(evidence: Evidence, cells: Cells, assigns: bool, unto
         lacking = cells.lacks_arm(layout.given == given, arm) & (cells.share(arm).value > 0)
         findings.caution(
             "The comparisons that need an effect on other people are null: {}. That is so in a "
-            "deployment's log; the rule's own terms stand. To compare, keep each arm in each "
-            "group.",
+            "deployment's log, where the rule's own terms hold if all whom it selects could be "
+            "treated. To compare, keep each arm in each group.",
             answered & lacking,
             describe(given, arm),
         )

@@ -32,14 +32,16 @@ class Slice:
         end, start = self.end, self.start
 
         def unshared(cuts: Cuts, term: Term, other: Cuts) -> Floats:
-            return cuts.fraction * (1 - other.fraction) * cuts.within_block.term(term)
+            part: Floats = cuts.fraction * (1 - other.fraction) * cuts.within_block.term(term)
+            return part
 
         def read(term: Term) -> Floats:
             squares = self.sums.term(term) - unshared(end, term, end)
             if start is None:
                 return squares
             in_one_block = 2 * unshared(start, term, end) * (start.block == end.block)
-            return np.add(squares - unshared(start, term, start), in_one_block)
+            squares += in_one_block - unshared(start, term, start)
+            return squares
 
         return self.sums.alike(read)
 

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias, TypedDict
-
-import polars as pl
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
 from uplift_frames._errors import UpliftError, listed, nearest
 from uplift_frames._request import arguments as valid
@@ -15,7 +13,14 @@ from uplift_frames._request.roles import DEFAULTS, ROLES, TALLIED, Limit
 from uplift_frames._request.slots import Bound, entries, is_several, slot, slots_of, unbound
 from uplift_frames._request.slots import Slot as Slot
 
-Name: TypeAlias = Hashable | pl.Expr | Callable[[Any], Any]
+
+class _Expression(Protocol):
+    """Of polars, pandas or Spark."""
+
+    def __invert__(self) -> Any: ...
+
+
+Name: TypeAlias = Hashable | _Expression | Callable[[Any], Any]
 """A column: its name, or an expression of the frame's own library."""
 Names: TypeAlias = Name | Sequence[Name]
 NamedColumns: TypeAlias = Names | Mapping[str, Name]

@@ -4,8 +4,10 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
+import polars as pl
 
 from uplift_frames._core.arrays import Floats
+from uplift_frames._core.drift import uneven_groups
 from uplift_frames._core.evidence import Needs
 from uplift_frames._core.tables.checks import LARGE_TIE, largest_tie
 from uplift_frames._core.tally import Tally
@@ -34,11 +36,13 @@ def ranked_in_groups(trial: Trial, needs: Needs) -> Trial:
         design=replace(trial.design, centres=None),
         segments=groups,
     )
-    added = []
+    added: list[str] = []
     for slot in study.role("score"):
         tally = tally_of(apart, slot, replace(needs, variance=False, slices=False, located=True))
         if study.has("within"):
             _warn_of_large_ties(trial, tally)
+        if not added:
+            _warn_of_uneven_groups(trial, tally)
         rank, centred = f"rank{slot.place}", f"centred{slot.place}"
         shares, means = _shares_and_means(tally)
         by_group = tally.origin.attach(by_group, {rank: shares}).lookup("segment", {"mean": means})
@@ -73,4 +77,21 @@ def _warn_of_large_ties(trial: Trial, tally: Tally) -> None:
         "a finer score, or a small random number.",
         (share > LARGE_TIE) & (tally.total["rows"] >= _ROWS_FOR_TIES),
         lambda g: f"one tie of {tally.name!r} holds {share[g]:.1%} of {groups.describe(g)}",
+    )
+
+
+def _warn_of_uneven_groups(trial: Trial, tally: Tally) -> None:
+    """Every slice mixes the groups, so no look along the ranking would show this."""
+    design, groups = trial.design, trial.groups
+    if groups is None or design.propensity or design.clustered or design.effects:
+        return
+    by = [slot.key for slot in trial.study.role("by")]
+    segment = groups.keys.select(pl.struct(by).rle_id()).to_series() if by else [0] * len(groups)
+    uneven, own, pooled = uneven_groups(tally.total, np.asarray(segment))
+    replace(trial.findings, describe=None).caution(
+        "The treated share differs between the groups that are pooled: {}. That biases every "
+        "effect. Pass propensity= with each row's chance of treatment, and leave out any group "
+        "that lacks an arm.",
+        uneven,
+        lambda g: f"it is {own[g]:.1%} in {groups.describe(g)}, against {pooled[g]:.1%} in all",
     )
