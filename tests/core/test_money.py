@@ -214,6 +214,13 @@ def test_a_constant_value_column_is_that_number_on_spend(eager, method):
     assert_same(*(eager.run(method, data, value=v, **options) for v in (pl.lit(0.3), 0.3)))
 
 
+def test_a_rebate_on_spend_has_the_interval_of_a_lower_margin(eager):
+    data = datasets.make_campaign(3_000).with_columns(outcome="spend", paid=0.1 * pl.col("spend"))
+    rebated = eager.profit(data, value=0.3, incurred="paid", points=5)
+    lower = eager.profit(data, value=0.2, points=5)
+    assert_same(rebated.drop("total_cost"), lower.drop("total_cost"))
+
+
 def test_folds_are_ranked_apart_and_double_the_variance(eager):
     data = coupons(3_000)
     within, fold = (eager.profit(data, **MONEY, **{how: "group"}) for how in ("within", "fold"))

@@ -61,6 +61,7 @@ TERMS |= {
     for name, factors in {
         "cost": ["cost0"],
         "paid": ["paid"],
+        "paid_by_y": ["paid", "y"],
         "revenue": ["revenue"],
         "revenue_squares": ["revenue", "revenue"],
     }.items()

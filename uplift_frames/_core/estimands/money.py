@@ -94,12 +94,17 @@ def is_known(people: Sums, treated: Sums) -> Flags:
 
 
 def on_outcome(slopes: Coefficients, total: Sums) -> Coefficients:
-    """With the slopes on revenue moved to the outcome, at its mean worth, for spend's limits."""
-    if REVENUE[0] not in slopes:
-        return slopes
-    worth = over(total[REVENUE[0]] + total[REVENUE[1]], total["raw_t"] + total["raw_c"])
-    moved = {y: slopes[revenue] * worth for y, revenue in zip(OUTCOME, REVENUE, strict=True)}
-    return added(slopes, moved)
+    """Slopes on revenue and on money paid, moved to the outcome, which spend's limits go by.
+
+    Revenue counts at the outcome's mean worth, and what is paid by its regression on the outcome.
+    """
+    if REVENUE[0] in slopes:
+        worth = over(total["revenue_t"] + total["revenue_c"], total["raw_t"] + total["raw_c"])
+        slopes = added(slopes, {f"Y{arm}": slopes[f"revenue_{arm}"] * worth for arm in "tc"})
+    for arm in "tc" if PAID[0] in slopes else ():
+        per_unit = over(total[f"paid_by_y_{arm}"], total[f"YY{arm}"])
+        slopes = added(slopes, {f"Y{arm}": slopes[f"paid_{arm}"] * per_unit})
+    return slopes
 
 
 INCREMENTAL = Amount({OUTCOME: 1.0})
@@ -117,6 +122,11 @@ class Prices:
     def spending(self) -> tuple[str, float]:
         """The sum that `cost` is spent on, and the price of one unit of it."""
         return (self.cost, 1.0) if isinstance(self.cost, str) else ("N", self.cost)
+
+    @property
+    def counts(self) -> tuple[str, ...]:
+        """What `on_outcome` reads beside the profit's own sums."""
+        return ("paid_by_y_t", "paid_by_y_c", "YYt", "YYc") if self.incurred else ()
 
     @property
     def total_cost(self) -> Amount:

@@ -41,7 +41,7 @@ _TERMS = (
     *("roi", "cost_per_incremental", "vs_everybody", "vs_random", "vs_reference"),
 )
 _RATIOS = {"roi": ("profit", "total_cost"), "cost_per_incremental": ("total_cost", "incremental")}
-_LINEAR_IN_SPEND = {"effect", "incremental", "profit", "vs_everybody", "vs_random"}
+_LINEAR_IN_SPEND = {"effect", "incremental", "total_cost", "profit", "vs_everybody", "vs_random"}
 _NOT_TOTALS = ("share", "effect", "lift", *_RATIOS)
 
 
@@ -144,7 +144,10 @@ class Policy:
         features = [name for amount in amounts for name in amount.features]
         features += ["raw_c"] * (evidence.design.adjusted and not self.assigns)
         needs = Needs(
-            evidence.level is not None, tuple(dict.fromkeys(features)), slices=not self.assigns
+            evidence.level is not None,
+            tuple(dict.fromkeys(features)),
+            prices[0].counts if prices else (),
+            slices=not self.assigns,
         )
         tally = evidence.unranked(lambda _: {}, needs, rule.name, (cell, size))
         return Cells(tally, layout(shape))

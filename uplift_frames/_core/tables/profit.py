@@ -37,7 +37,8 @@ class Profit(PerModel):
     columns = MODEL | AT_DEPTH | INTERVAL | typed("random")
 
     def needs(self, uncertain: bool) -> Needs:
-        return Needs(uncertain, self.prices.profit.features, cuts=self.cuts, slices=True)
+        features, counts = self.prices.profit.features, self.prices.counts
+        return Needs(uncertain, features, counts, cuts=self.cuts, slices=True)
 
     def _estimate(self, cuts: Cuts, tally: Tally) -> Estimate:
         return self.prices.profit.above(cuts.on(tally), fixed_share=True)
