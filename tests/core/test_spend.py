@@ -74,3 +74,18 @@ def test_an_outcome_with_refunds_or_few_zeros_keeps_walds(eager, change):
     data = spend()
     row = eager.at_k(data | {"outcome": change(data["outcome"])}, 0.2).row(0, named=True)
     assert row["conf_high"] - row["estimate"] == pytest.approx(Z * row["std_error"])
+
+
+def test_a_relative_effect_on_few_buyers_combines_the_logarithms_of_the_limits(eager):
+    data = spend(n=2_000)
+    y = data["outcome"]
+    order = (y**2).sum() / y.sum()
+    one, zero = (y[data["treatment"] == arm] for arm in (1, 0))
+    assert zero.sum() ** 2 / (zero**2).sum() < 50
+    (low1, high1), (low0, high0) = (
+        np.log(np.divide(limits(a, order), a.mean())) for a in (one, zero)
+    )
+    wanted = one.mean() / zero.mean() * np.exp([-np.hypot(low1, high0), np.hypot(high1, low0)]) - 1
+    lift = eager.policy(data).filter(term="lift")
+    for table in (eager.at_k(data, 1, relative=True), eager.bins(data, 1, relative=True), lift):
+        assert table.select("conf_low", "conf_high").row(0) == pytest.approx(wanted, rel=1e-3)

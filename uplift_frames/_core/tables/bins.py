@@ -22,7 +22,7 @@ from uplift_frames._core.variance.intervals import (
     wald,
     with_newcombe,
 )
-from uplift_frames._core.variance.spend import Part, is_spend, with_spend_limits
+from uplift_frames._core.variance.spend import Part, is_spend, with_spend_lift, with_spend_limits
 from uplift_frames._core.variance.spread import Measurement, measure, spread
 
 _PLACES = MODEL | typed("bin", int) | typed("share_from share_to")
@@ -79,7 +79,8 @@ class Bins(PerModel):
         error, multiplier = errors.std_error(), critical(level, errors.freedom)
         warn_of_lost_errors(evidence, segment, value, error)
         if self.contrast.relative:
-            bounds, error = log_wald(value, error, multiplier), error * sums["Yc"] / sums["C"]
+            bounds = with_spend_lift(log_wald(value, error, multiplier), value, multiplier, [rows])
+            error = error * sums["Yc"] / sums["C"]
         else:
             few, spend = has_few_events(sums, sums), is_spend(tally.design, segment)
             bounds = with_newcombe(wald(value, error, multiplier), few, multiplier, [rows])

@@ -30,7 +30,7 @@ from uplift_frames._core.variance.intervals import (
     wald,
     with_newcombe,
 )
-from uplift_frames._core.variance.spend import Part, is_spend, with_spend_limits
+from uplift_frames._core.variance.spend import Part, is_spend, with_spend_lift, with_spend_limits
 from uplift_frames._core.variance.spread import Measurement, Spread, spread
 from uplift_frames._errors import UpliftError
 
@@ -243,6 +243,8 @@ def _for_few_buyers(
             own = {name: each[group.end.block] for name, each in slopes.items()}
             parts.append(Part(group, on_outcome(own, tally.total)))
         bounded[term] = with_spend_limits(tables[term], found[term].value, multiplier, parts, spend)
+    if "lift" in found:
+        bounded["lift"] = with_spend_lift(tables["lift"], found["lift"].value, multiplier, [rows])
     if "profit" in bounded:  # roi moves with the profit's bounds
         cost = np.where(spend & (found["total_cost"].value > 0), found["total_cost"].value, np.inf)
         bounded["roi"] = tables["roi"] | {

@@ -28,7 +28,13 @@ from uplift_frames._core.variance.intervals import (
     wald,
     with_newcombe,
 )
-from uplift_frames._core.variance.spend import is_spend, parts_of, with_spend_limits
+from uplift_frames._core.variance.spend import (
+    has_few_buyers,
+    is_spend,
+    parts_of,
+    with_spend_lift,
+    with_spend_limits,
+)
 from uplift_frames._core.variance.spread import Measurement, measure, spread
 from uplift_frames._errors import UpliftError
 
@@ -170,7 +176,8 @@ class Top(PerModel):
         newcombe = few if auto else np.full(len(few), self.interval == "newcombe")
         spend = is_spend(evidence.design, top.segment) & auto
         bounds = (log_wald if relative else wald)(top.value, errors.std_error(), multiplier)
-        bounds = with_newcombe(bounds, newcombe, multiplier, [Slice(each) for each in cuts])
+        slices = [Slice(each) for each in cuts]
+        bounds = with_newcombe(bounds, newcombe, multiplier, slices)
         wald_error = null_unless(~newcombe & ~spend, errors.std_error())
         if relative:  # on the outcome's own scale
             wald_error = wald_error * control["Yc"] / control["C"]
@@ -183,7 +190,15 @@ class Top(PerModel):
             centre = np.where(newcombe & few, smoothed, centre)
             error = np.where(newcombe & few, smoothed_error, error)
         gained = wald(centre, error, multiplier)
-        if spend.any():
+        if relative and self.interval == "auto":
+            bounds = with_spend_lift(bounds, top.value, multiplier, slices)
+            # Nearly all the advantage's noise is then the top's, so it is as lopsided.
+            thin, scale = has_few_buyers(slices) & ~everyone, error / errors.std_error()
+            for end in ("conf_low", "conf_high"):
+                gained[end] = np.where(
+                    thin, centre + (bounds[end] - top.value) * scale, gained[end]
+                )
+        elif spend.any():
             own, overall = both.estimates
             bounds = with_spend_limits(
                 bounds, top.value, multiplier, parts_of(own.influence()), spend

@@ -16,6 +16,8 @@ from uplift_frames._core.sums import Coefficients, Design, Sums, spend_term
 from uplift_frames._core.variance.influence import Influence, added
 
 _ARMS = {"Yt": "t", "Yc": "c"}
+_FEW_BUYERS = 50
+"""Kish's effective number, (sum y)^2 / sum y^2."""
 
 
 class Part(NamedTuple):
@@ -42,15 +44,23 @@ def parts_of(influence: Influence) -> list[Part]:
 
 
 def with_spend_limits(
-    columns: Table, estimate: Floats, multiplier: Floats, parts: Sequence[Part], where: Flags
+    columns: Table,
+    estimate: Floats,
+    multiplier: Floats,
+    parts: Sequence[Part],
+    where: Flags,
+    *,
+    logarithms: bool = False,
 ) -> Table:
-    """The same columns, with these bounds in the chosen rows.
+    """These bounds in the chosen rows, for a sum of means or of their `logarithms`.
 
     The arms and slices are combined as Newcombe combines two proportions. What they leave of the
     variance, from the cut or from clusters, is added; what adjustment removes is scaled away.
     """
     below, above, explained = np.zeros((3, len(estimate)))
-    for scale, variance, down, up in _distances(parts, multiplier):
+    for scale, mean, variance, down, up in _distances(parts, multiplier):
+        if logarithms:
+            down, up = -mean * np.log1p(-down / mean), mean * np.log1p(up / mean)
         below += (scale * np.where(scale > 0, down, up)) ** 2
         above += (scale * np.where(scale > 0, up, down)) ** 2
         explained += scale**2 * variance
@@ -63,8 +73,37 @@ def with_spend_limits(
     }
 
 
-def _distances(parts: Sequence[Part], z: Floats) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
-    """For each arm of each part: its mean's coefficient, variance, and distances to its limits."""
+def has_few_buyers(slices: Sequence[Slice]) -> Flags:
+    """Whether an arm's spend rests on few people. `slices` is for both arms, or one for each."""
+    spend = is_spend(slices[0].sums.design, slices[0].end.segment)
+    if not spend.any():
+        return spend
+    few = (
+        _read(rows.sums, arm, 1, "y") ** 2 < _FEW_BUYERS * _read(rows.squared, arm, 2, "y", "y")
+        for rows, arm in ((slices[0], "t"), (slices[-1], "c"))
+    )
+    return spend & np.logical_or(*few)  # type: ignore[no-any-return]
+
+
+def with_spend_lift(
+    columns: Table, lift: Floats, multiplier: Floats, slices: Sequence[Slice]
+) -> Table:
+    """The same for m1 / m0 - 1, where few buyers make the delta method cover too little."""
+    few, treated, control = has_few_buyers(slices), slices[0], slices[-1]
+    if not few.any():
+        return columns
+    parts = [
+        Part(treated, {"Yt": 1 / _read(treated.sums, "t", 1, "y")}),
+        Part(control, {"Yc": -1 / _read(control.sums, "c", 1, "y")}),
+    ]
+    logged = columns | {"std_error": columns["std_error"] / (1 + lift)}
+    logged = with_spend_limits(logged, np.log1p(lift), multiplier, parts, few, logarithms=True)
+    ends = ("conf_low", "conf_high")
+    return columns | {end: np.where(few, np.expm1(logged[end]), columns[end]) for end in ends}
+
+
+def _distances(parts: Sequence[Part], z: Floats) -> Iterator[tuple[Floats, ...]]:
+    """For each arm of each part: its coefficient, mean, variance, and distances to its limits."""
     for rows, slopes in parts:
         order = _order_value(rows.sums, rows.end.total)
         for name in slopes.keys() & _ARMS.keys():
@@ -84,7 +123,7 @@ def _distances(parts: Sequence[Part], z: Floats) -> Iterator[tuple[Floats, Float
             a = 1 + z**2 * per_row
             reach = np.sqrt(s**2 + 4 * a * z**2 * variance)
             down, up = np.minimum((reach - s) / (2 * a), mean), (reach + s) / (2 * a)
-            yield np.nan_to_num(slopes[name] * size), variance, down, up
+            yield np.nan_to_num(slopes[name] * size), mean, variance, down, up
 
 
 def _read(sums: Sums, arm: str, power: int, *factors: str) -> Floats:
