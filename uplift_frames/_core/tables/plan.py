@@ -127,16 +127,17 @@ class Plan:
     def _events(self, tally: Tally, share: float) -> Floats:
         """[arm, segment]: the top's rarer kind of outcome, per row of that arm in the trial.
 
-        Infinite where the interval is Wald's at any size.
+        Infinite where the interval is Wald's at any size, and 0 on spend, where it never is.
         """
         design, events = tally.design, np.full((2, tally.segments), np.inf)
         if self.metric != "at_k" or self.reference is not None:
             return events
+        if not design.counts_responders:
+            return np.where(is_spend(design, np.arange(tally.segments)), 0.0, events)
         top = Top(np.array([share])).cuts(tally)[0]
         hits, rows = (np.array([top.sums[f"{n}_{arm}"] for arm in "tc"]) for n in ("hits", "rows"))
-        fewest = np.minimum(hits, rows - hits) if design.binary else hits
-        scored = is_spend(design, top.segment) | design.counts_responders
-        return np.where(scored, fewest / [top.total["T"], top.total["C"]], events)
+        events = np.minimum(hits, rows - hits) / [top.total["T"], top.total["C"]]
+        return events
 
 
 @dataclass(frozen=True)
