@@ -7,6 +7,8 @@ import pytest
 from tests.trials import assert_same, design_of, simulate
 from uplift_frames import Totals
 from uplift_frames._core.threads import in_threads
+from uplift_frames._core.variance import spread
+from uplift_frames._core.variance.moments import joint_products, prefix_products
 
 pytestmark = pytest.mark.usefixtures("quiet")
 
@@ -65,3 +67,29 @@ def test_threads_keep_the_order_and_the_callers_handling_of_errors():
     assert found == [np.inf, *(1 / x for x in range(1, 50))]
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
         list(in_threads(lambda x: np.float64(1) / x, range(50), 3))
+
+
+@pytest.mark.parametrize("keys", [[0, 7, 300], [-1, 0, 1], [0, 1, 2**40], [None, 1, 2]])
+def test_counted_keys_are_the_segments_that_hashing_finds(monkeypatch, keys):
+    data = simulate()
+    frame = pl.DataFrame(data).with_columns(group=pl.Series(keys).gather(data["group"]))
+    hashed = frame.uplift.qini(by="group")
+    monkeypatch.setattr("uplift_frames._engines.polars._FEW_ROWS", 0)
+    assert_same(frame.uplift.qini(by="group"), hashed)
+
+
+@pytest.mark.parametrize("ties", [False, True])
+@pytest.mark.parametrize("design", [(), ("weight", "propensity")])
+def test_a_joint_covariance_is_that_of_each_pair_on_its_own(monkeypatch, design, ties):
+    influences = []
+    monkeypatch.setattr(
+        spread, "joint_products", lambda i: influences.append(i) or joint_products(i)
+    )
+    data = simulate(600, *design, ties=ties, binary=not design)
+    frame = pl.DataFrame(data).with_columns(pl.col("outcome") + 1e6 * bool(design))
+    frame.uplift.curve("uplift", points=20, band="simultaneous", by="group", **design_of(data))
+    (influence,), (rows, columns) = influences, 21 + np.indices((21, 21)).reshape(2, -1)
+    with np.errstate(all="ignore"):
+        pairs = prefix_products(influence.take(rows), influence.take(columns))
+        found = joint_products(influence)(slice(21, 42))
+    np.testing.assert_allclose(found.ravel(), pairs, rtol=1e-8)

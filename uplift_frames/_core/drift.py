@@ -1,6 +1,7 @@
 """The rank-sum test of the arms: do the treated sit higher in the ranking than the controls?"""
 
 from collections.abc import Callable, Iterator
+from math import prod
 
 import numpy as np
 
@@ -47,7 +48,9 @@ class RankSum:
         return dict.fromkeys("TC", rank / chunk.spread(np.sqrt(self.top["T"] * self.top["C"])))
 
     def moment(self, power: int) -> Floats:
-        return self._summed(lambda chunk, rank: chunk.within["N"] * rank**power) / self.top["N"]
+        return (
+            self._summed(lambda c, rank: prod([rank] * power, start=c.within["N"])) / self.top["N"]
+        )
 
     def variance(self, evidence: Evidence | None, *, shuffled: bool) -> Floats:
         """Over the design's units, or without `evidence` over rows."""

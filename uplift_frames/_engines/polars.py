@@ -11,7 +11,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from uplift_frames._engines.batches import group_in_batches, group_in_slices, names_read
+from uplift_frames._engines.batches import (
+    count_small_numbers,
+    group_in_batches,
+    group_in_slices,
+    names_read,
+)
 from uplift_frames._engines.keys import float_key
 from uplift_frames._engines.progress import logged_pass
 from uplift_frames._engines.rows import Kind, Named, Rows
@@ -163,6 +168,10 @@ class PolarsRows(Rows):
         if self.streamed and keys:
             groups = self._read(lambda: group_in_batches(self.plan, keys, columns, merges()))
             return replace(self, plan=groups.lazy(), summed=True)
+        if len(keys) == len(columns) == 1 and not self.few and self._holds_integers(*keys):
+            counted = count_small_numbers(self.select(keys).held().to_series())
+            if counted is not None:
+                return replace(self, plan=counted.lazy())
         if sums and list(keys) == ["segment"] and not (self.streamed or self.few):
             held = self.select(names_read(keys, columns)).held()
             groups = group_in_slices(held, "segment", columns, merges())
@@ -172,6 +181,9 @@ class PolarsRows(Rows):
             self.plan.group_by(keys, maintain_order=repeatable).agg if keys else self.plan.select
         )
         return replace(self, plan=grouped(**columns), adds_floats=repeatable)
+
+    def _holds_integers(self, name: str) -> bool:
+        return _kind_of(self.plan.collect_schema()[name]) == "integer"
 
     def collect(self, most: int | None = None) -> pl.DataFrame:
         plan = self.plan if most is None else self.plan.head(most)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from uplift_frames._core.arrays import Flags, Floats, Index
+from uplift_frames._core.arrays import STRETCH, Flags, Floats, Index, stretches
 from uplift_frames._core.sums import Design, Term
 from uplift_frames._core.tally import Keys, Scores, Tally
 from uplift_frames._core.threads import in_threads
@@ -42,7 +42,11 @@ class Ranking:
 
 
 def sizes_of(segment: Index | None, entries: int, segments: int) -> Index:
-    return np.array([entries]) if segment is None else np.bincount(segment, minlength=segments)
+    if segment is None:
+        return np.array([entries])
+    parts = stretches(entries, max(STRETCH, 8 * segments))  # bincount copies what it is given
+    counts = (np.bincount(segment[at], minlength=segments) for at in parts)
+    return sum(counts, np.zeros(segments, dtype=np.intp))
 
 
 def entries_of(blocks: pl.DataFrame, segments: int) -> Entries:

@@ -1,13 +1,13 @@
 """Sums of f^a f^b over independent rows, from the second moments in the tally."""
 
-from collections.abc import Sequence
-from itertools import combinations_with_replacement
+from collections.abc import Callable, Sequence
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 
 from uplift_frames._core.arrays import Floats
 from uplift_frames._core.cuts import Cuts
-from uplift_frames._core.sums import Sums
+from uplift_frames._core.sums import Coefficients, Sums, centred
 from uplift_frames._core.variance.influence import Influence
 
 
@@ -36,6 +36,43 @@ def prefix_products(left: Influence, right: Influence) -> Floats:
         for other_cuts, other_coefficients in others:
             total += _shared_rows(cuts, other_cuts).products(coefficients, other_coefficients)
     return total
+
+
+def joint_products(influence: Influence) -> Callable[[slice], Floats]:
+    """For any stretch of one segment's estimates, `prefix_products` of every pair of them.
+
+    Two prefixes share the rows of the shallower one. So each needs its products with each single
+    sum only once, and the rest is a product of matrices.
+    """
+    prefixes = [(cuts, centred(k, cuts.sums.centre)) for cuts, k in influence.as_prefixes]
+    names = sorted({name for _, form in prefixes for name in form})
+
+    def matrices(cuts: Cuts, form: Coefficients) -> tuple[Cuts, Floats, Floats]:
+        sums, forms = Sums(cuts.tally.design, cuts.sums.term), np.zeros((2, len(cuts), len(names)))
+        for place, name in enumerate(names):
+            forms[0, :, place] = form.get(name, 0.0)
+            forms[1, :, place] = sums.products(form, {name: np.ones(1)})
+        return cuts, forms[0], forms[1]
+
+    sides = [matrices(*prefix) for prefix in prefixes]
+
+    def of(part: slice) -> Floats:
+        size = part.stop - part.start
+        total, unsure = np.zeros((size, size)), np.zeros((size, size), dtype=bool)
+        for (left, form, with_sums), (right, other, other_with_sums) in product(sides, repeat=2):
+            apart = left.block[part, None] - right.block[part]
+            inside = (apart < 0) | ((apart == 0) & (right.fraction[part] == 1))
+            total += np.where(
+                inside, with_sums[part] @ other[part].T, form[part] @ other_with_sums[part].T
+            )
+            unsure |= (apart == 0) & ~inside & (left.fraction[part, None] != 1)
+        if unsure.any():  # both cut through one block, so neither takes all that the other does
+            rows, columns = np.nonzero(unsure)
+            pairs = influence.take(rows + part.start), influence.take(columns + part.start)
+            total[rows, columns] = prefix_products(*pairs)
+        return total
+
+    return of
 
 
 def _shared_rows(left: Cuts, right: Cuts) -> Sums:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from uplift_frames._core.variance.jackknife import (
     tallies_without_one_cluster,
     warn_of_thin_arm,
 )
-from uplift_frames._core.variance.moments import blockwise_products, prefix_products
+from uplift_frames._core.variance.moments import blockwise_products, joint_products, prefix_products
 
 
 @dataclass(frozen=True)
@@ -183,6 +184,7 @@ def joint_covariances(
     influence = measured.estimates[0].influence()
     by_cluster = evidence.design.clustered and closed.any()
     clustered = cluster_joint_products(evidence, influence, closed) if by_cluster else {}
+    by_rows = cache(lambda: joint_products(influence))
     changes = np.empty((0, len(measured.value)))
     if few.any():
         changes = np.array([c[0] for c in _jackknife_changes(evidence, [measured], few)])
@@ -195,11 +197,7 @@ def joint_covariances(
         elif number in clustered:
             yield number, part, clustered[number] * (inflation * unbiased)
         elif closed[number]:
-            rows, columns = np.triu_indices(size)
-            here, products = influence.take(part), np.empty((size, size))
-            products[rows, columns] = prefix_products(here.take(rows), here.take(columns))
-            products[columns, rows] = products[rows, columns]
-            yield number, part, products * (inflation * unbiased)
+            yield number, part, by_rows()(part) * (inflation * unbiased)
         elif measured.tally.has_both_arms[number]:
             yield number, part, np.full((size, size), np.nan)
 
