@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Table, null_unless
+from uplift_frames._core.arrays import Floats, Table, null_unless, over
 from uplift_frames._core.estimands import gains
 from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.result import typed
@@ -136,8 +136,8 @@ class Plan:
             return np.where(is_spend(design, np.arange(tally.segments)), 0.0, events)
         top = Top(np.array([share])).cuts(tally)[0]
         hits, rows = (np.array([top.sums[f"{n}_{arm}"] for arm in "tc"]) for n in ("hits", "rows"))
-        events = np.minimum(hits, rows - hits) / [top.total["T"], top.total["C"]]
-        return events
+        fewest: Floats = np.minimum(hits, rows - hits)
+        return over(fewest, np.array([top.total["T"], top.total["C"]]))
 
 
 @dataclass(frozen=True)
