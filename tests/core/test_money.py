@@ -253,3 +253,9 @@ def test_money_may_be_expressions(eager):
 def test_errors(eager, method, options, message):
     with pytest.raises(UpliftError, match=message):
         eager.run(method, coupons(), **options)
+
+
+def test_incurred_that_only_the_treated_non_responders_lack_is_refused(eager):
+    paid = pl.when(pl.col("treatment") == 0).then(0.0).when(pl.col("outcome") == 1).then(5.0)
+    with pytest.raises(UpliftError, match="did not respond"):
+        eager.cutoff(simulate(), value=40, incurred=paid, missing="drop")

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from tests.trials import assert_same, simulate
-from uplift_frames import UpliftError, UpliftWarning
+from uplift_frames import Effects, UpliftError, UpliftWarning
 
 
 def noise(n=2_000):
@@ -120,3 +120,26 @@ def test_two_clusters_that_hold_both_arms_are_counted_plainly(eager):
 def test_exactly_tied_models_share_the_first_place(eager):
     table = eager.summary(simulate(3_000), score={"a": "score", "b": 2 * pl.col("score")})
     assert table["verdict"].to_list() == ["better than random; ties for the highest Qini"] * 2
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"outcome": Effects("outcome"), "value": 1}, {"value": "chance"}],
+    ids=["effects", "value"],
+)
+def test_an_offset_that_cannot_be_centred_away_warns(eager, options):
+    with pytest.warns(UpliftWarning, match="lose their digits"):
+        eager.profit(shifted(noise(), 1e8), points=2, **options)
+
+
+def test_an_assignment_keeps_its_errors_under_an_offset(eager):
+    far, near = (eager.policy(shifted(noise(), by), assign="group") for by in (1e9, 0))
+    assert_same(far, near, 1e-4, 1e-3)
+
+
+def test_a_lift_of_minus_one_is_null(eager):
+    for treated in range(50, 60):
+        arms = [1] * treated + [0] * 60
+        data = {"treatment": arms + [0, 1] * 100, "rule": [1] * len(arms) + [0] * 200}
+        data["outcome"] = [0] * treated + [1] * 3 + [0] * 57 + [1] * 20 + [0] * 180
+        assert eager.policy(data, "rule").filter(term="lift")["estimate"].item() is None

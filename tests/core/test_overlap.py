@@ -195,3 +195,21 @@ def test_thousands_of_sound_segments_raise_no_warning(eager, treated, ties):
         warnings.simplefilter("always")
         eager.at_k(data, 1, by="shop", level=None)
     assert not [w for w in caught if "drifts" in str(w.message) or "gap" in str(w.message)]
+
+
+@pytest.mark.parametrize(("clusters", "whole"), [(10, False), (40, False), (120, True)])
+def test_clusters_that_lie_all_along_the_ranking_neither_hide_a_gap_nor_delay_it(
+    eager, clusters, whole
+):
+    store = pl.int_range(pl.len()) % (clusters // 2) * 2 + (
+        pl.col("treatment") if whole else pl.int_range(pl.len()) // 7 % 2
+    )
+    top = (log()["score"] >= 0.04).mean()
+    table = with_one_warning(eager.at_k, log(), [top, top + 0.01], cluster=store)
+    assert table["estimate"].is_null().to_list() == [False, True]
+
+
+def test_no_depth_is_chosen_below_a_gap_at_the_top(eager):
+    frame = campaign().filter((pl.col("treatment") == 1) | (pl.col("score") < 0.08))
+    table = with_one_warning(eager.cutoff, frame, value=40, cost=1.5, match="no controls")
+    assert table.select("share", "estimate", "pays").row(0) == (None, None, False)

@@ -128,3 +128,9 @@ def test_a_lazy_frame_stays_lazy_and_reads_only_the_columns_used(tmp_path, score
     plan = uplift_frames.qini(pl.scan_parquet(tmp_path / "trial.parquet"), score=score)
     assert f"PROJECT 3/{frame.width} COLUMNS" in plan.explain()
     assert_same(pickle.loads(pickle.dumps(plan)).collect(), uplift_frames.qini(frame, score=score))
+
+
+def test_an_empty_row_stays_empty_beside_a_constant(eager):
+    frame = pl.DataFrame(simulate())
+    padded = pl.concat([frame, frame.clear(2)])
+    assert_same(eager.qini(padded, weight=pl.lit(1)), eager.qini(frame))

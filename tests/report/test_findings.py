@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from tests.report.pages import assert_shows, numbers, story
-from uplift_frames import Effects, Totals, UpliftWarning
+from uplift_frames import Effects, Totals, UpliftWarning, datasets
 
 GOOD = story(lambda score: 0.6 * score - 0.2)
 NOTHING = story(lambda score: 0, seed=8)
@@ -170,3 +170,12 @@ def test_totals_read_as_their_people_do_and_effects_need_no_arms():
     assert text(totals, outcome=counted, value=10, cost=1) == text(rows, value=10, cost=1)
     truth = {"score": GOOD["score"], "gain": GOOD["score"] + GOOD["noise"]}
     assert "better than random" in text(truth, outcome=Effects("gain"), value=1, cost=1)
+
+
+def test_a_gap_at_the_top_is_not_called_drift(quiet):
+    frame = datasets.make_campaign()
+    frame = frame.filter((pl.col("treatment") == 1) | (pl.col("score") < 0.08))
+    said = str(frame.uplift.report(value=40, cost=1.5))
+    assert said.startswith("No verdict: part of the ranking lacks")
+    assert "changes along" not in said
+    assert "treat nobody" not in said

@@ -186,3 +186,21 @@ def test_counts_passed_as_weights_warn_and_sampling_weights_do_not(host):
         host.qini(frame.group_by(pl.all()).len("n"), weight="n")
     survey = frame.with_columns(n=np.random.default_rng(0).integers(5, 50, len(frame)))
     assert host.qini(survey, weight="n")["estimate"].item() > 0
+
+
+def test_counts_as_weights_warn_without_a_score_too(eager):
+    totals = people()[0].group_by("group", "treatment", "outcome").len("n")
+    with pytest.warns(UpliftWarning, match="Totals"):
+        eager.policy(totals, weight="n", by="group")
+
+
+def test_the_count_cannot_be_the_weight_as_well(eager):
+    with pytest.raises(UpliftError, match="already counts"):
+        eager.qini(summed(people()[0]), outcome=SUCCESSES, weight="n")
+
+
+def test_squares_may_be_rounded_to_cents(eager):
+    spend = np.random.default_rng(0).uniform(1, 30, 400).round(2)
+    data = {"score": spend[::-1], "treatment": np.arange(400) % 2, "total": spend}
+    totals = pl.DataFrame(data).with_columns(n=1, squares=(pl.col("total") ** 2).round(2))
+    assert_same(eager.qini(totals, outcome=SQUARES), eager.qini(data, outcome="total"), 1e-4)

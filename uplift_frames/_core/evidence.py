@@ -170,8 +170,9 @@ class Evidence(Protocol):
     def sums_in_cells(self, tally: Tally, edges: Index, terms: Sequence[Term]) -> Sums:
         """Each cell's own sums, where cell j pools blocks `edges[j]` to `edges[j + 1]`."""
 
-    def clusters_in_cells(self, tally: Tally, edges: Index) -> tuple[Floats, Floats]:
-        """How many clusters have treated rows, and how many controls, in each such cell."""
+    def clusters_in_cells(self, tally: Tally, edges: Index, spans: Index) -> tuple[Floats, Floats]:
+        """How many clusters with treated rows, and with controls, each such cell is the first of
+        its span to hold."""
 
     def totals(self, sums: Formulas, ends: Formulas | None = None) -> dict[str, Floats]:
         """Per segment: `rows` and each of `sums` over people; `low_` and `high_` of each `ends`."""

@@ -16,6 +16,8 @@ _LEAST_SHARE = 0.05
 _BEYOND_CHANCE, _BEYOND_SHUFFLING = np.log(1e9), np.log(1e8)
 _CELLS, _WIDEST_CELL, _FINER = 64, 0.02, 16
 """A gap is over twice as wide as a cell, so it holds a whole one."""
+_MIXED = 0.75
+"""Of the clusters. If each arm occurs in more than this, over half of them hold both."""
 
 
 class Runs(NamedTuple):
@@ -122,6 +124,8 @@ def find_gaps(evidence: Evidence, outline: Outline) -> tuple[Runs, Floats, Float
     surprise, shuffled = _surprise(evidence, tally, found)
     is_gap = (surprise > _BEYOND_CHANCE) & (shuffled > _BEYOND_SHUFFLING)
     gaps, margin = found.take(is_gap), _BEYOND_CHANCE / surprise[is_gap]
+    if tally.design.clustered and is_gap.any():
+        margin = np.minimum(margin, _rows_until_clusters(evidence, tally, gaps, margin))
 
     axis = "surprise" if tally.design.propensity else "rows"
     above, length = tally.before(gaps.first, gaps.segment)[axis], gaps.sums(tally)[axis]
@@ -162,8 +166,6 @@ def _surprise(evidence: Evidence, tally: Tally, found: Runs) -> tuple[Floats, Fl
 
 def _units(evidence: Evidence, tally: Tally, edges: Index, found: Runs) -> tuple[Floats, Floats]:
     """What was assigned to each arm between the edges: clusters, or whole blocks, or rows."""
-    if tally.design.clustered:
-        return evidence.clusters_in_cells(tally, edges)
     pooled = tally.pooled(edges)
     within = Chunk(pooled, 0, len(pooled)).within
     counts = np.array([within["rows_t"], within["rows_c"]])
@@ -176,4 +178,24 @@ def _units(evidence: Evidence, tally: Tally, edges: Index, found: Runs) -> tuple
             units = np.where(one_score, arms, [blocks.within["rows_t"], blocks.within["rows_c"]])
             cells = slice(*pooled.starts[segment : segment + 2])
             counts[:, cells] = np.add.reduceat(units, edges[cells] - blocks.blocks.start, axis=1)
+    if tally.design.clustered:
+        # Clusters that mostly hold both arms were not assigned whole, and explain no run.
+        everyone, in_arm = evidence.clusters
+        whole = (in_arm <= _MIXED * everyone)[tally.segment_of(edges[:-1])]
+        clusters = evidence.clusters_in_cells(tally, edges, np.arange(len(whole)))
+        counts = np.where(whole, clusters, counts)
     return counts[0], counts[1]
+
+
+def _rows_until_clusters(evidence: Evidence, tally: Tally, gaps: Runs, share: Floats) -> Floats:
+    """The part of each run's rows that passes before that share of its clusters has appeared."""
+    steps = np.geomspace(1, gaps.stop - gaps.first, _CELLS).T.round().astype(np.intp)
+    ends = gaps.first[:, None] + steps
+    outer = np.unique(np.concatenate([tally.starts, gaps.first, gaps.stop]))
+    edges = np.union1d(outer, ends)
+    spans = np.searchsorted(outer, edges[:-1], side="right")
+    seen = np.append(0.0, np.add(*evidence.clusters_in_cells(tally, edges, spans)).cumsum())
+    seen = seen[np.searchsorted(edges, ends)] - seen[np.searchsorted(edges, gaps.first), None]
+    enough = ends[np.arange(len(ends)), (seen >= share[:, None] * seen[:, -1:]).argmax(axis=1)]
+    above = tally.before(enough - 1, gaps.segment) - tally.before(gaps.first, gaps.segment)
+    return above["rows"] / gaps.sums(tally)["rows"]

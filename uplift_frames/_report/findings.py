@@ -19,6 +19,8 @@ class Finding(NamedTuple):
 
 
 def findings(section: Section) -> list[Finding]:
+    if section.gaps and not any(row["identified"] for row in section.rows("qini")):
+        return [_gap(section)]  # it begins at the top, so nothing lies above it to test for drift
     if section.drifts:
         return [*([_gap(section)] if section.gaps else []), _drift()]
     found = (_ranking(section), _harm(section), _money(section), _effect(section), _who(section))
@@ -185,7 +187,13 @@ def _money(section: Section) -> Finding | None:
         else "A loss cannot be ruled out."
     )
     best = f"The best choice{within} is to treat {who}, for a profit of {earns}."
-    return Finding("unsure", "The campaign may not pay.", [best, why, scale, *everyone])
+    untested = choice["pays"] is None and profit.sign > 0
+    answer = (
+        "The campaign appears to pay, but that is untested."
+        if untested
+        else "The campaign may not pay."
+    )
+    return Finding("unsure", answer, [best, why, scale, *everyone])
 
 
 def _doubts(section: Section, choice: Row) -> Iterator[str]:

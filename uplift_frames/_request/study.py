@@ -256,6 +256,12 @@ def _check_combination(study: Study, given: Mapping[str, Any]) -> None:
             "incurred= follows each person's outcome, so it needs Totals with each=. Group by "
             "the outcome and the money spent as well."
         )
+    if len({repr(each.source) for each in study.role("count", "weight")}) < len(
+        study.role("count", "weight")
+    ):
+        raise UpliftError(
+            "Totals already counts each row's people; pass weight=None, not the count."
+        )
     after = {each.source for each in study.role("treatment", "outcome") if not each.computed}
     if any(each.source in after for each in study.role("adjust") if not each.computed):
         raise UpliftError(

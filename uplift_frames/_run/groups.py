@@ -6,11 +6,12 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from uplift_frames._core.arrays import Floats
+from uplift_frames._core.arrays import Flags, Floats
 from uplift_frames._core.drift import uneven_groups
 from uplift_frames._core.evidence import Needs
 from uplift_frames._core.tables.checks import LARGE_TIE, largest_tie
 from uplift_frames._core.tally import Tally
+from uplift_frames._engines.rows import per_segment
 from uplift_frames._run.tallies import tally_of
 from uplift_frames._trial.trial import Trial
 
@@ -42,7 +43,7 @@ def ranked_in_groups(trial: Trial, needs: Needs) -> Trial:
         if study.has("within"):
             _warn_of_large_ties(trial, tally)
         if not added:
-            _warn_of_uneven_groups(trial, tally)
+            trial = replace(trial, uneven=_uneven_segments(trial, tally))
         rank, centred = f"rank{slot.place}", f"centred{slot.place}"
         shares, means = _shares_and_means(tally)
         by_group = tally.origin.attach(by_group, {rank: shares}).lookup("segment", {"mean": means})
@@ -80,11 +81,11 @@ def _warn_of_large_ties(trial: Trial, tally: Tally) -> None:
     )
 
 
-def _warn_of_uneven_groups(trial: Trial, tally: Tally) -> None:
+def _uneven_segments(trial: Trial, tally: Tally) -> Flags | None:
     """Every slice mixes the groups, so no look along the ranking would show this."""
     design, groups = trial.design, trial.groups
     if groups is None or design.propensity or design.clustered or design.effects:
-        return
+        return None
     by = [slot.key for slot in trial.study.role("by")]
     segment = groups.keys.select(pl.struct(by).rle_id()).to_series() if by else [0] * len(groups)
     uneven, own, pooled = uneven_groups(tally.total, np.asarray(segment))
@@ -95,3 +96,8 @@ def _warn_of_uneven_groups(trial: Trial, tally: Tally) -> None:
         uneven,
         lambda g: f"it is {own[g]:.1%} in {groups.describe(g)}, against {pooled[g]:.1%} in all",
     )
+    if not uneven.any():
+        return None
+    rows = trial.rows.lookup("group", {"uneven": uneven})
+    found = rows.aggregate(["segment"], counts={"uneven": rows.col("uneven")}).collect()
+    return per_segment(found, len(trial.segments))["uneven"] > 0

@@ -104,6 +104,8 @@ class TrialEvidence:
             tests = guards.tests or self.segments * len(self.models)
             seen = survey(self, tally, finer, findings, tests, nulls=guards.nulls)
             found = seen if guards.nulls else found
+        if self._trial.uneven is not None:
+            found = replace(found, drifts=found.drifts | self._trial.uneven)
         self._surveys[tally.name] = found
 
     def against_control(self, arm: int) -> "TrialEvidence":
@@ -129,11 +131,15 @@ class TrialEvidence:
         found = per_segment(table, len(edges) - 1)
         return Sums(self.design, lambda term: found[term_column(term)])
 
-    def clusters_in_cells(self, tally: Tally, edges: Index) -> tuple[Floats, Floats]:
-        rows = self._in_cells(tally, edges)
-        clusters = rows.aggregate(["segment", "cluster"], counts={"treated": rows.col("t")})
+    def clusters_in_cells(self, tally: Tally, edges: Index, spans: Index) -> tuple[Floats, Floats]:
+        rows = self._in_cells(tally, edges).lookup("cell", {"span": spans})
+        clusters = rows.aggregate(
+            ["span", "cluster"],
+            counts={"treated": rows.col("t")},
+            lows={"segment": rows.col("cell")},
+        )
         arms = {"t": rows.col("treated") > 0, "c": rows.col("treated") < rows.col("rows")}
-        found = per_segment(clusters.aggregate(["segment"], counts=arms).collect(), len(edges) - 1)
+        found = per_segment(clusters.aggregate(["segment"], counts=arms).collect(), len(spans))
         return found["t"], found["c"]
 
     def _by_segment(self, rows: Rows, **columns: Named) -> dict[str, Floats]:

@@ -19,8 +19,8 @@ _ONLY_TREATED = {
     ),
 }
 _ONLY_RESPONDERS = (
-    "has missing values for everyone who did not respond. Fill them with 0; leaving those rows "
-    "out would keep the responders alone."
+    "has missing values for everyone who did not respond, in an arm at least. Fill them with 0; "
+    "leaving those rows out would keep the responders alone."
 )
 
 
@@ -46,7 +46,10 @@ def lopsided_columns(
             (outcome,) = study.role("outcome")
             amount = rows.real(answers.get(outcome.key, rows.col(outcome.key)))
             responded, silent = (~missing[outcome] & each for each in (amount != 0, amount == 0))
-            yield Lopsided(f"{slot} {_ONLY_RESPONDERS}", silent, responded, ~missing[slot])
+            for arm in in_arm:
+                yield Lopsided(
+                    f"{slot} {_ONLY_RESPONDERS}", arm & silent, responded, ~missing[slot]
+                )
             control, treated = control & responded, treated & responded
         if slot.role != "incurred":
             priced = ~missing[slot] & (rows.real(rows.col(slot.key)) != 0)

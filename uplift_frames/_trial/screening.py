@@ -84,7 +84,11 @@ def screen(rows: Rows, study: Study) -> Screened:
 
     complete = None
     if any(counts[key] for key in required):
-        rows, complete = rows.filter(~all_of(missing.values())), ~any_of(required.values())
+        # An expression may have a value, such as a constant, in a row that is empty.
+        empty = all_of(
+            flag for s, flag in missing.items() if ROLES[s.role].default or not s.computed
+        )
+        rows, complete = rows.filter(~empty), ~any_of(required.values())
         flags = {name: flag & complete for name, flag in flags.items()} | {"complete": complete}
         counts = rows.aggregate([], counts=flags | required).collect().row(0, named=True)
         if not study.drop_missing:

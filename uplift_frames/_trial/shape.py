@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from uplift_frames._core.arrays import Floats
+from uplift_frames._core.evidence import Findings
 from uplift_frames._core.sums import Design
 from uplift_frames._engines.rows import Named, Rows, per_segment
 from uplift_frames._errors import UpliftError
@@ -13,9 +14,13 @@ from uplift_frames._request.study import Study
 
 _FAR = 10
 """Standard deviations."""
+_SWAMPING = 1e5
+"""Ranges."""
 
 
-def with_shape(rows: Rows, study: Study, design: Design, segments: int) -> tuple[Rows, Design]:
+def with_shape(
+    rows: Rows, study: Study, design: Design, segments: int, findings: Findings
+) -> tuple[Rows, Design]:
     """Note the shape in the design, and centre `y` where its whole range is far from 0."""
 
     def summed(rows: Rows, sums: Named, **ends: Named) -> dict[str, Floats]:
@@ -32,11 +37,19 @@ def with_shape(rows: Rows, study: Study, design: Design, segments: int) -> tuple
     if 0 < np.maximum(-low, high).max() < 1 / LARGEST:
         raise UpliftError(f"{study.role('outcome')[0]} is too close to 0 to square; scale it up.")
     spend = (low >= 0) & (found["zero"] > found["N"] / 2)
-    if spend.any() and not (design.folded or design.summarised):
+    if spend.any() and not (design.folded or design.summarised or design.effects):
         design = replace(design, spend=spend)
 
     nearest_zero = np.clip(0.0, low, high)
     centres = np.where(np.abs(nearest_zero) > high - low, nearest_zero, 0.0)
+    if design.effects or study.has("value"):  # a centre would not cancel between the arms
+        findings.caution(
+            "Errors lose their digits: {}. Subtract its mean from it.",
+            (np.abs(centres) > _SWAMPING * (high - low)) & (high > low),
+            lambda s: f"{study.role('outcome')[0]} lies at {centres[s]:.6g}, and hardly varies",
+        )
+    if design.effects:
+        return rows, design
     if centres.any():
         rows = rows.lookup("segment", {"centre": centres})
         rows, design = (

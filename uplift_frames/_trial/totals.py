@@ -45,12 +45,13 @@ def impossible_totals(rows: Rows, study: Study) -> list[Fault]:
             faults.append(Fault(slot, total > count, "value", remedy))
         for squares in (each for each in study.role("squares") if each.place == slot.place):
             found, least = _real(rows, squares.key) * count, total * total
-            wrong = (found < least * (1 - _ROUNDING)) | (
-                (count == 1) & (found > least * (1 + _ROUNDING))
-            )
+            # Squares may also have been rounded to cents.
+            cents = rows.when(least > count / 2, 0.005 * count, 0.01 * least)
+            slack = _ROUNDING * least + cents
+            wrong = (found < least - slack) | ((count == 1) & (found > least + slack))
             remedy = (
                 f" that no people with that sum in {slot.column!r} and count in {name} could "
-                "have; it is the sum of each person's squared outcome"
+                "have; it is the sum of each person's squared outcome, best left unrounded"
             )
             faults.append(Fault(squares, wrong, "value", remedy))
     return faults
@@ -83,7 +84,7 @@ def warn_of_counts_as_weights(rows: Rows, study: Study, findings: Findings) -> N
     head = head.select(["segment", *ranks, *others, "w"])
     found = head.collect(_ROWS_LOOKED_AT).filter(pl.col("w") > 0)
     weights = found["w"].to_numpy()
-    if not ranks or len(np.unique(weights)) <= 5 or weights.mean() < 5:
+    if len(np.unique(weights)) <= 5 or weights.mean() < 5:
         return
     tied = found.select("segment", *ranks).is_duplicated().to_numpy()
     if tied.mean() > 0.5 and not found.drop("w").is_duplicated().any():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from uplift_frames._core.arrays import Flags
 from uplift_frames._core.evidence import Findings
 from uplift_frames._core.sums import Design
 from uplift_frames._engines.rows import Expr, Rows
@@ -35,6 +36,8 @@ class Trial:
     groups: Segments | None = None
     """With `within` or `fold`, what the column `group` numbers."""
     columns: tuple[str, ...] = ()
+    uneven: Flags | None = None
+    """The segments whose groups differ in their treated shares."""
 
 
 def check_trials(rows: Rows, study: Study, most_segments: int | None = None) -> Iterator[Trial]:
@@ -100,8 +103,8 @@ def _with_outcome(trial: Trial, screened: Screened) -> Trial:
     if "y" not in design.flags:
         rows = rows.with_columns({"raw": observed, "hit": observed != 0, "y": observed})
         names += ["raw", "hit"]
-    if not (design.binary or design.effects or study.separate_arms):
-        rows, design = with_shape(rows, study, design, len(trial.segments))
+    if not design.binary:
+        rows, design = with_shape(rows, study, design, len(trial.segments), trial.findings)
     if covariates := covariates_of(rows, study):
         shape = (len(trial.segments), len(trial.arms))
         rows = adjusted(rows, ["y", *money], covariates, design, shape, trial.findings)

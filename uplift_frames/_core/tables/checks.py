@@ -104,6 +104,7 @@ def _responders(tally: Tally) -> Check:
 
 def _drift(evidence: Evidence, tally: Tally) -> Check:
     depth = evidence.survey(tally.name).sound_depth
+    from_top = depth is not None and not depth.all()
     if depth is not None:  # above any gap, unless the ranking begins with one
         depth = np.where(depth > 0, depth, tally.total["N"])
     p_values = drift_p_value(evidence, tally, depth)
@@ -119,7 +120,9 @@ def _drift(evidence: Evidence, tally: Tally) -> Check:
             if np.isfinite(p_values[s])
             else "There are too few rows above the gap to test for drift"
         ),
-        "check that the propensities are the ones used to assign treatment"
+        "a gap at its top does that by itself, so deal with the gap first"
+        if from_top and tally.segments == 1
+        else "check that the propensities are the ones used to assign treatment"
         if weighted
         else "that biases whatever pools people along it, so pass propensity=",
     )

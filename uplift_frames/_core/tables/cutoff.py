@@ -108,6 +108,8 @@ class Cutoff(Profit):
         evidence.findings.refuse(
             lost, lambda _: "leaving out a single cluster leaves one arm; more clusters are needed"
         )
+        if survey.sound_depth is not None:  # a ranking that begins with a gap has no depth to judge
+            lost |= survey.sound_depth == 0
         table |= {name: null_unless(~lost, table[name]) for name in _CHOSEN}
         if tally.design.summarised:  # the limit needs the number of buyers
             table["pays"] = np.full(tally.segments, None)

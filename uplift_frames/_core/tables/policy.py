@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
+from uplift_frames._core.cuts import ROUNDING
 from uplift_frames._core.estimands.money import INCREMENTAL, Amount, Prices, on_outcome
 from uplift_frames._core.estimands.rules import Cells, cell_shape, layout, summed
 from uplift_frames._core.evidence import Evidence, Needs, Row
@@ -178,7 +179,7 @@ class Policy:
             # Adjustment shifts both means by the selected's covariates, so m0 is taken as observed.
             base = cells.mean("raw_c" if cells.tally.design.adjusted else "Yc", "C", given == 1)
             lift = found["effect"].divided_by(base)
-            found["lift"] = lift.only((base.value > 0) & (lift.value > -1))
+            found["lift"] = lift.only((base.value > 0) & (lift.value > -1 + ROUNDING))
         known = dict.fromkeys(found, clear.selected) | {"vs_reference": clear.reference}
         known |= dict.fromkeys(("vs_everybody", "vs_random"), clear.everyone)
         if not any(each.incurred for each in prices):

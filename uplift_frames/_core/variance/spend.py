@@ -82,7 +82,7 @@ def has_few_buyers(slices: Sequence[Slice]) -> Flags:
         _read(rows.sums, arm, 1, "y") ** 2 < _FEW_BUYERS * _read(rows.squared, arm, 2, "y", "y")
         for rows, arm in ((slices[0], "t"), (slices[-1], "c"))
     )
-    return spend & np.logical_or(*few)  # type: ignore[no-any-return]
+    return spend & np.logical_or(*few)
 
 
 def with_spend_lift(
