@@ -58,8 +58,9 @@ class RankSum:
         if evidence is None:
             return self._summed(lambda c, rank: c.within.products(k := form(c, rank), k))
 
-        def blockwise() -> Iterator[tuple[Chunk, Coefficients]]:
-            return ((c, form(c, self._ranks(c))) for c in self.tally.chunks(backwards=True))
+        def blockwise(factor: Floats) -> Iterator[tuple[Chunk, Coefficients]]:
+            chunks = self.tally.chunks(backwards=True)
+            return ((c, form(c, self._ranks(c) * c.spread(factor))) for c in chunks)
 
         influence = Influence(self.tally, self._segment, {}, (), blockwise)
         found: Floats = influence_products(evidence, [influence], self.tally.has_both_arms)[0, 0]

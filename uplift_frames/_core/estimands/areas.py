@@ -26,11 +26,11 @@ PERFECT_SUMS = ("Nt", "Nyt", "Nyc")
 """What the influence of the perfect area needs beside z."""
 
 
-def _trapezoid(chunk: Chunk) -> Floats:
+def _trapezoid(chunk: Chunk, factor: Floats | float = 1.0) -> Floats:
     """c_b = (n_b + n_{b+1}) / 2. Taking W/2 off the last one subtracts the diagonal."""
     weights = chunk.neighbours("N")
     weights[chunk.closers] -= chunk.through["N"][chunk.closers]
-    weights *= 0.5
+    weights *= factor / 2
     return weights
 
 
@@ -45,13 +45,15 @@ def area(kind: Gain, tally: Tally) -> Estimate:
     theta = tally.summed(lambda c: _trapezoid(c) * gain(kind, c.through, c.spread(ratio)))
     theta /= total["N"] ** 2
 
-    def parts(chunk: Chunk) -> tuple[Coefficients, Coefficients]:
+    def parts(chunk: Chunk, factor: Floats) -> tuple[Coefficients, Coefficients]:
         # A row counts in every prefix from its own block on: K_j = sum_{b >= j} c_b D_b.
         # It also widens its block, which adds the curve's mean height there.
         here = chunk.spread(ratio)
         heights = gain(kind, chunk.through, here) + gain(kind, chunk.before, here)
-        heights *= 0.5
-        return {"N": heights}, scaled(gain_gradient(kind, chunk.through, here), _trapezoid(chunk))
+        heights *= factor / 2
+        return {"N": heights}, scaled(
+            gain_gradient(kind, chunk.through, here), _trapezoid(chunk, factor)
+        )
 
     def influence() -> Influence:
         everywhere = {"N": -gain(kind, total, ratio) / 2 - 2 * theta * total["N"]}
@@ -141,12 +143,12 @@ def autoc(tally: Tally) -> Estimate:
 
     theta = tally.summed(lambda chunk: mean_pseudo(chunk, chunk.within) * depth_and_rise(chunk)[1])
 
-    def parts(chunk: Chunk) -> tuple[Coefficients, Coefficients]:
+    def parts(chunk: Chunk, factor: Floats) -> tuple[Coefficients, Coefficients]:
         within, (depth, rise) = chunk.within, depth_and_rise(chunk)
-        mean_rise = over(rise * chunk.spread(total["N"]), within["N"])
+        mean_rise = over(rise * (factor * chunk.spread(total["N"])), within["N"])
         own = {name: mean_rise * chunk.spread(value) for name, value in pseudo.items()}
         own["N"] -= mean_rise * mean_pseudo(chunk, within)
-        return own, {"N": steps(chunk, depth)}
+        return own, {"N": steps(chunk, depth) * factor}
 
     def moved(chunk: Chunk) -> Floats:
         depth = chunk.through["N"] / chunk.spread(total["N"])

@@ -15,7 +15,7 @@ from uplift_frames._core.estimands.money import Amount, is_known
 from uplift_frames._core.slices import Slice
 from uplift_frames._core.sums import Coefficients, Sums, Term
 from uplift_frames._core.tally import Chunk, Tally
-from uplift_frames._core.variance.influence import Estimate, Influence, added
+from uplift_frames._core.variance.influence import Estimate, Influence, added, scaled
 
 
 @dataclass(frozen=True)
@@ -78,9 +78,9 @@ class Cells:
     def influence(self, *parts: tuple[Flags, Coefficients]) -> Influence:
         """Each part's coefficients apply to the rows in its cells."""
 
-        def blockwise() -> Iterator[tuple[Chunk, Coefficients]]:
+        def blockwise(factor: Floats) -> Iterator[tuple[Chunk, Coefficients]]:
             shape = (self.tally.segments, len(self.layout))
-            blocks = [(np.broadcast_to(chosen, shape).ravel(), part) for chosen, part in parts]
+            blocks = [(np.broadcast_to(c, shape).ravel(), scaled(k, factor)) for c, k in parts]
             for chunk in self.tally.chunks(backwards=True):
                 masked = (
                     {name: chunk.spread(v) * chosen[chunk.blocks] for name, v in part.items()}

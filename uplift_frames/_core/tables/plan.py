@@ -154,9 +154,9 @@ def _within_arm(influence: Influence, count: str, outcome: str) -> Influence:
         kept = {name: part[name] for name in (count, outcome) if name in part}
         return added(kept, {count: part["N"]} if "N" in part else {})
 
-    def blockwise() -> Iterator[tuple[Chunk, Coefficients]]:
+    def blockwise(factor: Floats) -> Iterator[tuple[Chunk, Coefficients]]:
         assert influence.blockwise is not None
-        return ((chunk, own(part)) for chunk, part in influence.blockwise())
+        return ((chunk, own(part)) for chunk, part in influence.blockwise(factor))
 
     return replace(
         influence,

@@ -21,7 +21,8 @@ from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._core.threads import in_threads
 
 Prefix: TypeAlias = tuple[Cuts, Coefficients]
-Blockwise: TypeAlias = Callable[[], Iterator[tuple[Chunk, Coefficients]]]
+Blockwise: TypeAlias = Callable[[Floats], Iterator[tuple[Chunk, Coefficients]]]
+"""K times a factor for each segment, which costs least where K is formed."""
 
 
 def scaled(coefficients: Coefficients, factor: Floats | float) -> Coefficients:
@@ -33,15 +34,15 @@ def added(left: Coefficients, right: Coefficients) -> Coefficients:
 
 
 def from_below(
-    tally: Tally, parts: Callable[[Chunk], tuple[Coefficients, Coefficients]]
+    tally: Tally, parts: Callable[[Chunk, Floats], tuple[Coefficients, Coefficients]]
 ) -> Blockwise:
-    """K_j = own_j + sum_{b >= j} step_b, where `parts` gives a chunk's `own` and `step`."""
+    """K_j = own_j + sum_{b >= j} step_b, where `parts` gives both, times a factor."""
 
-    def inside(chunk: Chunk) -> tuple[Chunk, Coefficients, Coefficients]:
-        own, steps = parts(chunk)
-        return chunk, own, {name: chunk.tail_sums(step) for name, step in steps.items()}
+    def blockwise(factor: Floats) -> Iterator[tuple[Chunk, Coefficients]]:
+        def inside(chunk: Chunk) -> tuple[Chunk, Coefficients, Coefficients]:
+            own, steps = parts(chunk, chunk.spread(factor))
+            return chunk, own, {name: chunk.tail_sums(step) for name, step in steps.items()}
 
-    def blockwise() -> Iterator[tuple[Chunk, Coefficients]]:
         chunks = tally.chunks(backwards=True)
         below: dict[str, float] = {}
         for chunk, own, tails in in_threads(inside, chunks, tally.threads, busy=True):
@@ -51,23 +52,6 @@ def from_below(
             yield chunk, added(tails, own)
 
     return blockwise
-
-
-@dataclass(frozen=True)
-class _Scaled:
-    """A `Blockwise` times a factor per segment. Several factors cost no more than one."""
-
-    original: Blockwise
-    factor: Floats
-
-    @classmethod
-    def of(cls, blockwise: Blockwise, factor: Floats) -> _Scaled:
-        if isinstance(blockwise, _Scaled):
-            return cls(blockwise.original, blockwise.factor * factor)
-        return cls(blockwise, factor)
-
-    def __call__(self) -> Iterator[tuple[Chunk, Coefficients]]:
-        return ((chunk, scaled(part, chunk.spread(self.factor))) for chunk, part in self.original())
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,20 +68,21 @@ class Influence:
     """Differs in every block; yields chunks backwards. Only with one estimate per segment."""
 
     def times(self, factor: Floats) -> Influence:
+        original = self.blockwise
         return replace(
             self,
             everywhere=scaled(self.everywhere, factor),
             prefixes=tuple((cuts, scaled(part, factor)) for cuts, part in self.prefixes),
-            blockwise=_Scaled.of(self.blockwise, factor) if self.blockwise else None,
+            blockwise=None if original is None else lambda more: original(factor * more),
         )
 
     def plus(self, other: Influence) -> Influence:
         left, right = self.blockwise, other.blockwise
 
-        def blockwise() -> Iterator[tuple[Chunk, Coefficients]]:
+        def blockwise(factor: Floats) -> Iterator[tuple[Chunk, Coefficients]]:
             assert left is not None
             assert right is not None
-            pairs = zip(left(), right(), strict=True)
+            pairs = zip(left(factor), right(factor), strict=True)
             return ((chunk, added(part, more)) for (chunk, part), (_, more) in pairs)
 
         parts = dict(self.prefixes)
@@ -126,7 +111,8 @@ class Influence:
         """All of K, block by block, where there is one estimate per segment."""
         constant: Iterator[tuple[Chunk, Coefficients]]
         constant = ((chunk, {}) for chunk in self.tally.chunks(backwards=True))
-        for chunk, part in self.blockwise() if self.blockwise else constant:
+        ones = np.ones(self.tally.segments)
+        for chunk, part in self.blockwise(ones) if self.blockwise else constant:
             part = added(part, {name: chunk.spread(v) for name, v in self.everywhere.items()})
             for cuts, above in self.prefixes:
                 past = np.arange(chunk.blocks.start, chunk.blocks.stop)
