@@ -60,8 +60,9 @@ def _warn_of_uneven_cost(evidence: Evidence, factor: str, column: str) -> None:
         evidence.findings.note(
             f"Column {column} (cost) averages {treated:.4g} for the treated and {control:.4g} for "
             "the controls, which is beyond chance. cost= is what treating a person would cost, "
-            "known beforehand in both arms; pass money spent because of what happened as incurred=. "
-            "If it was known, then the arms hold different people, as in a deployment's log."
+            "known beforehand in both arms; pass money spent because of what happened as "
+            "incurred=. If this cost was known beforehand, the arms hold different people, as in a "
+            "deployment's log."
         )
 
 
