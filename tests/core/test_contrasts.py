@@ -113,3 +113,16 @@ def test_a_population_scales_an_allocation(eager):
     trial = eager.allocate(simulate(), budget=[20, 90], **options)
     campaign = eager.allocate(simulate(), budget=[200, 900], population=6_000, **options)
     assert_same(campaign, trial.with_columns(pl.exclude("group", "threshold", "share_1") * 10))
+
+
+@pytest.mark.parametrize(("method", "options"), [("at_k", {"k": 0.5}), ("bins", {"bins": 2})])
+def test_a_covariate_that_goes_with_the_score_leaves_the_base_alone(eager, method, options):
+    rng = np.random.default_rng(0)
+    x, treatment = rng.standard_normal(20_000), rng.random(20_000) < 0.5
+    data = {"score": x, "x": x, "treatment": treatment}
+    data["outcome"] = 5 + 2 * x + treatment + rng.standard_normal(20_000)
+    row = eager.run(method, data, relative=True, adjust="x", **options).row(0, named=True)
+    base = 5 + 2 * np.sqrt(2 / np.pi)
+    effect = eager.run(method, data, adjust="x", **options)["estimate"][0]
+    assert row["estimate"] == pytest.approx(effect / base, rel=0.01)
+    assert row["std_error"] == pytest.approx(np.sqrt(2 / 5_000) / base, rel=0.05)

@@ -6,7 +6,7 @@ import numpy as np
 
 from uplift_frames._core.arrays import Floats, Index, null_unless, over
 from uplift_frames._core.cuts import Cuts, cut_at_end
-from uplift_frames._core.sums import Coefficients, Sums
+from uplift_frames._core.sums import Coefficients, Sums, Z
 from uplift_frames._core.tally import Tally, has_both_arms
 from uplift_frames._core.variance.influence import Estimate, Influence, added, scaled
 
@@ -58,15 +58,24 @@ def effect_gradient(sums: Sums) -> Coefficients:
 
 
 def lift(treated: Sums, control: Sums) -> Floats:
-    """m1 / m0 - 1; null unless both means are above 0."""
-    one, zero = treated["Yt"] / treated["T"], control["Yc"] / control["C"]
-    return null_unless((one > 0) & (zero > 0), one / zero - 1)
+    """m1 / m0 - 1; null unless both means are above 0.
+
+    Adjustment shifts both means of a slice by its covariates, so the effect is set against the
+    controls' mean as observed.
+    """
+    base = control["raw_c"] / control["C"]
+    ratio = effect(treated, control) / base
+    return null_unless((treated["raw_t"] > 0) & (base > 0) & (ratio > -1), ratio)
 
 
 class Contrast(NamedTuple):
     """How the arms' means are set against each other: their difference, or their ratio less 1."""
 
     relative: bool = False
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return (*Z, "raw_c") if self.relative else Z
 
     def value(self, treated: Sums, control: Sums) -> Floats:
         return (lift if self.relative else effect)(treated, control)
@@ -76,9 +85,10 @@ class Contrast(NamedTuple):
         one, zero = mean_gradient(treated, "Yt", "T"), mean_gradient(control, "Yc", "C")
         if not self.relative:
             return one, scaled(zero, -1.0)
-        per_baseline = over(control["C"], control["Yc"])
-        ratio = over(treated["Yt"], treated["T"]) * per_baseline
-        return scaled(one, per_baseline), scaled(zero, -ratio * per_baseline)
+        per_base = over(control["C"], control["raw_c"])
+        base = mean_gradient(control, "raw_c" if control.design.adjusted else "Yc", "C")
+        ratio = np.nan_to_num(effect(treated, control)) * per_base
+        return scaled(one, per_base), scaled(added(zero, scaled(base, ratio)), -per_base)
 
     def gradient(self, sums: Sums) -> Coefficients:
         return added(*self.gradients(sums, sums))

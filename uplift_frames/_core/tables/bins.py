@@ -11,7 +11,7 @@ from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.guards import warn_of_lost_errors, warn_of_no_baseline, warn_of_no_spread
 from uplift_frames._core.result import PerModel, typed
 from uplift_frames._core.slices import Slice
-from uplift_frames._core.sums import Coefficients, Sums, Z
+from uplift_frames._core.sums import Coefficients, Sums
 from uplift_frames._core.tables.columns import ARMS, INTERVAL, MODEL, arms, wald_interval
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.variance.influence import Estimate, Influence, scaled
@@ -41,7 +41,7 @@ class Bins(PerModel):
     columns = _PLACES | typed("score_min score_max n") | ARMS | typed("predicted") | INTERVAL
 
     def needs(self, uncertain: bool) -> Needs:
-        return Needs(uncertain, cuts=self.edges, slices=True)
+        return Needs(uncertain, self.contrast.features, cuts=self.edges, slices=True)
 
     def edges(self, tally: Tally) -> list[Cuts]:
         """The top and the bottom of every bin."""
@@ -80,7 +80,7 @@ class Bins(PerModel):
         warn_of_lost_errors(evidence, segment, value, error)
         if self.contrast.relative:
             bounds = with_spend_lift(log_wald(value, error, multiplier), value, multiplier, [rows])
-            error = error * sums["Yc"] / sums["C"]
+            error = error * sums["raw_c"] / sums["C"]
         else:
             few, spend = has_few_events(sums, sums), is_spend(tally.design, segment)
             bounds = with_newcombe(wald(value, error, multiplier), few, multiplier, [rows])
@@ -101,7 +101,11 @@ class Bins(PerModel):
         own, through = (each.products(gradient, gradient) for each in (rows.squared, rows.end.sums))
         if not (own < _DIGITS_KEPT * through).any():
             return None
-        cells = evidence.sums_in_cells(rows.end.tally, rows.cell_edges(), design.terms(squared=Z))
+        cells = evidence.sums_in_cells(
+            rows.end.tally,
+            rows.cell_edges(),
+            design.terms(self.contrast.features, self.contrast.features),
+        )
         gradient = self.contrast.gradient(rows.from_cells(cells))
         return rows.from_cells(cells, 2).products(gradient, gradient)[None, None]
 

@@ -60,7 +60,11 @@ class Top(PerModel):
 
     def needs(self, uncertain: bool) -> Needs:
         return Needs(
-            uncertain, cuts=self.cuts, span=None if self.by_group else self.span, slices=True
+            uncertain,
+            self.contrast.features,
+            cuts=self.cuts,
+            span=None if self.by_group else self.span,
+            slices=True,
         )
 
     def cuts(self, tally: Tally) -> list[Cuts]:
@@ -180,7 +184,7 @@ class Top(PerModel):
         bounds = with_newcombe(bounds, newcombe, multiplier, slices)
         wald_error = null_unless(~newcombe & ~spend, errors.std_error())
         if relative:  # on the outcome's own scale
-            wald_error = wald_error * control["Yc"] / control["C"]
+            wald_error = wald_error * control["raw_c"] / control["C"]
         warn_of_no_spread(evidence, top.tally, top.segment, wald_error, (treated, control), treated)
 
         advantage, everyone = table["advantage"], (cuts[0].share == 1) & (cuts[-1].share == 1)
