@@ -93,3 +93,10 @@ def test_a_joint_covariance_is_that_of_each_pair_on_its_own(monkeypatch, design,
         pairs = prefix_products(influence.take(rows), influence.take(columns))
         found = joint_products(influence)(slice(21, 42))
     np.testing.assert_allclose(found.ravel(), pairs, rtol=1e-8)
+
+
+def test_a_long_frame_that_loses_all_its_rows_gives_nulls(monkeypatch):
+    monkeypatch.setattr("uplift_frames._engines.polars._FEW_ROWS", 0)
+    frame = pl.DataFrame(simulate()).with_columns(weight=0.0)
+    table = frame.uplift.summary(score=MODELS, by="group", weight="weight")
+    assert table["qini"].to_list() == [None] * 6

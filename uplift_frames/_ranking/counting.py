@@ -55,6 +55,8 @@ def sum_cells(
         return np.array([np.bincount(index, each, size) for each in weights], dtype=np.float64)
 
     parts = stretches(len(columns), max(2 * STRETCH, 4 * size))
-    totals = sum(in_threads(sums_in, parts, threads_for(len(columns))), np.zeros(1))
+    totals = sum(
+        in_threads(sums_in, parts, threads_for(len(columns))), np.zeros((len(products), size))
+    )
     by_product = dict(zip(products, totals, strict=True))
     return codes, {term: each_kind.total(term, by_product) for term in terms}
