@@ -165,12 +165,13 @@ def take(data, rows):
 
 
 def bootstrap_error(data, statistic, draws=600):
-    """Resamples rows, or whole clusters if there is a column `cluster`."""
+    """Resamples rows, or whole clusters if there is a column `cluster`. Weights act as copies."""
     rng = np.random.default_rng(0)
     _, unit = np.unique(data.get("cluster", np.arange(len(data["score"]))), return_inverse=True)
-    units, rows = unit.max() + 1, np.arange(len(unit))
+    units = unit.max() + 1
     counts = (np.bincount(rng.integers(units, size=units), minlength=units) for _ in range(draws))
-    return np.std([statistic(take(data, rows.repeat(c[unit]))) for c in counts], axis=0, ddof=1)
+    redrawn = (data | {"weight": weights(data) * count[unit]} for count in counts)
+    return np.std([statistic(each) for each in redrawn], axis=0, ddof=1)
 
 
 def finite_difference_error(data, statistic, step=1e-5):

@@ -135,12 +135,11 @@ def test_binding_gives_a_new_accessor_whose_arguments_can_be_overridden(host):
 
 def test_help_shows_the_signature_and_an_example(host):
     at_k = host.frame(simulate()).uplift.at_k
-    assert list(inspect.signature(at_k).parameters)[:7] == [
+    assert list(inspect.signature(at_k).parameters)[:6] == [
         "k",
         "n",
         "strategy",
         "interval",
-        "relative",
         "score",
         "treatment",
     ]

@@ -125,4 +125,6 @@ def test_a_covariate_that_goes_with_the_score_leaves_the_base_alone(eager, metho
     base = 5 + 2 * np.sqrt(2 / np.pi)
     effect = eager.run(method, data, adjust="x", **options)["estimate"][0]
     assert row["estimate"] == pytest.approx(effect / base, rel=0.01)
-    assert row["std_error"] == pytest.approx(np.sqrt(2 / 5_000) / base, rel=0.05)
+    # The treated's noise, the controls' noise (also in the base), and the base's covariate.
+    variance = 1 + (1 + 1 / base) ** 2 + 4 * (1 - 2 / np.pi) / base**2
+    assert row["std_error"] == pytest.approx(np.sqrt(variance / 5_000) / base, rel=0.03)

@@ -23,6 +23,8 @@ STUDY_PARAMETERS = [
     inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
     for name, default in DEFAULTS.items()
 ]
+_LAST = ("relative",)
+"""Listed after the study arguments, which so keep their places in a signature."""
 _FRAME = inspect.Parameter("frame", inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -51,8 +53,10 @@ def own_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]
 def publish(function: Callable[..., Any], source: Callable[..., Any] | None = None) -> Any:
     """Spell out the study arguments in the signature and the help."""
     source, public = source or function, cast(Any, function)
+    own = list(own_parameters(source).values())
     options = [p for p in inspect.signature(source).parameters.values() if p.name == "options"]
-    parameters = [_FRAME, *own_parameters(source).values(), *STUDY_PARAMETERS, *options]
+    first, last = ([p for p in own if (p.name in _LAST) == late] for late in (False, True))
+    parameters = [_FRAME, *first, *STUDY_PARAMETERS, *last, *options]
     public.__signature__ = inspect.Signature(parameters)
     public.__doc__ = f"{inspect.getdoc(source)}\n{STUDY_HELP}"
     public.__name__ = public.__qualname__ = source.__name__

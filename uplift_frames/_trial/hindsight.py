@@ -19,7 +19,7 @@ _ONLY_TREATED = {
     ),
 }
 _ONLY_RESPONDERS = (
-    "has missing values for everyone who did not respond, in an arm at least. Fill them with 0; "
+    "has missing values for everyone in an arm who did not respond. Fill them with 0; "
     "leaving those rows out would keep the responders alone."
 )
 
