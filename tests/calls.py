@@ -27,8 +27,13 @@ DESIGNS = [(), ("weight",), ("propensity",), ("cluster",), ("weight", "propensit
 
 
 def calls(*, without=()):
-    chosen = {name: call for name, call in CALLS.items() if name not in without}
-    return pytest.mark.parametrize(("method", "options"), chosen.values(), ids=list(chosen))
+    """`summary` takes most ways through the engine, so it alone runs on the lowest versions."""
+    cases = [
+        pytest.param(*call, id=name, marks=[pytest.mark.any_version] * (name != "summary"))
+        for name, call in CALLS.items()
+        if name not in without
+    ]
+    return pytest.mark.parametrize(("method", "options"), cases)
 
 
 def designs(among=DESIGNS):

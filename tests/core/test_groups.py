@@ -14,7 +14,7 @@ OF_SCORES = ["threshold", "score_min", "score_max", "predicted", "slope"]
 
 def markets(*design, n=900):
     """Each market's scores are on a scale of their own."""
-    data = simulate(n, *design)
+    data = simulate(n, *design, clusters=12)
     data["market"] = np.arange(n) % 4
     return data | {name: data[name] * 3.0 ** data["market"] for name in ("score", "other")}
 

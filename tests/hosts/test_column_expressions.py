@@ -17,7 +17,7 @@ FORMULAS = {
     "outcome": lambda col: 1 - col("outcome"),
     "weight": lambda col: col("weight") * 2,
     "propensity": lambda col: col("propensity") * 0.9,
-    "cluster": lambda col: col("cluster") % 250,
+    "cluster": lambda col: col("cluster") % 12,
     "adjust": lambda col: col("covariate") * col("cost"),
     "within": lambda col: col("cost") > 1,
     "by": lambda col: col("group") > 0,

@@ -11,7 +11,7 @@ from uplift_frames import UpliftError
 
 
 def two_outcomes(*design):
-    data = simulate(900, *design)
+    data = simulate(900, *design, clusters=12)
     return data | {"graded": data["outcome"] * data["cost"] + 1e3 * data["group"]}
 
 
