@@ -63,7 +63,7 @@ class PolarsRows(Rows):
     adds_floats: bool = False
     """The streaming engine adds floats in no fixed order, so their last digits would vary."""
     few: bool = False
-    """Too few rows to repay the optimiser or the streaming engine."""
+    """Too few rows to repay the optimiser, the streaming engine or a second thread."""
     summed: bool = False
     """The plan starts from groups that are in memory, so running it is no pass."""
 
@@ -117,10 +117,15 @@ class PolarsRows(Rows):
         return by_numpy(np.right_shift, [values, bits], pl.Int64())
 
     def with_columns(self, columns: Named) -> Self:
-        return replace(self, plan=self.plan.with_columns(**columns))
+        add = self.plan.with_columns_seq if self.few else self.plan.with_columns
+        return replace(self, plan=add(**columns))
 
     def select(self, names: Sequence[str]) -> Self:
-        return replace(self, plan=self.plan.select(names))
+        return replace(self, plan=self._select(names))
+
+    @property
+    def _select(self) -> Callable[..., pl.LazyFrame]:
+        return self.plan.select_seq if self.few else self.plan.select
 
     def filter(self, condition: pl.Expr) -> Self:
         return replace(self, plan=self.plan.filter(condition))
@@ -177,9 +182,7 @@ class PolarsRows(Rows):
             groups = group_in_slices(held, "segment", columns, merges())
             return replace(self, plan=groups.lazy(), adds_floats=True)
         repeatable = (self.adds_floats or bool(sums)) and not self.streamed
-        grouped = (
-            self.plan.group_by(keys, maintain_order=repeatable).agg if keys else self.plan.select
-        )
+        grouped = self.plan.group_by(keys, maintain_order=repeatable).agg if keys else self._select
         return replace(self, plan=grouped(**columns), adds_floats=repeatable)
 
     def _holds_integers(self, name: str) -> bool:
