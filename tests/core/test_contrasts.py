@@ -79,6 +79,7 @@ def test_squared_error_matches_brute_force(host, design):
     assert row["std_error"] == pytest.approx(oracle.finite_difference_error(data, gap), 1e-3)
 
 
+@pytest.mark.either_client
 def test_squared_error_tells_a_score_from_five_times_itself(any_host):
     data = simulate(3_000)
     data |= {"true": 0.4 * data["score"], "five": 2 * data["score"]}

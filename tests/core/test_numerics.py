@@ -91,6 +91,7 @@ def test_a_few_vanishing_weights_count_as_nothing(eager):
     assert found["estimate"].item() == pytest.approx(others["estimate"].item())
 
 
+@pytest.mark.either_client
 def test_a_cluster_name_in_two_unicode_forms_is_one_cluster(any_host, eager):
     data = simulate(1_500, "cluster")
     forms = ["NFC", "NFD"]

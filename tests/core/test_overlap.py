@@ -57,6 +57,7 @@ def test_comparisons_are_null(eager, metric):
     assert with_one_warning(eager.compare, log(), metric, score=scores)["estimate"].item() is None
 
 
+@pytest.mark.either_client
 def test_a_cut_at_the_deployed_threshold_keeps_its_answer(any_host, eager):
     above = log().filter(pl.col("score") >= 0.04)
     table = with_one_warning(any_host.at_k, log(), n=[len(above), len(above) + 60, len(log())])

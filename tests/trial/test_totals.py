@@ -30,7 +30,7 @@ def people(*design, spend=False, seed=0, n=1_500):
 def summed(frame):
     y = pl.col("outcome")
     keys = pl.exclude("outcome")
-    return frame.group_by(keys).agg(n=pl.len(), total=y.sum(), squares=(y * y).sum())
+    return frame.group_by(keys).agg(n=pl.len().cast(pl.Int64), total=y.sum(), squares=(y * y).sum())
 
 
 @calls()

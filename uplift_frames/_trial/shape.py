@@ -26,7 +26,9 @@ def with_shape(
     def summed(rows: Rows, sums: Named, **ends: Named) -> dict[str, Floats]:
         if weight := design.simplify(("w",)):
             sums = {"N": 1.0, **sums}
-            sums = {name: rows.term(weight, design) * values for name, values in sums.items()}
+            sums = {
+                name: rows.real(rows.term(weight, design)) * values for name, values in sums.items()
+            }
         found = rows.aggregate(["segment"] * (segments > 1), sums=sums, **ends).collect()
         totals = per_segment(found.fill_null(0), segments)
         return {"N": totals["rows"]} | totals
