@@ -34,6 +34,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 LOCAL = ["pandas", "polars", "lazy"]
+HOSTS = ("host", "any_host")
 SPARK = [pytest.param(name, marks=pytest.mark.spark) for name in ("classic", "connect")]
 
 # On small frames the time goes into planning and compiling, not into the rows.
@@ -72,7 +73,9 @@ def pytest_collection_modifyitems(items):
         if item.get_closest_marker("spark"):
             # One worker, and so one JVM. xdist starts the largest group first.
             item.add_marker(pytest.mark.xdist_group("spark"))
-        if item.path.parent.name == "core" and not {"host", "any_host"} & set(item.fixturenames):
+        # The core's statistics need one run on the lowest versions, and pandas takes most of them.
+        hosts = {getattr(item, "callspec", None) and item.callspec.params.get(n) for n in HOSTS}
+        if item.path.parent.name == "core" and "pandas" not in hosts:
             item.add_marker(pytest.mark.any_version)
 
 

@@ -24,6 +24,7 @@ def drifting(n=4_000):
     }
 
 
+@pytest.mark.either_client
 def test_a_sound_trial_passes_every_check(any_host):
     data = simulate(3_000, "propensity", "cluster")
     table = any_host.check(data, propensity="propensity", cluster="cluster")
@@ -124,6 +125,7 @@ def test_a_late_second_arm_warns(host):
         host.auuc(data)
 
 
+@pytest.mark.either_client
 def test_summary_sorts_models_and_agrees_with_the_other_methods(any_host):
     data = simulate(3_000)
     data |= {

@@ -205,6 +205,7 @@ def test_clusters_of_one_row_are_no_clusters(eager, ties):
         )
 
 
+@pytest.mark.either_client
 def test_an_outcome_far_from_zero_keeps_its_digits(any_host):
     data = simulate(500, binary=False)
     far = data | {"outcome": data["outcome"] + 1e9}

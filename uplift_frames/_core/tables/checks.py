@@ -186,8 +186,7 @@ def _concentration(evidence: Evidence, total: Sums) -> Check:
             if squares[s]
             else "The outcome never varies"
         ),
-        "intervals for small slices will be rough, so cap the outcome or confirm with a "
-        "binary one",
+        "intervals for small slices will be rough, so cap the outcome or confirm with a binary one",
         needs_rows=True,
     )
 
