@@ -73,9 +73,11 @@ def pytest_collection_modifyitems(items):
         if item.get_closest_marker("spark"):
             # One worker, and so one JVM. xdist starts the largest group first.
             item.add_marker(pytest.mark.xdist_group("spark"))
-        # The core's statistics need one run on the lowest versions, and pandas takes most of them.
+        # pandas goes through polars, so on the lowest versions it stands for the other hosts.
         hosts = {getattr(item, "callspec", None) and item.callspec.params.get(n) for n in HOSTS}
-        if item.path.parent.name == "core" and "pandas" not in hosts:
+        folder = item.path.parent.name
+        repeats = folder != "hosts" and hosts & {"polars", "lazy"}
+        if repeats or (folder == "core" and "pandas" not in hosts):
             item.add_marker(pytest.mark.any_version)
 
 
