@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from uplift_frames._api.decisions import people
 from uplift_frames._api.method import method
 from uplift_frames._core.tables.budgets import Budgets
 from uplift_frames._errors import UpliftError
@@ -57,7 +58,9 @@ def allocate(
         0.2
     """
     scores = by_arm("score", unbound(study.get("score")), "{'e-mail': 'email_score'}")
-    checked, prices = study_of_arms(study, cost, {"score": (FINITE,), "cost": (_ABOVE_ZERO,)})
+    costs = by_arm("cost", cost, "{'e-mail': 0.1}")
+    limits = {"score": (FINITE,), "cost": (_ABOVE_ZERO,)}
+    checked, prices = study_of_arms(study, costs, limits, {}, positive=True)
     checked.require_arms("allocate")
     checked.require_one_outcome("allocate")
     checked.refuse("allocate", "it ranks by return on cost over everyone", "within", "fold")
@@ -79,6 +82,4 @@ def allocate(
     if budget is not None:
         budgets = np.array([valid.amount("budget", b) for b in valid.several("budget", budget)])
     points = valid.count("points", points, valid.MOST_POINTS)
-    if population is not None:
-        population = valid.amount("population", population, positive=True)
-    return Question(checked, Budgets(list(scores), prices, budgets, points, population))
+    return Question(checked, Budgets(list(scores), prices, budgets, points, people(population)))

@@ -14,7 +14,7 @@ from uplift_frames._api.method import method
 from uplift_frames._core.tables.policy import Policy, Rule
 from uplift_frames._errors import UpliftError, listed, nearest
 from uplift_frames._request import arguments as valid
-from uplift_frames._request.arms import by_arm, is_amount, label_key
+from uplift_frames._request.arms import by_arm, is_amount, label_key, study_of_arms
 from uplift_frames._request.question import Question
 from uplift_frames._request.study import Name, NamedColumns, PolicyArguments, Study, make_study
 
@@ -99,19 +99,10 @@ def policy(
 def _study_of_arms(
     arguments: Mapping[str, Any], costs: Mapping[object, object], columns: Mapping[str, Any]
 ) -> tuple[Study, dict[str, float | str]]:
-    """With each arm's cost: an amount, or its column's key."""
-    chances = arguments.get("propensity")
-    if chances is not None:
-        chances = by_arm("propensity", chances, "{'none': 'p0', 'e-mail': 'p1'}")
-    own = {arm: cost for arm, cost in costs.items() if not is_amount(cost)}
-    columns = {**columns, "cost": own, "propensity": chances}
-    study = make_study(arguments, by_arm={"cost": (), "propensity": ()}, **columns)
+    study, amounts = study_of_arms(arguments, costs, {}, columns, positive=False)
     treated = set(map(label_key, study.treated))
     for arm in (arm for arm in costs if treated and label_key(arm) not in treated):
         raise UpliftError(f"The arm {arm!r} has a cost but is not in treated=.")
-    amounts: dict[str, float | str] = {label_key(s.arm): s.key for s in study.role("cost")}
-    for arm in costs.keys() - own.keys():
-        amounts[label_key(arm)] = valid.amount(f"The cost of {arm!r}", costs[arm])
     return replace(study, priced=tuple(costs)), amounts
 
 

@@ -45,19 +45,21 @@ def is_amount(value: object) -> bool:
 
 
 def study_of_arms(
-    arguments: Mapping[str, Any], cost: object, limits: Mapping[str, tuple[Limit, ...]]
+    arguments: Mapping[str, Any],
+    costs: Mapping[object, object],
+    limits: Mapping[str, tuple[Limit, ...]],
+    columns: Mapping[str, Any],
+    *,
+    positive: bool,
 ) -> tuple[Study, dict[str, float | str]]:
     """A study that keeps the arms apart, and each arm's cost: an amount, or its column's key."""
-    costs, chances = by_arm("cost", cost, "{'e-mail': 0.1}"), arguments.get("propensity")
+    chances = arguments.get("propensity")
     if chances is not None:
         chances = by_arm("propensity", chances, "{'none': 'p0', 'e-mail': 'p1'}")
-    columns = {label: price for label, price in costs.items() if not is_amount(price)}
-    study = make_study(
-        arguments, by_arm={**limits, "propensity": ()}, cost=columns, propensity=chances
-    )
+    own = {arm: cost for arm, cost in costs.items() if not is_amount(cost)}
+    columns = {**columns, "cost": own, "propensity": chances}
+    study = make_study(arguments, by_arm={"cost": (), "propensity": (), **limits}, **columns)
     prices: dict[str, float | str] = {label_key(s.arm): s.key for s in study.role("cost")}
-    for label in costs.keys() - columns.keys():
-        prices[label_key(label)] = valid.amount(
-            f"The cost of {label!r}", costs[label], positive=True
-        )
+    for arm in costs.keys() - own.keys():
+        prices[label_key(arm)] = valid.amount(f"The cost of {arm!r}", costs[arm], positive=positive)
     return study, prices
