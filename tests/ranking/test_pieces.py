@@ -6,6 +6,8 @@ import pytest
 
 from tests.trials import assert_same, design_of, simulate
 from uplift_frames import Totals
+from uplift_frames._core.sums import Design
+from uplift_frames._core.tally import Tally
 from uplift_frames._core.threads import in_threads
 from uplift_frames._core.variance import spread
 from uplift_frames._core.variance.moments import joint_products, prefix_products
@@ -100,3 +102,18 @@ def test_a_long_frame_that_loses_all_its_rows_gives_nulls(monkeypatch):
     frame = pl.DataFrame(simulate()).with_columns(weight=0.0)
     table = frame.uplift.summary(score=MODELS, by="group", weight="weight")
     assert table["qini"].to_list() == [None] * 6
+
+
+def test_a_piece_that_fails_stops_those_that_wait_for_it(monkeypatch):
+    monkeypatch.setattr("uplift_frames._core.tally.CHUNK", 5)
+    tally = Tally(Design(), np.array([0, 100]), {}, threads=3)
+
+    def work(chunk):
+        if chunk.blocks.start == 80:
+            raise MemoryError
+        return chunk.tail_sums({"N": np.ones(5)})["N"]
+
+    pieces = tally.upwards(work)
+    assert [next(pieces)[0] for _ in range(3)] == [5, 10, 15]
+    with pytest.raises(MemoryError):
+        next(pieces)

@@ -14,11 +14,9 @@ Flags: TypeAlias = NDArray[np.bool_]
 Table: TypeAlias = dict[str, Any]
 """Result columns by name, with the `segment` of each row. NaN is null; a str fills its column."""
 
-CHUNK = 2**15
-"""Values handled at a time, so that temporaries stay in the processor's cache."""
-
-STRETCH = 2**16
-"""The same for a pass that has few temporaries, where longer steps let threads wait less."""
+CHUNK = 2**16
+"""Values handled at a time. More would leave the processor's cache, and with fewer, threads would
+mostly wait for Python's lock."""
 
 
 def over(numerator: Floats | float, denominator: Floats) -> Floats:
@@ -41,7 +39,7 @@ def runs(segment: Index) -> Iterator[tuple[int, slice]]:
             yield int(segment[start]), slice(start, stop)
 
 
-def stretches(length: int, size: int = STRETCH) -> list[slice]:
+def stretches(length: int, size: int = CHUNK) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 

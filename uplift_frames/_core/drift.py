@@ -1,6 +1,6 @@
 """The rank-sum test of the arms: do the treated sit higher in the ranking than the controls?"""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from math import prod
 
 import numpy as np
@@ -35,10 +35,7 @@ class RankSum:
         return rank if self._depth is None else np.where(rank < 0.5, rank, 0.0)
 
     def _summed(self, values: Callable[[Chunk, Floats], Floats]) -> Floats:
-        sums = np.zeros(self.tally.segments)
-        for chunk in self.tally.chunks():
-            chunk.reduce_into(sums, values(chunk, self._ranks(chunk)))
-        return sums
+        return self.tally.summed(lambda chunk: values(chunk, self._ranks(chunk)))
 
     def _contrast(self, chunk: Chunk, rank: Floats) -> Coefficients:
         return {"T": rank / chunk.spread(self.top["T"]), "C": -rank / chunk.spread(self.top["C"])}
@@ -58,9 +55,8 @@ class RankSum:
         if evidence is None:
             return self._summed(lambda c, rank: c.within.products(k := form(c, rank), k))
 
-        def blockwise(factor: Floats) -> Iterator[tuple[Chunk, Coefficients]]:
-            chunks = self.tally.chunks(backwards=True)
-            return ((c, form(c, self._ranks(c) * c.spread(factor))) for c in chunks)
+        def blockwise(chunk: Chunk, factor: Floats) -> Coefficients:
+            return form(chunk, self._ranks(chunk) * chunk.spread(factor))
 
         influence = Influence(self.tally, self._segment, {}, (), blockwise)
         found: Floats = influence_products(evidence, [influence], self.tally.has_both_arms)[0, 0]

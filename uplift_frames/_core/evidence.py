@@ -1,6 +1,6 @@
 """What the core asks of an engine, and how it reports what it finds."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
@@ -8,9 +8,10 @@ import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index
 from uplift_frames._core.cuts import Cuts
-from uplift_frames._core.sums import Coefficients, Design, Sums, Term, Z, spend_terms
+from uplift_frames._core.sums import Design, Sums, Term, Z, spend_terms
 from uplift_frames._core.survey import Survey
-from uplift_frames._core.tally import Chunk, Tally
+from uplift_frames._core.tally import Tally
+from uplift_frames._core.variance.influence import Influence
 from uplift_frames._errors import UpliftError, listed
 
 
@@ -187,8 +188,8 @@ class Evidence(Protocol):
     ) -> Iterator[TraitSums]:
         """The `weights` may use the value that a row's block has in `of_blocks`."""
 
-    def in_rows(self, tally: Tally, coefficients: Iterable[tuple[Chunk, Coefficients]]) -> object:
-        """f = K . z for every row, given K for every block, in a form that `products` takes."""
+    def in_rows(self, influence: Influence) -> object:
+        """f = K . z for every row, in a form that `products` takes."""
 
     def products(self, influences: Sequence[Any]) -> Floats:
         """[a, b, segment]: the sum of f^a f^b over rows or clusters."""

@@ -12,15 +12,16 @@ A *term* is a product of row columns, which an engine knows how to sum:
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from itertools import combinations_with_replacement
 from typing import TypeAlias
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Index
+from uplift_frames._core.arrays import Flags, Floats, Index, over
 
 Term: TypeAlias = tuple[str, ...]
 Coefficients: TypeAlias = dict[str, Floats]
@@ -194,6 +195,7 @@ class Sums:
         self.design, self.centre = design, centre
         self._read = read
         self._known: dict[Term, Floats] = {}
+        self._quotients: dict[tuple[str, str], Floats] = {}
 
     def alike(self, read: Callable[[Term], Floats]) -> Sums:
         """Other sums in the same segments."""
@@ -212,6 +214,12 @@ class Sums:
             return self.term(TERMS[name]) + self.centre * self[_CENTRED_ON[name]]
         return self.term(TERMS[name])
 
+    def per(self, top: str, bottom: str) -> Floats:
+        """One sum over another, or 0 where that is 0."""
+        if (top, bottom) not in self._quotients:
+            self._quotients[top, bottom] = over(self[top], self[bottom])
+        return self._quotients[top, bottom]
+
     def __sub__(self, other: Sums) -> Sums:
         return self.alike(lambda term: self.term(term) - other.term(term))
 
@@ -220,8 +228,7 @@ class Sums:
         return Sums(self.design, lambda term: self.term(term)[index], centre)
 
     def dot(self, coefficients: Coefficients) -> Floats:
-        first, *others = (value * self[name] for name, value in coefficients.items())
-        return sum(others, first)
+        return reduce(operator.iadd, (value * self[name] for name, value in coefficients.items()))
 
     def products(self, left: Coefficients, right: Coefficients) -> Floats:
         """The sum over rows of (left . z)(right . z), from their second moments."""

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from itertools import accumulate
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, running_sums
-from uplift_frames._core.sums import Centre, Design, Sums, Term
-from uplift_frames._core.threads import in_threads
+from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, running_sums, stretches
+from uplift_frames._core.sums import Centre, Coefficients, Design, Sums, Term
+from uplift_frames._core.threads import Relay, in_threads
 
 _PROBES = 256
+_Done = TypeVar("_Done")
 
 
 class Keys(Protocol):
@@ -134,16 +137,24 @@ class Tally:
     def segment_of(self, blocks: Index) -> Index:
         return np.searchsorted(self.starts, blocks, side="right") - 1
 
-    def chunks(self, *, backwards: bool = False) -> Iterator[Chunk]:
-        starts = range(0, len(self), CHUNK)
-        for start in reversed(starts) if backwards else starts:
-            yield Chunk(self, start, min(start + CHUNK, len(self)))
+    def chunks(self) -> Iterator[Chunk]:
+        return (Chunk(self, at.start, at.stop) for at in stretches(len(self), CHUNK))
+
+    def upwards(self, work: Callable[[Chunk], _Done]) -> Iterator[_Done]:
+        """`work` on each chunk from the last, on threads. A chunk stays in one core's cache."""
+
+        def on(piece: tuple[slice, Relay]) -> _Done:
+            with closing(piece[1]) as relay:
+                return work(Chunk(self, piece[0].start, piece[0].stop, relay))
+
+        parts = stretches(len(self), CHUNK)[::-1]
+        relays = accumulate(parts[1:], lambda below, _: Relay(below), initial=Relay())
+        return in_threads(on, zip(parts, relays, strict=True), self.threads)
 
     def summed(self, values: Callable[[Chunk], Floats]) -> Floats:
         """Per segment, the sum of one value for each block."""
         total = np.zeros(self.segments)
-        found = in_threads(lambda c: (c.segments, c.sums(values(c))), self.chunks(), self.threads)
-        for segments, sums in found:
+        for segments, sums in self.upwards(lambda c: (c.segments, c.sums(values(c)))):
             total[segments] += sums
         return total
 
@@ -180,8 +191,8 @@ class _Window(Sums):
 class Chunk:
     """A run of blocks small enough for the cache. It may begin or end inside a segment."""
 
-    def __init__(self, tally: Tally, start: int, stop: int) -> None:
-        self.tally, self.blocks = tally, slice(start, stop)
+    def __init__(self, tally: Tally, start: int, stop: int, relay: Relay | None = None) -> None:
+        self.tally, self.blocks, self._relay = tally, slice(start, stop), relay
         first, last = tally.segment_of(np.array([start, stop - 1])).tolist()
         self.segments = slice(first, last + 1)
         edges = tally.starts[first : last + 2] - start
@@ -210,6 +221,17 @@ class Chunk:
     def before(self) -> Sums:
         """Sums through the previous block; 0 at the top of a segment."""
         return self._window(lambda term: _except(self._wider.term(term)[:-2], self.openers, 0.0))
+
+    @property
+    def above(self) -> Sums:
+        """Sums through the one block before the chunk, if that is in the same segment."""
+        return self.tally.through(np.array([max(self.blocks.start - 1, 0)]))
+
+    def shifted(self, values: Floats, above: Floats) -> Floats:
+        """Each block's predecessor's value; 0 at the top of a segment."""
+        previous = np.concatenate([above, values[:-1]])
+        previous[self.openers] = 0.0
+        return previous
 
     @property
     def after(self) -> Sums:
@@ -250,16 +272,17 @@ class Chunk:
         """Add, or otherwise combine, one value per block into one value per segment."""
         into[self.segments] = how(into[self.segments], self.sums(values, how))
 
-    def tail_sums(self, values: Floats) -> Floats:
-        """Sums from each block to the end of its segment, or of the chunk if that comes first."""
-        sums = np.empty_like(values)
-        running_sums(values[::-1], len(values) - self._edges[::-1], out=sums[::-1])
-        return sums
-
-    @property
-    def unfinished(self) -> slice:
-        """The blocks whose segment goes on in the next chunk."""
-        return slice(self.closers[-1] + 1 if len(self.closers) else 0, None)
+    def tail_sums(self, steps: Coefficients) -> Coefficients:
+        """Sums from each block to the end of its segment. Only within `Tally.upwards`."""
+        assert self._relay is not None
+        tails = {name: np.empty_like(values) for name, values in steps.items()}
+        for name, values in steps.items():
+            running_sums(values[::-1], len(values) - self._edges[::-1], out=tails[name][::-1])
+        unfinished = slice(self.closers[-1] + 1 if len(self.closers) else 0, None)
+        for name, carried in (self._relay.receive() or {}).items():
+            tails[name][unfinished] += carried
+        self._relay.send({name: sums[0] for name, sums in tails.items()})
+        return tails
 
 
 def _except(values: Floats, places: Index, instead: Floats | float) -> Floats:

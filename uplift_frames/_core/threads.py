@@ -2,9 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from itertools import chain, islice
-from typing import TypeVar
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -46,3 +47,25 @@ def in_threads(
 
 def for_each(work: Callable[[_Piece], None], pieces: Iterable[_Piece], threads: int) -> None:
     deque(in_threads(work, pieces, threads), maxlen=0)
+
+
+class Relay:
+    """Lets a piece of work wait for values from the piece before it, in the order they are sent."""
+
+    def __init__(self, before: "Relay | None" = None) -> None:
+        self._sent: SimpleQueue[Any] = SimpleQueue()
+        self._received = None if before is None else before._sent
+
+    def receive(self) -> Any:
+        """None for the first piece."""
+        value = None if self._received is None else self._received.get()
+        if value is CancelledError:
+            raise CancelledError
+        return value
+
+    def send(self, value: object) -> None:
+        self._sent.put(value)
+
+    def close(self) -> None:
+        """After a failure, this keeps the next piece from waiting for ever."""
+        self.send(CancelledError)

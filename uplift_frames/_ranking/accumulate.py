@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from uplift_frames._core.arrays import STRETCH, Flags, Floats, Index, stretches
+from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, stretches
 from uplift_frames._core.sums import Design, Term
 from uplift_frames._core.tally import Keys, Scores, Tally
 from uplift_frames._core.threads import in_threads
@@ -44,7 +44,7 @@ class Ranking:
 def sizes_of(segment: Index | None, entries: int, segments: int) -> Index:
     if segment is None:
         return np.array([entries])
-    parts = stretches(entries, max(STRETCH, 8 * segments))  # bincount copies what it is given
+    parts = stretches(entries, max(CHUNK, 8 * segments))  # bincount copies what it is given
     counts = (np.bincount(segment[at], minlength=segments) for at in parts)
     return sum(counts, np.zeros(segments, dtype=np.intp))
 
@@ -74,7 +74,7 @@ def _running_counts(flags: Flags, firsts: Index) -> Index:
     if len(firsts) > 2:  # counts do not round, so each segment can take off the last one's
         firsts = firsts[:-1][firsts[:-1] < firsts[1:]]
         counts[firsts[1:]] -= np.add.reduceat(counts, firsts, dtype=counts.dtype)[:-1]
-    return np.add.accumulate(counts, dtype=counts.dtype, out=counts)
+    return np.add.accumulate(counts, dtype=counts.dtype)  # in place, it would hold Python's lock
 
 
 def to_tally(

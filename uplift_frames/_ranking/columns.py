@@ -12,7 +12,7 @@ import polars as pl
 
 from uplift_frames._core.arrays import Floats, Index, stretches
 from uplift_frames._core.sums import Term
-from uplift_frames._core.threads import for_each, in_threads
+from uplift_frames._core.threads import for_each
 from uplift_frames._engines.batches import in_batches
 from uplift_frames._engines.keys import order_keys
 from uplift_frames._engines.polars import PolarsRows
@@ -20,7 +20,8 @@ from uplift_frames._ranking.order import Order, threads_for
 from uplift_frames._request.study import Slot
 from uplift_frames._trial.trial import Trial
 
-_SAMPLE, _MOST_FLAGS = 2**14, 8
+_SAMPLE = 2**14
+_NO_BIT, *_BITS = (pl.Series([byte], dtype=pl.UInt8) for byte in (0, 1, 2, 4, 8, 16, 32, 64, 128))
 
 
 @dataclass(frozen=True)
@@ -99,13 +100,10 @@ class Columns:
         return self.frame["segment"].to_numpy() if self.segments > 1 else None
 
     def factors(self) -> Factors:
-        def read(name: str) -> Index:
-            return self.frame[name].cast(pl.UInt8).to_numpy()
-
-        bits, threads = np.zeros(len(self), dtype=np.uint8), threads_for(len(self))
-        for flag in in_threads(read, self.flags[::-1], threads):
-            bits += bits
-            bits += flag
+        bits = np.zeros(len(self), dtype=np.uint8)
+        for name, bit in zip(self.flags, _BITS, strict=False):
+            # Choosing between two bytes is ten times as fast as casting the flag.
+            bits |= bit.zip_with(self.frame[name], _NO_BIT).to_numpy()
         return Factors(self.flags, bits, {name: self.frame[name].to_numpy() for name in self.reals})
 
     def kinds(self) -> Factors:
@@ -147,7 +145,7 @@ def _planned(
 ) -> tuple[PolarsRows, Callable[[pl.DataFrame], Columns]]:
     assert isinstance(trial.rows, PolarsRows)
     factors = sorted({"t" if factor == "c" else factor for term in terms for factor in term})
-    flags = [name for name in factors if name in trial.design.flags][-_MOST_FLAGS:]
+    flags = [name for name in factors if name in trial.design.flags][-len(_BITS) :]
     reals, segments = [name for name in factors if name not in flags], len(trial.segments)
     rows = trial.rows.with_columns({"score": score_of(trial, slot)})
     rows = rows.select([*["segment"] * (segments > 1), *factors, "score"])

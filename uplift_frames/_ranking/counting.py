@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from uplift_frames._core.arrays import STRETCH, Floats, Index, stretches
+from uplift_frames._core.arrays import CHUNK, Floats, Index, stretches
 from uplift_frames._core.sums import Term
 from uplift_frames._core.threads import in_threads
 from uplift_frames._engines.polars import PolarsRows
@@ -35,7 +35,7 @@ def sums_by_cell(trial: Trial, count: int, terms: Sequence[Term]) -> dict[Term, 
 def sum_cells(
     columns: Columns, count: int, cell_of: Callable[[np.ndarray], Index], terms: Sequence[Term]
 ) -> tuple[Index, dict[Term, Floats]]:
-    """Each row's code, which is its segment, cell and flags; and each term's sum in every cell."""
+    """Each row's code, which is its cell, segment and flags; and each term's sum in every cell."""
     kinds = 2 ** len(columns.flags)
     size = columns.segments * count * kinds
     codes = np.empty(len(columns), np.min_scalar_type(size))
@@ -46,17 +46,18 @@ def sum_cells(
         part = columns.take(at)
         factors, segment, code = part.factors(), part.segment(), codes[at]
         code[:] = cell_of(part.scores())
+        code *= columns.segments * kinds
         if segment is not None:
-            code += segment.astype(code.dtype) * code.dtype.type(count)
-        code *= kinds
+            code += segment.astype(code.dtype) * code.dtype.type(kinds)
         code += factors.bits
         index = code.astype(np.intp)
         weights = (factors.term(product) if product else None for product in products)
         return np.array([np.bincount(index, each, size) for each in weights], dtype=np.float64)
 
-    parts = stretches(len(columns), max(2 * STRETCH, 4 * size))
+    parts = stretches(len(columns), max(4 * CHUNK, 4 * size))
     totals = sum(
         in_threads(sums_in, parts, threads_for(len(columns))), np.zeros((len(products), size))
     )
-    by_product = dict(zip(products, totals, strict=True))
+    by_segment = totals.reshape(len(products), count, columns.segments, kinds).swapaxes(1, 2)
+    by_product = dict(zip(products, by_segment.reshape(totals.shape), strict=True))
     return codes, {term: each_kind.total(term, by_product) for term in terms}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from uplift_frames._core.arrays import STRETCH, Flags, Index, stretches
+from uplift_frames._core.arrays import CHUNK, Flags, Index, stretches
 from uplift_frames._core.threads import for_each, in_threads
 from uplift_frames._engines.keys import order_keys
 
@@ -32,7 +32,7 @@ class Order(NamedTuple):
 
 def threads_for(rows: int) -> int:
     """As many as the user allows polars, if there is enough work to share."""
-    return max(min(pl.thread_pool_size(), rows // (4 * STRETCH)), 1)
+    return max(min(pl.thread_pool_size(), rows // (4 * CHUNK)), 1)
 
 
 def order_of(scores: np.ndarray, segment: Index | None = None, cargo: Index | None = None) -> Order:
@@ -49,7 +49,7 @@ def order_of(scores: np.ndarray, segment: Index | None = None, cargo: Index | No
     low_bits = (size - 1).bit_length() + cargo_bits
     segment_bits = 0 if segment is None else int(segment.max()).bit_length()
     dropped = max(segment_bits + key_bits + low_bits - 64, 0)
-    values, numbers = np.empty(size, _U64), np.arange(min(size, STRETCH), dtype=_U64)
+    values, numbers = np.empty(size, _U64), np.arange(min(size, CHUNK), dtype=_U64)
     numbers <<= _U64(cargo_bits)
 
     def pack(at: slice) -> bool:

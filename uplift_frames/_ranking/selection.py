@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Index, stretches
+from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, stretches
 from uplift_frames._core.sums import Design, Sums, Term
 from uplift_frames._core.threads import in_threads
 from uplift_frames._engines.keys import order_keys
@@ -29,6 +29,8 @@ _SLOT_BITS = 20
 """A float's sign, its exponent and eight more bits."""
 _MOST_SORTED = 0.4
 """Past this share of the rows, sorting them all is as fast."""
+_EXTREMES = order_keys(np.array([np.inf, -np.inf])), np.array([-(2**63), 2**63 - 1])
+"""The first and last possible keys, of floats and of integers."""
 
 
 class _Cells:
@@ -78,34 +80,42 @@ def select_near_cuts(
     if _is_too_much(people, span):
         return None
 
-    wanted = _wanted(people, span).ravel()
-    by_code = np.repeat(wanted, 2 ** len(columns.flags))
-
-    def find(at: slice) -> Index:
-        return int(at.start) + np.flatnonzero(by_code.take(codes[at], mode="clip"))
-
-    found = in_threads(find, stretches(len(codes)), threads_for(len(codes)))
-    near = np.concatenate(list(found))
-    pooled = np.flatnonzero(~wanted & (people.ravel() > 0))
-    cell = np.concatenate([codes[near] >> len(columns.flags), pooled])
+    wanted = _wanted(people, span)
+    by_code = wanted.T.repeat(2 ** len(columns.flags))
+    near = _rows_with(codes, by_code)
+    place, segment = np.divmod(codes[near].astype(np.intp) >> len(columns.flags), columns.segments)
+    pooled = np.flatnonzero(~wanted & (people > 0))
+    cell = np.concatenate([segment * len(cells) + place, pooled])
 
     # A pooled cell's bounds are the nearest sampled scores outside it.
     edges, place = np.append(0, cells.sampled.cumsum()), pooled % len(cells)
-    bounds = columns.sample[edges[place] - 1], columns.sample[edges[place + 1]]
+    outside = np.insert(_EXTREMES[ranking.integers], 1, columns.sample)
+    bounds = outside[edges[place]], outside[edges[place + 1] + 1]
     entries, highest = _merged(
         columns.take(near), cell, len(cells), bounds, lambda t: sums[t][pooled]
     )
     return entries, replace(ranking, highest_keys=highest)
 
 
+def _rows_with(codes: Index, wanted: Flags) -> Index:
+    """The wanted codes lie close together, so a comparison spares most rows the lookup."""
+    first, last = np.flatnonzero(wanted)[[0, -1]].astype(codes.dtype)
+
+    def find(at: slice) -> Index:
+        rows = np.flatnonzero(codes[at] - first <= last - first)  # smaller codes wrap around
+        return int(at.start) + rows[wanted.take(codes[at].take(rows))]
+
+    parts = stretches(len(codes), 8 * CHUNK)
+    return np.concatenate(list(in_threads(find, parts, threads_for(len(codes)))))
+
+
 def _wanted(people: Floats, span: Span) -> Flags:
-    """[segment, cell]: those in the span, those too wide, and the two that have no bound."""
+    """[segment, cell]: those in the span, and those too wide."""
     through = people.cumsum(axis=1)
     total = through[:, -1:]
     first, last = (share[:, None] * total for share in span(np.maximum(total[:, 0], 1)))
     wanted: Flags = (through >= first) & (through - people <= last)
     wanted |= people > WIDEST_CELL * total
-    wanted[:, [0, -1]] = True
     return wanted
 
 

@@ -1,6 +1,6 @@
 """Influences row by row, and the sums of their products over rows or clusters."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple, TypeAlias
 
@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import Floats, Index
-from uplift_frames._core.sums import TERMS, Coefficients, centred
-from uplift_frames._core.tally import Chunk, Tally
-from uplift_frames._core.variance.influence import per_block
+from uplift_frames._core.sums import TERMS, centred
+from uplift_frames._core.tally import Chunk
+from uplift_frames._core.variance.influence import Influence
 from uplift_frames._engines.rows import Rows, per_segment
 from uplift_frames._ranking.sorting import SortedRows
 from uplift_frames._trial.trial import Trial
@@ -36,15 +36,13 @@ InRows: TypeAlias = Callable[[Rows, str], Rows]
 """Adds a column of that name with each row's f."""
 
 
-def in_rows(
-    trial: Trial, tally: Tally, coefficients: Iterable[tuple[Chunk, Coefficients]]
-) -> InRows:
-    origin: Origin = tally.origin
+def in_rows(trial: Trial, influence: Influence) -> InRows:
+    origin: Origin = influence.tally.origin
     design = trial.design
     if isinstance(origin.locate, SortedRows):
-        column = pl.Series(_scattered(origin.locate, origin.padding, coefficients))
+        column = pl.Series(_scattered(origin.locate, origin.padding, influence))
         return lambda rows, name: rows.with_columns({name: pl.lit(column)})
-    by_block = centred(per_block(tally, coefficients), tally.centre_at(slice(None)))
+    by_block = centred(influence.per_block(), influence.tally.centre_at(slice(None)))
 
     def attach(rows: Rows, name: str) -> Rows:
         rows = origin.attach(rows, {f"k{i}": k for i, k in enumerate(by_block.values())})
@@ -55,12 +53,11 @@ def in_rows(
     return attach
 
 
-def _scattered(
-    ranked: SortedRows, padding: Index, coefficients: Iterable[tuple[Chunk, Coefficients]]
-) -> Floats:
+def _scattered(ranked: SortedRows, padding: Index, influence: Influence) -> Floats:
     """f in the order of the frame. Only this one column outlives the ranking."""
     column = np.empty(len(ranked.rows))
-    for chunk, form in coefficients:
+
+    def scatter(chunk: Chunk) -> None:
         span = np.array([chunk.blocks.start, chunk.blocks.stop])
         skipped = np.searchsorted(padding, span)
         edges, empty = ranked.edges(*(span - skipped)), padding[slice(*skipped)] - span[0]
@@ -68,11 +65,13 @@ def _scattered(
         if len(empty) or edges[-1] - edges[0] != len(edges) - 1:
             sizes = np.insert(np.diff(edges), empty - np.arange(len(empty)), 0)
         factors, values = ranked.factors.take(places), np.zeros(edges[-1] - edges[0])
-        for feature, k in centred(form, chunk.through.centre).items():
+        for feature, k in centred(influence.at(chunk), chunk.through.centre).items():
             k = k if sizes is None or len(k) == 1 else k.repeat(sizes)
             term = chunk.tally.design.simplify(TERMS[feature])
             values += k * factors.term(term) if term else k
         column[ranked.rows[places].astype(np.intp)] = values
+
+    list(influence.tally.upwards(scatter))
     return column
 
 

@@ -1,6 +1,6 @@
 """The core's view of a checked trial: its tallies, and second looks at the rows."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,9 +12,10 @@ from uplift_frames._core.arrays import Flags, Floats, Index
 from uplift_frames._core.evidence import CellOf, ClusterSums, Findings, Formulas, Needs, TraitSums
 from uplift_frames._core.guards import refuse_light_weights, require_both_arms
 from uplift_frames._core.overlap import survey
-from uplift_frames._core.sums import TERMS, Coefficients, Design, Sums, Term
+from uplift_frames._core.sums import TERMS, Design, Sums, Term
 from uplift_frames._core.survey import Survey
-from uplift_frames._core.tally import Chunk, Tally
+from uplift_frames._core.tally import Tally
+from uplift_frames._core.variance.influence import Influence
 from uplift_frames._engines.rows import Expr, Named, Rows, per_segment, term_column
 from uplift_frames._ranking.accumulate import accumulate_steps
 from uplift_frames._ranking.counting import CELL, sums_by_cell
@@ -192,8 +193,8 @@ class TrialEvidence:
         of_people = {name: weight * copies for name, weight in weights(row).items()}
         return self._traits.sums(row.rows, of_people)
 
-    def in_rows(self, tally: Tally, coefficients: Iterable[tuple[Chunk, Coefficients]]) -> object:
-        return in_rows(self._trial, tally, coefficients)
+    def in_rows(self, influence: Influence) -> object:
+        return in_rows(self._trial, influence)
 
     def products(self, influences: Sequence[Any]) -> Floats:
         return products(self._trial, influences)

@@ -55,7 +55,9 @@ def check_trials(rows: Rows, study: Study, most_segments: int | None = None) -> 
         warn_of_counts_as_weights(rows, study, findings)
 
     columns = _factors(rows, study, screened)
-    rows = rows.with_columns(columns)
+    # Named in one step, the columns are worked out side by side.
+    outcomes = {key: each for key, each in screened.answers.items() if key not in columns}
+    rows = rows.with_columns(columns | {f"y_{key}": each for key, each in outcomes.items()})
     names = ["segment", *(slot.key for slot in study.role("score", "adjust", "profile")), *columns]
     if study.has("weight"):
         rows = rows.filter(rows.col("w") > 0)
@@ -80,7 +82,7 @@ def _with_outcome(trial: Trial, screened: Screened) -> Trial:
     if form in ("successes", "sum"):
         rows, count, binary = as_people(rows, study), 2 * count, form == "successes"
     else:
-        outcome = rows.col("t") & False if key is None else screened.answers[key]
+        outcome = rows.col("t") & False if key is None else rows.col(f"y_{key}")
         rows, binary = rows.with_columns({"y": outcome}), key is None or key in screened.binary
     design = Design(
         weighted=study.has("weight"),

@@ -17,8 +17,7 @@ from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._core.variance.influence import (
     Estimate,
     Influence,
-    from_below,
-    per_block,
+    added,
     scaled,
 )
 
@@ -45,22 +44,21 @@ def area(kind: Gain, tally: Tally) -> Estimate:
     theta = tally.summed(lambda c: _trapezoid(c) * gain(kind, c.through, c.spread(ratio)))
     theta /= total["N"] ** 2
 
-    def parts(chunk: Chunk, factor: Floats) -> tuple[Coefficients, Coefficients]:
+    def blockwise(chunk: Chunk, factor: Floats) -> Coefficients:
         # A row counts in every prefix from its own block on: K_j = sum_{b >= j} c_b D_b.
         # It also widens its block, which adds the curve's mean height there.
-        here = chunk.spread(ratio)
-        heights = gain(kind, chunk.through, here) + gain(kind, chunk.before, here)
+        here, factor = chunk.spread(ratio), chunk.spread(factor)
+        heights = gain(kind, chunk.through, here)
+        heights += chunk.shifted(heights, gain(kind, chunk.above, here[:1]))
         heights *= factor / 2
-        return {"N": heights}, scaled(
-            gain_gradient(kind, chunk.through, here), _trapezoid(chunk, factor)
-        )
+        steps = scaled(gain_gradient(kind, chunk.through, here), _trapezoid(chunk, factor))
+        return added(chunk.tail_sums(steps), {"N": heights})
 
     def influence() -> Influence:
         everywhere = {"N": -gain(kind, total, ratio) / 2 - 2 * theta * total["N"]}
         if kind == "qini_global":
             control_area = tally.summed(lambda chunk: _trapezoid(chunk) * chunk.through["Yc"])
             everywhere |= scaled(arm_ratio_gradient(total), -control_area)
-        blockwise = from_below(tally, parts)
         return Influence(tally, segment, everywhere, (), blockwise).times(1 / total["N"] ** 2)
 
     return Estimate(segment, _finished(tally, theta), influence)
@@ -101,7 +99,7 @@ def perfect_area(kind: Gain, tally: Tally) -> Estimate:
     ideal = area(kind, made_up)
 
     def influence() -> Influence:
-        by_block = per_block(made_up, ideal.influence().chunks())
+        by_block = ideal.influence().per_block()
 
         def k(name: str, row: str) -> Floats:
             return by_block[name][4 * segment + places[row]]  # type: ignore[no-any-return]
@@ -143,19 +141,19 @@ def autoc(tally: Tally) -> Estimate:
 
     theta = tally.summed(lambda chunk: mean_pseudo(chunk, chunk.within) * depth_and_rise(chunk)[1])
 
-    def parts(chunk: Chunk, factor: Floats) -> tuple[Coefficients, Coefficients]:
-        within, (depth, rise) = chunk.within, depth_and_rise(chunk)
+    def blockwise(chunk: Chunk, factor: Floats) -> Coefficients:
+        within, (depth, rise), factor = chunk.within, depth_and_rise(chunk), chunk.spread(factor)
         mean_rise = over(rise * (factor * chunk.spread(total["N"])), within["N"])
         own = {name: mean_rise * chunk.spread(value) for name, value in pseudo.items()}
         own["N"] -= mean_rise * mean_pseudo(chunk, within)
-        return own, {"N": steps(chunk, depth) * factor}
+        return added(chunk.tail_sums({"N": steps(chunk, depth) * factor}), own)
 
     def moved(chunk: Chunk) -> Floats:
         depth = chunk.through["N"] / chunk.spread(total["N"])
         return steps(chunk, depth) * depth
 
     def influence() -> Influence:
-        shift, blockwise = tally.summed(moved), from_below(tally, parts)
+        shift = tally.summed(moved)
         return Influence(tally, segment, {"N": -shift}, (), blockwise).times(1 / total["N"])
 
     return Estimate(segment, _finished(tally, theta), influence)

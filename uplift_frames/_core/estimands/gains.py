@@ -16,21 +16,20 @@ Gain: TypeAlias = Literal["uplift", "qini", "qini_global"]
 def gain(kind: Gain, sums: Sums, overall_ratio: Floats) -> Floats:
     """g(S). An arm that is still empty has mean 0."""
     if kind == "uplift":
-        return sums["N"] * (over(sums["Yt"], sums["T"]) - over(sums["Yc"], sums["C"]))
-    ratio = over(sums["T"], sums["C"]) if kind == "qini" else overall_ratio
-    return sums["Yt"] - ratio * sums["Yc"]
+        return sums["N"] * (sums.per("Yt", "T") - sums.per("Yc", "C"))
+    return sums["Yt"] - (sums.per("T", "C") if kind == "qini" else overall_ratio) * sums["Yc"]
 
 
 def gain_gradient(kind: Gain, sums: Sums, overall_ratio: Floats) -> Coefficients:
     """D, the gradient of g(S) with the overall ratio held fixed."""
-    ones = np.ones_like(sums["N"])
+    ones = np.broadcast_to(1.0, sums["N"].shape)
     if kind == "qini_global":
         return {"Yt": ones, "Yc": -overall_ratio * ones}
-    mean_control = over(sums["Yc"], sums["C"])
+    mean_control = sums.per("Yc", "C")
     if kind == "qini":
-        ratio = over(sums["T"], sums["C"])
+        ratio = sums.per("T", "C")
         return {"T": -mean_control, "C": mean_control * ratio, "Yt": ones, "Yc": -ratio}
-    effect = over(sums["Yt"], sums["T"]) - mean_control
+    effect = sums.per("Yt", "T") - mean_control
     return {"N": effect, **scaled(effect_gradient(sums), sums["N"])}
 
 

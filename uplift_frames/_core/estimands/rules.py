@@ -3,7 +3,7 @@
 Arm 0 is the control. A yes/no rule gives arm 0 or 1.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
@@ -15,7 +15,7 @@ from uplift_frames._core.estimands.money import Amount, is_known
 from uplift_frames._core.slices import Slice
 from uplift_frames._core.sums import Coefficients, Sums, Term
 from uplift_frames._core.tally import Chunk, Tally
-from uplift_frames._core.variance.influence import Estimate, Influence, added, scaled
+from uplift_frames._core.variance.influence import Estimate, Influence, added
 
 
 @dataclass(frozen=True)
@@ -77,16 +77,15 @@ class Cells:
 
     def influence(self, *parts: tuple[Flags, Coefficients]) -> Influence:
         """Each part's coefficients apply to the rows in its cells."""
+        shape = (self.tally.segments, len(self.layout))
+        blocks = [(np.broadcast_to(cells, shape).ravel(), part) for cells, part in parts]
 
-        def blockwise(factor: Floats) -> Iterator[tuple[Chunk, Coefficients]]:
-            shape = (self.tally.segments, len(self.layout))
-            blocks = [(np.broadcast_to(c, shape).ravel(), scaled(k, factor)) for c, k in parts]
-            for chunk in self.tally.chunks(backwards=True):
-                masked = (
-                    {name: chunk.spread(v) * chosen[chunk.blocks] for name, v in part.items()}
-                    for chosen, part in blocks
-                )
-                yield chunk, reduce(added, masked)
+        def blockwise(chunk: Chunk, factor: Floats) -> Coefficients:
+            masked = (
+                {name: chunk.spread(v * factor) * chosen[chunk.blocks] for name, v in part.items()}
+                for chosen, part in blocks
+            )
+            return reduce(added, masked)
 
         return Influence(self.tally, self.segment, {}, (), blockwise)
 

@@ -12,7 +12,7 @@ from uplift_frames._core.result import typed
 from uplift_frames._core.sums import Coefficients, Sums
 from uplift_frames._core.tables.areas import Area
 from uplift_frames._core.tables.top import Top
-from uplift_frames._core.tally import Chunk, Tally
+from uplift_frames._core.tally import Tally
 from uplift_frames._core.variance.influence import Influence, added
 from uplift_frames._core.variance.intervals import FEW_EVENTS, quantile
 from uplift_frames._core.variance.jackknife import FEW_CLUSTERS_IN_ARM
@@ -154,15 +154,12 @@ def _within_arm(influence: Influence, count: str, outcome: str) -> Influence:
         kept = {name: part[name] for name in (count, outcome) if name in part}
         return added(kept, {count: part["N"]} if "N" in part else {})
 
-    def blockwise(factor: Floats) -> Iterator[tuple[Chunk, Coefficients]]:
-        assert influence.blockwise is not None
-        return ((chunk, own(part)) for chunk, part in influence.blockwise(factor))
-
+    whole = influence.blockwise
     return replace(
         influence,
         everywhere=own(influence.everywhere),
         prefixes=tuple((cuts, own(part)) for cuts, part in influence.prefixes),
-        blockwise=influence.blockwise and blockwise,
+        blockwise=whole and (lambda chunk, factor: own(whole(chunk, factor))),
     )
 
 
@@ -182,7 +179,7 @@ def _squares(evidence: Evidence, pilot: _Pilot, base: _Pilot | None) -> Floats:
             products = np.array(alone) * np.eye(arms)[:, :, None]
         squares, known = products.sum(axis=1), np.isfinite(pilot.value)
     else:
-        rows = [evidence.in_rows(arm.tally, arm.chunks()) for arm in (*pilot.arms, *base.arms)]
+        rows = [evidence.in_rows(arm) for arm in (*pilot.arms, *base.arms)]
         products = evidence.products(rows)
         against_gap = products[:, :arms].sum(axis=1) - products[:, arms:].sum(axis=1)
         squares, known = (

@@ -22,7 +22,7 @@ from uplift_frames._core.sums import MOST_ARMS
 from uplift_frames._core.tables.columns import INTERVAL, rescaled
 from uplift_frames._core.tables.profit import scale_to
 from uplift_frames._core.tally import Tally
-from uplift_frames._core.variance.influence import Estimate, per_block
+from uplift_frames._core.variance.influence import Estimate
 from uplift_frames._core.variance.intervals import (
     critical,
     fieller,
@@ -239,7 +239,7 @@ def _for_few_buyers(
     warn_of_no_spread(evidence, tally, cells.segment, wald_error, [rows.sums], tally.total)
     bounded = {"effect": with_newcombe(tables["effect"], few, multiplier, [rows])}
     for term in found.keys() & _LINEAR_IN_SPEND if spend.any() else ():
-        slopes, parts = per_block(tally, found[term].influence().chunks()), []
+        slopes, parts = found[term].influence().per_block(), []
         for group in (rest, rows):
             own = {name: each[group.end.block] for name, each in slopes.items()}
             parts.append(Part(group, on_outcome(own, tally.total)))

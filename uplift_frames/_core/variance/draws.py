@@ -36,7 +36,7 @@ def normal_draws(covariance: Floats, zeros: int = 0) -> Floats:
 
 
 def _in_cache(draws: Floats, of_each: Callable[[Floats], Floats]) -> Floats:
-    parts = stretches(len(draws), CHUNK // draws.shape[1] + 1)
+    parts = stretches(len(draws), CHUNK // 2 // draws.shape[1] + 1)
     return np.concatenate([of_each(draws[part]) for part in parts])
 
 

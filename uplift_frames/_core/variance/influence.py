@@ -7,7 +7,7 @@ row is ranked. So variances need sums per block or per cluster, and never the ro
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
@@ -18,11 +18,10 @@ from uplift_frames._core.arrays import Flags, Floats, Index, null_unless
 from uplift_frames._core.cuts import Cuts, cut_at_end
 from uplift_frames._core.sums import Coefficients
 from uplift_frames._core.tally import Chunk, Tally
-from uplift_frames._core.threads import in_threads
 
 Prefix: TypeAlias = tuple[Cuts, Coefficients]
-Blockwise: TypeAlias = Callable[[Floats], Iterator[tuple[Chunk, Coefficients]]]
-"""K times a factor for each segment, which costs least where K is formed."""
+Blockwise: TypeAlias = Callable[[Chunk, Floats], Coefficients]
+"""A chunk's K, times a factor for each segment, which costs least where K is formed."""
 
 
 def scaled(coefficients: Coefficients, factor: Floats | float) -> Coefficients:
@@ -31,27 +30,6 @@ def scaled(coefficients: Coefficients, factor: Floats | float) -> Coefficients:
 
 def added(left: Coefficients, right: Coefficients) -> Coefficients:
     return left | {name: left[name] + v if name in left else v for name, v in right.items()}
-
-
-def from_below(
-    tally: Tally, parts: Callable[[Chunk, Floats], tuple[Coefficients, Coefficients]]
-) -> Blockwise:
-    """K_j = own_j + sum_{b >= j} step_b, where `parts` gives both, times a factor."""
-
-    def blockwise(factor: Floats) -> Iterator[tuple[Chunk, Coefficients]]:
-        def inside(chunk: Chunk) -> tuple[Chunk, Coefficients, Coefficients]:
-            own, steps = parts(chunk, chunk.spread(factor))
-            return chunk, own, {name: chunk.tail_sums(step) for name, step in steps.items()}
-
-        chunks = tally.chunks(backwards=True)
-        below: dict[str, float] = {}
-        for chunk, own, tails in in_threads(inside, chunks, tally.threads, busy=True):
-            for name, carried in below.items():
-                tails[name][chunk.unfinished] += carried
-            below = {name: sums[0] for name, sums in tails.items()}
-            yield chunk, added(tails, own)
-
-    return blockwise
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +43,7 @@ class Influence:
     prefixes: tuple[Prefix, ...] = ()
     """Each applies to the rows above its cut."""
     blockwise: Blockwise | None = None
-    """Differs in every block; yields chunks backwards. Only with one estimate per segment."""
+    """Differs in every block. Only with one estimate per segment."""
 
     def times(self, factor: Floats) -> Influence:
         original = self.blockwise
@@ -73,17 +51,16 @@ class Influence:
             self,
             everywhere=scaled(self.everywhere, factor),
             prefixes=tuple((cuts, scaled(part, factor)) for cuts, part in self.prefixes),
-            blockwise=None if original is None else lambda more: original(factor * more),
+            blockwise=original and (lambda chunk, more: original(chunk, factor * more)),
         )
 
     def plus(self, other: Influence) -> Influence:
         left, right = self.blockwise, other.blockwise
 
-        def blockwise(factor: Floats) -> Iterator[tuple[Chunk, Coefficients]]:
+        def blockwise(chunk: Chunk, factor: Floats) -> Coefficients:
             assert left is not None
             assert right is not None
-            pairs = zip(left(factor), right(factor), strict=True)
-            return ((chunk, added(part, more)) for (chunk, part), (_, more) in pairs)
+            return added(left(chunk, factor), right(chunk, factor))
 
         parts = dict(self.prefixes)
         for cuts, part in other.prefixes:
@@ -107,19 +84,23 @@ class Influence:
         whole = [(cut_at_end(self.tally, self.segment), self.everywhere)]
         return [*self.prefixes, *(whole if self.everywhere else [])]
 
-    def chunks(self) -> Iterator[tuple[Chunk, Coefficients]]:
-        """All of K, block by block, where there is one estimate per segment."""
-        constant: Iterator[tuple[Chunk, Coefficients]]
-        constant = ((chunk, {}) for chunk in self.tally.chunks(backwards=True))
-        ones = np.ones(self.tally.segments)
-        for chunk, part in self.blockwise(ones) if self.blockwise else constant:
-            part = added(part, {name: chunk.spread(v) for name, v in self.everywhere.items()})
-            for cuts, above in self.prefixes:
-                past = np.arange(chunk.blocks.start, chunk.blocks.stop)
-                block = chunk.spread(cuts.block.astype(np.float64))
-                member = (block - past + chunk.spread(cuts.fraction)).clip(0, 1)
-                part = added(part, {name: member * chunk.spread(v) for name, v in above.items()})
-            yield chunk, part
+    def at(self, chunk: Chunk) -> Coefficients:
+        """All of K in a chunk of `Tally.upwards`, where there is one estimate per segment."""
+        part = self.blockwise(chunk, np.ones(self.tally.segments)) if self.blockwise else {}
+        part = added(part, {name: chunk.spread(v) for name, v in self.everywhere.items()})
+        for cuts, above in self.prefixes:
+            past = np.arange(chunk.blocks.start, chunk.blocks.stop)
+            block = chunk.spread(cuts.block.astype(np.float64))
+            member = (block - past + chunk.spread(cuts.fraction)).clip(0, 1)
+            part = added(part, {name: member * chunk.spread(v) for name, v in above.items()})
+        return part
+
+    def per_block(self) -> Coefficients:
+        whole: Coefficients = defaultdict(lambda: np.empty(len(self.tally)))
+        for blocks, part in self.tally.upwards(lambda chunk: (chunk.blocks, self.at(chunk))):
+            for name, value in part.items():
+                whole[name][blocks] = value
+        return dict(whole)
 
 
 @dataclass(frozen=True)
@@ -166,11 +147,3 @@ class Estimate:
 
 Statistic: TypeAlias = Callable[[Tally], list[Estimate]]
 """Estimates as a function of the tally, so that a jackknife can repeat them."""
-
-
-def per_block(tally: Tally, chunks: Iterable[tuple[Chunk, Coefficients]]) -> Coefficients:
-    whole: Coefficients = defaultdict(lambda: np.empty(len(tally)))
-    for chunk, part in chunks:
-        for name, value in part.items():
-            whole[name][chunk.blocks] = value
-    return dict(whole)

@@ -8,23 +8,28 @@ import numpy as np
 from uplift_frames._core.arrays import Floats
 from uplift_frames._core.cuts import Cuts
 from uplift_frames._core.sums import Coefficients, Sums, centred
+from uplift_frames._core.tally import Chunk
 from uplift_frames._core.variance.influence import Influence
 
 
 def blockwise_products(influences: Sequence[Influence]) -> Floats:
     """[a, b, segment], for influences on one tally."""
-    size = len(influences)
-    products = np.zeros((size, size, influences[0].tally.segments))
-    for parts in zip(*(influence.chunks() for influence in influences), strict=True):
-        chunk, forms = parts[0][0], [coefficients for _, coefficients in parts]
-        within = chunk.within
+    size, tally = len(influences), influences[0].tally
+
+    def in_chunk(chunk: Chunk) -> tuple[slice, Floats]:
+        forms, within = [influence.at(chunk) for influence in influences], chunk.within
         # Where every block is one row, its sums are that row's z, and no square is needed.
         alone = not within.design.copied and (within["rows"] == 1).all()
         values = [within.dot(form) for form in forms] if alone else []
+        sums = np.empty((size, size, chunk.segments.stop - chunk.segments.start))
         for a, b in combinations_with_replacement(range(size), 2):
             both = values[a] * values[b] if alone else within.products(forms[a], forms[b])
-            chunk.reduce_into(products[a, b], both)
-            products[b, a] = products[a, b]
+            sums[a, b] = sums[b, a] = chunk.sums(both)
+        return chunk.segments, sums
+
+    products = np.zeros((size, size, tally.segments))
+    for segments, sums in tally.upwards(in_chunk):
+        products[:, :, segments] += sums
     return products
 
 

@@ -123,8 +123,7 @@ class Pairing:
         elif self._evidence.level is not None:
             self._units = _units(self._evidence, measured.tally)
             if self._units.closed.any():
-                chunks = measured.estimates[0].influence().chunks()
-                self._rows.append(self._evidence.in_rows(measured.tally, chunks))
+                self._rows.append(self._evidence.in_rows(measured.estimates[0].influence()))
             self._repeated += [measured] * bool(self._units.few.any())
 
     def products(self) -> Floats:
@@ -165,7 +164,7 @@ def influence_products(
     first, design = influences[0], evidence.design
     at_cuts = any(influence.prefixes for influence in influences)
     if design.clustered and not at_cuts:
-        return evidence.products([evidence.in_rows(i.tally, i.chunks()) for i in influences])
+        return evidence.products([evidence.in_rows(each) for each in influences])
     if design.clustered:
         return cluster_products(evidence, influences, segments)
     if not at_cuts:
