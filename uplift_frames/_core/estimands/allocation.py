@@ -71,18 +71,14 @@ def hull_steps(scores: Floats, costs: Floats) -> Steps:
         best, best_ratio = np.zeros_like(arm), np.zeros(len(row))
         best_cost = np.full(len(row), np.inf)
         for other in range(len(scores)):
-            extra = costs[other, row] - cost
-            ratio = np.where(extra > 0, (scores[other, row] - score) / extra, 0.0)
+            extra = costs[other].take(row) - cost
+            ratio = (scores[other].take(row) - score) / extra
             # On a straight stretch of the hull, stop at each arm: the cheaper comes first.
-            better = (ratio > best_ratio) | (
-                (ratio == best_ratio) & (ratio > 0) & (extra < best_cost)
-            )
-            best[better], best_ratio[better], best_cost[better] = (
-                other + 1,
-                ratio[better],
-                extra[better],
-            )
-        moves = best > 0
+            as_good = (ratio == best_ratio) & (ratio > 0) & (extra < best_cost)
+            better = np.flatnonzero((extra > 0) & ((ratio > best_ratio) | as_good))
+            best[better] = other + 1
+            best_ratio[better], best_cost[better] = ratio.take(better), extra.take(better)
+        moves = np.flatnonzero(best > 0)
         row, ceiling = row[moves], np.minimum(best_ratio, ceiling)[moves]  # against rounding
         rounds.append((row, arm[moves], best[moves], best_cost[moves], ceiling))
         arm = best[moves]
@@ -124,9 +120,8 @@ class Path:
     def cells(self, block: Index) -> tuple[Index, Index, int]:
         """Pool the steps between cut blocks: each step's cell, each cut's cell, and the count."""
         ratios = np.unique(-self.ratios[block])
-        cell = np.searchsorted(ratios, -self.steps.ratio) + np.searchsorted(
-            ratios, -self.steps.ratio, "right"
-        )
+        above = np.searchsorted(ratios, -self.steps.ratio)
+        cell = 2 * above + (ratios.take(above, mode="clip") == -self.steps.ratio)
         return cell, 2 * np.searchsorted(ratios, -self.ratios[block]) + 1, 2 * len(ratios) + 1
 
     def shares(self, budgets: Floats) -> Floats:
@@ -159,7 +154,8 @@ class Path:
         keys = np.concatenate(
             [unit[self.steps.row] * (cells + 1) + cell, unit * (cells + 1) + cells]
         )
-        entries, entry = np.unique(keys, return_inverse=True)
+        # Asking for the index selects a merge sort, and the keys are a few sorted runs.
+        entries, _, entry = np.unique(keys, return_index=True, return_inverse=True)
         of_step, of_row = entry[: len(cell)], entry[len(cell) :]
         values = {
             "gain": sum_by(of_step, self.gain, len(entries)),

@@ -31,9 +31,14 @@ def choose_peak(
     as_good[chosen] = True
     if chosen:
         error, band = np.sqrt(variance), np.append(False, np.isfinite(widening))
-        multiplier = simultaneous_critical(noise, error * band, level, degrees)
-        choice["pays"] = bool(profit[chosen] > multiplier * widening[chosen - 1] * error[chosen])
         margin = float(critical(level, np.array([degrees]))[0]) * error[chosen]
+        # The band is no narrower than the interval, so it is needed only past that.
+        strength = profit[chosen] / widening[chosen - 1]
+        choice["pays"] = bool(
+            strength > margin
+            and strength
+            > simultaneous_critical(noise, error * band, level, degrees) * error[chosen]
+        )
         low, high = choice["estimate"] - margin, choice["estimate"] + margin
         choice |= {"std_error": error[chosen], "conf_low": low, "conf_high": high}
         as_good[0] &= not choice["pays"]  # a depth that pays has been told from nobody

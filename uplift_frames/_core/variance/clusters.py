@@ -1,6 +1,7 @@
 """Sums of f^a f^b over clusters, for estimates that are read at cuts."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -94,13 +95,16 @@ def running_products(
         earlier[name] = so_far - np.repeat(so_far[first], sizes)
         whole[name] = np.repeat(np.add.reduceat(value, first), sizes)
 
-    for i, j in product(values, repeat=2):
+    @cache
+    def above_both(i: str, j: str) -> Floats:
         square = sum_by(cell, values[i] * values[j], cells)
         cross = sum_by(cell, earlier[i] * values[j] + values[i] * earlier[j], cells)
+        untaken = (1 - fraction**2) * square[cut_cell] + (1 - fraction) * cross[cut_cell]
+        return running_sums(square + cross, starts)[cut_cell] - untaken
+
+    for i, j in product(values, repeat=2):
         mixed = sum_by(cell, values[i] * whole[j], cells)
-        running_mixed = running_sums(mixed, starts)
-        both_above = running_sums(square + cross, starts)[cut_cell]
-        both_above -= (1 - fraction**2) * square[cut_cell] + (1 - fraction) * cross[cut_cell]
+        running_mixed, both_above = running_sums(mixed, starts), above_both(*sorted((i, j)))
         one_above = running_mixed[cut_cell] - (1 - fraction) * mixed[cut_cell]
         neither = running_mixed[starts[segment + 1] - 1]
         for a, b in product(range(len(above)), repeat=2):

@@ -1,11 +1,10 @@
 """Draws from the joint law of several estimates, and the simultaneous limits that they give."""
 
-from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 
-from uplift_frames._core.arrays import CHUNK, Floats, stretches
+from uplift_frames._core.arrays import Floats
 from uplift_frames._core.variance.intervals import quantile
 
 _PAIRS, _SEED = 2_000, 20_110_101
@@ -35,21 +34,11 @@ def normal_draws(covariance: Floats, zeros: int = 0) -> Floats:
     return draws
 
 
-def _in_cache(draws: Floats, of_each: Callable[[Floats], Floats]) -> Floats:
-    parts = stretches(len(draws), CHUNK // 2 // draws.shape[1] + 1)
-    return np.concatenate([of_each(draws[part]) for part in parts])
-
-
 def optimism_of_peak(draws: Floats, values: Floats) -> float:
     """The noise that the highest of the redrawn values has on its side, on average."""
-
-    def noise_at_peaks(noise: Floats) -> Floats:
-        each = np.arange(len(noise))
-        peak, opposite = (values + noise).argmax(axis=1), (values - noise).argmax(axis=1)
-        both: Floats = noise[each, peak] - noise[each, opposite]
-        return both
-
-    return max(float(_in_cache(draws, noise_at_peaks).mean()) / 2, 0.0)
+    each, redrawn = np.arange(len(draws)), values + draws
+    peak, opposite = redrawn.argmax(axis=1), np.subtract(values, draws, out=redrawn).argmax(axis=1)
+    return max(float((draws[each, peak] - draws[each, opposite]).mean()) / 2, 0.0)
 
 
 def simultaneous_critical(
@@ -61,14 +50,8 @@ def simultaneous_critical(
     """
     from scipy.special import ndtr
 
-    per_scale = 1 / np.where(scale > 1e-6 * scale.max(initial=0.0), scale, np.inf)
-
-    def largest(noise: Floats) -> Floats:
-        sizes = noise.copy() if less is None else noise - noise[:, less, None]
-        sizes *= per_scale
-        places = np.abs(sizes, out=sizes).argmax(axis=1)  # faster than max, along short rows
-        found: Floats = sizes[np.arange(len(sizes)), places]
-        return found
-
-    limit = np.quantile(_in_cache(draws, largest).repeat(2), level)
+    sizes = draws.copy() if less is None else draws - draws[:, less, None]
+    sizes *= 1 / np.where(scale > 1e-6 * scale.max(initial=0.0), scale, np.inf)
+    places = np.abs(sizes, out=sizes).argmax(axis=1)  # faster than max, along short rows
+    limit = np.quantile(sizes[np.arange(len(sizes)), places].repeat(2), level)
     return float(quantile(max(float(ndtr(limit)), (1 + level) / 2), np.array([freedom]))[0])
