@@ -179,7 +179,7 @@ def test_a_small_arm_without_big_buyers_does_not_make_a_campaign_pay(host):
     data = {"score": np.zeros(2_200), "treatment": np.arange(2_200) < 2_000, "outcome": spend}
     row = host.cutoff(data, value=1, cost=1).row(0, named=True)
     pooled = stats.ttest_ind(spend[:2_000] - 1, spend[2_000:])
-    assert row["conf_low"] > 0
+    assert row["estimate"] - 1.96 * row["std_error"] > 0 > row["conf_low"]
     assert pooled.pvalue > 0.05
     assert not row["pays"]
 

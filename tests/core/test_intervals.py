@@ -229,3 +229,46 @@ def test_an_interval_with_no_real_width_warns(host, change, method, options):
     data = simulate(600, "cluster", binary=False)
     with pytest.warns(UpliftWarning, match="too narrow to trust"):
         host.run(method, data | {"outcome": change(data, data["outcome"])}, **options)
+
+
+@pytest.mark.parametrize("argument", ["weight", "propensity"])
+@pytest.mark.parametrize(
+    ("treated", "control", "bounds"),
+    [((56, 70), (48, 80), (0.0524, 0.3339)), ((0, 10), (0, 20), (-0.1611, 0.2775))],
+)
+def test_few_responders_keep_a_score_interval_under_a_design(
+    eager, argument, treated, control, bounds
+):
+    """Newcombe's examples, each padded to a trial in which the design changes nothing."""
+    top = counts(treated, control)
+    rest = counts((2_000, 4_000), (2_000, 4_000)) | {"score": [-1] * 8_000}
+    data = {name: top[name] + rest[name] for name in top}
+    size, share = len(data["score"]), len(top["score"]) / len(data["score"])
+    data["design"] = np.full(size, 0.5)
+    study = {argument: "design"}
+    found = [
+        eager.at_k(data, share, **study),
+        eager.bins(data, [0, share], **study),
+        eager.policy(data, threshold=0, **study).filter(term="effect"),
+    ]
+    for table in found:
+        assert table.select("conf_low", "conf_high").row(0) == pytest.approx(bounds, abs=0.002)
+
+
+@pytest.mark.parametrize(("stores", "halved"), [(120, 1), (400, 2)])
+def test_a_slice_of_few_stores_takes_their_degrees_of_freedom(eager, stores, halved):
+    rng = np.random.default_rng(0)
+    store = np.arange(stores).repeat(5)
+    data = {
+        "store": store,
+        "score": -store,
+        "treatment": store % 3 == 0,
+        "outcome": rng.standard_normal(len(store)),
+    }
+    # The top 15 stores are 5 treated and 10 controls, all of one size.
+    welch = (1 / 5 + 1 / 10) ** 2 / (1 / (5**2 * 4) + 1 / (10**2 * 9))
+    top = eager.at_k(data, n=[75, 5 * stores], cluster="store")
+    first_bin = eager.bins(data, [0, 15 / stores], cluster="store")
+    for table, freedom in ((top, [welch / halved, stores - 1]), (first_bin, [welch / halved])):
+        multiplier = (table["conf_high"] - table["estimate"]) / table["std_error"]
+        np.testing.assert_allclose(multiplier, stats.t.ppf(0.975, freedom))

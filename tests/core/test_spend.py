@@ -89,3 +89,12 @@ def test_a_relative_effect_on_few_buyers_combines_the_logarithms_of_the_limits(e
     lift = eager.policy(data).filter(term="lift")
     for table in (eager.at_k(data, 1, relative=True), eager.bins(data, 1, relative=True), lift):
         assert table.select("conf_low", "conf_high").row(0) == pytest.approx(wanted, rel=1e-3)
+
+
+def test_a_chosen_depth_takes_the_same_limits_as_its_profit(eager):
+    data = spend() | {"score": np.zeros(4_000)}
+    data["outcome"] = data["outcome"] * (1 + 4 * data["treatment"])
+    row = eager.cutoff(data, value=1, cost=0).row(0, named=True)
+    optimism = row["naive"] - row["estimate"]
+    wanted = np.multiply(expected(data, np.ones(4_000, dtype=bool)), 4_000) - optimism
+    assert (row["conf_low"], row["conf_high"]) == pytest.approx(wanted, rel=1e-3)

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from tests.report.pages import assert_shows, numbers, story
+from tests.simulations.worlds import World
 from uplift_frames import Effects, Totals, UpliftWarning, datasets
 
 GOOD = story(lambda score: 0.6 * score - 0.2)
@@ -179,3 +180,12 @@ def test_a_gap_at_the_top_is_not_called_drift(quiet):
     assert said.startswith("No verdict: part of the ranking lacks")
     assert "changes along" not in said
     assert "treat nobody" not in said
+
+
+def test_a_campaign_that_pays_although_its_interval_reaches_a_loss_says_so(eager):
+    data = World("spend", 0.85).draw(np.random.default_rng(1), 1).to_dict()
+    money = {"value": 1, "cost": 1.5}
+    choice = eager.cutoff(data, **money).row(0, named=True)
+    assert choice["pays"]
+    assert choice["conf_low"] < 0
+    assert "only narrowly" in text(data, **money)

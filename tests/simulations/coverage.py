@@ -159,6 +159,7 @@ TABLES = {
     "plain": (intervals, PLAIN),
     "designs": (intervals, DESIGNED),
     "spend": (slices.spend, slices.SPEND),
+    "thin": (slices.thin, slices.THIN),
     "contrasts": (slices.contrasts, slices.CONTRASTS),
     "folds": (folds.folded, folds.WORLDS),
     "false alarms": (sound.alarms, sound.WORLDS),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from scipy import stats
 
 from tests.simulations.worlds import EVERY, ORDER_VALUE, World, covers
 
@@ -46,6 +47,25 @@ def spend(world, frame):
     return found | {f"width of {name}": [np.nanmedian(each)] for name, each in widths.items()}
 
 
+def thin(world, frame):
+    """Slices with few responders or few clusters, and what the plain interval would cover."""
+    trial, truth, found = frame.uplift(**world.study), world.truth(), {}
+    for (share,), table in (
+        trial.at_k([0.01, 0.05, 0.2]).partition_by("share", as_dict=True).items()
+    ):
+        found[f"at_k({share})"] = covers(table, truth.rate(share))
+        if share == 0.01:
+            gained = truth.rate(share) - truth.overall
+            found["advantage(0.01)"] = covers(table, gained, "advantage_low", "advantage_high")
+            freedom = world.clusters - 1 if "cluster" in world.design else np.inf
+            margin = stats.t.ppf(0.975, freedom) * pl.col("std_error")
+            plain = table.select(low=pl.col("estimate") - margin, high=pl.col("estimate") + margin)
+            without = covers(plain, truth.rate(share), "low", "high")
+    table = trial.bins()
+    effects = 10 * (truth.gain(table["share_to"]) - truth.gain(table["share_from"]))
+    return found | {"bins": covers(table, effects), "at_k(0.01), uncorrected": without}
+
+
 def contrasts(world, frame):
     trial, truth = frame.uplift(**world.study), world.truth()
     baseline = {"rare": 0.02, "spend": 0.02 * ORDER_VALUE, "continuous": 2.0}[world.outcome]
@@ -68,3 +88,15 @@ SPEND += [World("spend", design=(name,)) for name in ("weight", "propensity", "a
 SPEND += [World("spend", 0.3, True, design) for design in (("cluster",), EVERY)]
 CONTRASTS = [World(o, share) for o in ("rare", "spend", "continuous") for share in (0.3, 0.85)]
 CONTRASTS += [World("rare", design=EVERY), World("continuous", design=EVERY)]
+THIN = [World("rare", 0.3, design=(name,)) for name in ("weight", "propensity")]
+THIN += [World("rare", 0.85, design=(name,)) for name in ("weight", "adjust", "cluster")]
+THIN += [
+    World(outcome, share, True, ("cluster",), clusters, rows=4_000)
+    for outcome, share, clusters in (
+        ("continuous", 0.5, 12),
+        ("continuous", 0.3, 30),
+        ("continuous", 0.15, 100),
+        ("continuous", 0.1, 300),
+        ("spend", 0.3, 30),
+    )
+]

@@ -34,8 +34,8 @@ def at_k(
         n: A number of rows, or a list of them, in place of `k`.
         strategy: "overall" takes one top from all rows. "by_group" takes each arm's own top,
             with `n` rows from each.
-        interval: "auto" is Newcombe's interval where a binary outcome is rare in the slice, a
-            score interval for an outcome like spend, and otherwise Wald's.
+        interval: "auto" is a score interval, such as Newcombe's, where a binary outcome is rare in
+            the slice or the outcome is like spend, and otherwise Wald's.
         relative: Give the interval, `overall` and the advantage as `mean_treated / mean_control
             - 1`. They are null where a mean is not above 0.
 

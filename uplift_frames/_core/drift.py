@@ -10,9 +10,10 @@ from uplift_frames._core.cuts import cut_at_mass
 from uplift_frames._core.evidence import Evidence
 from uplift_frames._core.sums import Coefficients, Sums
 from uplift_frames._core.tally import Chunk, Tally, has_both_arms
+from uplift_frames._core.variance.freedom import freedom
 from uplift_frames._core.variance.influence import Influence
 from uplift_frames._core.variance.intervals import p_value
-from uplift_frames._core.variance.spread import freedom, influence_products
+from uplift_frames._core.variance.spread import influence_products
 
 DRIFT_P_VALUE = 0.001
 _NEVER_BELOW = 3.2

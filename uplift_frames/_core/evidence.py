@@ -45,7 +45,7 @@ class Needs:
             squared = ("T", "C")  # for the drift test
         counts = (*self.counts, *["surprise"] * design.propensity)
         terms = design.terms((*self.features, *counts), squared)
-        if self.variance and self.slices and design.spend is not None:
+        if self.variance and self.slices and design.takes_score_limits:
             return sorted({*terms, *spend_terms(design)})
         return terms
 

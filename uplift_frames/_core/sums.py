@@ -111,6 +111,12 @@ class Design:
         return plain and self.binary and not self.folded
 
     @property
+    def takes_score_limits(self) -> bool:
+        """Whether a slice may: of spend, or of responders who are no plain binomial sample."""
+        designed = self.binary and not (self.counts_responders or self.folded)
+        return designed or self.spend is not None
+
+    @property
     def inflation(self) -> float:
         """Across folds each pair of rows meets twice, and an influence counts one meeting."""
         return 2.0 if self.folded else 1.0

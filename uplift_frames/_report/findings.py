@@ -200,6 +200,8 @@ def _doubts(section: Section, choice: Row) -> Iterator[str]:
     unproven = [row["model"] for row in section.judged("cannot") + section.judged("worse")]
     if choice["share"] < 1 and choice["model"] in unproven:
         yield "A random pick of as many people might earn as much."
+    if choice["pays"] and choice["conf_low"] < 0:
+        yield "It passes the test of paying only narrowly, so the interval still reaches a loss."
     if choice["model"] != section.leader:
         yield f"That model was picked from {len(section.models)} for its profit, which flatters it."
     low, high = choice["share_low"], choice["share_high"]

@@ -22,7 +22,7 @@ from uplift_frames._core.variance.intervals import (
     wald,
     with_newcombe,
 )
-from uplift_frames._core.variance.spend import Part, is_spend, with_spend_lift, with_spend_limits
+from uplift_frames._core.variance.spend import Part, is_sparse, with_spend_lift, with_spend_limits
 from uplift_frames._core.variance.spread import Measurement, measure, spread
 
 _PLACES = MODEL | typed("bin", int) | typed("share_from share_to")
@@ -82,7 +82,7 @@ class Bins(PerModel):
             bounds = with_spend_lift(log_wald(value, error, multiplier), value, multiplier, [rows])
             error = error * sums["raw_c"] / sums["C"]
         else:
-            few, spend = has_few_events(sums, sums), is_spend(tally.design, segment)
+            few, spend = has_few_events(sums, sums), is_sparse([rows])
             bounds = with_newcombe(wald(value, error, multiplier), few, multiplier, [rows])
             if spend.any():
                 parts = [Part(rows, gains.effect_gradient(sums))]

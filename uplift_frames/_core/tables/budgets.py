@@ -10,9 +10,10 @@ from uplift_frames._core.estimands.allocation import Path, People
 from uplift_frames._core.evidence import Evidence, Needs
 from uplift_frames._core.result import Column, Columns, typed
 from uplift_frames._core.tables.columns import INTERVAL
+from uplift_frames._core.variance.freedom import freedom
 from uplift_frames._core.variance.intervals import critical, wald
 from uplift_frames._core.variance.jackknife import jackknifed
-from uplift_frames._core.variance.spread import Units, freedom, units_of
+from uplift_frames._core.variance.spread import Units, units_of
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from uplift_frames._core.tables.areas import Area
 from uplift_frames._core.tables.calibration import SquaredError, scores_tally
 from uplift_frames._core.tables.columns import INTERVAL
 from uplift_frames._core.tables.top import Top
+from uplift_frames._core.variance.freedom import freedom
 from uplift_frames._core.variance.intervals import critical, holm, p_value, wald
-from uplift_frames._core.variance.spread import Pairing, Spread, freedom
+from uplift_frames._core.variance.spread import Pairing, Spread
 
 Pairs = Sequence[tuple[int, int]]
 

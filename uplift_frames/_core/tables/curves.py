@@ -14,6 +14,7 @@ from uplift_frames._core.slices import Slice
 from uplift_frames._core.tables.columns import ARMS, INTERVAL, MODEL, arms, filled, rescaled
 from uplift_frames._core.tally import Tally, has_both_arms
 from uplift_frames._core.variance.draws import normal_draws, simultaneous_critical
+from uplift_frames._core.variance.freedom import freedom
 from uplift_frames._core.variance.influence import Estimate
 from uplift_frames._core.variance.intervals import (
     FEW_FOR_BAND,
@@ -23,14 +24,8 @@ from uplift_frames._core.variance.intervals import (
     wald,
     with_newcombe,
 )
-from uplift_frames._core.variance.spend import is_spend, parts_of, with_spend_limits
-from uplift_frames._core.variance.spread import (
-    Measurement,
-    freedom,
-    joint_covariances,
-    measure,
-    spread,
-)
+from uplift_frames._core.variance.spend import is_sparse, is_spend, parts_of, with_spend_limits
+from uplift_frames._core.variance.spread import Measurement, joint_covariances, measure, spread
 
 
 @dataclass(frozen=True)
@@ -125,15 +120,17 @@ class Curve(PerModel):
 
     def _bounds(self, evidence: Evidence, cuts: Cuts, measured: Measurement, level: float) -> Table:
         errors = spread(evidence, measured)
-        if self.simultaneous:
-            multiplier = self._band_multiplier(evidence, cuts, measured, level)
-        else:
-            multiplier = critical(level, errors.freedom)
+        multiplier = critical(level, errors.freedom)
+        if self.simultaneous:  # a point on few clusters may need more than the band gives it
+            multiplier = np.maximum(
+                self._band_multiplier(evidence, cuts, measured, level), multiplier
+            )
         if self.normalize == "final":
             top, bottom = measured.estimates
             return fieller(top.value, bottom.value, errors.covariance, multiplier)
         bounds = wald(measured.value, errors.std_error(), multiplier)
-        if (spend := is_spend(evidence.design, cuts.segment)).any():
+        spend = is_spend(evidence.design, cuts.segment) if self.gain else is_sparse([Slice(cuts)])
+        if spend.any():
             parts = parts_of(measured.estimates[0].influence())
             return with_spend_limits(bounds, measured.value, multiplier, parts, spend)
         if self.gain is None:

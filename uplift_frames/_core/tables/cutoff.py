@@ -15,9 +15,10 @@ from uplift_frames._core.survey import Survey
 from uplift_frames._core.tables.columns import INTERVAL, MODEL
 from uplift_frames._core.tables.profit import AT_DEPTH, Profit, scale_to
 from uplift_frames._core.tally import Tally, has_both_arms
+from uplift_frames._core.variance.freedom import freedom
 from uplift_frames._core.variance.influence import Estimate
-from uplift_frames._core.variance.intervals import FEW_FOR_BAND
-from uplift_frames._core.variance.spread import freedom, joint_covariances
+from uplift_frames._core.variance.intervals import FEW_FOR_BAND, critical
+from uplift_frames._core.variance.spread import joint_covariances
 from uplift_frames._errors import UpliftError
 
 _OF_CHOICE = typed("naive") | INTERVAL
@@ -41,7 +42,7 @@ class Cutoff(Profit):
     def needs(self, uncertain: bool) -> Needs:
         """The correction needs the covariance of the depths, whatever the level."""
         counts = ("hits_t", "hits_c", *self._moments[0])
-        return replace(super().needs(True), counts=counts, slices=False)
+        return replace(super().needs(True), counts=counts)
 
     @property
     def _moments(self) -> tuple[Outcome, Outcome]:
@@ -86,10 +87,12 @@ class Cutoff(Profit):
         table: Table = {name: nobody.copy() for name in _CHOSEN}
         table["threshold"][:] = np.nan
         table["pays"] = np.zeros(tally.segments, dtype=bool)
+        table["cut"] = np.full(tally.segments, -1)
 
         survey = evidence.survey(tally.name)
         cuts, lost = self._candidates(tally, survey), np.zeros(tally.segments, dtype=bool)
-        depths, degrees = self._depths(cuts, survey), freedom(evidence)
+        depths = self._depths(cuts, survey) | {"cut": np.arange(len(cuts))}
+        degrees = freedom(evidence)
         people = tally.total["N"] * scale_to(self.population, tally)
         widening = _band_widening(cuts, *self._moments)
         covariances = joint_covariances(evidence, self._measure(cuts, survey)) if len(cuts) else ()
@@ -98,13 +101,21 @@ class Cutoff(Profit):
             lost[number] = not len(known)
             if lost[number]:
                 continue
-            here = {name: depths[name][part][known] for name in (*AT_DEPTH, "estimate")}
+            here = {name: depths[name][part][known] for name in (*AT_DEPTH, "estimate", "cut")}
             covariance = covariance[np.ix_(known, known)] * people[number] ** 2
             choice = choose_peak(
                 here, covariance, widening[part][known], evidence.level, degrees[number]
             )
             for name, value in choice.items():
                 table[name][number] = value
+        if evidence.level is not None and (treats := table["cut"] >= 0).any():
+            bounds = self._on_spend(
+                {name: table[name][treats] for name in INTERVAL},
+                cuts.take(table["cut"][treats]),
+                critical(evidence.level, degrees[treats]),
+            )
+            for name, values in bounds.items():
+                table[name][treats] = values
         evidence.findings.refuse(
             lost, lambda _: "leaving out a single cluster leaves one arm; more clusters are needed"
         )

@@ -132,7 +132,7 @@ class Plan:
         design, events = tally.design, np.full((2, tally.segments), np.inf)
         if self.metric != "at_k" or self.reference is not None:
             return events
-        if not design.counts_responders:
+        if not design.binary or design.folded:
             return np.where(is_spend(design, np.arange(tally.segments)), 0.0, events)
         top = Top(np.array([share])).cuts(tally)[0]
         hits, rows = (np.array([top.sums[f"{n}_{arm}"] for arm in "tc"]) for n in ("hits", "rows"))

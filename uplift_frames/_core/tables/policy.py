@@ -31,7 +31,13 @@ from uplift_frames._core.variance.intervals import (
     wald,
     with_newcombe,
 )
-from uplift_frames._core.variance.spend import Part, is_spend, with_spend_lift, with_spend_limits
+from uplift_frames._core.variance.spend import (
+    Part,
+    is_sparse,
+    is_spend,
+    with_spend_lift,
+    with_spend_limits,
+)
 from uplift_frames._core.variance.spread import Measurement, Spread, spread
 from uplift_frames._errors import UpliftError
 
@@ -235,15 +241,19 @@ def _for_few_buyers(
     """The bounds that `at_k` would give: Newcombe's for few responders, and those for spend."""
     (rest, rows), tally = cells.groups, cells.tally
     few, spend = has_few_events(rows.sums, rows.sums), is_spend(tally.design, cells.segment)
-    wald_error = null_unless(~few & ~spend, tables["effect"]["std_error"])
+    sparse = is_sparse([rows])
+    wald_error = null_unless(~few & ~sparse, tables["effect"]["std_error"])
     warn_of_no_spread(evidence, tally, cells.segment, wald_error, [rows.sums], tally.total)
     bounded = {"effect": with_newcombe(tables["effect"], few, multiplier, [rows])}
-    for term in found.keys() & _LINEAR_IN_SPEND if spend.any() else ():
+    terms = found.keys() & _LINEAR_IN_SPEND if spend.any() else {"effect"}
+    for term in terms if sparse.any() else ():
         slopes, parts = found[term].influence().per_block(), []
         for group in (rest, rows):
             own = {name: each[group.end.block] for name, each in slopes.items()}
             parts.append(Part(group, on_outcome(own, tally.total)))
-        bounded[term] = with_spend_limits(tables[term], found[term].value, multiplier, parts, spend)
+        bounded[term] = with_spend_limits(
+            tables[term], found[term].value, multiplier, parts, sparse
+        )
     if "lift" in found:
         bounded["lift"] = with_spend_lift(tables["lift"], found["lift"].value, multiplier, [rows])
     if "profit" in bounded:  # roi moves with the profit's bounds

@@ -72,6 +72,15 @@ class Profit(PerModel):
             "estimate": effect(self.prices.revenue) - total_cost,
         }
 
+    def _on_spend(self, table: Table, cuts: Cuts, multiplier: Floats) -> Table:
+        """The profits at these cuts, with spend's limits in place of Wald's where they apply."""
+        if not (spend := is_spend(cuts.tally.design, cuts.segment)).any():
+            return table
+        people = cuts.total["N"] * scale_to(self.population, cuts.tally)
+        ((_, slopes),) = self._estimate(cuts, cuts.tally).influence().times(people).prefixes
+        parts = [Part(Slice(cuts), on_outcome(slopes, cuts.total))]
+        return with_spend_limits(table, table["estimate"], multiplier, parts, spend)
+
     def _treat_all(self, tally: Tally, survey: Survey) -> Floats:
         return self._depths(cut_at_shares(tally, np.ones(1)), survey)["estimate"]  # type: ignore[no-any-return]
 
@@ -91,10 +100,7 @@ class Profit(PerModel):
             people = cuts.total["N"] * scale_to(self.population, tally)
             multiplier = critical(evidence.level, errors.freedom)
             table |= wald(table["estimate"], errors.std_error() * people, multiplier)
-            if (spend := is_spend(evidence.design, cuts.segment)).any():
-                ((_, slopes),) = measured.estimates[0].influence().times(people).prefixes
-                parts = [Part(Slice(cuts), on_outcome(slopes, cuts.total))]
-                table = with_spend_limits(table, table["estimate"], multiplier, parts, spend)
+            table = self._on_spend(table, cuts, multiplier)
         return table | {
             "share": np.tile(even_shares(self.points), tally.segments),
             "random": self._treat_all(tally, survey)[cuts.segment] * cuts.share + 0.0,

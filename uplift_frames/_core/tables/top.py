@@ -30,7 +30,7 @@ from uplift_frames._core.variance.intervals import (
 )
 from uplift_frames._core.variance.spend import (
     has_few_buyers,
-    is_spend,
+    is_sparse,
     parts_of,
     with_spend_lift,
     with_spend_limits,
@@ -178,9 +178,9 @@ class Top(PerModel):
         auto = self.interval == "auto" and not relative
         few = has_few_events(treated, control)
         newcombe = few if auto else np.full(len(few), self.interval == "newcombe")
-        spend = is_spend(evidence.design, top.segment) & auto
-        bounds = (log_wald if relative else wald)(top.value, errors.std_error(), multiplier)
         slices = [Slice(each) for each in cuts]
+        spend = is_sparse(slices) & auto
+        bounds = (log_wald if relative else wald)(top.value, errors.std_error(), multiplier)
         bounds = with_newcombe(bounds, newcombe, multiplier, slices)
         wald_error = null_unless(~newcombe & ~spend, errors.std_error())
         if relative:  # on the outcome's own scale

@@ -2,6 +2,7 @@
 
 A slice that happens to lack big buyers shows both a low mean and a low variance. As Wilson's
 interval does for a proportion, each arm's limits take the variance at the hypothesised mean.
+A response is a purchase of 1, so the same limits serve where Newcombe's cannot.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ from uplift_frames._core.cuts import Cuts, cut_at_end
 from uplift_frames._core.slices import Slice
 from uplift_frames._core.sums import Coefficients, Design, Sums, spend_term
 from uplift_frames._core.variance.influence import Influence, added
+from uplift_frames._core.variance.intervals import FEW_EVENTS
 
 _ARMS = {"Yt": "t", "Yc": "c"}
 _FEW_BUYERS = 50
@@ -29,6 +31,25 @@ class Part(NamedTuple):
 
 def is_spend(design: Design, segment: Index) -> Flags:
     return np.zeros(len(segment), dtype=bool) if design.spend is None else design.spend[segment]
+
+
+def is_sparse(slices: Sequence[Slice]) -> Flags:
+    """Where an effect takes these limits: on spend, and for few responders under a design.
+
+    `slices` holds one for both arms, or one for each.
+    """
+    design = slices[0].sums.design
+    if not (design.binary and design.takes_score_limits):
+        return is_spend(design, slices[0].end.segment)
+    counts = []
+    for sums, arm in ((slices[0].sums, "t"), (slices[-1].sums, "c")):
+        hits, everyone = (
+            np.array([_read(sums, arm, power, *factors) for power in (1, 2)])
+            for factors in (("hit",), ())
+        )
+        counts += [over(weight**2, squares) for weight, squares in (hits, everyone - hits)]
+    fewest: Floats = np.minimum.reduce(counts)
+    return fewest < FEW_EVENTS
 
 
 def parts_of(influence: Influence) -> list[Part]:
@@ -132,6 +153,8 @@ def _read(sums: Sums, arm: str, power: int, *factors: str) -> Floats:
 
 def _order_value(sums: Sums, total: Sums) -> Floats:
     """phi: the size of the purchase that a unit of spend belongs to, on average, in both arms."""
+    if sums.design.binary:
+        return np.ones(1)
 
     def moments(of: Sums) -> list[Floats]:
         powers = (("hit",), ("y",), ("y", "y"))

@@ -12,6 +12,7 @@ from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, runs
 from uplift_frames._core.evidence import Evidence
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.variance.clusters import cluster_joint_products, cluster_products
+from uplift_frames._core.variance.freedom import freedom, freedom_at_cuts
 from uplift_frames._core.variance.influence import Estimate, Influence, Statistic
 from uplift_frames._core.variance.jackknife import (
     FEW_CLUSTERS,
@@ -63,11 +64,6 @@ def measure(tally: Tally, statistic: Statistic) -> Measurement:
     return Measurement(tally, statistic, statistic(tally))
 
 
-def freedom(evidence: Evidence) -> Floats:
-    clustered = evidence.design.clustered
-    return evidence.clusters[0] - 1 if clustered else np.full(evidence.segments, np.inf)
-
-
 class Units(NamedTuple):
     """The independent units of each segment, and whether it takes the closed form or jackknife."""
 
@@ -103,7 +99,11 @@ def spread(evidence: Evidence, measured: Measurement, known: Floats | None = Non
         return influence_products(evidence, influences, units.closed)
 
     values = [estimate.value for estimate in measured.estimates]
-    return _spread(evidence, units, measured.segment, values, products, [measured])
+    found = _spread(evidence, units, measured.segment, values, products, [measured])
+    if not evidence.design.clustered:
+        return found
+    first, usable = measured.estimates[0].influence(), units.closed | units.few
+    return Spread(found.covariance, freedom_at_cuts(evidence, first, usable, units.closed))
 
 
 class Pairing:
