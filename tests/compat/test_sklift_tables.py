@@ -165,8 +165,8 @@ def profit(frame=FRAME, outcome="left", pos_outcome=0, benefit=9):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: sklift.response_rate_by_percentile(*TRIAL, "treated"), "group must be"),
-        (lambda: sklift.uplift_by_percentile(*TRIAL, "all"), "strategy must be"),
+        (lambda: sklift.response_rate_by_percentile(*TRIAL, "treated"), "group=.* is not one of"),
+        (lambda: sklift.uplift_by_percentile(*TRIAL, "all"), "strategy=.all. is not one of"),
         (lambda: sklift.uplift_by_percentile(*TRIAL, std="no"), "std must be True or False"),
         (lambda: sklift.uplift_by_percentile(*TRIAL, bins=0), "from 1 to 1,002"),
         (lambda: sklift.uplift_by_percentile(*TRIAL, bins=2.5), "bins must be an integer"),

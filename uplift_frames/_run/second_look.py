@@ -89,7 +89,9 @@ class TrialEvidence:
 
     def survey(self, name: str) -> Survey:
         if name not in self._surveys:
-            self._survey(self._tally(self._trial, name, _GLANCE))
+            tally = self._tally(self._trial, name, _GLANCE)
+            refuse_light_weights(self, tally)
+            self._survey(tally)
         return self._surveys[name]
 
     def _survey(self, tally: Tally) -> None:
@@ -98,7 +100,6 @@ class TrialEvidence:
             is_finest = finest is self._trial and finest.study.resolution is not None
             return tally if is_finest else self._tally(finest, tally.name, Needs(False))
 
-        refuse_light_weights(self, tally)
         guards, found = self._guards, Survey(np.zeros(self.segments, dtype=bool))
         if guards.look:
             findings = Findings(None) if self._needs.diagnostic else self.findings

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import uplift_frames as _uplift
 from uplift_frames._errors import UpliftError, listed, nearest, warn
+from uplift_frames._request.arguments import choice
 from uplift_frames.compat._arrays import Arrays
 
 _Floats = NDArray[np.float64]
@@ -33,7 +34,7 @@ def response_rate_by_percentile(
     "overall" cuts the ranking of all rows, and "by_group" that of the arm. The first bins take the
     rows left over. Sizes are integers, unless sharing a tie between bins leaves a fraction.
     """
-    _choice("group", group, "treatment", "control")
+    choice("group", group, "treatment", "control")
     return _arms(binary_trial(y_true, uplift, treatment))[group].rates(strategy, bins)
 
 
@@ -97,7 +98,7 @@ def average_squared_deviation(
     bins: int = 10,
 ) -> float:
     """The mean squared gap between a bin's effect in the training and in the validation rows."""
-    _choice("strategy", strategy, "overall", "by_group")
+    choice("strategy", strategy, "overall", "by_group")
     effects = []
     for name, arrays in (
         ("training", (y_true_train, uplift_train, treatment_train)),
@@ -187,7 +188,7 @@ class _Arm:
     responders: _Floats
 
     def rates(self, strategy: _Strategy, bins: int) -> _Rates:
-        _choice("strategy", strategy, "overall", "by_group")
+        choice("strategy", strategy, "overall", "by_group")
         bins = _count("bins", bins, int(self.depth[-1]) - 1, "one less than the number of rows")
         along = self.depth if strategy == "overall" else self.size
         width, spare = divmod(int(along[-1]), bins)
@@ -212,11 +213,6 @@ def _arms(trial: Arrays) -> dict[_Group, _Arm]:
         return _Arm(label, table["n"].to_numpy(), size, np.where(size > 0, size * mean, 0).round())
 
     return {"treatment": arm("treated"), "control": arm("control")}
-
-
-def _choice(name: str, value: object, *allowed: str) -> None:
-    if not (isinstance(value, str) and value in allowed):
-        raise UpliftError(f"{name} must be {' or '.join(map(repr, allowed))}, not {value!r}.")
 
 
 def _count(name: str, value: object, most: int, meaning: str) -> int:
