@@ -130,6 +130,7 @@ def test_keys_and_numbers_in_sparks_own_types(spark_host, eager):
     assert_same(spark_host.at_k(frame, 0.5, by=by), eager.at_k(frame, 0.5, by=by))
 
 
+@pytest.mark.either_client
 def test_passes_do_not_grow_with_segments_and_bring_no_rows(stored, monkeypatch):
     from uplift_frames._engines.spark import SparkRows
 
