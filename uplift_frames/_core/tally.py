@@ -91,7 +91,7 @@ class Tally:
     def total(self) -> Sums:
         return self.through(self.starts[1:] - 1)
 
-    @property
+    @cached_property
     def has_both_arms(self) -> Flags:
         return has_both_arms(self.total)
 
@@ -135,7 +135,7 @@ class Tally:
         return low
 
     def segment_of(self, blocks: Index) -> Index:
-        return np.searchsorted(self.starts, blocks, side="right") - 1
+        return self.starts.searchsorted(blocks, side="right") - 1
 
     def chunks(self) -> Iterator[Chunk]:
         return (Chunk(self, at.start, at.stop) for at in stretches(len(self), CHUNK))
@@ -162,11 +162,10 @@ class Tally:
         """Block numbers that part each segment into at most `cells` runs of blocks."""
         sizes = np.diff(self.starts)
         cells = np.minimum(cells, sizes)
-        segment = np.repeat(np.arange(self.segments), cells)
-        position = np.arange(len(segment)) - np.repeat(np.cumsum(cells) - cells, cells)
-        return np.append(
-            self.starts[segment] + position * sizes[segment] // cells[segment], len(self)
-        )
+        segment = np.arange(self.segments).repeat(cells)
+        position = np.arange(len(segment)) - (cells.cumsum() - cells)[segment]
+        firsts = self.starts[segment] + position * sizes[segment] // cells[segment]
+        return np.concatenate([firsts, self.starts[-1:]])
 
     def pooled(self, edges: Index) -> Tally:
         """The tally in which the blocks between neighbouring edges are one."""

@@ -23,10 +23,9 @@ def in_threads(
 
     A caller that is `busy` with each result counts as one of the threads.
     """
-    pieces = iter(pieces)
-    first = list(islice(pieces, 2))
-    threads, alone = min(threads, _MOST_THREADS), len(first) < 2
-    if threads == 1 or alone:
+    pieces, threads = iter(pieces), min(threads, _MOST_THREADS)
+    first = list(islice(pieces, 2)) if threads > 1 else []
+    if len(first) < 2:
         yield from map(work, chain(first, pieces))
         return
     quiet = np.geterr()  # a new thread does not inherit it

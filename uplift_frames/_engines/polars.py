@@ -159,8 +159,9 @@ class PolarsRows(Rows):
         lows: Named | None = None,
         highs: Named | None = None,
     ) -> Self:
-        columns = {"rows": pl.len().cast(pl.Int64)}
-        columns |= {name: flag.sum().cast(pl.Int64) for name, flag in (counts or {}).items()}
+        columns = {"rows": pl.len()} | {name: flag.sum() for name, flag in (counts or {}).items()}
+        if keys or not self.few:  # 32-bit counts could wrap when they are added up
+            columns = {name: count.cast(pl.Int64) for name, count in columns.items()}
         columns |= {name: values.sum() for name, values in (sums or {}).items()}
         columns |= {name: values.min() for name, values in (lows or {}).items()}
         columns |= {name: values.max() for name, values in (highs or {}).items()}

@@ -70,11 +70,14 @@ def _running_sums(columns: dict[str, np.ndarray], sizes: Index) -> dict[str, np.
 
 def _running_counts(flags: Flags, firsts: Index) -> Index:
     """The same for single rows' flags, which NumPy counts three times as fast as polars."""
-    counts: Index = flags.astype(np.int32 if len(flags) < 2**31 else np.int64)
-    if len(firsts) > 2:  # counts do not round, so each segment can take off the last one's
-        firsts = firsts[:-1][firsts[:-1] < firsts[1:]]
-        counts[firsts[1:]] -= np.add.reduceat(counts, firsts, dtype=counts.dtype)[:-1]
-    return np.add.accumulate(counts, dtype=counts.dtype)  # in place, it would hold Python's lock
+    counts: Index = np.empty(len(flags), np.int32 if len(flags) < 2**31 else np.int64)
+    for at in stretches(len(flags)):
+        steps = flags[at].astype(counts.dtype)
+        steps[0] += counts[at.start - 1] if at.start else 0
+        np.add.accumulate(steps, dtype=counts.dtype, out=counts[at])
+    if len(firsts) > 2 and len(flags):  # counts do not round, so earlier segments can be taken off
+        counts -= (counts[firsts[:-1] - 1] * (firsts[:-1] > 0)).repeat(np.diff(firsts))
+    return counts
 
 
 def to_tally(

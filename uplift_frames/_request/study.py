@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
 from uplift_frames._errors import UpliftError, listed, nearest
@@ -85,7 +86,11 @@ class Study:
         return [slot for slot in self.slots if slot.role in roles]
 
     def has(self, *roles: str) -> bool:
-        return bool(self.role(*roles))
+        return not self._roles.isdisjoint(roles)
+
+    @cached_property
+    def _roles(self) -> set[str]:
+        return {slot.role for slot in self.slots}
 
     @property
     def models(self) -> list[str]:

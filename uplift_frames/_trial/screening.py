@@ -124,7 +124,7 @@ def _arms(
         # 0/1 needs no look at the labels, unless the count of strays says otherwise.
         values = (False, True) if kind == "flag" else (0, 1)
         in_arm = [rows.is_in(treatment.key, [value]) for value in values]
-        return rows, in_arm, [["0"], ["1"]], {"stray": ~any_of(in_arm) & ~missing[treatment]}
+        return rows, in_arm, [["0"], ["1"]], {"stray": ~any_of([*in_arm, missing[treatment]])}
     labels = find_labels(rows, treatment)
     arm_keys = choose_arms(labels, study)
     if left_out := labels.values(set(labels.spellings).difference(*arm_keys)):
