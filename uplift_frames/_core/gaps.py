@@ -72,7 +72,7 @@ class Outline:
         of = np.repeat(np.arange(len(cells)), parts)
         place = np.arange(len(of)) - (parts.cumsum() - parts)[of]
         inner = self.edges[cells][of] + place * sizes[of] // parts[of]
-        return Outline(self.tally, np.union1d(self.edges, inner))
+        return Outline(self.tally, np.sort(np.append(self.edges, inner[place > 0])))
 
     def _one_arm_runs(self) -> Runs:
         """In cells."""
