@@ -98,3 +98,15 @@ def test_a_chosen_depth_takes_the_same_limits_as_its_profit(eager):
     optimism = row["naive"] - row["estimate"]
     wanted = np.multiply(expected(data, np.ones(4_000, dtype=bool)), 4_000) - optimism
     assert (row["conf_low"], row["conf_high"]) == pytest.approx(wanted, rel=1e-3)
+
+
+@pytest.mark.parametrize("design", [(), ("weight",), ("cluster",)])
+def test_a_chosen_depth_with_columns_of_money_has_the_limits_of_its_profit(eager, design):
+    data = spend(*design) | {"score": np.zeros(4_000), "margin": np.tile([0.5, 1.5], 2_000)}
+    data["outcome"] = data["outcome"] * (1 + 4 * data["treatment"])
+    data["rebate"] = 0.1 * data["outcome"] * data["treatment"]
+    money = {"value": "margin", "cost": 0, "incurred": "rebate"} | {name: name for name in design}
+    chosen, everyone = eager.cutoff(data, **money), eager.profit(data, points=1, **money)[1]
+    for end in ("conf_low", "conf_high"):
+        distances = ((table[end] - table["estimate"]).item() for table in (chosen, everyone))
+        assert next(distances) == pytest.approx(next(distances), rel=0.01)

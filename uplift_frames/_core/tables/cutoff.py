@@ -41,7 +41,7 @@ class Cutoff(Profit):
 
     def needs(self, uncertain: bool) -> Needs:
         """The correction needs the covariance of the depths, whatever the level."""
-        counts = ("hits_t", "hits_c", *self._moments[0])
+        counts = (*self.prices.counts, "hits_t", "hits_c", *self._moments[0])
         return replace(super().needs(True), counts=counts)
 
     @property
