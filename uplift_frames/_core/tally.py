@@ -91,7 +91,7 @@ class Tally:
     def total(self) -> Sums:
         return self.through(self.starts[1:] - 1)
 
-    @cached_property
+    @property
     def has_both_arms(self) -> Flags:
         return has_both_arms(self.total)
 
