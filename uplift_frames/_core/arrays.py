@@ -43,6 +43,15 @@ def stretches(length: int, size: int = CHUNK) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
+def even_parts(firsts: Index, sizes: Index, most: Index | int) -> Index:
+    """Where each part begins, with each run in `most` even parts, or else in single places."""
+    parts = np.minimum(sizes, most)
+    run = np.arange(len(parts)).repeat(parts)
+    place = np.arange(len(run)) - (parts.cumsum() - parts)[run]
+    begins: Index = firsts[run] + place * sizes[run] // parts[run]
+    return begins
+
+
 def running_sums(values: Floats, starts: Index, out: Floats | None = None) -> Floats:
     """Cumulative sums that restart at each segment, so none inherits another's rounding."""
     sums = np.empty_like(values) if out is None else out

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Index, over, runs, sum_by
+from uplift_frames._core.arrays import Flags, Floats, Index, even_parts, over, runs, sum_by
 from uplift_frames._core.evidence import Evidence
 from uplift_frames._core.sums import Sums
 from uplift_frames._core.tally import Chunk, Tally
@@ -67,12 +67,8 @@ class Outline:
 
     def parted(self, cells: Index, most: int) -> Outline:
         """With each of these cells in `most` parts, or in its blocks."""
-        sizes = np.diff(self.edges)[cells]
-        parts = np.minimum(sizes, most)
-        of = np.repeat(np.arange(len(cells)), parts)
-        place = np.arange(len(of)) - (parts.cumsum() - parts)[of]
-        inner = self.edges[cells][of] + place * sizes[of] // parts[of]
-        return Outline(self.tally, np.sort(np.append(self.edges, inner[place > 0])))
+        firsts = even_parts(self.edges[cells], np.diff(self.edges)[cells], most)
+        return Outline(self.tally, np.sort(np.append(np.delete(self.edges, cells), firsts)))
 
     def _one_arm_runs(self) -> Runs:
         """In cells."""

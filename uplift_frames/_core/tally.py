@@ -12,7 +12,15 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, running_sums, stretches
+from uplift_frames._core.arrays import (
+    CHUNK,
+    Flags,
+    Floats,
+    Index,
+    even_parts,
+    running_sums,
+    stretches,
+)
 from uplift_frames._core.sums import Centre, Coefficients, Design, Sums, Term
 from uplift_frames._core.threads import Relay, in_threads
 
@@ -160,11 +168,7 @@ class Tally:
 
     def coarse_edges(self, cells: Index) -> Index:
         """Block numbers that part each segment into at most `cells` runs of blocks."""
-        sizes = np.diff(self.starts)
-        cells = np.minimum(cells, sizes)
-        segment = np.arange(self.segments).repeat(cells)
-        position = np.arange(len(segment)) - (cells.cumsum() - cells)[segment]
-        firsts = self.starts[segment] + position * sizes[segment] // cells[segment]
+        firsts = even_parts(self.starts[:-1], np.diff(self.starts), cells)
         return np.concatenate([firsts, self.starts[-1:]])
 
     def pooled(self, edges: Index) -> Tally:

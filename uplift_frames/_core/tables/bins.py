@@ -82,12 +82,12 @@ class Bins(PerModel):
             bounds = with_spend_lift(log_wald(value, error, multiplier), value, multiplier, [rows])
             error = error * sums["raw_c"] / sums["C"]
         else:
-            few, spend = has_few_events(sums, sums), is_sparse([rows])
+            few, sparse = has_few_events(sums, sums), is_sparse([rows])
             bounds = with_newcombe(wald(value, error, multiplier), few, multiplier, [rows])
-            if spend.any():
+            if sparse.any():
                 parts = [Part(rows, gains.effect_gradient(sums))]
-                bounds = with_spend_limits(bounds, value, multiplier, parts, spend)
-            error = null_unless(~few & ~spend, error)
+                bounds = with_spend_limits(bounds, value, multiplier, parts, sparse)
+            error = null_unless(~few & ~sparse, error)
         precision = {} if exact is None else {"precision": _PLACEHOLDER}
         warn_of_no_spread(evidence, tally, segment, error, [sums], rows.end.sums, **precision)
         return bounds

@@ -129,10 +129,10 @@ class Curve(PerModel):
             top, bottom = measured.estimates
             return fieller(top.value, bottom.value, errors.covariance, multiplier)
         bounds = wald(measured.value, errors.std_error(), multiplier)
-        spend = is_spend(evidence.design, cuts.segment) if self.gain else is_sparse([Slice(cuts)])
-        if spend.any():
+        sparse = is_spend(evidence.design, cuts.segment) if self.gain else is_sparse([Slice(cuts)])
+        if sparse.any():
             parts = parts_of(measured.estimates[0].influence())
-            return with_spend_limits(bounds, measured.value, multiplier, parts, spend)
+            return with_spend_limits(bounds, measured.value, multiplier, parts, sparse)
         if self.gain is None:
             few = has_few_events(cuts.sums, cuts.sums)
             return with_newcombe(bounds, few, multiplier, [Slice(cuts)])

@@ -179,10 +179,10 @@ class Top(PerModel):
         few = has_few_events(treated, control)
         newcombe = few if auto else np.full(len(few), self.interval == "newcombe")
         slices = [Slice(each) for each in cuts]
-        spend = is_sparse(slices) & auto
+        sparse = is_sparse(slices) & auto
         bounds = (log_wald if relative else wald)(top.value, errors.std_error(), multiplier)
         bounds = with_newcombe(bounds, newcombe, multiplier, slices)
-        wald_error = null_unless(~newcombe & ~spend, errors.std_error())
+        wald_error = null_unless(~newcombe & ~sparse, errors.std_error())
         if relative:  # on the outcome's own scale
             wald_error = wald_error * control["raw_c"] / control["C"]
         warn_of_no_spread(evidence, top.tally, top.segment, wald_error, (treated, control), treated)
@@ -202,13 +202,13 @@ class Top(PerModel):
                 gained[end] = np.where(
                     thin, centre + (bounds[end] - top.value) * scale, gained[end]
                 )
-        elif spend.any():
+        elif sparse.any():
             own, overall = both.estimates
             bounds = with_spend_limits(
-                bounds, top.value, multiplier, parts_of(own.influence()), spend
+                bounds, top.value, multiplier, parts_of(own.influence()), sparse
             )
             parts = parts_of(own.minus(overall).influence())
-            gained = with_spend_limits(gained, centre, multiplier, parts, spend & ~everyone)
+            gained = with_spend_limits(gained, centre, multiplier, parts, sparse & ~everyone)
         return bounds | {
             "advantage_low": np.minimum(gained["conf_low"], advantage),
             "advantage_high": np.maximum(gained["conf_high"], advantage),

@@ -91,18 +91,16 @@ def spread(evidence: Evidence, measured: Measurement, known: Floats | None = Non
     `known` has the sums of products of their influences, if the caller has more precise ones.
     """
     units = _units(evidence, measured.tally)
+    influences = cache(lambda: [estimate.influence() for estimate in measured.estimates])
 
     def products() -> Floats:
-        if known is not None:
-            return known
-        influences = [estimate.influence() for estimate in measured.estimates]
-        return influence_products(evidence, influences, units.closed)
+        return influence_products(evidence, influences(), units.closed) if known is None else known
 
     values = [estimate.value for estimate in measured.estimates]
     found = _spread(evidence, units, measured.segment, values, products, [measured])
     if not evidence.design.clustered:
         return found
-    first, usable = measured.estimates[0].influence(), units.closed | units.few
+    first, usable = influences()[0], units.closed | units.few
     return Spread(found.covariance, freedom_at_cuts(evidence, first, usable, units.closed))
 
 
