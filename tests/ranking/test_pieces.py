@@ -9,7 +9,7 @@ from uplift_frames import Totals
 from uplift_frames._core.sums import Design
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.threads import in_threads
-from uplift_frames._core.variance import spread
+from uplift_frames._core.variance import covariance
 from uplift_frames._core.variance.moments import joint_products, prefix_products
 
 pytestmark = pytest.mark.usefixtures("quiet")
@@ -40,7 +40,7 @@ def awkward(*design, binary=True):
 @pytest.mark.parametrize("design", [(), ("weight", "propensity"), ("cluster",)])
 @pytest.mark.parametrize("method", CALLS)
 def test_small_pieces_on_threads_give_the_numbers_of_one_piece(monkeypatch, method, design):
-    monkeypatch.setattr("uplift_frames._core.variance.spread.FEW_CLUSTERS", 2)
+    monkeypatch.setattr("uplift_frames._core.variance.covariance.FEW_CLUSTERS", 2)
     trial = awkward(*design, binary="weight" not in design)
     whole = getattr(trial, method)(**CALLS[method])
     monkeypatch.setattr("uplift_frames._core.tally.CHUNK", 17)
@@ -85,7 +85,7 @@ def test_counted_keys_are_the_segments_that_hashing_finds(monkeypatch, keys):
 def test_a_joint_covariance_is_that_of_each_pair_on_its_own(monkeypatch, design, ties):
     influences = []
     monkeypatch.setattr(
-        spread, "joint_products", lambda i: influences.append(i) or joint_products(i)
+        covariance, "joint_products", lambda i: influences.append(i) or joint_products(i)
     )
     data = simulate(600, *design, ties=ties, binary=not design)
     frame = pl.DataFrame(data).with_columns(pl.col("outcome") + 1e6 * bool(design))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from uplift_frames._core.tables.together import Together
+from uplift_frames._core.tables.bundle import Bundle
 from uplift_frames._hosts.dispatch import ask_now
 from uplift_frames._hosts.tables import polars_table
 from uplift_frames._plots.subject import MISSING, Split, Subject, Tables
@@ -31,7 +31,7 @@ def gather(frame: object, questions: Mapping[str, Question], most_segments: int)
     first, *_ = questions.values()
     slots = {slot.key: slot for each in questions.values() for slot in each.study.slots}
     study = replace(first.study, slots=tuple(slots.values()))
-    results = Together({name: question.result for name, question in questions.items()})
+    results = Bundle({name: question.result for name, question in questions.items()})
     answer = ask_now(frame, Question(study, results, most_segments))
 
     tables = {}

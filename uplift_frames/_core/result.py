@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol, TypeAlias
 
 from uplift_frames._core.arrays import Table
-from uplift_frames._core.evidence import Evidence, Needs
+from uplift_frames._core.data import TrialData
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.tally import Tally
 
 
@@ -28,16 +29,16 @@ class Result(Protocol):
 
     def needs(self, uncertain: bool) -> Needs: ...
 
-    def parts(self, evidence: Evidence) -> Iterable[Table]:
+    def parts(self, data: TrialData) -> Iterable[Table]:
         """Within a segment, the parts keep their order."""
 
 
 class PerModel(ABC):
     """A result with one part for each model, which is ranked only when its turn comes."""
 
-    def parts(self, evidence: Evidence) -> Iterator[Table]:
-        for model, name in enumerate(evidence.models):
-            yield {"model": name} | self.table(evidence, evidence.ranked(model))
+    def parts(self, data: TrialData) -> Iterator[Table]:
+        for model, name in enumerate(data.models):
+            yield {"model": name} | self.table(data, data.ranked(model))
 
     @abstractmethod
-    def table(self, evidence: Evidence, tally: Tally) -> Table: ...
+    def table(self, data: TrialData, tally: Tally) -> Table: ...

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, cached_property, reduce
 from itertools import combinations_with_replacement
 from typing import TypeAlias
@@ -77,7 +77,7 @@ _UNADJUSTED = {"raw_t": "Yt", "raw_c": "Yc"}
 
 @dataclass(frozen=True)
 class Design:
-    """How the trial was run and what its outcome is like."""
+    """How the trial was run and what kind of outcome it has. It decides which terms are summed."""
 
     weighted: bool = False
     propensity: bool = False
@@ -94,15 +94,8 @@ class Design:
     """Scores are ranked inside groups, so no one score marks a cut."""
     folded: bool = False
     """The groups are folds, whose models were fitted on each other's rows."""
-    centres: Floats | None = field(default=None, compare=False)
-    """Taken off each segment's outcome, so that squares of a value far from 0 keep their digits."""
-    spend: Flags | None = field(default=None, compare=False)
-    """The segments whose outcome is never negative and mostly 0, if any take its intervals."""
-    offset: tuple[Floats, Floats] | None = field(default=None, compare=False)
-    """Each segment's mean where that is far from 0, or else 0, and its standard deviation."""
-
-    def centre_of(self, segment: Index) -> Centre:
-        return None if self.centres is None else self.centres[segment]
+    spend: bool = False
+    """Some segment's outcome is like spend; `Distribution.spend` says which."""
 
     @property
     def counts_responders(self) -> bool:
@@ -114,7 +107,7 @@ class Design:
     def takes_score_limits(self) -> bool:
         """Whether a slice may: of spend, or of responders who are no plain binomial sample."""
         designed = self.binary and not (self.counts_responders or self.folded)
-        return designed or self.spend is not None
+        return designed or self.spend
 
     @property
     def inflation(self) -> float:
@@ -145,6 +138,28 @@ class Design:
         pairs = (_product(a, b) for a, b in combinations_with_replacement(squared, 2))
         wanted += [term for term in pairs if term is not None]
         return sorted({self.simplify(term) for term in wanted} - {()})
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """What a graded outcome is like. Each array has one value per segment."""
+
+    centres: Floats | None = None
+    """Taken off the outcome, so that squares of a value far from 0 keep their digits."""
+    spend: Flags | None = None
+    """Where the outcome is never negative and mostly 0, and takes the limits for spend."""
+    offset: tuple[Floats, Floats] | None = None
+    """The mean where that is far from 0, or else 0; and the standard deviation."""
+
+    def centre_of(self, segment: Index) -> Centre:
+        return None if self.centres is None else self.centres[segment]
+
+    def is_spend(self, segment: Index) -> Flags:
+        return np.zeros(len(segment), dtype=bool) if self.spend is None else self.spend[segment]
+
+
+PLAIN = Distribution()
+"""Of a binary outcome, and of any other that needs no care."""
 
 
 def spend_term(design: Design, arm: str, power: int, *factors: str) -> Term:

@@ -21,7 +21,7 @@ from uplift_frames._core.arrays import (
     running_sums,
     stretches,
 )
-from uplift_frames._core.sums import Centre, Coefficients, Design, Sums, Term
+from uplift_frames._core.sums import PLAIN, Centre, Coefficients, Design, Distribution, Sums, Term
 from uplift_frames._core.threads import Relay, in_threads
 
 _PROBES = 256
@@ -68,6 +68,10 @@ class Scores:
         return np.abs(scores) < 2.0**53 if self.integers else np.ones(len(scores), dtype=bool)
 
 
+class Origin:
+    """The way back from a tally's blocks to its rows. Only `_run`, which makes it, reads it."""
+
+
 @dataclass(frozen=True, eq=False)
 class Tally:
     """Segment s has blocks `starts[s]` to `starts[s + 1]`, highest score first, at least one."""
@@ -80,8 +84,9 @@ class Tally:
     scored: Scores | None = None
     threads: int = 1
     """How many may work on its chunks at once."""
-    origin: Any = None
-    """The engine's own note of how rows map to these blocks."""
+    distribution: Distribution = PLAIN
+    origin: Origin | None = None
+    """None once blocks have been pooled or made up."""
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -113,10 +118,10 @@ class Tally:
         )
 
     def centre_at(self, blocks: Index | slice) -> Centre:
-        if self.design.centres is None:
+        if self.distribution.centres is None:
             return None
         numbers = np.arange(*blocks.indices(len(self))) if isinstance(blocks, slice) else blocks
-        return self.design.centre_of(self.segment_of(numbers))
+        return self.distribution.centre_of(self.segment_of(numbers))
 
     def before(self, blocks: Index, segment: Index) -> Sums:
         """Sums from the top of the segment to the start of each block."""
@@ -124,7 +129,7 @@ class Tally:
         return Sums(
             self.design,
             lambda term: np.where(first, 0.0, self.cumulative[term][blocks - 1]),
-            self.design.centre_of(segment),
+            self.distribution.centre_of(segment),
         )
 
     def first_block(self, segment: Index, reached: Callable[[Sums], Flags]) -> Index:
@@ -202,7 +207,7 @@ class Chunk:
         self.openers = edges[int(edges[0] < 0) : -1]
         self.closers = edges[1 : len(edges) - int(edges[-1] > stop - start)] - 1
         edges[0], edges[-1] = 0, stop - start
-        self._edges, centres, cumulative = edges, tally.design.centres, tally.cumulative
+        self._edges, centres, cumulative = edges, tally.distribution.centres, tally.cumulative
 
         def with_neighbours(term: Term) -> Floats:
             sums, wider = cumulative[term], np.empty(stop - start + 2)
@@ -213,7 +218,7 @@ class Chunk:
             )
             return wider
 
-        self._centre = None if centres is None else self.spread(centres)
+        self._centre = None if centres is None else self.broadcast(centres)
         self._wider = wider = Sums(tally.design, with_neighbours)
         self.through: Sums = self._window(lambda term: wider.term(term)[1:-1])
 
@@ -262,7 +267,7 @@ class Chunk:
         """The sum within each block and the next."""
         return self.after[name] - self.before[name]
 
-    def spread(self, per_segment: Floats) -> Floats:
+    def broadcast(self, per_segment: Floats) -> Floats:
         """Each block's value of something that is constant in a segment."""
         values = per_segment[self.segments]
         return values if len(values) == 1 else values.repeat(self._edges[1:] - self._edges[:-1])

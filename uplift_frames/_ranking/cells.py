@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import Flags, Floats, Index, sum_by
-from uplift_frames._core.evidence import Needs
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.sums import Term
 from uplift_frames._engines.keys import order_keys
 from uplift_frames._engines.polars import PolarsRows, by_numpy

@@ -3,7 +3,7 @@
 import numpy as np
 
 from uplift_frames._core.arrays import Index
-from uplift_frames._core.evidence import Needs
+from uplift_frames._core.needs import Needs
 from uplift_frames._ranking.accumulate import Entries, Ranking
 from uplift_frames._ranking.cells import pool_into_cells
 from uplift_frames._ranking.columns import columns_of

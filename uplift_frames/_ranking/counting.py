@@ -14,19 +14,19 @@ from uplift_frames._ranking.order import threads_for
 from uplift_frames._request.study import Slot
 from uplift_frames._trial.trial import Trial
 
-CELL = Slot("cell", 0, "cell")
+STRATUM = Slot("stratum", 0, "stratum")
 _MOST_COUNTED = 2**15
 
 
-def sums_by_cell(trial: Trial, count: int, terms: Sequence[Term]) -> dict[Term, Floats]:
-    """Each term's sum in every segment's `count` cells, which the rows' `CELL` numbers.
+def sums_by_stratum(trial: Trial, count: int, terms: Sequence[Term]) -> dict[Term, Floats]:
+    """Each term's sum in every segment's `count` cells, which the rows' `STRATUM` numbers.
 
     With many rows in memory and few cells, counting is three times as fast as a group-by.
     """
     rows, blocks = trial.rows, len(trial.segments) * count
     if isinstance(rows, PolarsRows) and not (rows.streamed or rows.few) and blocks <= _MOST_COUNTED:
-        return sum_cells(columns_of(trial, CELL, terms), count, lambda cell: cell, terms)[1]
-    block = rows.col("segment") * rows.lit(count) + rows.col(CELL.key)
+        return sum_cells(columns_of(trial, STRATUM, terms), count, lambda cell: cell, terms)[1]
+    block = rows.col("segment") * rows.lit(count) + rows.col(STRATUM.key)
     table = rows.with_columns({"segment": block}).sum_terms(["segment"], terms, trial.design)
     found = per_segment(table.collect(), blocks)
     return {term: found[term_column(term)] for term in terms}

@@ -1,1 +1,1 @@
-"""The one executor, and the evidence that it gives the core."""
+"""The one executor, and the data that it gives the core."""

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import Table
-from uplift_frames._core.evidence import Needs
+from uplift_frames._core.needs import Needs
 from uplift_frames._engines.polars import rows_from
 from uplift_frames._engines.rows import Rows
 from uplift_frames._request.question import Question
+from uplift_frames._run.data import EngineData
 from uplift_frames._run.groups import ranked_in_groups
-from uplift_frames._run.second_look import TrialEvidence
 from uplift_frames._run.tallies import with_cells
 from uplift_frames._trial.screening import check_kinds
 from uplift_frames._trial.segments import Segments
@@ -33,8 +33,8 @@ def answer(rows: Rows, question: Question) -> Answer:
     with np.errstate(all="ignore"):
         for trial in check_trials(rows, study, question.most_segments):
             label = {slot.role: str(slot.name) for slot in trial.study.role("outcome")}
-            evidence = TrialEvidence(_ready_to_rank(trial, needs), needs, question.guards)
-            parts += [label | part for part in result.parts(evidence)]
+            data = EngineData(_ready_to_rank(trial, needs), needs, question.guards)
+            parts += [label | part for part in result.parts(data)]
     return Answer(parts, trial.segments, trial.findings.messages())
 
 

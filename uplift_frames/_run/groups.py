@@ -7,11 +7,13 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import Flags, Floats
-from uplift_frames._core.drift import uneven_groups
-from uplift_frames._core.evidence import Needs
+from uplift_frames._core.guards.drift import uneven_groups
+from uplift_frames._core.needs import Needs
+from uplift_frames._core.sums import PLAIN
 from uplift_frames._core.tables.checks import LARGE_TIE, largest_tie
 from uplift_frames._core.tally import Tally
 from uplift_frames._engines.rows import per_segment
+from uplift_frames._run.products import block_map
 from uplift_frames._run.tallies import tally_of
 from uplift_frames._trial.trial import Trial
 
@@ -34,7 +36,7 @@ def ranked_in_groups(trial: Trial, needs: Needs) -> Trial:
         trial,
         study=study,
         rows=by_group,
-        design=replace(trial.design, centres=None),
+        distribution=PLAIN,
         segments=groups,
     )
     added: list[str] = []
@@ -46,7 +48,9 @@ def ranked_in_groups(trial: Trial, needs: Needs) -> Trial:
             trial = replace(trial, uneven=_uneven_segments(trial, tally))
         rank, centred = f"rank{slot.place}", f"centred{slot.place}"
         shares, means = _shares_and_means(tally)
-        by_group = tally.origin.attach(by_group, {rank: shares}).lookup("segment", {"mean": means})
+        by_group = (
+            block_map(tally).attach(by_group, {rank: shares}).lookup("segment", {"mean": means})
+        )
         score = rows.real(rows.col(slot.key))
         by_group = by_group.with_columns({centred: score - rows.col("mean")})
         added += [rank, centred]
@@ -59,7 +63,7 @@ def _shares_and_means(tally: Tally) -> tuple[Floats, Floats]:
     """For each block, the weight below it plus half its own, as a share; each group's mean."""
     shares, means, total = np.empty(len(tally)), np.zeros(tally.segments), tally.total["N"]
     for chunk in tally.chunks():
-        twice, ends = 2 * chunk.spread(total), chunk.through["N"] + chunk.before["N"]
+        twice, ends = 2 * chunk.broadcast(total), chunk.through["N"] + chunk.before["N"]
         shares[chunk.blocks] = (twice - ends) / twice
         chunk.reduce_into(means, chunk.within["N"] * tally.scores.mean(chunk.blocks))
     if tally.design.weighted:

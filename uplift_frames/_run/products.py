@@ -1,22 +1,24 @@
 """Influences row by row, and the sums of their products over rows or clusters."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import combinations_with_replacement
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import Floats, Index
 from uplift_frames._core.sums import TERMS, centred
-from uplift_frames._core.tally import Chunk
+from uplift_frames._core.tally import Chunk, Origin, Tally
 from uplift_frames._core.variance.influence import Influence
 from uplift_frames._engines.rows import Rows, per_segment
 from uplift_frames._ranking.sorting import SortedRows
 from uplift_frames._trial.trial import Trial
 
 
-class Origin(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class BlockMap(Origin):
     """How the rows of the trial map to the blocks of a tally."""
 
     locate: Callable[[Rows, str], Rows] | None
@@ -32,12 +34,17 @@ class Origin(NamedTuple):
         return self.locate(rows, "block").lookup("block", values)
 
 
+def block_map(tally: Tally) -> BlockMap:
+    assert isinstance(tally.origin, BlockMap)
+    return tally.origin
+
+
 InRows: TypeAlias = Callable[[Rows, str], Rows]
 """Adds a column of that name with each row's f."""
 
 
 def in_rows(trial: Trial, influence: Influence) -> InRows:
-    origin: Origin = influence.tally.origin
+    origin = block_map(influence.tally)
     design = trial.design
     if isinstance(origin.locate, SortedRows):
         column = pl.Series(_scattered(origin.locate, origin.padding, influence))

@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 
 from uplift_frames._core.arrays import Index
-from uplift_frames._core.evidence import ClusterSums
+from uplift_frames._core.data import ClusterSums
 from uplift_frames._core.sums import Design, Sums, Term
 from uplift_frames._engines.rows import Rows, term_column
 

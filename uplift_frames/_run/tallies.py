@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from uplift_frames._core.evidence import Needs
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.tally import Tally
 from uplift_frames._ranking.accumulate import to_tally
 from uplift_frames._ranking.choice import rank
 from uplift_frames._request.study import Slot
-from uplift_frames._run.products import Origin
+from uplift_frames._run.products import BlockMap
 from uplift_frames._trial.trial import Trial
 
 
@@ -15,7 +15,8 @@ def tally_of(trial: Trial, slot: Slot, needs: Needs) -> Tally:
     design = trial.design
     entries, ranking = rank(trial, slot, needs)
     tally, padding = to_tally(entries, ranking, needs.terms(design), design, len(trial.segments))
-    return replace(tally, origin=Origin(ranking.locate, padding, needs.features))
+    origin = BlockMap(ranking.locate, padding, needs.features)
+    return replace(tally, distribution=trial.distribution, origin=origin)
 
 
 def with_cells(trial: Trial, at_least: int) -> Trial:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import Floats
-from uplift_frames._core.evidence import TraitSums
+from uplift_frames._core.data import TraitSums
 from uplift_frames._engines.rows import Expr, Named, Rows, per_segment
 from uplift_frames._request.study import Slot
 from uplift_frames._trial.labels import Labels, find_categories

@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from uplift_frames._core.estimands.regression import within_arm_slopes
-from uplift_frames._core.evidence import Findings
+from uplift_frames._core.findings import Findings
 from uplift_frames._core.sums import Design
 from uplift_frames._engines.rows import Expr, Rows, per_segment
 from uplift_frames._errors import counted

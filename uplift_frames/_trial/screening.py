@@ -9,8 +9,8 @@ from uplift_frames._engines.rows import Expr, Rows, all_of, any_of
 from uplift_frames._errors import TooLittleError, UpliftError, counted, listed
 from uplift_frames._request.roles import LARGEST, ROLES
 from uplift_frames._request.study import Slot, Study
-from uplift_frames._trial.hindsight import flags_of, lopsided_columns, refuse_lopsided
 from uplift_frames._trial.labels import check_outcome_labels, choose_arms, find_labels
+from uplift_frames._trial.post_treatment import flags_of, lopsided_columns, refuse_lopsided
 from uplift_frames._trial.totals import Fault, impossible_totals, without_empty_counts
 
 _NUMERIC = ("flag", "integer", "wide", "real")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from uplift_frames._core.evidence import Findings
+from uplift_frames._core.findings import Findings
 from uplift_frames._engines.rows import Rows
 from uplift_frames._errors import UpliftError, listed
 from uplift_frames._request.study import Slot, Study

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from uplift_frames._core.evidence import Findings
+from uplift_frames._core.findings import Findings
 from uplift_frames._engines.rows import Expr, Rows, all_of
 from uplift_frames._request.study import Slot, Study
 

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from uplift_frames._core.arrays import Flags
-from uplift_frames._core.evidence import Findings
-from uplift_frames._core.sums import Design
+from uplift_frames._core.findings import Findings
+from uplift_frames._core.sums import PLAIN, Design, Distribution
 from uplift_frames._engines.rows import Expr, Rows
 from uplift_frames._errors import UpliftError
 from uplift_frames._request.arms import label_key
 from uplift_frames._request.study import Study
 from uplift_frames._trial.adjustment import adjusted, covariates_of
+from uplift_frames._trial.distribution import with_distribution
 from uplift_frames._trial.labels import arm_numbers, numbered
 from uplift_frames._trial.screening import Screened, screen
 from uplift_frames._trial.segments import Segments, group, split
-from uplift_frames._trial.shape import with_shape
 from uplift_frames._trial.totals import as_people, warn_of_counts_as_weights
 
 _FACTORS = {"weight": "w", "count": "copies"}
@@ -36,6 +36,7 @@ class Trial:
     groups: Segments | None = None
     """With `within` or `fold`, what the column `group` numbers."""
     columns: tuple[str, ...] = ()
+    distribution: Distribution = PLAIN
     uneven: Flags | None = None
     """The segments whose groups differ in their treated shares."""
 
@@ -106,7 +107,9 @@ def _with_outcome(trial: Trial, screened: Screened) -> Trial:
         rows = rows.with_columns({"raw": observed, "hit": observed != 0, "y": observed})
         names += ["raw", "hit"]
     if not design.binary:
-        rows, design = with_shape(rows, study, design, len(trial.segments), trial.findings)
+        rows, found = with_distribution(rows, study, design, len(trial.segments), trial.findings)
+        trial = replace(trial, distribution=found)
+        design = replace(design, spend=found.spend is not None)
     if covariates := covariates_of(rows, study):
         shape = (len(trial.segments), len(trial.arms))
         rows = adjusted(rows, ["y", *money], covariates, design, shape, trial.findings)

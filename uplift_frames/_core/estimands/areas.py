@@ -41,13 +41,13 @@ def area(kind: Gain, tally: Tally) -> Estimate:
     """theta = sum_b c_b g_b / W^2."""
     total, segment = tally.total, np.arange(tally.segments)
     ratio = arm_ratio(total)
-    theta = tally.summed(lambda c: _trapezoid(c) * gain(kind, c.through, c.spread(ratio)))
+    theta = tally.summed(lambda c: _trapezoid(c) * gain(kind, c.through, c.broadcast(ratio)))
     theta /= total["N"] ** 2
 
     def blockwise(chunk: Chunk, factor: Floats) -> Coefficients:
         # A row counts in every prefix from its own block on: K_j = sum_{b >= j} c_b D_b.
         # It also widens its block, which adds the curve's mean height there.
-        here, factor = chunk.spread(ratio), chunk.spread(factor)
+        here, factor = chunk.broadcast(ratio), chunk.broadcast(factor)
         heights = gain(kind, chunk.through, here)
         heights += chunk.shifted(heights, gain(kind, chunk.above, here[:1]))
         heights *= factor / 2
@@ -126,10 +126,10 @@ def autoc(tally: Tally) -> Estimate:
     pseudo = pseudo_outcome(total)
 
     def mean_pseudo(chunk: Chunk, sums: Sums) -> Floats:
-        return over(sums.dot({name: chunk.spread(v) for name, v in pseudo.items()}), sums["N"])
+        return over(sums.dot({name: chunk.broadcast(v) for name, v in pseudo.items()}), sums["N"])
 
     def depth_and_rise(chunk: Chunk) -> tuple[Floats, Floats]:
-        lower, upper = (s["N"] / chunk.spread(total["N"]) for s in (chunk.before, chunk.through))
+        lower, upper = (s["N"] / chunk.broadcast(total["N"]) for s in (chunk.before, chunk.through))
         return upper, _operator(upper) - _operator(lower)
 
     def steps(chunk: Chunk, depth: Floats) -> Floats:
@@ -142,14 +142,14 @@ def autoc(tally: Tally) -> Estimate:
     theta = tally.summed(lambda chunk: mean_pseudo(chunk, chunk.within) * depth_and_rise(chunk)[1])
 
     def blockwise(chunk: Chunk, factor: Floats) -> Coefficients:
-        within, (depth, rise), factor = chunk.within, depth_and_rise(chunk), chunk.spread(factor)
-        mean_rise = over(rise * (factor * chunk.spread(total["N"])), within["N"])
-        own = {name: mean_rise * chunk.spread(value) for name, value in pseudo.items()}
+        within, (depth, rise), factor = chunk.within, depth_and_rise(chunk), chunk.broadcast(factor)
+        mean_rise = over(rise * (factor * chunk.broadcast(total["N"])), within["N"])
+        own = {name: mean_rise * chunk.broadcast(value) for name, value in pseudo.items()}
         own["N"] -= mean_rise * mean_pseudo(chunk, within)
         return added(chunk.tail_sums({"N": steps(chunk, depth) * factor}), own)
 
     def moved(chunk: Chunk) -> Floats:
-        depth = chunk.through["N"] / chunk.spread(total["N"])
+        depth = chunk.through["N"] / chunk.broadcast(total["N"])
         return steps(chunk, depth) * depth
 
     def influence() -> Influence:

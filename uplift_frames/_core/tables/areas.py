@@ -6,21 +6,22 @@ from typing import Literal
 import numpy as np
 
 from uplift_frames._core.arrays import Table, null_unless
+from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands import areas, gains
-from uplift_frames._core.evidence import Evidence, Needs
-from uplift_frames._core.guards import (
+from uplift_frames._core.guards.misc import (
     warn_of_late_arm,
     warn_of_lost_errors,
     warn_of_offset,
     warn_of_zero_denominator,
 )
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import PerModel, typed
 from uplift_frames._core.sums import Z
 from uplift_frames._core.tables.columns import INTERVAL, MODEL, rescaled
 from uplift_frames._core.tally import Tally
+from uplift_frames._core.variance.covariance import Measurement, covariance_of, measure
 from uplift_frames._core.variance.influence import Estimate
 from uplift_frames._core.variance.intervals import critical, fieller, p_value, wald
-from uplift_frames._core.variance.spread import Measurement, measure, spread
 from uplift_frames._errors import UpliftError
 
 
@@ -44,21 +45,21 @@ class Area(PerModel):
     def needs(self, uncertain: bool) -> Needs:
         return Needs(uncertain, (*Z, *areas.PERFECT_SUMS) if self.normalize == "perfect" else Z)
 
-    def measure(self, evidence: Evidence, tally: Tally) -> Measurement:
+    def measure(self, data: TrialData, tally: Tally) -> Measurement:
         """The area per person or as a ratio; for `final`, its two parts."""
         if self.normalize == "perfect" and not tally.design.binary:
             raise UpliftError(
                 f"normalize='perfect' needs a binary outcome, and column "
-                f"{evidence.name('outcome')} holds other values than 0 and 1. "
+                f"{data.name('outcome')} holds other values than 0 and 1. "
                 "Use normalize='per_person'."
             )
-        warn_of_late_arm(evidence, tally)
+        warn_of_late_arm(data, tally)
         if self.gain != "autoc":
-            warn_of_offset(evidence, tally, self.gain)
+            warn_of_offset(data, tally, self.gain)
         if self.normalize == "perfect" and self.gain != "autoc":
             perfect = areas.perfect_area(self.gain, tally).value
-            warn_of_zero_denominator(evidence, tally, "perfect", perfect)
-        whole = evidence.survey(tally.name).whole
+            warn_of_zero_denominator(data, tally, "perfect", perfect)
+        whole = data.flaws(tally.name).whole
         return measure(tally, lambda other: [each.only(whole) for each in self._estimates(other)])
 
     def _estimates(self, tally: Tally) -> list[Estimate]:
@@ -73,20 +74,20 @@ class Area(PerModel):
             gains.per_person(self.gain, tally, area) if self.normalize == "per_person" else area
         ]
 
-    def table(self, evidence: Evidence, tally: Tally) -> Table:
-        level = evidence.level
-        measured = self.measure(evidence, tally)
+    def table(self, data: TrialData, tally: Tally) -> Table:
+        level = data.level
+        measured = self.measure(data, tally)
         top, *bottom = (estimate.value for estimate in measured.estimates)
         if bottom:
-            warn_of_zero_denominator(evidence, tally, "final", bottom[0])
+            warn_of_zero_denominator(data, tally, "final", bottom[0])
         estimate = top / bottom[0] if bottom else top
         columns = {"estimate": null_unless(np.isfinite(estimate), estimate)}
         if level is not None:
-            errors = spread(evidence, measured)
+            errors = covariance_of(data, measured)
             error, multiplier = errors.std_error(), critical(level, errors.freedom)
-            warn_of_lost_errors(evidence, measured.segment, columns["estimate"], error)
+            warn_of_lost_errors(data, measured.segment, columns["estimate"], error)
             if bottom:
-                columns |= fieller(top, bottom[0], errors.covariance, multiplier)
+                columns |= fieller(top, bottom[0], errors.matrix, multiplier)
             else:
                 columns |= wald(top, error, multiplier)
             # For `final` this tests the area itself, and so agrees with Fieller's bounds.

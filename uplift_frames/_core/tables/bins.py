@@ -6,14 +6,20 @@ import numpy as np
 
 from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_at_shares
+from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands import gains
-from uplift_frames._core.evidence import Evidence, Needs
-from uplift_frames._core.guards import warn_of_lost_errors, warn_of_no_baseline, warn_of_no_spread
+from uplift_frames._core.guards.misc import (
+    warn_of_lost_errors,
+    warn_of_no_baseline,
+    warn_of_no_variation,
+)
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import PerModel, typed
 from uplift_frames._core.slices import Slice
 from uplift_frames._core.sums import Coefficients, Sums
 from uplift_frames._core.tables.columns import ARMS, INTERVAL, MODEL, arms, wald_interval
 from uplift_frames._core.tally import Tally
+from uplift_frames._core.variance.covariance import Measurement, covariance_of, measure
 from uplift_frames._core.variance.influence import Estimate, Influence, scaled
 from uplift_frames._core.variance.intervals import (
     critical,
@@ -23,7 +29,6 @@ from uplift_frames._core.variance.intervals import (
     with_newcombe,
 )
 from uplift_frames._core.variance.spend import Part, is_sparse, with_spend_lift, with_spend_limits
-from uplift_frames._core.variance.spread import Measurement, measure, spread
 
 _PLACES = MODEL | typed("bin", int) | typed("share_from share_to")
 
@@ -49,10 +54,10 @@ class Bins(PerModel):
         place = np.arange(len(cuts)).reshape(tally.segments, -1)
         return [cuts.take(place[:, :-1].ravel()), cuts.take(place[:, 1:].ravel())]
 
-    def table(self, evidence: Evidence, tally: Tally) -> Table:
+    def table(self, data: TrialData, tally: Tally) -> Table:
         (top, bottom), contrast = self.edges(tally), self.contrast
-        rows, survey = Slice(bottom, top), evidence.survey(tally.name)
-        clear = survey.clear(top.segment, bottom.mass, top.mass)
+        rows, flaws = Slice(bottom, top), data.flaws(tally.name)
+        clear = flaws.clear(top.segment, bottom.mass, top.mass)
 
         def statistic(other: Tally) -> list[Estimate]:
             start, end = top.on(other), bottom.on(other)
@@ -61,23 +66,21 @@ class Bins(PerModel):
             return [_between(start, end, value, contrast.gradient(sums)).only(clear)]
 
         measured = measure(tally, statistic)
-        table = self._places(top, bottom) | _scores(evidence, rows) | arms(rows.sums, rows.sums)
+        table = self._places(top, bottom) | _scores(data, rows) | arms(rows.sums, rows.sums)
         if contrast.relative:
             effect = null_unless(clear, gains.effect(rows.sums, rows.sums))
-            warn_of_no_baseline(evidence, top.segment, effect, measured.value)
-        if evidence.level is not None:
-            table |= self._bounds(evidence, rows, measured, evidence.level)
-        overall = null_unless(survey.whole[top.segment], contrast.value(top.total, top.total))
+            warn_of_no_baseline(data, top.segment, effect, measured.value)
+        if data.level is not None:
+            table |= self._bounds(data, rows, measured, data.level)
+        overall = null_unless(flaws.whole[top.segment], contrast.value(top.total, top.total))
         return table | {"estimate": measured.value, "overall": overall}  # a plot's baseline
 
-    def _bounds(
-        self, evidence: Evidence, rows: Slice, measured: Measurement, level: float
-    ) -> Table:
+    def _bounds(self, data: TrialData, rows: Slice, measured: Measurement, level: float) -> Table:
         tally, segment, sums, value = measured.tally, measured.segment, rows.sums, measured.value
-        exact = self._exact_squares(evidence, rows)
-        errors = spread(evidence, measured, exact)
+        exact = self._exact_squares(data, rows)
+        errors = covariance_of(data, measured, exact)
         error, multiplier = errors.std_error(), critical(level, errors.freedom)
-        warn_of_lost_errors(evidence, segment, value, error)
+        warn_of_lost_errors(data, segment, value, error)
         if self.contrast.relative:
             bounds = with_spend_lift(log_wald(value, error, multiplier), value, multiplier, [rows])
             error = error * sums["raw_c"] / sums["C"]
@@ -89,19 +92,19 @@ class Bins(PerModel):
                 bounds = with_spend_limits(bounds, value, multiplier, parts, sparse)
             error = null_unless(~few & ~sparse, error)
         precision = {} if exact is None else {"precision": _PLACEHOLDER}
-        warn_of_no_spread(evidence, tally, segment, error, [sums], rows.end.sums, **precision)
+        warn_of_no_variation(data, tally, segment, error, [sums], rows.end.sums, **precision)
         return bounds
 
-    def _exact_squares(self, evidence: Evidence, rows: Slice) -> Floats | None:
+    def _exact_squares(self, data: TrialData, rows: Slice) -> Floats | None:
         """A huge value swamps the running squares of every later bin, so each is summed afresh."""
-        design = evidence.design
+        design = data.design
         if design.clustered or design.counts_responders:
             return None
         gradient = self.contrast.gradient(rows.sums)
         own, through = (each.products(gradient, gradient) for each in (rows.squared, rows.end.sums))
         if not (own < _DIGITS_KEPT * through).any():
             return None
-        cells = evidence.sums_in_cells(
+        cells = data.sums_in_cells(
             rows.end.tally,
             rows.cell_edges(),
             design.terms(self.contrast.features, self.contrast.features),
@@ -129,7 +132,7 @@ class Balance(Bins):
     def needs(self, uncertain: bool) -> Needs:
         return Needs(uncertain, cuts=self.edges, diagnostic=True)
 
-    def table(self, evidence: Evidence, tally: Tally) -> Table:
+    def table(self, data: TrialData, tally: Tally) -> Table:
         top, bottom = self.edges(tally)
 
         def share(sums: Sums) -> Floats:
@@ -143,7 +146,7 @@ class Balance(Bins):
             )
             return [_between(start, end, share(sums), gradient)]
 
-        interval = wald_interval(evidence, measure(tally, statistic))
+        interval = wald_interval(data, measure(tally, statistic))
         return self._places(top, bottom) | interval | {"overall": share(top.total)}
 
 
@@ -152,14 +155,14 @@ def _between(start: Cuts, end: Cuts, value: Floats, gradient: Coefficients) -> E
     return Estimate(end.segment, value, lambda: Influence(end.tally, end.segment, {}, prefixes))
 
 
-def _scores(evidence: Evidence, rows: Slice) -> Table:
+def _scores(data: TrialData, rows: Slice) -> Table:
     """Summed bin by bin: a running sum would carry one infinite score into every later bin."""
     top, bottom = rows.start, rows.end
     assert top is not None
     tally, size = top.tally, bottom.mass - top.mass
     if tally.design.grouped:  # the tally knows only the ranks
-        term = tally.design.simplify(("w", f"score{evidence.models.index(tally.name)}"))
-        summed = rows.from_cells(evidence.sums_in_cells(tally, rows.cell_edges(), [term]))
+        term = tally.design.simplify(("w", f"score{data.models.index(tally.name)}"))
+        summed = rows.from_cells(data.sums_in_cells(tally, rows.cell_edges(), [term]))
         null = np.full(len(size), np.nan)
         return {"score_min": null, "score_max": null, "predicted": summed.term(term) / size}
     scores = tally.scores

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from uplift_frames._core.arrays import Floats, Table
+from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands.allocation import Path, People
-from uplift_frames._core.evidence import Evidence, Needs
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import Column, Columns, typed
 from uplift_frames._core.tables.columns import INTERVAL
+from uplift_frames._core.variance.covariance import Units, units_of
 from uplift_frames._core.variance.freedom import freedom
 from uplift_frames._core.variance.intervals import critical, wald
 from uplift_frames._core.variance.jackknife import jackknifed
-from uplift_frames._core.variance.spread import Units, units_of
 
 
 @dataclass(frozen=True)
@@ -38,27 +39,27 @@ class Budgets:
     def needs(self, uncertain: bool) -> Needs:
         return Needs(False)
 
-    def parts(self, evidence: Evidence) -> Iterator[Table]:
+    def parts(self, data: TrialData) -> Iterator[Table]:
         labels = ["control", *map(repr, self.arms)]
-        counts = evidence.totals(
+        counts = data.totals(
             lambda row: {"N": row["w"]} | {f"arm{i}": row["arm"] == i for i in range(len(labels))}
         )
         absent = np.array([counts[f"arm{i}"] == 0 for i in range(len(labels))])
         usable = absent.sum(axis=0) == 0
-        evidence.findings.refuse(
+        data.findings.refuse(
             ~usable,
             lambda s: (
-                f"column {evidence.name('treatment')} has no rows left in arm "
+                f"column {data.name('treatment')} has no rows left in arm "
                 f"{labels[absent[:, s].argmax()]}; every arm needs some"
             ),
         )
-        for arm, name in enumerate(evidence.models, start=1):
-            usable &= evidence.against_control(arm).survey(name).whole
+        for arm, name in enumerate(data.models, start=1):
+            usable &= data.against_control(arm).flaws(name).whole
         scale = 1.0 if self.population is None else self.population / counts["N"].sum()
-        units = None if evidence.level is None else units_of(evidence, counts["rows"], usable)
-        for segment, rows in enumerate(evidence.rows_by_segment()):
+        units = None if data.level is None else units_of(data, counts["rows"], usable)
+        for segment, rows in enumerate(data.rows_by_segment()):
             if usable[segment]:
-                table = self._table(evidence, self._people(evidence, rows, scale), units, segment)
+                table = self._table(data, self._people(data, rows, scale), units, segment)
             else:
                 null = np.full(
                     self.points + 1 if self.budgets is None else len(self.budgets), np.nan
@@ -67,8 +68,8 @@ class Budgets:
                 table["budget"] = null if self.budgets is None else self.budgets
             yield table | {"segment": np.full(len(table["budget"]), segment)}
 
-    def _people(self, evidence: Evidence, rows: Mapping[str, Floats], scale: float) -> People:
-        ones, prices = np.ones(len(rows["y"])), [self.prices[arm] for arm in evidence.arms[1:]]
+    def _people(self, data: TrialData, rows: Mapping[str, Floats], scale: float) -> People:
+        ones, prices = np.ones(len(rows["y"])), [self.prices[arm] for arm in data.arms[1:]]
         return People(
             arm=rows["arm"].astype(np.int32),
             outcome=rows["y"],
@@ -81,10 +82,8 @@ class Budgets:
             costs=np.array([rows[p] if isinstance(p, str) else p * ones for p in prices]),
         )
 
-    def _table(
-        self, evidence: Evidence, people: People, units: Units | None, segment: int
-    ) -> Table:
-        path, budgets = Path(people, people.scores, evidence.accumulate), self.budgets
+    def _table(self, data: TrialData, people: People, units: Units | None, segment: int) -> Table:
+        path, budgets = Path(people, people.scores, data.accumulate), self.budgets
         if budgets is None:
             budgets = np.linspace(0, path.total_cost, self.points + 1)
         table: Table = dict.fromkeys(self.columns, np.zeros(len(budgets))) | {
@@ -95,15 +94,15 @@ class Budgets:
         if path.total_cost:
             table["threshold"] = path.thresholds(budgets)
             table |= zip(self._shares, path.shares(budgets), strict=True)
-        if path.total_cost and units and evidence.level:
+        if path.total_cost and units and data.level:
             count, variance = units.size[segment], np.full(len(budgets), np.nan)
             if units.closed[segment]:
                 variance = path.squared_influence(budgets) * count / (count - 1)
             elif units.few[segment]:
                 variance = jackknifed(path.jackknife_changes(budgets), count)[0, 0]
-            multiplier = critical(evidence.level, freedom(evidence)[[segment]])
+            multiplier = critical(data.level, freedom(data)[[segment]])
             table |= wald(table["estimate"], np.sqrt(variance.clip(min=0)), multiplier)
         del path
         means, _ = people.evaluation()
         overall = np.broadcast_to((means[1:] - means[0])[:, None], people.scores.shape)
-        return table | {"random": Path(people, overall, evidence.accumulate).at("gain", budgets)}
+        return table | {"random": Path(people, overall, data.accumulate).at("gain", budgets)}

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from uplift_frames._core.arrays import Floats, Table, null_unless, over
+from uplift_frames._core.data import Row, TrialData
 from uplift_frames._core.estimands import gains
-from uplift_frames._core.evidence import Evidence, Needs, Row
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import typed
 from uplift_frames._core.sums import Z
 from uplift_frames._core.tables.columns import INTERVAL, wald_interval
 from uplift_frames._core.tally import Tally
+from uplift_frames._core.variance.covariance import Measurement, measure
 from uplift_frames._core.variance.influence import Estimate, Influence, added, scaled
-from uplift_frames._core.variance.spread import Measurement, measure
 from uplift_frames._errors import UpliftError
 
 _SUMS = (*Z, *(f"d{name}" for name in Z), "ddN")
@@ -28,13 +29,13 @@ class Calibration:
     def needs(self, uncertain: bool) -> Needs:
         return Needs(False)
 
-    def parts(self, evidence: Evidence) -> Iterator[Table]:
-        for model, name in enumerate(evidence.models):
-            slope, bias = measure_calibration(evidence, model, uncertain=evidence.level is not None)
-            _explain_nulls(evidence, slope, bias)
+    def parts(self, data: TrialData) -> Iterator[Table]:
+        for model, name in enumerate(data.models):
+            slope, bias = measure_calibration(data, model, uncertain=data.level is not None)
+            _explain_nulls(data, slope, bias)
             for term, measured in (("slope", slope), ("bias", bias)):
                 labels = {"segment": measured.segment, "model": name, "term": term}
-                yield labels | wald_interval(evidence, measured)
+                yield labels | wald_interval(data, measured)
 
 
 @dataclass(frozen=True)
@@ -46,20 +47,20 @@ class SquaredError:
     def needs(self, uncertain: bool) -> Needs:
         return Needs(False)
 
-    def measure(self, evidence: Evidence, tally: Tally) -> Measurement:
-        whole = evidence.survey(tally.name).whole
+    def measure(self, data: TrialData, tally: Tally) -> Measurement:
+        whole = data.flaws(tally.name).whole
         return measure(tally, lambda other: [_loss(other).only(whole & other.has_both_arms)])
 
 
-def scores_tally(evidence: Evidence, model: int) -> Tally:
+def scores_tally(data: TrialData, model: int) -> Tally:
     """With `d` the score itself."""
-    name, score = evidence.models[model], f"score{model}"
-    ends = evidence.totals(lambda row: {}, lambda row: {"score": row[score]})
+    name, score = data.models[model], f"score{model}"
+    ends = data.totals(lambda row: {}, lambda row: {"score": row[score]})
     if max(-ends["low_score"].min(), ends["high_score"].max()) > _LARGEST_SCORE:
         raise UpliftError(
             f"column {name!r} holds infinite scores, which have no squared error; clip them."
         )
-    return evidence.unranked(lambda row: {"d": row[score]}, Needs(False, _SUMS), name)
+    return data.unranked(lambda row: {"d": row[score]}, Needs(False, _SUMS), name)
 
 
 def _loss(tally: Tally) -> Estimate:
@@ -71,13 +72,13 @@ def _loss(tally: Tally) -> Estimate:
     return Estimate(segment, value, lambda: Influence(tally, segment, everywhere))
 
 
-def measure_calibration(evidence: Evidence, model: int, *, uncertain: bool) -> list[Measurement]:
+def measure_calibration(data: TrialData, model: int, *, uncertain: bool) -> list[Measurement]:
     """The slope and the bias. The slope is null for a constant score; both for an infinite one."""
-    name, needs = evidence.models[model], Needs(uncertain, _SUMS)
-    for_bias = for_slope = _standardised(evidence, f"score{model}", needs, name)
-    if evidence.design.grouped:
-        for_slope = _standardised(evidence, f"centred{model}", needs, name)
-    whole = evidence.survey(name).whole
+    name, needs = data.models[model], Needs(uncertain, _SUMS)
+    for_bias = for_slope = _standardised(data, f"score{model}", needs, name)
+    if data.design.grouped:
+        for_slope = _standardised(data, f"centred{model}", needs, name)
+    whole = data.flaws(name).whole
     return [
         measure(for_slope[0], lambda other: [_slope(other, for_slope[2]).only(whole)]),
         measure(for_bias[0], lambda other: [_bias(other, *for_bias[1:]).only(whole)]),
@@ -85,10 +86,10 @@ def measure_calibration(evidence: Evidence, model: int, *, uncertain: bool) -> l
 
 
 def _standardised(
-    evidence: Evidence, score: str, needs: Needs, name: str
+    data: TrialData, score: str, needs: Needs, name: str
 ) -> tuple[Tally, Floats, Floats]:
     """Sums with d = (score - centre) / scale, and each segment's centre and scale."""
-    found = evidence.totals(
+    found = data.totals(
         lambda row: {"score": row[f"w*{score}"], "weight": row["w"]},
         lambda row: {"score": row[score]},
     )
@@ -103,7 +104,7 @@ def _standardised(
         d = (row[score] - row.per_segment(np.nan_to_num(centre))) * unit
         return {"d": row.when(unit > 0, d, 0.0)}
 
-    return evidence.unranked(centred, needs, name), centre, scale
+    return data.unranked(centred, needs, name), centre, scale
 
 
 def _slope(tally: Tally, scale: Floats) -> Estimate:
@@ -134,17 +135,15 @@ def _bias(tally: Tally, centre: Floats, scale: Floats) -> Estimate:
     return mean.minus(gains.overall_effect(tally, segment))
 
 
-def _explain_nulls(evidence: Evidence, slope: Measurement, bias: Measurement) -> None:
+def _explain_nulls(data: TrialData, slope: Measurement, bias: Measurement) -> None:
     name = slope.tally.name
-    usable = slope.tally.has_both_arms & evidence.survey(name).whole
-    evidence.findings.refuse(
+    usable = slope.tally.has_both_arms & data.flaws(name).whole
+    data.findings.refuse(
         usable & np.isnan(bias.value),
         lambda _: f"column {name!r} holds infinite scores, which have no mean; clip or drop them",
     )
-    evidence.findings.caution(
+    data.findings.caution(
         "The calibration slope is null: {}.",
         np.isnan(slope.value) & np.isfinite(bias.value),
-        lambda _: (
-            f"column {name!r} holds one score only" + " in each group" * evidence.design.grouped
-        ),
+        lambda _: f"column {name!r} holds one score only" + " in each group" * data.design.grouped,
     )

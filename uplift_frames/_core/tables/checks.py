@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, over, sum_by
-from uplift_frames._core.drift import DRIFT_P_VALUE, drift_p_value
+from uplift_frames._core.data import Row, TrialData
 from uplift_frames._core.estimands.gains import overall_effect
-from uplift_frames._core.evidence import Evidence, Needs, Row
-from uplift_frames._core.overlap import GAP_REMEDY
+from uplift_frames._core.guards.drift import DRIFT_P_VALUE, drift_p_value
+from uplift_frames._core.guards.ranking import GAP_REMEDY
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import typed
 from uplift_frames._core.sums import Sums
 from uplift_frames._core.tally import Tally
+from uplift_frames._core.variance.covariance import covariance_of, measure
 from uplift_frames._core.variance.intervals import critical, quantile
 from uplift_frames._core.variance.jackknife import FEW_CLUSTERS, FEW_CLUSTERS_IN_ARM
-from uplift_frames._core.variance.spread import measure, spread
 
 FEW_RESPONDERS = 100
 FEW_EFFECTIVE_ROWS = 100
@@ -42,26 +43,26 @@ class Checks:
     def needs(self, uncertain: bool) -> Needs:
         return Needs(uncertain, counts=("hits_t", "hits_c"), diagnostic=True)
 
-    def parts(self, evidence: Evidence) -> Iterator[Table]:
+    def parts(self, data: TrialData) -> Iterator[Table]:
         of_trial: list[Check] = []
-        for model in range(len(evidence.models)):
-            tally = evidence.ranked(model)
-            of_trial = of_trial or list(_trial_checks(evidence, tally))
+        for model in range(len(data.models)):
+            tally = data.ranked(model)
+            of_trial = of_trial or list(_trial_checks(data, tally))
             checks = [_ties(tally), *of_trial]
-            if not evidence.design.effects:
-                checks = [_responders(tally), _drift(evidence, tally), *checks]
-                checks.append(_overlap(evidence, tally))
+            if not data.design.effects:
+                checks = [_responders(tally), _drift(data, tally), *checks]
+                checks.append(_overlap(data, tally))
             yield from (_rows(tally, check) for check in checks)
 
 
-def _trial_checks(evidence: Evidence, tally: Tally) -> Iterator[Check]:
-    yield _concentration(evidence, tally.total)
-    if evidence.level is not None:
-        yield _detectable_effect(evidence, tally, evidence.level)
+def _trial_checks(data: TrialData, tally: Tally) -> Iterator[Check]:
+    yield _concentration(data, tally.total)
+    if data.level is not None:
+        yield _detectable_effect(data, tally, data.level)
     if tally.design.clustered:
-        yield _clusters(evidence)
+        yield _clusters(data)
     if tally.design.propensity:
-        yield _propensity(evidence)
+        yield _propensity(data)
 
 
 def _rows(tally: Tally, check: Check) -> Table:
@@ -102,12 +103,12 @@ def _responders(tally: Tally) -> Check:
     )
 
 
-def _drift(evidence: Evidence, tally: Tally) -> Check:
-    depth = evidence.survey(tally.name).sound_depth
+def _drift(data: TrialData, tally: Tally) -> Check:
+    depth = data.flaws(tally.name).sound_depth
     from_top = depth is not None and not depth.all()
     if depth is not None:  # above any gap, unless the ranking begins with one
         depth = np.where(depth > 0, depth, tally.total["N"])
-    p_values = drift_p_value(evidence, tally, depth)
+    p_values = drift_p_value(data, tally, depth)
     drifts, weighted = p_values < DRIFT_P_VALUE, tally.design.propensity
     return Check(
         "treated_share_drift",
@@ -128,13 +129,13 @@ def _drift(evidence: Evidence, tally: Tally) -> Check:
     )
 
 
-def _overlap(evidence: Evidence, tally: Tally) -> Check:
-    survey = evidence.survey(tally.name)
-    share = sum_by(survey.segment, survey.end - survey.start, tally.segments) / tally.total["N"]
+def _overlap(data: TrialData, tally: Tally) -> Check:
+    flaws = data.flaws(tally.name)
+    share = sum_by(flaws.segment, flaws.end - flaws.start, tally.segments) / tally.total["N"]
     return Check(
         "overlap",
         share,
-        ~survey.whole,
+        ~flaws.whole,
         lambda s: (
             f"One arm is missing from {share[s]:.1%} of the ranking"
             if share[s]
@@ -166,21 +167,21 @@ def _ties(tally: Tally) -> Check:
     )
 
 
-def _concentration(evidence: Evidence, total: Sums) -> Check:
+def _concentration(data: TrialData, total: Sums) -> Check:
     """Kish's effective number of rows, applied to each row's part of the variance."""
-    unit = over(1.0, total["T"] + total["C"] * (not evidence.design.effects))
+    unit = over(1.0, total["T"] + total["C"] * (not data.design.effects))
     mean = (total["raw_t"] + total["raw_c"]) * unit
 
     def powers(row: Row) -> dict[str, Any]:
         x = row["w*ipw"] * row.per_segment(unit) * (row["raw"] - row.per_segment(mean))
         return {"second": x * x, "fourth": x * x * (x * x)}
 
-    found = evidence.totals(powers)
+    found = data.totals(powers)
     squares, effective = found["second"], found["second"] ** 2 / found["fourth"]
     return Check(
         "outcome_concentration",
         effective,
-        (effective < FEW_EFFECTIVE_ROWS) & (not evidence.design.binary),
+        (effective < FEW_EFFECTIVE_ROWS) & (not data.design.binary),
         lambda s: (
             f"The outcome's variance rests on about {effective[s]:,.0f} rows"
             if squares[s]
@@ -191,11 +192,11 @@ def _concentration(evidence: Evidence, total: Sums) -> Check:
     )
 
 
-def _detectable_effect(evidence: Evidence, tally: Tally, level: float) -> Check:
+def _detectable_effect(data: TrialData, tally: Tally, level: float) -> Check:
     overall = measure(tally, lambda other: [overall_effect(other, np.arange(other.segments))])
-    errors = spread(evidence, overall)
+    errors = covariance_of(data, overall)
     multiplier = critical(level, errors.freedom) + quantile(POWER, errors.freedom)
-    smallest = multiplier * errors.std_error() / np.sqrt(evidence.design.inflation)  # no scores
+    smallest = multiplier * errors.std_error() / np.sqrt(data.design.inflation)  # no scores
     return Check(
         "detectable_effect",
         smallest,
@@ -210,8 +211,8 @@ def _detectable_effect(evidence: Evidence, tally: Tally, level: float) -> Check:
     )
 
 
-def _clusters(evidence: Evidence) -> Check:
-    clusters, in_arm = evidence.clusters
+def _clusters(data: TrialData) -> Check:
+    clusters, in_arm = data.clusters
     return Check(
         "clusters",
         clusters,
@@ -224,12 +225,12 @@ def _clusters(evidence: Evidence) -> Check:
     )
 
 
-def _propensity(evidence: Evidence) -> Check:
+def _propensity(data: TrialData) -> Check:
     def distance(row: Row) -> Any:
         own = 1.0 / row["ipw"]
         return row.when(own < 0.5, own, 1.0 - own)
 
-    found = evidence.totals(
+    found = data.totals(
         lambda row: {"extreme": distance(row) < EXTREME_PROPENSITY * (1 - 1e-9)},
         lambda row: {"distance": distance(row)},
     )

@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uplift_frames._core.arrays import Floats, Table
+from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands import gains
-from uplift_frames._core.evidence import Evidence, Needs
-from uplift_frames._core.guards import warn_of_lost_errors
+from uplift_frames._core.guards.misc import warn_of_lost_errors
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import typed
 from uplift_frames._core.tables.areas import Area
 from uplift_frames._core.tables.calibration import SquaredError, scores_tally
 from uplift_frames._core.tables.columns import INTERVAL
 from uplift_frames._core.tables.top import Top
+from uplift_frames._core.variance.covariance import Covariance, Pairing
 from uplift_frames._core.variance.freedom import freedom
 from uplift_frames._core.variance.intervals import critical, holm, p_value, wald
-from uplift_frames._core.variance.spread import Pairing, Spread
 
 Pairs = Sequence[tuple[int, int]]
 
@@ -29,7 +30,7 @@ def pairs_of(models: int, reference: int | None = None) -> Pairs:
 
 
 def differences(
-    values: Sequence[Floats], noise: Floats, pairs: Pairs, errors: Spread | None
+    values: Sequence[Floats], noise: Floats, pairs: Pairs, errors: Covariance | None
 ) -> Table:
     """Arrays [segment, pair]: the estimate and, given errors, its std_error and p_value."""
     estimate = np.column_stack([values[a] - values[b] for a, b in pairs])
@@ -57,32 +58,34 @@ class Comparison:
     def needs(self, uncertain: bool) -> Needs:
         return replace(self.metric.needs(uncertain), paired=True, span=None, slices=False)
 
-    def parts(self, evidence: Evidence) -> list[Table]:
-        metric, level, segments = self.metric, evidence.level, evidence.segments
+    def parts(self, data: TrialData) -> list[Table]:
+        metric, level, segments = self.metric, data.level, data.segments
         shares = list(metric.depths) if isinstance(metric, Top) else [np.nan]
         variants = [Top(np.array([k])) if isinstance(metric, Top) else metric for k in shares]
-        pairings = [Pairing(evidence) for _ in shares]
+        pairings = [Pairing(data) for _ in shares]
 
         def add(model: int) -> Floats:
             unranked = isinstance(metric, SquaredError)
-            tally = scores_tally(evidence, model) if unranked else evidence.ranked(model)
+            tally = scores_tally(data, model) if unranked else data.ranked(model)
             for variant, pairing in zip(variants, pairings, strict=True):
-                pairing.add(variant.measure(evidence, tally))
+                pairing.add(variant.measure(data, tally))
             return gains.rounding_noise(tally.total) * (not unranked)
 
-        noise, *_ = map(add, range(len(evidence.models)))
+        noise, *_ = map(add, range(len(data.models)))
         parts = [
-            differences(each.values, noise, self.pairs, None if level is None else each.spread())
+            differences(
+                each.values, noise, self.pairs, None if level is None else each.covariance()
+            )
             for each in pairings
         ]
         columns = {name: np.stack([p[name] for p in parts], axis=2).ravel() for name in parts[0]}
         segment = np.repeat(np.arange(segments), len(self.pairs) * len(shares))
         if level is not None:
             estimate, error = columns["estimate"], columns["std_error"]
-            warn_of_lost_errors(evidence, segment, estimate, error)
-            columns |= wald(estimate, error, critical(level, freedom(evidence)[segment]))
+            warn_of_lost_errors(data, segment, estimate, error)
+            columns |= wald(estimate, error, critical(level, freedom(data)[segment]))
             columns["p_adjusted"] = holm(columns["p_value"].reshape(segments, -1)).ravel()
-        names = np.array(evidence.models, dtype=object)
+        names = np.array(data.models, dtype=object)
         model, reference = np.tile(np.repeat(self.pairs, len(shares), axis=0), (segments, 1)).T
         labels = {"model": names[model], "reference": names[reference], "metric": metric.metric}
         share = np.tile(shares, segments * len(self.pairs))

@@ -6,13 +6,20 @@ import numpy as np
 
 from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_after_every_block, cut_at_shares, even_shares
+from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands import gains
-from uplift_frames._core.evidence import Evidence, Needs
-from uplift_frames._core.guards import warn_of_zero_denominator
+from uplift_frames._core.guards.misc import warn_of_zero_denominator
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import PerModel, typed
 from uplift_frames._core.slices import Slice
 from uplift_frames._core.tables.columns import ARMS, INTERVAL, MODEL, arms, filled, rescaled
 from uplift_frames._core.tally import Tally, has_both_arms
+from uplift_frames._core.variance.covariance import (
+    Measurement,
+    covariance_of,
+    joint_covariances,
+    measure,
+)
 from uplift_frames._core.variance.draws import normal_draws, simultaneous_critical
 from uplift_frames._core.variance.freedom import freedom
 from uplift_frames._core.variance.influence import Estimate
@@ -25,7 +32,6 @@ from uplift_frames._core.variance.intervals import (
     with_newcombe,
 )
 from uplift_frames._core.variance.spend import is_sparse, is_spend, parts_of, with_spend_limits
-from uplift_frames._core.variance.spread import Measurement, joint_covariances, measure, spread
 
 
 @dataclass(frozen=True)
@@ -55,27 +61,27 @@ class Curve(PerModel):
     def grid(self, tally: Tally) -> list[Cuts]:
         return [] if self.points is None else [cut_at_shares(tally, even_shares(self.points))]
 
-    def table(self, evidence: Evidence, tally: Tally) -> Table:
-        survey = evidence.survey(tally.name)
+    def table(self, data: TrialData, tally: Tally) -> Table:
+        flaws = data.flaws(tally.name)
         everyone = cut_at_shares(tally, np.ones(1))
-        parts = [each.only(survey.whole) for each in self._estimates(everyone)]
+        parts = [each.only(flaws.whole) for each in self._estimates(everyone)]
         if self.normalize == "final":
-            warn_of_zero_denominator(evidence, tally, "final", parts[1].value)
+            warn_of_zero_denominator(data, tally, "final", parts[1].value)
         end = self._scaled(everyone, {"estimate": _ratio(parts)})["estimate"]
 
         if self.points is None or np.diff(tally.starts).max() <= self.exact_up_to:
-            table = self._every_block(evidence, tally, end)
+            table = self._every_block(data, tally, end)
         else:
-            table = self._rows(evidence, self.grid(tally)[0], end)
+            table = self._rows(data, self.grid(tally)[0], end)
             table["share"] = np.tile(even_shares(self.points), tally.segments)
         return table | {"kind": self.gain or "rate", "normalize": self.normalize}
 
-    def _every_block(self, evidence: Evidence, tally: Tally, end: Floats) -> Table:
+    def _every_block(self, data: TrialData, tally: Tally, end: Floats) -> Table:
         def batch(start: int, stop: int) -> Table:
-            return self._rows(evidence, cut_after_every_block(tally, start, stop), end)
+            return self._rows(data, cut_after_every_block(tally, start, stop), end)
 
         # Cluster sums are fetched once for all cuts; otherwise batches keep memory flat.
-        rows, whole = len(tally) + tally.segments, tally.design.clustered and bool(evidence.level)
+        rows, whole = len(tally) + tally.segments, tally.design.clustered and bool(data.level)
         return batch(0, rows) if whole else filled(batch, rows, tally.threads)
 
     def _estimates(self, cuts: Cuts) -> list[Estimate]:
@@ -93,19 +99,19 @@ class Curve(PerModel):
         scale = cuts.tally.total["N"] if counts_people else np.ones(cuts.tally.segments)
         return rescaled(columns, null_unless(cuts.tally.has_both_arms, scale)[cuts.segment])
 
-    def _rows(self, evidence: Evidence, cuts: Cuts, end: Floats) -> Table:
-        survey = evidence.survey(cuts.tally.name)
-        clear = survey.above(cuts)
+    def _rows(self, data: TrialData, cuts: Cuts, end: Floats) -> Table:
+        flaws = data.flaws(cuts.tally.name)
+        clear = flaws.above(cuts)
         identified = has_both_arms(cuts.sums) & clear
         if self.normalize == "final" or self.gain == "qini_global":  # these rest on everyone
-            clear = survey.whole[cuts.segment]
+            clear = flaws.whole[cuts.segment]
             identified &= clear
         measured = measure(
             cuts.tally, lambda tally: [each.only(clear) for each in self._estimates(cuts.on(tally))]
         )
         columns = {"estimate": _ratio(measured.estimates)}
-        if evidence.level is not None:
-            bounds = self._bounds(evidence, cuts, measured, evidence.level)
+        if data.level is not None:
+            bounds = self._bounds(data, cuts, measured, data.level)
             columns |= {name: null_unless(identified, values) for name, values in bounds.items()}
         return {
             "segment": cuts.segment,
@@ -118,18 +124,16 @@ class Curve(PerModel):
             "identified": identified,
         }
 
-    def _bounds(self, evidence: Evidence, cuts: Cuts, measured: Measurement, level: float) -> Table:
-        errors = spread(evidence, measured)
+    def _bounds(self, data: TrialData, cuts: Cuts, measured: Measurement, level: float) -> Table:
+        errors = covariance_of(data, measured)
         multiplier = critical(level, errors.freedom)
         if self.simultaneous:  # a point on few clusters may need more than the band gives it
-            multiplier = np.maximum(
-                self._band_multiplier(evidence, cuts, measured, level), multiplier
-            )
+            multiplier = np.maximum(self._band_multiplier(data, cuts, measured, level), multiplier)
         if self.normalize == "final":
             top, bottom = measured.estimates
-            return fieller(top.value, bottom.value, errors.covariance, multiplier)
+            return fieller(top.value, bottom.value, errors.matrix, multiplier)
         bounds = wald(measured.value, errors.std_error(), multiplier)
-        sparse = is_spend(evidence.design, cuts.segment) if self.gain else is_sparse([Slice(cuts)])
+        sparse = is_spend(cuts.tally, cuts.segment) if self.gain else is_sparse([Slice(cuts)])
         if sparse.any():
             parts = parts_of(measured.estimates[0].influence())
             return with_spend_limits(bounds, measured.value, multiplier, parts, sparse)
@@ -139,7 +143,7 @@ class Curve(PerModel):
         return bounds
 
     def _band_multiplier(
-        self, evidence: Evidence, cuts: Cuts, measured: Measurement, level: float
+        self, data: TrialData, cuts: Cuts, measured: Measurement, level: float
     ) -> Floats:
         """Null at points with too few non-zero outcomes for the normal approximation."""
 
@@ -147,17 +151,17 @@ class Curve(PerModel):
             curve, *denominator = measured.statistic(tally)
             return [curve.divided_by(denominator[0]) if denominator else curve]
 
-        multiplier, degrees = np.full(len(cuts), np.nan), freedom(evidence)
+        multiplier, degrees = np.full(len(cuts), np.nan), freedom(data)
         enough = np.minimum(cuts.sums["hits_t"], cuts.sums["hits_c"]) >= FEW_FOR_BAND
         known = enough & np.isfinite(measured.value)
-        for number, part, covariance in joint_covariances(evidence, measure(cuts.tally, statistic)):
+        for number, part, covariance in joint_covariances(data, measure(cuts.tally, statistic)):
             kept = np.flatnonzero(known[part] & np.isfinite(np.diag(covariance)))
             if len(kept):
                 covariance = covariance[np.ix_(kept, kept)]
                 scale = np.sqrt(np.diag(covariance).clip(min=0))
                 draws = normal_draws(covariance)
                 multiplier[part][kept] = simultaneous_critical(draws, scale, level, degrees[number])
-        evidence.findings.caution(
+        data.findings.caution(
             "The simultaneous band is null throughout: {}. Use band='pointwise'.",
             cuts.tally.has_both_arms & ~enough.reshape(cuts.tally.segments, -1)[:, -1],
             lambda _: f"an arm has fewer than {FEW_FOR_BAND} non-zero outcomes",

@@ -6,19 +6,20 @@ import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, over
 from uplift_frames._core.cuts import ROUNDING, Cuts, cut_after, cut_at_mass
+from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands.money import OUTCOME, REVENUE, Outcome
 from uplift_frames._core.estimands.peak import choose_peak
-from uplift_frames._core.evidence import Evidence, Needs
+from uplift_frames._core.flaws import Flaws
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import typed
 from uplift_frames._core.sums import TERMS
-from uplift_frames._core.survey import Survey
 from uplift_frames._core.tables.columns import INTERVAL, MODEL
 from uplift_frames._core.tables.profit import AT_DEPTH, Profit, scale_to
 from uplift_frames._core.tally import Tally, has_both_arms
+from uplift_frames._core.variance.covariance import joint_covariances
 from uplift_frames._core.variance.freedom import freedom
 from uplift_frames._core.variance.influence import Estimate
 from uplift_frames._core.variance.intervals import FEW_FOR_BAND, critical
-from uplift_frames._core.variance.spread import joint_covariances
 from uplift_frames._errors import UpliftError
 
 _OF_CHOICE = typed("naive") | INTERVAL
@@ -65,7 +66,7 @@ class Cutoff(Profit):
         """What is deployed is a threshold, so the share that it selects is random."""
         return self.prices.profit.above(_at_same_scores(cuts, tally), fixed_share=False)
 
-    def _candidates(self, tally: Tally, survey: Survey) -> Cuts:
+    def _candidates(self, tally: Tally, flaws: Flaws) -> Cuts:
         """Edges that a filter can select, with both arms, above any gap and within the budget."""
         grid, *limit = self.cuts(tally)
         edges = [(grid.segment, grid.block - (grid.fraction < 0.5))]
@@ -73,10 +74,10 @@ class Cutoff(Profit):
         blocks = np.unique(np.concatenate([b[b >= tally.starts[segment]] for segment, b in edges]))
         cuts = cut_after(tally, tally.segment_of(blocks), blocks)
         budget = np.inf if self.budget is None else self.budget * (1 + ROUNDING)
-        affordable = self._depths(cuts, survey)["total_cost"] <= budget
-        return cuts.take(np.flatnonzero(affordable & has_both_arms(cuts.sums) & survey.above(cuts)))
+        affordable = self._depths(cuts, flaws)["total_cost"] <= budget
+        return cuts.take(np.flatnonzero(affordable & has_both_arms(cuts.sums) & flaws.above(cuts)))
 
-    def table(self, evidence: Evidence, tally: Tally) -> Table:
+    def table(self, data: TrialData, tally: Tally) -> Table:
         ends = [tally.scores.highest(tally.starts[:-1]), tally.scores.lowest(tally.starts[1:] - 1)]
         if not tally.scores.fit_float(np.concatenate(ends)).all():
             raise UpliftError(
@@ -89,13 +90,13 @@ class Cutoff(Profit):
         table["pays"] = np.zeros(tally.segments, dtype=bool)
         table["cut"] = np.full(tally.segments, -1)
 
-        survey = evidence.survey(tally.name)
-        cuts, lost = self._candidates(tally, survey), np.zeros(tally.segments, dtype=bool)
-        depths = self._depths(cuts, survey) | {"cut": np.arange(len(cuts))}
-        degrees = freedom(evidence)
+        flaws = data.flaws(tally.name)
+        cuts, lost = self._candidates(tally, flaws), np.zeros(tally.segments, dtype=bool)
+        depths = self._depths(cuts, flaws) | {"cut": np.arange(len(cuts))}
+        degrees = freedom(data)
         people = tally.total["N"] * scale_to(self.population, tally)
         widening = _band_widening(cuts, *self._moments)
-        covariances = joint_covariances(evidence, self._measure(cuts, survey)) if len(cuts) else ()
+        covariances = joint_covariances(data, self._measure(cuts, flaws)) if len(cuts) else ()
         for number, part, covariance in covariances:
             known = np.flatnonzero(np.isfinite(np.diag(covariance)))
             lost[number] = not len(known)
@@ -104,29 +105,29 @@ class Cutoff(Profit):
             here = {name: depths[name][part][known] for name in (*AT_DEPTH, "estimate", "cut")}
             covariance = covariance[np.ix_(known, known)] * people[number] ** 2
             choice = choose_peak(
-                here, covariance, widening[part][known], evidence.level, degrees[number]
+                here, covariance, widening[part][known], data.level, degrees[number]
             )
             for name, value in choice.items():
                 table[name][number] = value
-        if evidence.level is not None and (treats := table["cut"] >= 0).any():
+        if data.level is not None and (treats := table["cut"] >= 0).any():
             bounds = self._on_spend(
                 {name: table[name][treats] for name in INTERVAL},
                 cuts.take(table["cut"][treats]),
-                critical(evidence.level, degrees[treats]),
+                critical(data.level, degrees[treats]),
             )
             for name, values in bounds.items():
                 table[name][treats] = values
-        evidence.findings.refuse(
+        data.findings.refuse(
             lost, lambda _: "leaving out a single cluster leaves one arm; more clusters are needed"
         )
-        if survey.sound_depth is not None:  # a ranking that begins with a gap has no depth to judge
-            lost |= survey.sound_depth == 0
+        if flaws.sound_depth is not None:  # a ranking that begins with a gap has no depth to judge
+            lost |= flaws.sound_depth == 0
         table |= {name: null_unless(~lost, table[name]) for name in _CHOSEN}
         if tally.design.summarised:  # the limit needs the number of buyers
             table["pays"] = np.full(tally.segments, None)
         if self.budget is not None:
             table["total_cost"] = np.minimum(table["total_cost"], self.budget)  # rounding only
-        treat_all = self._treat_all(tally, survey)
+        treat_all = self._treat_all(tally, flaws)
         return table | {"segment": np.arange(tally.segments), "treat_all": treat_all}
 
 

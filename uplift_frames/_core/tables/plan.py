@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uplift_frames._core.arrays import Floats, Table, null_unless, over
+from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands import gains
-from uplift_frames._core.evidence import Evidence, Needs
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import typed
 from uplift_frames._core.sums import Coefficients, Sums
 from uplift_frames._core.tables.areas import Area
 from uplift_frames._core.tables.top import Top
 from uplift_frames._core.tally import Tally
+from uplift_frames._core.variance.covariance import influence_products
 from uplift_frames._core.variance.influence import Influence, added
 from uplift_frames._core.variance.intervals import FEW_EVENTS, quantile
 from uplift_frames._core.variance.jackknife import FEW_CLUSTERS_IN_ARM
 from uplift_frames._core.variance.spend import is_spend
-from uplift_frames._core.variance.spread import influence_products
 
 _ARMS = (("T", "Yt"), ("C", "Yc"))
 _CANCELLED = 1e-12
@@ -52,17 +53,17 @@ class Plan:
         needs = replace(self._measured(self.shares).needs(True), counts=("hits_t", "hits_c"))
         return needs if self.reference is None else replace(needs, paired=True, span=None)
 
-    def parts(self, evidence: Evidence) -> Iterator[Table]:
-        numbers = range(len(evidence.models))
-        base = None if self.reference is None else self._pilot(evidence, self.reference)[1]
+    def parts(self, data: TrialData) -> Iterator[Table]:
+        numbers = range(len(data.models))
+        base = None if self.reference is None else self._pilot(data, self.reference)[1]
         for model in (number for number in numbers if number != self.reference):
-            total, pilots = self._pilot(evidence, model)
-            _warn_of_small_pilot(evidence, total)
-            name = evidence.models[model]
-            reference = None if self.reference is None else evidence.models[self.reference]
+            total, pilots = self._pilot(data, model)
+            _warn_of_small_pilot(data, total)
+            name = data.models[model]
+            reference = None if self.reference is None else data.models[self.reference]
             for place, share in enumerate(self.shares):
-                squares = _squares(evidence, pilots[place], base[place] if base else None)
-                evidence.findings.caution(
+                squares = _squares(data, pilots[place], base[place] if base else None)
+                data.findings.caution(
                     "Some plans are null: {}. Check the scores, the outcome and k.",
                     squares.sum(axis=0) == 0,
                     lambda _, name=name: (  # type: ignore[misc]
@@ -70,46 +71,46 @@ class Plan:
                     ),
                 )
                 labels = {
-                    "segment": np.arange(evidence.segments),
+                    "segment": np.arange(data.segments),
                     "model": name,
-                    "reference": reference or np.full(evidence.segments, None),
-                    "power": np.full(evidence.segments, self.power),
+                    "reference": reference or np.full(data.segments, None),
+                    "power": np.full(data.segments, self.power),
                     "metric": self.metric,
-                    "share": np.full(evidence.segments, share),
+                    "share": np.full(data.segments, share),
                 }
                 squares = null_unless(squares.sum(axis=0) > 0, squares)
                 events = self._events(pilots[place].tally, share)
-                for trial in self._trials(evidence, total, squares, events):
+                for trial in self._trials(data, total, squares, events):
                     yield labels | trial
 
-    def _pilot(self, evidence: Evidence, model: int) -> tuple[Sums, list["_Pilot"]]:
+    def _pilot(self, data: TrialData, model: int) -> tuple[Sums, list["_Pilot"]]:
         """One model's totals, and at each depth its metric's influence in each arm."""
-        tally, pilots = evidence.ranked(model), []
+        tally, pilots = data.ranked(model), []
         for share in self.shares:
-            estimate = self._measured([share]).measure(evidence, tally).estimates[0]
+            estimate = self._measured([share]).measure(data, tally).estimates[0]
             if self.metric == "advantage":
                 overall = gains.overall_effect(tally, estimate.segment)
-                estimate = estimate.minus(overall.only(evidence.survey(tally.name).whole))
+                estimate = estimate.minus(overall.only(data.flaws(tally.name).whole))
             influence = estimate.influence()
             arms = [_within_arm(influence, *arm) for arm in _ARMS[: 2 - tally.design.effects]]
             pilots.append(_Pilot(tally, estimate.value, arms))
         return tally.total, pilots
 
     def _trials(
-        self, evidence: Evidence, total: Sums, squares: Floats, events: Floats
+        self, data: TrialData, total: Sums, squares: Floats, events: Floats
     ) -> Iterator[Table]:
         """SE^2 = V_1 / (n p) + V_0 / (n (1 - p)), where V_a = n_a sum f^2 over arm a.
 
         A trial with few `events` takes a score interval, whose test pools the arms' variances.
         """
-        assert evidence.level is not None
-        ones = np.ones(evidence.segments)
-        z, z_power = quantile(np.array([(1 + evidence.level) / 2, self.power]), np.full(2, np.inf))
+        assert data.level is not None
+        ones = np.ones(data.segments)
+        z, z_power = quantile(np.array([(1 + data.level) / 2, self.power]), np.full(2, np.inf))
         own = total["T"] / total["N"]
         for share in [share * ones for share in self.treated_shares] or [own]:
             split, by_arm = np.array([share, 1 - share]), squares * [total["T"], total["C"]]
             variance, pooled = (by_arm / split).sum(axis=0), (by_arm / split[::-1]).sum(axis=0)
-            if evidence.design.effects:
+            if data.design.effects:
                 share, variance = np.nan * ones, by_arm[0]
             usual = (z + z_power) * np.sqrt(variance)
             scarce = z * np.sqrt(pooled) + z_power * np.sqrt(variance)
@@ -133,7 +134,7 @@ class Plan:
         if self.metric != "at_k" or self.reference is not None:
             return events
         if not design.binary or design.folded:
-            return np.where(is_spend(design, np.arange(tally.segments)), 0.0, events)
+            return np.where(is_spend(tally, np.arange(tally.segments)), 0.0, events)
         top = Top(np.array([share])).cuts(tally)[0]
         hits, rows = (np.array([top.sums[f"{n}_{arm}"] for arm in "tc"]) for n in ("hits", "rows"))
         fewest: Floats = np.minimum(hits, rows - hits)
@@ -163,7 +164,7 @@ def _within_arm(influence: Influence, count: str, outcome: str) -> Influence:
     )
 
 
-def _squares(evidence: Evidence, pilot: _Pilot, base: _Pilot | None) -> Floats:
+def _squares(data: TrialData, pilot: _Pilot, base: _Pilot | None) -> Floats:
     """[arm, segment]: each arm's part of the sum of f^2, less `base`'s f if there is one.
 
     An arm's part is the sum of f_arm f. That is its own sum of squares, unless a cluster holds
@@ -172,15 +173,15 @@ def _squares(evidence: Evidence, pilot: _Pilot, base: _Pilot | None) -> Floats:
     arms = len(pilot.arms)
     if base is None:
         usable = pilot.tally.has_both_arms
-        if evidence.design.clustered:
-            products = influence_products(evidence, pilot.arms, usable)
+        if data.design.clustered:
+            products = influence_products(data, pilot.arms, usable)
         else:
-            alone = [influence_products(evidence, [arm], usable)[0] for arm in pilot.arms]
+            alone = [influence_products(data, [arm], usable)[0] for arm in pilot.arms]
             products = np.array(alone) * np.eye(arms)[:, :, None]
         squares, known = products.sum(axis=1), np.isfinite(pilot.value)
     else:
-        rows = [evidence.in_rows(arm) for arm in (*pilot.arms, *base.arms)]
-        products = evidence.products(rows)
+        rows = [data.in_rows(arm) for arm in (*pilot.arms, *base.arms)]
+        products = data.products(rows)
         against_gap = products[:, :arms].sum(axis=1) - products[:, arms:].sum(axis=1)
         squares, known = (
             against_gap[:arms] - against_gap[arms:],
@@ -190,15 +191,15 @@ def _squares(evidence: Evidence, pilot: _Pilot, base: _Pilot | None) -> Floats:
     return null_unless(known, np.where(squares > floor, squares, 0.0))
 
 
-def _warn_of_small_pilot(evidence: Evidence, total: Sums) -> None:
+def _warn_of_small_pilot(data: TrialData, total: Sums) -> None:
     template = "The pilot is too small to plan from with confidence: {}. Use a larger one."
-    responders = not (evidence.design.effects or evidence.design.summarised)
+    responders = not (data.design.effects or data.design.summarised)
     counts = [total[f"{'hits' if responders else 'rows'}_{arm}"] for arm in "tc"]
-    if evidence.design.binary:
+    if data.design.binary:
         counts += [total["rows_t"] - total["hits_t"], total["rows_c"] - total["hits_c"]]
     fewest, which = np.min(counts, axis=0), np.argmin(counts, axis=0)
     usable = (total["T"] > 0) & (total["C"] > 0)
-    evidence.findings.caution(
+    data.findings.caution(
         template,
         usable & (fewest < FEW_EVENTS),
         lambda s: (
@@ -207,9 +208,9 @@ def _warn_of_small_pilot(evidence: Evidence, total: Sums) -> None:
             f"{FEW_EVENTS} are needed"
         ),
     )
-    if evidence.design.clustered:
-        in_arm = evidence.clusters[1]
-        evidence.findings.caution(
+    if data.design.clustered:
+        in_arm = data.clusters[1]
+        data.findings.caution(
             template,
             usable & (in_arm < FEW_CLUSTERS_IN_ARM),
             lambda s: (

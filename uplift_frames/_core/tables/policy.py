@@ -8,20 +8,22 @@ import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
 from uplift_frames._core.cuts import ROUNDING
+from uplift_frames._core.data import Row, TrialData
 from uplift_frames._core.estimands.money import INCREMENTAL, Amount, Prices, on_outcome
-from uplift_frames._core.estimands.rules import Cells, cell_shape, layout, summed
-from uplift_frames._core.evidence import Evidence, Needs, Row
-from uplift_frames._core.guards import warn_of_lost_errors, warn_of_no_spread
-from uplift_frames._core.money_guards import (
+from uplift_frames._core.estimands.strata import Strata, layout, strata_shape, summed
+from uplift_frames._core.guards.misc import warn_of_lost_errors, warn_of_no_variation
+from uplift_frames._core.guards.strata import (
     require_arms_in_groups,
     warn_of_uneven_arms,
     warn_of_uneven_costs,
 )
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import typed
 from uplift_frames._core.sums import MOST_ARMS
 from uplift_frames._core.tables.columns import INTERVAL, rescaled
 from uplift_frames._core.tables.profit import scale_to
 from uplift_frames._core.tally import Tally
+from uplift_frames._core.variance.covariance import Covariance, Measurement, covariance_of
 from uplift_frames._core.variance.influence import Estimate
 from uplift_frames._core.variance.intervals import (
     critical,
@@ -38,10 +40,9 @@ from uplift_frames._core.variance.spend import (
     with_spend_lift,
     with_spend_limits,
 )
-from uplift_frames._core.variance.spread import Measurement, Spread, spread
 from uplift_frames._errors import UpliftError
 
-MOST_CELLS = 2_000_000
+MOST_STRATA = 2_000_000
 
 _TERMS = (
     *("share", "effect", "lift", "incremental", "total_cost", "profit"),
@@ -101,47 +102,47 @@ class Policy:
         """No ranking is read."""
         return Needs(False)
 
-    def parts(self, evidence: Evidence) -> Iterator[Table]:
+    def parts(self, data: TrialData) -> Iterator[Table]:
         prices = [
             replace(self.prices, cost=self.costs.get(arm, self.prices.cost))
-            for arm in evidence.arms[1:]
+            for arm in data.arms[1:]
             if self.prices
         ]
-        warn_of_uneven_costs(evidence)
+        warn_of_uneven_costs(data)
         for rule in self.rules:
-            cells = self._cells(evidence, rule, prices)
-            clear = self._guard(evidence, rule, cells)
-            for term, columns in self._terms(evidence, cells, prices, clear):
-                yield {"segment": cells.segment, "rule": rule.name, "term": term} | columns
+            strata = self._strata(data, rule, prices)
+            clear = self._guard(data, rule, strata)
+            for term, columns in self._terms(data, strata, prices, clear):
+                yield {"segment": strata.segment, "rule": rule.name, "term": term} | columns
 
-    def _guard(self, evidence: Evidence, rule: Rule, cells: Cells) -> _Clear:
+    def _guard(self, data: TrialData, rule: Rule, strata: Strata) -> _Clear:
         """What the look along a threshold's score has warned of is not told again."""
-        untold = np.ones(evidence.segments, dtype=bool)
+        untold = np.ones(data.segments, dtype=bool)
         clear = _Clear(untold, untold, untold)
         if rule.threshold is not None:
-            survey = evidence.survey(rule.name)
-            selected = survey.clear(cells.segment, cells.sums(cells.layout.given == 1)["N"])
-            clear = _Clear(selected, survey.whole, selected)
-            if self.has_reference and not survey.whole.all():
-                deepest = survey.clear(cells.segment, _depth_of_reference(evidence, rule))
+            flaws = data.flaws(rule.name)
+            selected = flaws.clear(strata.segment, strata.sums(strata.layout.given == 1)["N"])
+            clear = _Clear(selected, flaws.whole, selected)
+            if self.has_reference and not flaws.whole.all():
+                deepest = flaws.clear(strata.segment, _depth_of_reference(data, rule))
                 clear = clear._replace(reference=selected & deepest)
-            untold = survey.whole & ~survey.drifts & self.has_reference
-        require_arms_in_groups(evidence, cells, self.assigns, clear.everyone)
+            untold = flaws.whole & ~flaws.drifts & self.has_reference
+        require_arms_in_groups(data, strata, self.assigns, clear.everyone)
         if untold.any():
-            warn_of_uneven_arms(evidence, cells, self.assigns, len(self.rules), untold)
+            warn_of_uneven_arms(data, strata, self.assigns, len(self.rules), untold)
         return clear
 
-    def _cells(self, evidence: Evidence, rule: Rule, prices: Sequence[Prices]) -> Cells:
-        arms, references, own = shape = cell_shape(len(evidence.arms), self.has_reference)
+    def _strata(self, data: TrialData, rule: Rule, prices: Sequence[Prices]) -> Strata:
+        arms, references, own = shape = strata_shape(len(data.arms), self.has_reference)
         size = arms * references * own
-        if arms > MOST_ARMS or size * evidence.segments > MOST_CELLS:
+        if arms > MOST_ARMS or size * data.segments > MOST_STRATA:
             raise UpliftError(
-                f"policy takes {MOST_ARMS} arms and {MOST_CELLS:,} cells at most, and here are "
-                f"{arms} arms, with {size:,} cells in each of {evidence.segments:,} segments. "
+                f"policy takes {MOST_ARMS} arms and {MOST_STRATA:,} cells at most, and here are "
+                f"{arms} arms, with {size:,} cells in each of {data.segments:,} segments. "
                 "List fewer arms in treated=, or use fewer segments."
             )
 
-        def cell(row: Row) -> Any:
+        def stratum(row: Row) -> Any:
             number = rule.gives(row)
             for factor, count in (("reference0", references), ("arm", own)):
                 number = number * count + row.arm(factor) if count > 1 else number
@@ -149,82 +150,82 @@ class Policy:
 
         amounts = [INCREMENTAL, *(each.profit for each in prices)]
         features = [name for amount in amounts for name in amount.features]
-        features += ["raw_c"] * (evidence.design.adjusted and not self.assigns)
+        features += ["raw_c"] * (data.design.adjusted and not self.assigns)
         needs = Needs(
-            evidence.level is not None,
+            data.level is not None,
             tuple(dict.fromkeys(features)),
             prices[0].counts if prices else (),
             slices=not self.assigns,
         )
-        tally = evidence.unranked(lambda _: {}, needs, rule.name, (cell, size))
-        return Cells(tally, layout(shape))
+        tally = data.unranked(lambda _: {}, needs, rule.name, (stratum, size))
+        return Strata(tally, layout(shape))
 
     def _estimates(
-        self, cells: Cells, prices: Sequence[Prices], clear: _Clear
+        self, strata: Strata, prices: Sequence[Prices], clear: _Clear
     ) -> dict[str, Estimate]:
         """Per person in the segment, but for `effect` and `lift`."""
-        given, arms = cells.layout.given, cells.layout.arms
+        given, arms = strata.layout.given, strata.layout.arms
         outcome: Sequence[Amount] = [INCREMENTAL] * len(arms)
         found = {
-            "share": summed(map(cells.share, arms)),
-            "incremental": cells.earned(outcome, given),
+            "share": summed(map(strata.share, arms)),
+            "incremental": strata.earned(outcome, given),
         }
         aims, gain = outcome, found["incremental"]
         if prices:
             aims = [each.profit for each in prices]
-            found["total_cost"] = cells.earned([each.total_cost for each in prices], given)
-            found["profit"] = gain = cells.earned(aims, given)
-        found["vs_random"] = gain.minus(cells.at_random(aims))
+            found["total_cost"] = strata.earned([each.total_cost for each in prices], given)
+            found["profit"] = gain = strata.earned(aims, given)
+        found["vs_random"] = gain.minus(strata.at_random(aims))
         if self.has_reference:
-            other = cells.earned(aims, cells.layout.reference)
-            found["vs_reference"] = gain.minus(other).only(cells.reference_is_known())
+            other = strata.earned(aims, strata.layout.reference)
+            found["vs_reference"] = gain.minus(other).only(strata.reference_is_known())
         if not self.assigns:
             found["effect"] = found["incremental"].divided_by(found["share"])
-            found["vs_everybody"] = cells.over_everybody(aims[0])
-        if not (self.assigns or cells.tally.design.effects):
+            found["vs_everybody"] = strata.over_everybody(aims[0])
+        if not (self.assigns or strata.tally.design.effects):
             # Adjustment shifts both means by the selected's covariates, so m0 is taken as observed.
-            base = cells.mean("raw_c" if cells.tally.design.adjusted else "Yc", "C", given == 1)
+            base = strata.mean("raw_c" if strata.tally.design.adjusted else "Yc", "C", given == 1)
             lift = found["effect"].divided_by(base)
             found["lift"] = lift.only((base.value > 0) & (lift.value > -1 + ROUNDING))
         known = dict.fromkeys(found, clear.selected) | {"vs_reference": clear.reference}
         known |= dict.fromkeys(("vs_everybody", "vs_random"), clear.everyone)
         if not any(each.incurred for each in prices):
-            known["total_cost"] = np.ones(len(cells.segment), dtype=bool)
-        usable = cells.tally.has_both_arms
+            known["total_cost"] = np.ones(len(strata.segment), dtype=bool)
+        usable = strata.tally.has_both_arms
         return {t: e if t == "share" else e.only(usable & known[t]) for t, e in found.items()}
 
     def _terms(
-        self, evidence: Evidence, cells: Cells, prices: Sequence[Prices], clear: _Clear
+        self, data: TrialData, strata: Strata, prices: Sequence[Prices], clear: _Clear
     ) -> Iterator[tuple[str, Table]]:
         def statistic(tally: Tally) -> list[Estimate]:
-            return list(self._estimates(replace(cells, tally=tally), prices, clear).values())
+            return list(self._estimates(replace(strata, tally=tally), prices, clear).values())
 
-        found = self._estimates(cells, prices, clear)
+        found = self._estimates(strata, prices, clear)
         tables: dict[str, Table] = {term: {"estimate": e.value + 0.0} for term, e in found.items()}
         for term, (top, bottom) in _RATIOS.items() if prices else ():
             divisor = null_unless(found[bottom].value != 0, found[bottom].value)
             tables[term] = {"estimate": found[top].value / divisor + 0.0}
-        if evidence.level is not None:
-            errors = spread(evidence, Measurement(cells.tally, statistic, list(found.values())))
-            multiplier = critical(evidence.level, errors.freedom)
+        if data.level is not None:
+            errors = covariance_of(data, Measurement(strata.tally, statistic, list(found.values())))
+            multiplier = critical(data.level, errors.freedom)
             for term, table in tables.items():
                 table |= _interval(term, found, errors, multiplier)
-                warn_of_lost_errors(evidence, cells.segment, table["estimate"], table["std_error"])
+                warn_of_lost_errors(data, strata.segment, table["estimate"], table["std_error"])
             if not self.assigns:
-                tables |= _for_few_buyers(evidence, cells, found, tables, multiplier)
-        people = cells.tally.total["N"] * scale_to(self.population, cells.tally)
+                tables |= _for_few_buyers(data, strata, found, tables, multiplier)
+        people = strata.tally.total["N"] * scale_to(self.population, strata.tally)
         for term in (term for term in _TERMS if term in tables):
             yield term, tables[term] if term in _NOT_TOTALS else rescaled(tables[term], people)
 
 
 def _interval(
-    term: str, found: Mapping[str, Estimate], errors: Spread, multiplier: Floats
+    term: str, found: Mapping[str, Estimate], errors: Covariance, multiplier: Floats
 ) -> Table:
     place = list(found).index
     if term in _RATIOS:
         top, bottom = (found[name].value for name in _RATIOS[term])
         pair = [place(name) for name in _RATIOS[term]]
-        covariance = errors.covariance[np.ix_(pair, pair)]
+        covariance = errors.matrix[np.ix_(pair, pair)]
         return fieller(top * np.sign(bottom), np.abs(bottom), covariance, multiplier)
     value, error = found[term].value + 0.0, errors.std_error(place(term))
     columns = wald(value, error, multiplier)
@@ -232,18 +233,18 @@ def _interval(
 
 
 def _for_few_buyers(
-    evidence: Evidence,
-    cells: Cells,
+    data: TrialData,
+    strata: Strata,
     found: Mapping[str, Estimate],
     tables: Mapping[str, Table],
     multiplier: Floats,
 ) -> dict[str, Table]:
     """The bounds that `at_k` would give: Newcombe's for few responders, and those for spend."""
-    (rest, rows), tally = cells.groups, cells.tally
-    few, spend = has_few_events(rows.sums, rows.sums), is_spend(tally.design, cells.segment)
+    (rest, rows), tally = strata.groups, strata.tally
+    few, spend = has_few_events(rows.sums, rows.sums), is_spend(tally, strata.segment)
     sparse = is_sparse([rows])
     wald_error = null_unless(~few & ~sparse, tables["effect"]["std_error"])
-    warn_of_no_spread(evidence, tally, cells.segment, wald_error, [rows.sums], tally.total)
+    warn_of_no_variation(data, tally, strata.segment, wald_error, [rows.sums], tally.total)
     bounded = {"effect": with_newcombe(tables["effect"], few, multiplier, [rows])}
     terms = found.keys() & _LINEAR_IN_SPEND if spend.any() else {"effect"}
     for term in terms if sparse.any() else ():
@@ -265,13 +266,13 @@ def _for_few_buyers(
     return bounded
 
 
-def _depth_of_reference(evidence: Evidence, rule: Rule) -> Floats:
+def _depth_of_reference(data: TrialData, rule: Rule) -> Floats:
     """The weight down to the lowest score that the reference selects."""
     assert rule.factor is not None
     score = rule.factor
-    lowest = evidence.totals(
+    lowest = data.totals(
         lambda _: {}, lambda row: {"score": row.when(row["reference0"] == 1, row[score], np.inf)}
     )["low_score"]
-    return evidence.totals(
+    return data.totals(
         lambda row: {"depth": row.when(row[score] >= row.per_segment(lowest), row["w"], 0.0)}
     )["depth"]

@@ -7,8 +7,9 @@ import numpy as np
 
 from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_at_shares
-from uplift_frames._core.evidence import Evidence, Needs, Row, TraitSums
-from uplift_frames._core.guards import arm_counts
+from uplift_frames._core.data import Row, TraitSums, TrialData
+from uplift_frames._core.guards.misc import arm_counts
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import PerModel, typed
 from uplift_frames._core.tables.columns import MODEL
 from uplift_frames._core.tally import Tally, has_both_arms
@@ -31,20 +32,20 @@ class Profile(PerModel):
     def cuts(self, tally: Tally) -> list[Cuts]:
         return [cut_at_shares(tally, np.array([self.share]))]
 
-    def table(self, evidence: Evidence, tally: Tally) -> Table:
+    def table(self, data: TrialData, tally: Tally) -> Table:
         (cut,) = self.cuts(tally)
-        self._warn_of_small_top(evidence, cut)
+        self._warn_of_small_top(data, cut)
         block, segment = np.arange(len(tally)), tally.segment_of(np.arange(len(tally)))
         taken = np.where(
             block == cut.block[segment], cut.fraction[segment], block < cut.block[segment]
         )
-        traits = list(evidence.traits(tally, {"taken": taken}, _groups))
+        traits = list(data.traits(tally, {"taken": taken}, _groups))
 
         def each(values: list[Any], kind: type = object) -> np.ndarray:
             return np.tile(np.array(values, dtype=kind), tally.segments)
 
         means = [_means(trait) for trait in traits]
-        has_arms = evidence.survey(tally.name).above(cut)
+        has_arms = data.flaws(tally.name).above(cut)
         for found in means:
             found["imbalance"] = null_unless(has_arms, found["imbalance"])
         return {
@@ -55,11 +56,11 @@ class Profile(PerModel):
             "holds": each([trait.holds for trait in traits]),
         } | {name: np.column_stack([m[name] for m in means]).ravel() for name in means[0]}
 
-    def _warn_of_small_top(self, evidence: Evidence, cut: Cuts) -> None:
+    def _warn_of_small_top(self, data: TrialData, cut: Cuts) -> None:
         sums, tally = cut.sums, cut.tally
-        evidence.findings.caution(
+        data.findings.caution(
             "Some results are null: {}. Raise k.",
-            tally.has_both_arms & evidence.survey(tally.name).above(cut) & ~has_both_arms(sums),
+            tally.has_both_arms & data.flaws(tally.name).above(cut) & ~has_both_arms(sums),
             lambda s: (
                 f"the top k={self.share:g} by {tally.name!r} has "
                 f"{arm_counts(sums['Nt'][s], sums['Nc'][s])}"

@@ -7,18 +7,19 @@ import numpy as np
 
 from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_at_shares, even_shares
+from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands.money import INCREMENTAL, Amount, Prices, on_outcome
-from uplift_frames._core.evidence import Evidence, Needs
-from uplift_frames._core.money_guards import warn_of_uneven_costs
+from uplift_frames._core.flaws import Flaws
+from uplift_frames._core.guards.strata import warn_of_uneven_costs
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import PerModel, typed
 from uplift_frames._core.slices import Slice
-from uplift_frames._core.survey import Survey
 from uplift_frames._core.tables.columns import INTERVAL, MODEL
 from uplift_frames._core.tally import Tally
+from uplift_frames._core.variance.covariance import Measurement, covariance_of, measure
 from uplift_frames._core.variance.influence import Estimate
 from uplift_frames._core.variance.intervals import critical, wald
 from uplift_frames._core.variance.spend import Part, is_spend, with_spend_limits
-from uplift_frames._core.variance.spread import Measurement, measure, spread
 
 AT_DEPTH = typed("share n threshold incremental total_cost")
 
@@ -43,21 +44,21 @@ class Profit(PerModel):
     def _estimate(self, cuts: Cuts, tally: Tally) -> Estimate:
         return self.prices.profit.above(cuts.on(tally), fixed_share=True)
 
-    def _measure(self, cuts: Cuts, survey: Survey) -> Measurement:
-        clear = survey.above(cuts)
+    def _measure(self, cuts: Cuts, flaws: Flaws) -> Measurement:
+        clear = flaws.above(cuts)
 
         def statistic(tally: Tally) -> list[Estimate]:
             return [self._estimate(cuts, tally).only(tally.has_both_arms[cuts.segment] & clear)]
 
         return measure(cuts.tally, statistic)
 
-    def _depths(self, cuts: Cuts, survey: Survey) -> Table:
+    def _depths(self, cuts: Cuts, flaws: Flaws) -> Table:
         """What treating down to each cut does, on the campaign's scale."""
         (name, price), scale = self.prices.spending, scale_to(self.population, cuts.tally)
 
         def effect(amount: Amount) -> Floats:
             total = Amount(amount.effects).total(cuts.sums, cuts.sums) * scale
-            return null_unless(cuts.tally.has_both_arms[cuts.segment] & survey.above(cuts), total)
+            return null_unless(cuts.tally.has_both_arms[cuts.segment] & flaws.above(cuts), total)
 
         total_cost = (cuts.mass if name == "N" else cuts.sums[name]) * price * scale
         if self.prices.incurred:
@@ -74,34 +75,34 @@ class Profit(PerModel):
 
     def _on_spend(self, table: Table, cuts: Cuts, multiplier: Floats) -> Table:
         """The profits at these cuts, with spend's limits in place of Wald's where they apply."""
-        if not (spend := is_spend(cuts.tally.design, cuts.segment)).any():
+        if not (spend := is_spend(cuts.tally, cuts.segment)).any():
             return table
         people = cuts.total["N"] * scale_to(self.population, cuts.tally)
         ((_, slopes),) = self._estimate(cuts, cuts.tally).influence().times(people).prefixes
         parts = [Part(Slice(cuts), on_outcome(slopes, cuts.total))]
         return with_spend_limits(table, table["estimate"], multiplier, parts, spend)
 
-    def _treat_all(self, tally: Tally, survey: Survey) -> Floats:
-        return self._depths(cut_at_shares(tally, np.ones(1)), survey)["estimate"]  # type: ignore[no-any-return]
+    def _treat_all(self, tally: Tally, flaws: Flaws) -> Floats:
+        return self._depths(cut_at_shares(tally, np.ones(1)), flaws)["estimate"]  # type: ignore[no-any-return]
 
     def cuts(self, tally: Tally) -> list[Cuts]:
         return [cut_at_shares(tally, even_shares(self.points))]
 
-    def parts(self, evidence: Evidence) -> Iterator[Table]:
-        warn_of_uneven_costs(evidence)
-        return super().parts(evidence)
+    def parts(self, data: TrialData) -> Iterator[Table]:
+        warn_of_uneven_costs(data)
+        return super().parts(data)
 
-    def table(self, evidence: Evidence, tally: Tally) -> Table:
-        cuts, survey = self.cuts(tally)[0], evidence.survey(tally.name)
-        table = self._depths(cuts, survey)
-        if evidence.level is not None:
-            measured = self._measure(cuts, survey)
-            errors = spread(evidence, measured)
+    def table(self, data: TrialData, tally: Tally) -> Table:
+        cuts, flaws = self.cuts(tally)[0], data.flaws(tally.name)
+        table = self._depths(cuts, flaws)
+        if data.level is not None:
+            measured = self._measure(cuts, flaws)
+            errors = covariance_of(data, measured)
             people = cuts.total["N"] * scale_to(self.population, tally)
-            multiplier = critical(evidence.level, errors.freedom)
+            multiplier = critical(data.level, errors.freedom)
             table |= wald(table["estimate"], errors.std_error() * people, multiplier)
             table = self._on_spend(table, cuts, multiplier)
         return table | {
             "share": np.tile(even_shares(self.points), tally.segments),
-            "random": self._treat_all(tally, survey)[cuts.segment] * cuts.share + 0.0,
+            "random": self._treat_all(tally, flaws)[cuts.segment] * cuts.share + 0.0,
         }

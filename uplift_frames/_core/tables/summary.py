@@ -5,17 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from uplift_frames._core.arrays import Floats, Index, Table, null_unless
+from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands import gains
-from uplift_frames._core.evidence import Evidence, Needs
-from uplift_frames._core.guards import warn_of_lost_errors
+from uplift_frames._core.guards.misc import warn_of_lost_errors
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import typed
 from uplift_frames._core.tables.areas import Area
 from uplift_frames._core.tables.calibration import measure_calibration
 from uplift_frames._core.tables.columns import MODEL
 from uplift_frames._core.tables.comparison import differences, pairs_of
 from uplift_frames._core.tables.top import Top
+from uplift_frames._core.variance.covariance import Covariance, Pairing
 from uplift_frames._core.variance.intervals import critical, holm, p_value
-from uplift_frames._core.variance.spread import Pairing, Spread
 
 _FROM_TOP = {
     "share": "share",
@@ -46,18 +47,18 @@ class Summary:
     def needs(self, uncertain: bool) -> Needs:
         return Needs(uncertain, paired=self.models > 1, cuts=self.top.cuts, slices=True)
 
-    def parts(self, evidence: Evidence) -> list[Table]:
-        pairing, level = Pairing(evidence, alone=self.models == 1), evidence.level
-        own = [self._one_model(evidence, model, pairing) for model in range(self.models)]
+    def parts(self, data: TrialData) -> list[Table]:
+        pairing, level = Pairing(data, alone=self.models == 1), data.level
+        own = [self._one_model(data, model, pairing) for model in range(self.models)]
         # Every array below is [model, segment].
         columns = {name: np.array([each[name] for each in own]) for name in own[0]}
         qini = columns["qini"] = np.array(pairing.values)
         order, behind = np.argsort(-qini, axis=0, kind="stable"), np.fmax.reduce(qini) - qini
         columns["behind_best"] = np.where(behind <= columns["noise"], 0.0, behind)
         if level is not None:
-            errors = pairing.spread()
+            errors = pairing.covariance()
             error = np.array([errors.std_error(model) for model in range(self.models)])
-            warn_of_lost_errors(evidence, np.arange(evidence.segments), qini[0], error[0])
+            warn_of_lost_errors(data, np.arange(data.segments), qini[0], error[0])
             margin = critical(level, errors.freedom) * error
             columns |= {
                 "qini_low": qini - margin,
@@ -69,23 +70,23 @@ class Summary:
         ranked = {
             name: np.take_along_axis(v, order, axis=0).T.ravel() for name, v in columns.items()
         }
-        return [ranked | {"segment": np.repeat(np.arange(evidence.segments), self.models)}]
+        return [ranked | {"segment": np.repeat(np.arange(data.segments), self.models)}]
 
-    def _one_model(self, evidence: Evidence, model: int, pairing: Pairing) -> Table:
-        tally = evidence.ranked(model)
-        survey = evidence.survey(tally.name)
-        pairing.add(Area("qini").measure(evidence, tally))
-        top = self.top.table(evidence, tally)
+    def _one_model(self, data: TrialData, model: int, pairing: Pairing) -> Table:
+        tally = data.ranked(model)
+        flaws = data.flaws(tally.name)
+        pairing.add(Area("qini").measure(data, tally))
+        top = self.top.table(data, tally)
         return {new: top[old] for old, new in _FROM_TOP.items() if old in top} | {
             "model": np.full(tally.segments, tally.name, dtype=object),
-            "slope": measure_calibration(evidence, model, uncertain=False)[0].value,
-            "drifts": survey.drifts,
-            "whole": survey.whole,
+            "slope": measure_calibration(data, model, uncertain=False)[0].value,
+            "drifts": flaws.drifts,
+            "whole": flaws.whole,
             "noise": gains.rounding_noise(tally.total),
         }
 
 
-def _p_behind(columns: Table, errors: Spread, best: Index) -> Floats:
+def _p_behind(columns: Table, errors: Covariance, best: Index) -> Floats:
     """Adjusted over all pairs, since the best was picked from these same data."""
     qini, segment = columns["qini"], np.arange(len(best))
     adjusted, pairs = np.ones((len(qini), len(qini), len(best))), pairs_of(len(qini))

@@ -7,19 +7,21 @@ import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
 from uplift_frames._core.cuts import ROUNDING, Cuts, cut_at_shares, cut_at_sizes, window
+from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands import gains
-from uplift_frames._core.evidence import Evidence, Needs
-from uplift_frames._core.guards import (
+from uplift_frames._core.guards.misc import (
     arm_counts,
     warn_of_lost_errors,
     warn_of_no_baseline,
-    warn_of_no_spread,
+    warn_of_no_variation,
 )
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import PerModel, typed
 from uplift_frames._core.slices import Slice
 from uplift_frames._core.sums import Sums
 from uplift_frames._core.tables.columns import ARMS, INTERVAL, MODEL, arms
 from uplift_frames._core.tally import Tally
+from uplift_frames._core.variance.covariance import Measurement, covariance_of, measure
 from uplift_frames._core.variance.influence import Estimate, Influence
 from uplift_frames._core.variance.intervals import (
     critical,
@@ -35,7 +37,6 @@ from uplift_frames._core.variance.spend import (
     with_spend_lift,
     with_spend_limits,
 )
-from uplift_frames._core.variance.spread import Measurement, measure, spread
 from uplift_frames._errors import UpliftError
 
 
@@ -80,10 +81,10 @@ class Top(PerModel):
         reach = window(rows, shares) + 3 / rows
         return (shares - reach).min(axis=0), (shares + reach).max(axis=0)
 
-    def measure(self, evidence: Evidence, tally: Tally, cuts: Sequence[Cuts] = ()) -> Measurement:
+    def measure(self, data: TrialData, tally: Tally, cuts: Sequence[Cuts] = ()) -> Measurement:
         """Uplift@k alone, null where it is refused."""
         cuts = cuts or self.cuts(tally)
-        answerable = self._answerable(evidence, cuts)
+        answerable = self._answerable(data, cuts)
 
         def statistic(other: Tally) -> list[Estimate]:
             here = [each.on(other) for each in cuts]
@@ -93,26 +94,26 @@ class Top(PerModel):
 
         return measure(tally, statistic)
 
-    def table(self, evidence: Evidence, tally: Tally) -> Table:
-        level = evidence.level
+    def table(self, data: TrialData, tally: Tally) -> Table:
+        level = data.level
         if self.interval == "newcombe" and not tally.design.binary:
             raise UpliftError(
                 f"interval='newcombe' needs a binary outcome, and column "
-                f"{evidence.name('outcome')} holds other values than 0 and 1. "
+                f"{data.name('outcome')} holds other values than 0 and 1. "
                 "Use interval='wald'."
             )
         cuts = self.cuts(tally)
-        top, segment = self.measure(evidence, tally, cuts), cuts[0].segment
+        top, segment = self.measure(data, tally, cuts), cuts[0].segment
         mass = np.sum([each.mass for each in cuts], axis=0)
         asked, total = np.tile(self.depths, tally.segments), cuts[0].total
-        whole = evidence.survey(tally.name).whole[segment]
+        whole = data.flaws(tally.name).whole[segment]
         overall = null_unless(whole, self.contrast.value(total, total))
         if self.contrast.relative:
             effect = gains.effect(cuts[0].sums, cuts[-1].sums)
-            answered = self._answerable(evidence, cuts)
-            warn_of_no_baseline(evidence, segment, null_unless(answered, effect), top.value)
+            answered = self._answerable(data, cuts)
+            warn_of_no_baseline(data, segment, null_unless(answered, effect), top.value)
             effect = null_unless(whole, gains.effect(total, total))
-            warn_of_no_baseline(evidence, segment, effect, overall)
+            warn_of_no_baseline(data, segment, effect, overall)
         table = {
             "segment": segment,
             "share": asked if self.are_shares else asked * len(cuts) / total["N"],
@@ -129,20 +130,20 @@ class Top(PerModel):
         fits = ~np.any([self._too_deep(each) for each in cuts], axis=0)
         for name in ("share", "threshold", *arms(total, total)):
             table[name] = null_unless(fits, table[name])
-        return table if level is None else table | self._bounds(evidence, top, cuts, table, level)
+        return table if level is None else table | self._bounds(data, top, cuts, table, level)
 
     def _too_deep(self, cuts: Cuts) -> Flags:
         asked = np.tile(self.depths, cuts.tally.segments)
         return (asked > cuts.total[cuts.axis] * (1 + ROUNDING)) & (not self.are_shares)
 
-    def _answerable(self, evidence: Evidence, cuts: Sequence[Cuts]) -> Flags:
+    def _answerable(self, data: TrialData, cuts: Sequence[Cuts]) -> Flags:
         tally, segment = cuts[0].tally, cuts[0].segment
         asked = np.tile(self.depths, tally.segments)
         answerable = tally.has_both_arms[segment]
         for each in cuts:
             who = {"N": "rows", "Nt": "treated rows", "Nc": "control rows"}[each.axis]
             size = each.total[each.axis]
-            evidence.findings.refuse(
+            data.findings.refuse(
                 answerable & self._too_deep(each),
                 lambda i, who=who, size=size: (  # type: ignore[misc]
                     f"n={asked[i]:,.12g} is past the {size[i]:,.12g} {who} analysed; lower n, or "
@@ -151,10 +152,10 @@ class Top(PerModel):
                 segment,
             )
             answerable &= ~self._too_deep(each)
-        answerable &= evidence.survey(tally.name).above(cuts[0])
+        answerable &= data.flaws(tally.name).above(cuts[0])
         treated, control = cuts[0].sums["Nt"], cuts[-1].sums["Nc"]
         both, argument = (treated > 0) & (control > 0), "k" if self.are_shares else "n"
-        evidence.findings.refuse(
+        data.findings.refuse(
             answerable & ~both,
             lambda i: (
                 f"the top {argument}={asked[i]:,.12g} by {tally.name!r} has "
@@ -166,14 +167,14 @@ class Top(PerModel):
         return answerable & both
 
     def _bounds(
-        self, evidence: Evidence, top: Measurement, cuts: list[Cuts], table: Table, level: float
+        self, data: TrialData, top: Measurement, cuts: list[Cuts], table: Table, level: float
     ) -> Table:
         def with_overall(tally: Tally) -> list[Estimate]:
             return [*top.statistic(tally), gains.overall_effect(tally, top.segment, self.contrast)]
 
         both = measure(top.tally, with_overall)
-        errors, relative = spread(evidence, both), self.contrast.relative
-        warn_of_lost_errors(evidence, top.segment, top.value, errors.std_error())
+        errors, relative = covariance_of(data, both), self.contrast.relative
+        warn_of_lost_errors(data, top.segment, top.value, errors.std_error())
         multiplier, treated, control = critical(level, errors.freedom), cuts[0].sums, cuts[-1].sums
         auto = self.interval == "auto" and not relative
         few = has_few_events(treated, control)
@@ -185,7 +186,7 @@ class Top(PerModel):
         wald_error = null_unless(~newcombe & ~sparse, errors.std_error())
         if relative:  # on the outcome's own scale
             wald_error = wald_error * control["raw_c"] / control["C"]
-        warn_of_no_spread(evidence, top.tally, top.segment, wald_error, (treated, control), treated)
+        warn_of_no_variation(data, top.tally, top.segment, wald_error, (treated, control), treated)
 
         advantage, everyone = table["advantage"], (cuts[0].share == 1) & (cuts[-1].share == 1)
         centre, error = advantage, errors.difference_error(0, 1) * ~everyone

@@ -8,7 +8,7 @@ import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index, running_sums, runs, sum_by
 from uplift_frames._core.cuts import Cuts
-from uplift_frames._core.evidence import ClusterSums, Evidence
+from uplift_frames._core.data import ClusterSums, TrialData
 from uplift_frames._core.sums import TERMS, Coefficients, centred
 from uplift_frames._core.variance.influence import Influence
 
@@ -16,7 +16,7 @@ _VALUES_AT_A_TIME = 2**21
 
 
 def _entries(
-    evidence: Evidence, influences: Sequence[Influence], segments: Flags
+    data: TrialData, influences: Sequence[Influence], segments: Flags
 ) -> tuple[ClusterSums, Index]:
     """Cluster sums over the fewest cells that will do: each cut block, and the runs between."""
     tally = influences[0].tally
@@ -24,23 +24,21 @@ def _entries(
     is_edge = np.zeros(len(tally) + 1, dtype=bool)
     is_edge[np.concatenate([tally.starts, *blocks, *(block + 1 for block in blocks)])] = True
     edges = np.flatnonzero(is_edge)
-    return evidence.cluster_stand_ins(tally, edges, segments), edges
+    return data.cluster_stand_ins(tally, edges, segments), edges
 
 
 def _cell_of(cuts: Cuts, edges: Index) -> Index:
     return np.searchsorted(edges, cuts.block, side="right") - 1
 
 
-def cluster_products(
-    evidence: Evidence, influences: Sequence[Influence], segments: Flags
-) -> Floats:
+def cluster_products(data: TrialData, influences: Sequence[Influence], segments: Flags) -> Floats:
     """[a, b, estimate]."""
-    entries, edges = _entries(evidence, influences, segments)
+    entries, edges = _entries(data, influences, segments)
     segment = influences[0].segment
     all_cuts = {cuts for influence in influences for cuts, _ in influence.prefixes}
     if len(all_cuts) == 1:
         cuts = all_cuts.pop()
-        centre = evidence.design.centre_of(segment)
+        centre = cuts.tally.distribution.centre_of(segment)
         above = [centred(dict(i.prefixes).get(cuts, {}), centre) for i in influences]
         everywhere = [centred(i.everywhere, centre) for i in influences]
         values = {
@@ -58,10 +56,10 @@ def cluster_products(
 
 
 def cluster_joint_products(
-    evidence: Evidence, influence: Influence, segments: Flags
+    data: TrialData, influence: Influence, segments: Flags
 ) -> dict[int, Floats]:
     """For each segment, the sums for every pair of its estimates."""
-    entries, edges = _entries(evidence, [influence], segments)
+    entries, edges = _entries(data, [influence], segments)
     products: dict[int, Floats] = {}
     for number, _, (batch,) in _cluster_influences(entries, edges, [influence]):
         products[number] = products.get(number, 0.0) + batch.T @ batch

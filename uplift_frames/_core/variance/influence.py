@@ -87,12 +87,12 @@ class Influence:
     def at(self, chunk: Chunk) -> Coefficients:
         """All of K in a chunk of `Tally.upwards`, where there is one estimate per segment."""
         part = self.blockwise(chunk, np.ones(self.tally.segments)) if self.blockwise else {}
-        part = added(part, {name: chunk.spread(v) for name, v in self.everywhere.items()})
+        part = added(part, {name: chunk.broadcast(v) for name, v in self.everywhere.items()})
         for cuts, above in self.prefixes:
             past = np.arange(chunk.blocks.start, chunk.blocks.stop)
-            block = chunk.spread(cuts.block.astype(np.float64))
-            member = (block - past + chunk.spread(cuts.fraction)).clip(0, 1)
-            part = added(part, {name: member * chunk.spread(v) for name, v in above.items()})
+            block = chunk.broadcast(cuts.block.astype(np.float64))
+            member = (block - past + chunk.broadcast(cuts.fraction)).clip(0, 1)
+            part = added(part, {name: member * chunk.broadcast(v) for name, v in above.items()})
         return part
 
     def per_block(self) -> Coefficients:

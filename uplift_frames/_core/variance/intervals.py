@@ -83,8 +83,8 @@ def fieller(top: Floats, bottom: Floats, covariance: Floats, multiplier: Floats)
 def wilson(successes: Floats, trials: Floats, multiplier: Floats) -> tuple[Floats, Floats]:
     square = multiplier**2
     middle = (successes + square / 2) / (trials + square)
-    spread = np.maximum(successes * (trials - successes), 0.0) / trials + square / 4
-    margin = multiplier * np.sqrt(spread) / (trials + square)
+    radicand = np.maximum(successes * (trials - successes), 0.0) / trials + square / 4
+    margin = multiplier * np.sqrt(radicand) / (trials + square)
     return middle - margin, middle + margin
 
 

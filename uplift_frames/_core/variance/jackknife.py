@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, running_sums, sum_by
-from uplift_frames._core.evidence import Evidence, Findings
+from uplift_frames._core.data import TrialData
+from uplift_frames._core.findings import Findings
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import counted
 
@@ -43,16 +44,16 @@ def jackknifed(changes: Iterable[Floats], count: Floats) -> Floats:
     return covariance
 
 
-def tallies_without_one_cluster(evidence: Evidence, tally: Tally, few: Flags) -> Iterator[Tally]:
+def tallies_without_one_cluster(data: TrialData, tally: Tally, few: Flags) -> Iterator[Tally]:
     """The r-th tally lacks the r-th cluster of each segment in `few`. Other segments are empty.
 
     A long ranking is pooled first, which bounds the work and moves the error very little. Cells
     that are no ranking stay apart.
     """
-    affordable = evidence.entry_limit // int(evidence.clusters[0][few].sum())
+    affordable = data.entry_limit // int(data.clusters[0][few].sum())
     cells = len(tally) if tally.scored is None else np.clip(affordable, _FEWEST_CELLS, _MOST_CELLS)
     edges = tally.coarse_edges(np.where(few, cells, 1))
-    entries, starts = evidence.cluster_sums(tally, edges, few), np.searchsorted(edges, tally.starts)
+    entries, starts = data.cluster_sums(tally, edges, few), np.searchsorted(edges, tally.starts)
     first_entry = np.searchsorted(entries.segment, entries.segment)
     turn = entries.cluster - entries.cluster[first_entry]
     order = np.argsort(turn, kind="stable")
@@ -67,4 +68,4 @@ def tallies_without_one_cluster(evidence: Evidence, tally: Tally, few: Flags) ->
             left = per_cell[term].copy()
             left[entries.cell[gone]] -= values[term][gone]
             cumulative[term] = running_sums(left, starts)
-        yield Tally(tally.design, starts, cumulative)
+        yield Tally(tally.design, starts, cumulative, distribution=tally.distribution)

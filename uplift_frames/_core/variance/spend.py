@@ -13,7 +13,8 @@ import numpy as np
 from uplift_frames._core.arrays import Flags, Floats, Index, Table, over
 from uplift_frames._core.cuts import Cuts, cut_at_end
 from uplift_frames._core.slices import Slice
-from uplift_frames._core.sums import Coefficients, Design, Sums, spend_term
+from uplift_frames._core.sums import Coefficients, Sums, spend_term
+from uplift_frames._core.tally import Tally
 from uplift_frames._core.variance.influence import Influence, added
 from uplift_frames._core.variance.intervals import FEW_EVENTS
 
@@ -29,8 +30,8 @@ class Part(NamedTuple):
     slopes: Coefficients
 
 
-def is_spend(design: Design, segment: Index) -> Flags:
-    return np.zeros(len(segment), dtype=bool) if design.spend is None else design.spend[segment]
+def is_spend(tally: Tally, segment: Index) -> Flags:
+    return tally.distribution.is_spend(segment)
 
 
 def is_sparse(slices: Sequence[Slice]) -> Flags:
@@ -40,7 +41,7 @@ def is_sparse(slices: Sequence[Slice]) -> Flags:
     """
     design = slices[0].sums.design
     if not (design.binary and design.takes_score_limits):
-        return is_spend(design, slices[0].end.segment)
+        return is_spend(slices[0].end.tally, slices[0].end.segment)
     counts = []
     for sums, arm in ((slices[0].sums, "t"), (slices[-1].sums, "c")):
         hits, everyone = (
@@ -96,7 +97,7 @@ def with_spend_limits(
 
 def has_few_buyers(slices: Sequence[Slice]) -> Flags:
     """Whether an arm's spend rests on few people. `slices` is for both arms, or one for each."""
-    spend = is_spend(slices[0].sums.design, slices[0].end.segment)
+    spend = is_spend(slices[0].end.tally, slices[0].end.segment)
     if not spend.any():
         return spend
     few = (

@@ -7,7 +7,8 @@ from typing import Any, cast
 import numpy as np
 
 from uplift_frames._core.arrays import Table
-from uplift_frames._core.evidence import Evidence, Needs
+from uplift_frames._core.data import TrialData
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import Columns, PerModel, Result
 from uplift_frames._core.tally import Tally
 
@@ -15,7 +16,7 @@ _MOST_BLOCKS_KEPT = 4_000_000
 
 
 @dataclass(frozen=True)
-class Together:
+class Bundle:
     """Each part names its result under `table`, and says whether the outcome is `binary`."""
 
     results: Mapping[str, Result]
@@ -38,12 +39,12 @@ class Together:
             cuts=lambda tally: [cuts for each in needs if each.cuts for cuts in each.cuts(tally)],
         )
 
-    def parts(self, evidence: Evidence) -> Iterator[Table]:
-        shared = cast(Evidence, _Remembering(evidence)) if len(self.results) > 1 else evidence
+    def parts(self, data: TrialData) -> Iterator[Table]:
+        shared = cast(TrialData, _Remembering(data)) if len(self.results) > 1 else data
 
         def parts_of(name: str) -> Iterator[Table]:
             for part in self.results[name].parts(shared):
-                binary = np.full(len(part["segment"]), evidence.design.binary)
+                binary = np.full(len(part["segment"]), data.design.binary)
                 yield part | {"table": name, "binary": binary}
 
         in_step = [name for name, result in self.results.items() if isinstance(result, PerModel)]
@@ -55,20 +56,20 @@ class Together:
 
 
 class _Remembering:
-    """The same evidence, which keeps its latest tally, and earlier ones while they are small."""
+    """The same data, which keeps its latest tally, and earlier ones while they are small."""
 
-    def __init__(self, evidence: Evidence) -> None:
-        self._evidence = evidence
+    def __init__(self, data: TrialData) -> None:
+        self._data = data
         self._tallies: dict[int, Tally] = {}
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._evidence, name)
+        return getattr(self._data, name)
 
     def ranked(self, model: int) -> Tally:
         if model not in self._tallies:
             if sum(map(len, self._tallies.values())) > _MOST_BLOCKS_KEPT:
                 self._tallies.popitem()
-            self._tallies[model] = self._evidence.ranked(model)
+            self._tallies[model] = self._data.ranked(model)
         return self._tallies[model]
 
 

@@ -14,7 +14,7 @@ _SLACK = 1e-9
 
 
 @dataclass(frozen=True)
-class Survey:
+class Flaws:
     """Gap i runs from `start[i]` to `end[i]`, in weight from the top of `segment[i]`."""
 
     drifts: Flags

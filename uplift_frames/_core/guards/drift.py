@@ -7,13 +7,13 @@ import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index
 from uplift_frames._core.cuts import cut_at_mass
-from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.data import TrialData
 from uplift_frames._core.sums import Coefficients, Sums
 from uplift_frames._core.tally import Chunk, Tally, has_both_arms
+from uplift_frames._core.variance.covariance import influence_products
 from uplift_frames._core.variance.freedom import freedom
 from uplift_frames._core.variance.influence import Influence
 from uplift_frames._core.variance.intervals import p_value
-from uplift_frames._core.variance.spread import influence_products
 
 DRIFT_P_VALUE = 0.001
 _NEVER_BELOW = 3.2
@@ -32,49 +32,52 @@ class RankSum:
         self.difference = self._summed(lambda c, rank: c.within.dot(self._contrast(c, rank)))
 
     def _ranks(self, chunk: Chunk) -> Floats:
-        rank = (chunk.through["N"] + chunk.before["N"]) / chunk.spread(2 * self.top["N"]) - 0.5
+        rank = (chunk.through["N"] + chunk.before["N"]) / chunk.broadcast(2 * self.top["N"]) - 0.5
         return rank if self._depth is None else np.where(rank < 0.5, rank, 0.0)
 
     def _summed(self, values: Callable[[Chunk, Floats], Floats]) -> Floats:
         return self.tally.summed(lambda chunk: values(chunk, self._ranks(chunk)))
 
     def _contrast(self, chunk: Chunk, rank: Floats) -> Coefficients:
-        return {"T": rank / chunk.spread(self.top["T"]), "C": -rank / chunk.spread(self.top["C"])}
+        return {
+            "T": rank / chunk.broadcast(self.top["T"]),
+            "C": -rank / chunk.broadcast(self.top["C"]),
+        }
 
     def _either_arm(self, chunk: Chunk, rank: Floats) -> Coefficients:
         """Its squares sum to the variance over shuffles, which no small arm can understate."""
-        return dict.fromkeys("TC", rank / chunk.spread(np.sqrt(self.top["T"] * self.top["C"])))
+        return dict.fromkeys("TC", rank / chunk.broadcast(np.sqrt(self.top["T"] * self.top["C"])))
 
     def moment(self, power: int) -> Floats:
         return (
             self._summed(lambda c, rank: prod([rank] * power, start=c.within["N"])) / self.top["N"]
         )
 
-    def variance(self, evidence: Evidence | None, *, shuffled: bool) -> Floats:
-        """Over the design's units, or without `evidence` over rows."""
+    def variance(self, data: TrialData | None, *, shuffled: bool) -> Floats:
+        """Over the design's units, or without `data` over rows."""
         form = self._either_arm if shuffled else self._contrast
-        if evidence is None:
+        if data is None:
             return self._summed(lambda c, rank: c.within.products(k := form(c, rank), k))
 
         def blockwise(chunk: Chunk, factor: Floats) -> Coefficients:
-            return form(chunk, self._ranks(chunk) * chunk.spread(factor))
+            return form(chunk, self._ranks(chunk) * chunk.broadcast(factor))
 
         influence = Influence(self.tally, self._segment, {}, (), blockwise)
-        found: Floats = influence_products(evidence, [influence], self.tally.has_both_arms)[0, 0]
+        found: Floats = influence_products(data, [influence], self.tally.has_both_arms)[0, 0]
         return found
 
 
-def drift_p_value(evidence: Evidence, tally: Tally, depth: Floats | None) -> Floats:
+def drift_p_value(data: TrialData, tally: Tally, depth: Floats | None) -> Floats:
     test, design = RankSum(tally, depth), tally.design
     if design.weighted or design.propensity or design.clustered:
-        variance = test.variance(evidence, shuffled=False)
+        variance = test.variance(data, shuffled=False)
     else:
         variance = test.variance(None, shuffled=True) * test.top["N"] / (test.top["N"] - 1)
-    return p_value(test.difference, np.sqrt(variance), freedom(evidence))
+    return p_value(test.difference, np.sqrt(variance), freedom(data))
 
 
 def find_drift(
-    evidence: Evidence, tally: Tally, coarse: Tally, depth: Floats | None, tests: int
+    data: TrialData, tally: Tally, coarse: Tally, depth: Floats | None, tests: int
 ) -> tuple[Flags, Floats]:
     """Where the share drifts, and the p-values there. All the `tests` of a call share one level."""
     test = RankSum(coarse, depth)
@@ -86,12 +89,12 @@ def find_drift(
     top, design = test.top, tally.design
     units = top["N"] ** 2 / top.products(everyone := dict.fromkeys("TC", np.ones(1)), everyone)
     if design.clustered:
-        test, units = RankSum(tally, depth), evidence.clusters[0]
+        test, units = RankSum(tally, depth), data.clusters[0]
     if design.weighted or design.clustered:
-        looked = evidence if design.clustered else None
+        looked = data if design.clustered else None
         variance = np.maximum(*(test.variance(looked, shuffled=each) for each in (True, False)))
     size = _as_normal(np.abs(test.difference) / np.sqrt(variance), test, units)
-    p_values = p_value(size, np.ones(len(size)), freedom(evidence))
+    p_values = p_value(size, np.ones(len(size)), freedom(data))
     return suspected & (p_values < DRIFT_P_VALUE / tests), p_values
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, runs
-from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.data import TrialData
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.variance.clusters import cluster_joint_products, cluster_products
 from uplift_frames._core.variance.freedom import freedom, freedom_at_cuts
@@ -24,18 +24,18 @@ from uplift_frames._core.variance.moments import blockwise_products, joint_produ
 
 
 @dataclass(frozen=True)
-class Spread:
-    """How several lists of estimates vary together: `covariance[a, b, estimate]`."""
+class Covariance:
+    """How several lists of estimates vary together: `matrix[a, b, estimate]`."""
 
-    covariance: Floats
+    matrix: Floats
     freedom: Floats
     """Degrees of freedom; infinite without clusters."""
 
     def std_error(self, which: int = 0) -> Floats:
-        return _root(self.covariance[which, which])
+        return _root(self.matrix[which, which])
 
     def difference_error(self, a: int, b: int) -> Floats:
-        covariance = self.covariance
+        covariance = self.matrix
         return _root(covariance[a, a] + covariance[b, b] - 2 * covariance[a, b])
 
 
@@ -72,45 +72,47 @@ class Units(NamedTuple):
     few: Flags
 
 
-def units_of(evidence: Evidence, rows: Floats, usable: Flags) -> Units:
-    if not evidence.design.clustered:
+def units_of(data: TrialData, rows: Floats, usable: Flags) -> Units:
+    if not data.design.clustered:
         return Units(rows, usable, np.zeros_like(usable))
-    clusters, in_arm = evidence.clusters
-    warn_of_thin_arm(evidence.findings, clusters, in_arm)
+    clusters, in_arm = data.clusters
+    warn_of_thin_arm(data.findings, clusters, in_arm)
     usable, few = usable & (in_arm > 1), clusters < FEW_CLUSTERS
     return Units(clusters, usable & ~few, usable & few)
 
 
-def _units(evidence: Evidence, tally: Tally) -> Units:
-    return units_of(evidence, tally.total["rows"], tally.has_both_arms)
+def _units(data: TrialData, tally: Tally) -> Units:
+    return units_of(data, tally.total["rows"], tally.has_both_arms)
 
 
-def spread(evidence: Evidence, measured: Measurement, known: Floats | None = None) -> Spread:
+def covariance_of(
+    data: TrialData, measured: Measurement, known: Floats | None = None
+) -> Covariance:
     """The covariance of a measurement's lists of estimates, position by position.
 
     `known` has the sums of products of their influences, if the caller has more precise ones.
     """
-    units = _units(evidence, measured.tally)
+    units = _units(data, measured.tally)
     influences = cache(lambda: [estimate.influence() for estimate in measured.estimates])
 
     def products() -> Floats:
-        return influence_products(evidence, influences(), units.closed) if known is None else known
+        return influence_products(data, influences(), units.closed) if known is None else known
 
     values = [estimate.value for estimate in measured.estimates]
-    found = _spread(evidence, units, measured.segment, values, products, [measured])
-    if not evidence.design.clustered:
+    found = _by_design(data, units, measured.segment, values, products, [measured])
+    if not data.design.clustered:
         return found
     first, usable = influences()[0], units.closed | units.few
-    return Spread(found.covariance, freedom_at_cuts(evidence, first, usable, units.closed))
+    return Covariance(found.matrix, freedom_at_cuts(data, first, usable, units.closed))
 
 
 class Pairing:
     """One estimate per segment from each of several tallies, which need not be held at once."""
 
-    def __init__(self, evidence: Evidence, *, alone: bool = False) -> None:
+    def __init__(self, data: TrialData, *, alone: bool = False) -> None:
         """With one tally `alone`, its own sums will do, and the rows are not looked at."""
         self.values: list[Floats] = []
-        self._evidence, self._alone = evidence, alone
+        self._data, self._alone = data, alone
         self._rows: list[object] = []
         self._repeated: list[Measurement] = []
 
@@ -118,53 +120,51 @@ class Pairing:
         self.values.append(measured.value)
         if self._alone:
             self._repeated.append(measured)
-        elif self._evidence.level is not None:
-            self._units = _units(self._evidence, measured.tally)
+        elif self._data.level is not None:
+            self._units = _units(self._data, measured.tally)
             if self._units.closed.any():
-                self._rows.append(self._evidence.in_rows(measured.estimates[0].influence()))
+                self._rows.append(self._data.in_rows(measured.estimates[0].influence()))
             self._repeated += [measured] * bool(self._units.few.any())
 
     def products(self) -> Floats:
-        return self._evidence.products(self._rows)
+        return self._data.products(self._rows)
 
-    def spread(self) -> Spread:
-        evidence, segment = self._evidence, np.arange(self._evidence.segments)
+    def covariance(self) -> Covariance:
+        data, segment = self._data, np.arange(self._data.segments)
         if self._alone:
-            return spread(evidence, self._repeated[0])
-        return _spread(evidence, self._units, segment, self.values, self.products, self._repeated)
+            return covariance_of(data, self._repeated[0])
+        return _by_design(data, self._units, segment, self.values, self.products, self._repeated)
 
 
-def _spread(
-    evidence: Evidence,
+def _by_design(
+    data: TrialData,
     units: Units,
     segment: Index,
     values: Sequence[Floats],
     products: Callable[[], Floats],
     repeated: Sequence[Measurement],
-) -> Spread:
+) -> Covariance:
     count, closed, few = units
     covariance = np.full((len(values), len(values), len(segment)), np.nan)
     if closed.any():
         covariance = products() * null_unless(closed, count / (count - 1))[segment]
     if few.any():
-        changes = _jackknife_changes(evidence, repeated, few)
+        changes = _jackknife_changes(data, repeated, few)
         covariance = np.where(few[segment], jackknifed(changes, count[segment]), covariance)
     defined = np.isfinite(values)
     if not defined.all():
         covariance[~(defined[:, None] & defined[None])] = np.nan
-    return Spread(covariance * evidence.design.inflation, freedom(evidence)[segment])
+    return Covariance(covariance * data.design.inflation, freedom(data)[segment])
 
 
-def influence_products(
-    evidence: Evidence, influences: Sequence[Influence], segments: Flags
-) -> Floats:
+def influence_products(data: TrialData, influences: Sequence[Influence], segments: Flags) -> Floats:
     """[a, b, estimate]: the sum of f^a f^b over independent units."""
-    first, design = influences[0], evidence.design
+    first, design = influences[0], data.design
     at_cuts = any(influence.prefixes for influence in influences)
     if design.clustered and not at_cuts:
-        return evidence.products([evidence.in_rows(each) for each in influences])
+        return data.products([data.in_rows(each) for each in influences])
     if design.clustered:
-        return cluster_products(evidence, influences, segments)
+        return cluster_products(data, influences, segments)
     if not at_cuts:
         return blockwise_products(influences)
     products = np.empty((len(influences), len(influences), len(first.segment)))
@@ -174,20 +174,20 @@ def influence_products(
 
 
 def joint_covariances(
-    evidence: Evidence, measured: Measurement
+    data: TrialData, measured: Measurement
 ) -> Iterator[tuple[int, slice, Floats]]:
     """For each segment: its stretch of the first estimates, and their full covariance matrix."""
-    units, closed, few = _units(evidence, measured.tally)
+    units, closed, few = _units(data, measured.tally)
     influence = measured.estimates[0].influence()
-    by_cluster = evidence.design.clustered and closed.any()
-    clustered = cluster_joint_products(evidence, influence, closed) if by_cluster else {}
+    by_cluster = data.design.clustered and closed.any()
+    clustered = cluster_joint_products(data, influence, closed) if by_cluster else {}
     by_rows = cache(lambda: joint_products(influence))
     changes = np.empty((0, len(measured.value)))
     if few.any():
-        changes = np.array([c[0] for c in _jackknife_changes(evidence, [measured], few)])
+        changes = np.array([c[0] for c in _jackknife_changes(data, [measured], few)])
     for number, part in runs(measured.segment):
         count, size = units[number], part.stop - part.start
-        inflation, unbiased = evidence.design.inflation, count / (count - 1)
+        inflation, unbiased = data.design.inflation, count / (count - 1)
         if few[number]:
             centred = changes[: int(count), part] - changes[: int(count), part].mean(axis=0)
             yield number, part, centred.T @ centred * (inflation / unbiased)
@@ -200,12 +200,12 @@ def joint_covariances(
 
 
 def _jackknife_changes(
-    evidence: Evidence, measurements: Sequence[Measurement], few: Flags
+    data: TrialData, measurements: Sequence[Measurement], few: Flags
 ) -> Iterator[Floats]:
     """[list, estimate]: how the estimates move as each cluster in turn is left out."""
     full = np.array([estimate.value for each in measurements for estimate in each.estimates])
-    clusters = np.where(few, evidence.clusters[0], 0)[measurements[0].segment]
-    replicates = (tallies_without_one_cluster(evidence, each.tally, few) for each in measurements)
+    clusters = np.where(few, data.clusters[0], 0)[measurements[0].segment]
+    replicates = (tallies_without_one_cluster(data, each.tally, few) for each in measurements)
     for turn, tallies in enumerate(zip(*replicates, strict=True)):
         pairs = zip(measurements, tallies, strict=True)
         values = np.array([e.value for each, tally in pairs for e in each.statistic(tally)])

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from uplift_frames._core.arrays import Floats
-from uplift_frames._core.evidence import Findings
-from uplift_frames._core.sums import Design
+from uplift_frames._core.findings import Findings
+from uplift_frames._core.sums import PLAIN, Design, Distribution
 from uplift_frames._engines.rows import Named, Rows, per_segment
 from uplift_frames._errors import UpliftError
 from uplift_frames._request.roles import LARGEST
@@ -18,10 +18,10 @@ _SWAMPING = 1e5
 """Ranges."""
 
 
-def with_shape(
+def with_distribution(
     rows: Rows, study: Study, design: Design, segments: int, findings: Findings
-) -> tuple[Rows, Design]:
-    """Note the shape in the design, and centre `y` where its whole range is far from 0."""
+) -> tuple[Rows, Distribution]:
+    """Describe the outcome, and centre `y` where its whole range is far from 0."""
 
     def summed(rows: Rows, sums: Named, **ends: Named) -> dict[str, Floats]:
         if weight := design.simplify(("w",)):
@@ -38,9 +38,10 @@ def with_shape(
     low, high = found["low"], found["high"]
     if 0 < np.maximum(-low, high).max() < 1 / LARGEST:
         raise UpliftError(f"{study.role('outcome')[0]} is too close to 0 to square; scale it up.")
+    described = PLAIN
     spend = (low >= 0) & (found["zero"] > found["N"] / 2)
     if spend.any() and not (design.folded or design.summarised or design.effects):
-        design = replace(design, spend=spend)
+        described = replace(described, spend=spend)
 
     nearest_zero = np.clip(0.0, low, high)
     centres = np.where(np.abs(nearest_zero) > high - low, nearest_zero, 0.0)
@@ -51,18 +52,17 @@ def with_shape(
             lambda s: f"{study.role('outcome')[0]} lies at {centres[s]:.6g}, and hardly varies",
         )
     if design.effects:
-        return rows, design
+        return rows, described
     if centres.any():
         rows = rows.lookup("segment", {"centre": centres})
-        rows, design = (
-            rows.with_columns({"y": y - rows.col("centre")}),
-            replace(design, centres=centres),
-        )
+        rows = rows.with_columns({"y": y - rows.col("centre")})
+        described = replace(described, centres=centres)
     # A mean so far out leaves at most a hundredth of the weight at 0, and none far beyond it.
     if ((found["zero"] <= found["N"] / _FAR**2) & (np.abs(low + high) > (high - low) / 2)).any():
         found = summed(rows, {"y": y, "yy": y * y})
         mean = found["y"] / found["N"]
         deviation, mean = np.sqrt((found["yy"] / found["N"] - mean**2).clip(min=0)), mean + centres
         far = (np.abs(mean) > _FAR * deviation) & (deviation > 0)
-        design = replace(design, offset=(mean * far, deviation)) if far.any() else design
-    return rows, design
+        if far.any():
+            described = replace(described, offset=(mean * far, deviation))
+    return rows, described

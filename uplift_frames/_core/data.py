@@ -1,56 +1,16 @@
-"""What the core asks of an engine, and how it reports what it finds."""
+"""What the core asks of an engine."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-import numpy as np
-
 from uplift_frames._core.arrays import Flags, Floats, Index
-from uplift_frames._core.cuts import Cuts
-from uplift_frames._core.sums import Design, Sums, Term, Z, spend_terms
-from uplift_frames._core.survey import Survey
+from uplift_frames._core.findings import Findings
+from uplift_frames._core.flaws import Flaws
+from uplift_frames._core.needs import Needs
+from uplift_frames._core.sums import Design, Sums, Term
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.variance.influence import Influence
-from uplift_frames._errors import UpliftError, listed
-
-
-@dataclass(frozen=True)
-class Needs:
-    """What a tally must hold. The less is needed, the faster the path an engine may take."""
-
-    variance: bool
-    features: tuple[str, ...] = Z
-    """The sums on which the estimates and their influence rest."""
-    counts: tuple[str, ...] = ()
-    """Further sums that are only read."""
-    paired: bool = False
-    """Models are set against each other, row by row."""
-    cuts: Callable[[Tally], Sequence[Cuts]] | None = None
-    """Where the ranking must stay exact when it is pooled."""
-    span: Callable[[Floats], tuple[Floats, Floats]] | None = None
-    """From each segment's rows, the shares between which alone the order is read, if any."""
-    located: bool = False
-    """Each row's block is wanted, whatever the design."""
-    slices: bool = False
-    """Intervals are given for slices, so spend needs sums of its own."""
-    diagnostic: bool = False
-    """The result itself reports gaps and drift, so they raise no warning."""
-
-    def terms(self, design: Design) -> list[Term]:
-        squared: tuple[str, ...] = ()
-        if self.variance and not design.clustered:
-            squared = self.features
-        elif design.weighted or design.propensity:
-            squared = ("T", "C")  # for the drift test
-        counts = (*self.counts, *["surprise"] * design.propensity)
-        terms = design.terms((*self.features, *counts), squared)
-        if self.variance and self.slices and design.takes_score_limits:
-            return sorted({*terms, *spend_terms(design)})
-        return terms
-
-    def revisits_rows(self, design: Design) -> bool:
-        return self.located or design.clustered or (self.paired and self.variance)
 
 
 class Row(Protocol):
@@ -68,7 +28,7 @@ class Row(Protocol):
 
 
 Formulas: TypeAlias = Callable[[Row], Mapping[str, Any]]
-CellOf: TypeAlias = tuple[Callable[[Row], Any], int]
+Stratifier: TypeAlias = tuple[Callable[[Row], Any], int]
 """The number of a row's cell, as an integer from 0, and how many cells there are."""
 
 
@@ -100,48 +60,7 @@ class TraitSums:
     centre: Floats
 
 
-@dataclass
-class Findings:
-    """Gathers what went wrong in which segments, so that each kind of trouble warns once."""
-
-    describe: Callable[[int], str] | None
-    """Names a segment. None when the frame is not split."""
-    _details: dict[str, dict[str, None]] = field(default_factory=dict)
-
-    def refuse(
-        self, where: Flags, explain: Callable[[int], str], segment: Index | None = None
-    ) -> None:
-        """There is no answer: an error for a whole frame, null and a warning for a segment."""
-        if self.describe is None and where.any():
-            raise UpliftError(explain(int(where.argmax())) + ".")
-        self.caution("Some results are null: {}.", where, explain, segment)
-
-    def caution(
-        self,
-        template: str,
-        where: Flags,
-        explain: Callable[[int], str],
-        segment: Index | None = None,
-    ) -> None:
-        """Warn with `template`, whose `{}` lists the places in `where`."""
-        for place in np.flatnonzero(where).tolist():
-            number = place if segment is None else int(segment[place])
-            detail = explain(place)
-            if self.describe:
-                detail = f"in segment {self.describe(number)}, {detail}"
-            self._details.setdefault(template, {})[detail] = None
-
-    def note(self, message: str) -> None:
-        self._details[message.replace("{}", "{ }")] = {}
-
-    def messages(self) -> list[str]:
-        return [
-            template.replace("{}", listed(list(details), most=3, separator="; "))
-            for template, details in self._details.items()
-        ]
-
-
-class Evidence(Protocol):
+class TrialData(Protocol):
     """A checked trial: the tally of each ranking, and second looks at its rows."""
 
     design: Design
@@ -162,10 +81,10 @@ class Evidence(Protocol):
 
     def ranked(self, model: int) -> Tally: ...
 
-    def survey(self, name: str) -> Survey:
+    def flaws(self, name: str) -> Flaws:
         """That model's gaps and drift, of which it warns. It ranks if nothing else has."""
 
-    def against_control(self, arm: int) -> "Evidence":
+    def against_control(self, arm: int) -> "TrialData":
         """The trial of one treated arm, numbered from 1, and the control."""
 
     def sums_in_cells(self, tally: Tally, edges: Index, terms: Sequence[Term]) -> Sums:
@@ -179,7 +98,7 @@ class Evidence(Protocol):
         """Per segment: `rows` and each of `sums` over people; `low_` and `high_` of each `ends`."""
 
     def unranked(
-        self, factors: Formulas, needs: Needs, name: str, cells: CellOf | None = None
+        self, factors: Formulas, needs: Needs, name: str, cells: Stratifier | None = None
     ) -> Tally:
         """A block for each segment, or for each of its `cells`. Terms may use further `factors`."""
 

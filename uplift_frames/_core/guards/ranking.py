@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from uplift_frames._core.arrays import Floats
-from uplift_frames._core.drift import find_drift
-from uplift_frames._core.evidence import Evidence, Findings
-from uplift_frames._core.gaps import Outline, Runs, find_gaps
-from uplift_frames._core.survey import Survey
+from uplift_frames._core.data import TrialData
+from uplift_frames._core.findings import Findings
+from uplift_frames._core.flaws import Flaws
+from uplift_frames._core.guards.drift import find_drift
+from uplift_frames._core.guards.gaps import Outline, Runs, find_gaps
 from uplift_frames._core.tally import Tally
 
 GAP_REMEDY = (
@@ -17,16 +18,16 @@ GAP_REMEDY = (
 )
 
 
-def survey(
-    evidence: Evidence,
+def find_flaws(
+    data: TrialData,
     tally: Tally,
     finer: Callable[[], Tally],
     findings: Findings,
     tests: int,
     nulls: bool = True,
-) -> Survey:
+) -> Flaws:
     """`finer` ranks again with less pooling. Without `nulls`, the caller leaves its numbers in."""
-    found = Survey(np.zeros(tally.segments, dtype=bool))
+    found = Flaws(np.zeros(tally.segments, dtype=bool))
     if tally.design.effects:
         return found
     outline = Outline.of(tally)
@@ -34,13 +35,13 @@ def survey(
     if is_pooled and (len(outline.suspects.first) or outline.may_hide_gaps):
         outline = Outline.of(tally := finer())
     if len(outline.suspects.first):
-        gaps, start, end = find_gaps(evidence, outline)
-        found = Survey(found.drifts, gaps.segment, start, end, _depth_above(tally, gaps))
+        gaps, start, end = find_gaps(data, outline)
+        found = Flaws(found.drifts, gaps.segment, start, end, _depth_above(tally, gaps))
         _warn_of_gaps(findings, tally, gaps, nulls)
         outline = Outline(tally, np.union1d(outline.edges, gaps.first))
     if tally.design.propensity:
         return found
-    drifts, p_values = find_drift(evidence, tally, outline.pooled, found.sound_depth, tests)
+    drifts, p_values = find_drift(data, tally, outline.pooled, found.sound_depth, tests)
     findings.caution(
         "The treated share drifts along the ranking: {}. That biases whatever pools people along "
         "it. Pass propensity= with each row's chance of treatment.",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index, even_parts, over, runs, sum_by
-from uplift_frames._core.evidence import Evidence
+from uplift_frames._core.data import TrialData
 from uplift_frames._core.sums import Sums
 from uplift_frames._core.tally import Chunk, Tally
 
@@ -53,7 +53,7 @@ class Outline:
     @cached_property
     def wide(self) -> Index:
         return np.flatnonzero(
-            self.within["N"] > self.cells.spread(_WIDEST_CELL * self.pooled.total["N"])
+            self.within["N"] > self.cells.broadcast(_WIDEST_CELL * self.pooled.total["N"])
         )
 
     @property
@@ -110,18 +110,18 @@ class Outline:
         return found.take(long & np.isin(found.segment, suspects.segment))
 
 
-def find_gaps(evidence: Evidence, outline: Outline) -> tuple[Runs, Floats, Floats]:
+def find_gaps(data: TrialData, outline: Outline) -> tuple[Runs, Floats, Floats]:
     """The runs that are gaps, and the weight above the start and the end of each.
 
     A gap begins, and ends, where the run has become too long for chance, some 30 rows in. A cut
     at a deployment's own threshold thus keeps its answer.
     """
     tally, found = outline.tally, outline.long_runs()
-    surprise, shuffled = _surprise(evidence, tally, found)
+    surprise, shuffled = _surprise(data, tally, found)
     is_gap = (surprise > _BEYOND_CHANCE) & (shuffled > _BEYOND_SHUFFLING)
     gaps, margin = found.take(is_gap), _BEYOND_CHANCE / surprise[is_gap]
     if tally.design.clustered and is_gap.any():
-        margin = np.minimum(margin, _rows_until_clusters(evidence, tally, gaps, margin))
+        margin = np.minimum(margin, _rows_until_clusters(data, tally, gaps, margin))
 
     axis = "surprise" if tally.design.propensity else "rows"
     above, length = tally.before(gaps.first, gaps.segment)[axis], gaps.sums(tally)[axis]
@@ -135,7 +135,7 @@ def find_gaps(evidence: Evidence, outline: Outline) -> tuple[Runs, Floats, Float
     return gaps, tally.before(first, gaps.segment)["N"], tally.through(last)["N"]
 
 
-def _surprise(evidence: Evidence, tally: Tally, found: Runs) -> tuple[Floats, Floats]:
+def _surprise(data: TrialData, tally: Tally, found: Runs) -> tuple[Floats, Floats]:
     """-ln of each run's chance: as q^r or by the propensities, and if the arms were shuffled.
 
     The second keeps a short segment from being all gap because its few rows sort by arm.
@@ -143,7 +143,7 @@ def _surprise(evidence: Evidence, tally: Tally, found: Runs) -> tuple[Floats, Fl
     from scipy.special import gammaln
 
     edges = np.unique(np.concatenate([tally.starts, found.first, found.stop]))
-    treated, control = _units(evidence, tally, edges, found)
+    treated, control = _units(data, tally, edges, found)
     segment, cell = tally.segment_of(edges[:-1]), np.searchsorted(edges, found.first)
     all_treated, all_control = (
         sum_by(segment, each, tally.segments)[found.segment] for each in (treated, control)
@@ -160,7 +160,7 @@ def _surprise(evidence: Evidence, tally: Tally, found: Runs) -> tuple[Floats, Fl
     return length * each, orders(everyone) - orders(own)
 
 
-def _units(evidence: Evidence, tally: Tally, edges: Index, found: Runs) -> tuple[Floats, Floats]:
+def _units(data: TrialData, tally: Tally, edges: Index, found: Runs) -> tuple[Floats, Floats]:
     """What was assigned to each arm between the edges: clusters, or whole blocks, or rows."""
     pooled = tally.pooled(edges)
     within = Chunk(pooled, 0, len(pooled)).within
@@ -176,21 +176,21 @@ def _units(evidence: Evidence, tally: Tally, edges: Index, found: Runs) -> tuple
             counts[:, cells] = np.add.reduceat(units, edges[cells] - blocks.blocks.start, axis=1)
     if tally.design.clustered:
         # Clusters that mostly hold both arms were not assigned whole, and explain no run.
-        everyone, in_arm = evidence.clusters
+        everyone, in_arm = data.clusters
         whole = (in_arm <= _MIXED * everyone)[tally.segment_of(edges[:-1])]
-        clusters = evidence.clusters_in_cells(tally, edges, np.arange(len(whole)))
+        clusters = data.clusters_in_cells(tally, edges, np.arange(len(whole)))
         counts = np.where(whole, clusters, counts)
     return counts[0], counts[1]
 
 
-def _rows_until_clusters(evidence: Evidence, tally: Tally, gaps: Runs, share: Floats) -> Floats:
+def _rows_until_clusters(data: TrialData, tally: Tally, gaps: Runs, share: Floats) -> Floats:
     """The part of each run's rows that passes before that share of its clusters has appeared."""
     steps = np.geomspace(1, gaps.stop - gaps.first, _CELLS).T.round().astype(np.intp)
     ends = gaps.first[:, None] + steps
     outer = np.unique(np.concatenate([tally.starts, gaps.first, gaps.stop]))
     edges = np.union1d(outer, ends)
     spans = np.searchsorted(outer, edges[:-1], side="right")
-    seen = np.append(0.0, np.add(*evidence.clusters_in_cells(tally, edges, spans)).cumsum())
+    seen = np.append(0.0, np.add(*data.clusters_in_cells(tally, edges, spans)).cumsum())
     seen = seen[np.searchsorted(edges, ends)] - seen[np.searchsorted(edges, gaps.first), None]
     enough = ends[np.arange(len(ends)), (seen >= share[:, None] * seen[:, -1:]).argmax(axis=1)]
     above = tally.before(enough - 1, gaps.segment) - tally.before(gaps.first, gaps.segment)

@@ -1,4 +1,4 @@
-"""What a fixed rule earns, from sums in the cells that the rule, its reference and the arms make.
+"""What a fixed rule earns, from sums in the strata that the rule, its reference and the arms make.
 
 Arm 0 is the control. A yes/no rule gives arm 0 or 1.
 """
@@ -20,12 +20,12 @@ from uplift_frames._core.variance.influence import Estimate, Influence, added
 
 @dataclass(frozen=True)
 class Layout:
-    """For each cell: the arm that the rule gives, that the reference gives, and the rows' own."""
+    """For each stratum: the arm that the rule gives, the reference gives, and its rows had."""
 
     given: Index
     reference: Index
     own: Index
-    """All 1 where there is one treated arm: the sums of a cell already keep the controls apart."""
+    """All 1 with one treated arm, since the sums already keep the controls apart."""
 
     def __len__(self) -> int:
         return len(self.given)
@@ -36,7 +36,7 @@ class Layout:
         return range(1, int(self.given.max()) + 1)
 
 
-def cell_shape(arms: int, has_reference: bool) -> tuple[int, int, int]:
+def strata_shape(arms: int, has_reference: bool) -> tuple[int, int, int]:
     return arms, arms if has_reference else 1, arms if arms > 2 else 1
 
 
@@ -46,8 +46,8 @@ def layout(shape: tuple[int, int, int]) -> Layout:
 
 
 @dataclass(frozen=True)
-class Cells:
-    """The same cells in every segment. A set of them is flags, by [cell] or [segment, cell]."""
+class Strata:
+    """The same strata in every segment. Flags, [stratum] or [segment, stratum], choose some."""
 
     tally: Tally
     layout: Layout
@@ -58,7 +58,7 @@ class Cells:
 
     @cached_property
     def _within(self) -> Sums:
-        """[segment, cell]. A jackknife leaves one cell of the segments that it skips."""
+        """[segment, stratum]. A jackknife leaves one stratum of the segments that it skips."""
         starts = self.tally.starts[:, None]
         through = self.tally.through(
             np.minimum(starts[:-1] + range(len(self.layout)), starts[1:] - 1)
@@ -72,17 +72,20 @@ class Cells:
         return self.tally.total.alike(read)
 
     def in_arm(self, chosen: Flags, arm: int) -> Flags:
-        """The cells that hold the rows of a treated arm."""
+        """The strata that hold the rows of a treated arm."""
         return chosen & (self.layout.own == arm)  # type: ignore[no-any-return]
 
     def influence(self, *parts: tuple[Flags, Coefficients]) -> Influence:
-        """Each part's coefficients apply to the rows in its cells."""
+        """Each part's coefficients apply to the rows in its strata."""
         shape = (self.tally.segments, len(self.layout))
-        blocks = [(np.broadcast_to(cells, shape).ravel(), part) for cells, part in parts]
+        blocks = [(np.broadcast_to(strata, shape).ravel(), part) for strata, part in parts]
 
         def blockwise(chunk: Chunk, factor: Floats) -> Coefficients:
             masked = (
-                {name: chunk.spread(v * factor) * chosen[chunk.blocks] for name, v in part.items()}
+                {
+                    name: chunk.broadcast(v * factor) * chosen[chunk.blocks]
+                    for name, v in part.items()
+                }
                 for chosen, part in blocks
             )
             return reduce(added, masked)
@@ -90,7 +93,7 @@ class Cells:
         return Influence(self.tally, self.segment, {}, (), blockwise)
 
     def per_person(self, amount: Amount, chosen: Flags, arm: int = 1) -> Estimate:
-        """From giving `arm` to the people in these cells, over everyone in the segment."""
+        """From giving `arm` to the people in these strata, over everyone in the segment."""
         in_arm, size = self.in_arm(chosen, arm), self.tally.total["N"]
         people, treated = self.sums(chosen), self.sums(in_arm)
         value = amount.total(people, treated) / size
@@ -109,12 +112,12 @@ class Cells:
         return self.total(name, chosen).divided_by(self.total(weight, chosen))
 
     def lacks_arm(self, chosen: Flags, arm: int) -> Flags:
-        """Whether there are people in these cells, and nothing to tell that arm's effect by."""
+        """Whether there are people in these strata, and nothing to tell that arm's effect by."""
         return ~is_known(self.sums(chosen), self.sums(self.in_arm(chosen, arm)))
 
     @property
     def groups(self) -> tuple[Slice, Slice]:
-        """Those whom a yes/no rule leaves out, and those it selects: each half of the cells."""
+        """Those whom a yes/no rule leaves out, and those it selects: each half of the strata."""
         middle = self.tally.starts[:-1] + len(self.layout) // 2
         edge = cut_after(self.tally, self.segment, middle - 1)
         return Slice(edge), Slice(cut_at_end(self.tally, self.segment), edge)

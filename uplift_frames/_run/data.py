@@ -9,18 +9,20 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import Flags, Floats, Index
-from uplift_frames._core.evidence import CellOf, ClusterSums, Findings, Formulas, Needs, TraitSums
-from uplift_frames._core.guards import refuse_light_weights, require_both_arms
-from uplift_frames._core.overlap import survey
+from uplift_frames._core.data import ClusterSums, Formulas, Stratifier, TraitSums
+from uplift_frames._core.findings import Findings
+from uplift_frames._core.flaws import Flaws
+from uplift_frames._core.guards.misc import refuse_light_weights, require_both_arms
+from uplift_frames._core.guards.ranking import find_flaws
+from uplift_frames._core.needs import Needs
 from uplift_frames._core.sums import TERMS, Design, Sums, Term
-from uplift_frames._core.survey import Survey
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.variance.influence import Influence
 from uplift_frames._engines.rows import Expr, Named, Rows, per_segment, term_column
 from uplift_frames._ranking.accumulate import accumulate_steps
-from uplift_frames._ranking.counting import CELL, sums_by_cell
+from uplift_frames._ranking.counting import STRATUM, sums_by_stratum
 from uplift_frames._request.question import Guards
-from uplift_frames._run.products import Origin, in_rows, products
+from uplift_frames._run.products import BlockMap, block_map, in_rows, products
 from uplift_frames._run.stand_ins import MOST_CELLS, stand_in_clusters
 from uplift_frames._run.tallies import tally_of, with_cells
 from uplift_frames._run.traits import Traits
@@ -58,14 +60,14 @@ class _Row:
         return self.rows.when(condition, then, otherwise)
 
 
-class TrialEvidence:
-    """Implements `Evidence`, which documents the methods."""
+class EngineData:
+    """Implements `TrialData`, which documents the methods."""
 
     accumulate = staticmethod(accumulate_steps)
 
     def __init__(self, trial: Trial, needs: Needs, guards: Guards) -> None:
         self._trial, self._needs, self._guards = trial, needs, guards
-        self._surveys: dict[str, Survey] = {}
+        self._flaws: dict[str, Flaws] = {}
         self.design, self.findings, self.level = trial.design, trial.findings, trial.study.level
         self.segments, self.models, self.arms = len(trial.segments), trial.study.models, trial.arms
         self.entry_limit, self._traits = trial.rows.entry_limit, Traits(trial)
@@ -84,33 +86,33 @@ class TrialEvidence:
         name = self.models[model]
         tally = self._tally(self._trial, name, self._needs)
         require_both_arms(self, tally)
-        self._survey(tally)
+        self._inspect(tally)
         return tally
 
-    def survey(self, name: str) -> Survey:
-        if name not in self._surveys:
+    def flaws(self, name: str) -> Flaws:
+        if name not in self._flaws:
             tally = self._tally(self._trial, name, _GLANCE)
             refuse_light_weights(self, tally)
-            self._survey(tally)
-        return self._surveys[name]
+            self._inspect(tally)
+        return self._flaws[name]
 
-    def _survey(self, tally: Tally) -> None:
+    def _inspect(self, tally: Tally) -> None:
         def finer() -> Tally:
             finest = with_cells(self._trial, _FINEST)
             is_finest = finest is self._trial and finest.study.resolution is not None
             return tally if is_finest else self._tally(finest, tally.name, Needs(False))
 
-        guards, found = self._guards, Survey(np.zeros(self.segments, dtype=bool))
+        guards, found = self._guards, Flaws(np.zeros(self.segments, dtype=bool))
         if guards.look:
             findings = Findings(None) if self._needs.diagnostic else self.findings
             tests = guards.tests or self.segments * len(self.models)
-            seen = survey(self, tally, finer, findings, tests, nulls=guards.nulls)
+            seen = find_flaws(self, tally, finer, findings, tests, nulls=guards.nulls)
             found = seen if guards.nulls else found
         if self._trial.uneven is not None:
             found = replace(found, drifts=found.drifts | self._trial.uneven)
-        self._surveys[tally.name] = found
+        self._flaws[tally.name] = found
 
-    def against_control(self, arm: int) -> "TrialEvidence":
+    def against_control(self, arm: int) -> "EngineData":
         trial, rows = self._trial, self._trial.rows
         pair = replace(
             trial,
@@ -118,14 +120,14 @@ class TrialEvidence:
             rows=rows.filter(~rows.col("t") | (rows.col("arm") == arm)).settled(trial.columns),
             arms=[self.arms[0], self.arms[arm]],
         )
-        return TrialEvidence(pair, self._needs, self._guards)
+        return EngineData(pair, self._needs, self._guards)
 
     def _in_cells(self, tally: Tally, edges: Index) -> Rows:
         """The rows, with their `cell` in place of their segment."""
-        if tally.origin.locate is None:
+        if block_map(tally).locate is None:
             tally = self._tally(self._trial, tally.name, Needs(False, located=True))
         cells = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
-        rows: Rows = tally.origin.attach(self._trial.rows, {"cell": cells})
+        rows = block_map(tally).attach(self._trial.rows, {"cell": cells})
         return rows.with_columns({"segment": rows.col("cell")})
 
     def sums_in_cells(self, tally: Tally, edges: Index, terms: Sequence[Term]) -> Sums:
@@ -163,33 +165,40 @@ class TrialEvidence:
         return found | {"rows": found.get("people", found["rows"])}
 
     def unranked(
-        self, factors: Formulas, needs: Needs, name: str, cells: CellOf | None = None
+        self, factors: Formulas, needs: Needs, name: str, cells: Stratifier | None = None
     ) -> Tally:
         cell, size = cells or (lambda _: self._trial.rows.lit(0), 1)
 
         def with_cell(rows: Rows) -> Rows:
             row = _Row(rows, self.design)
-            columns = {**factors(row), CELL.key: cell(row)}
+            columns = {**factors(row), STRATUM.key: cell(row)}
             return row.rows.with_columns(columns)
 
         def locate(rows: Rows, block: str) -> Rows:
-            number = rows.col("segment") * rows.lit(size) + rows.col(CELL.key)
+            number = rows.col("segment") * rows.lit(size) + rows.col(STRATUM.key)
             return with_cell(rows).with_columns({block: number})
 
         trial, blocks = replace(self._trial, rows=with_cell(self._trial.rows)), self.segments * size
         cumulative = {
             term: sums.reshape(-1, size).cumsum(axis=1).ravel()
-            for term, sums in sums_by_cell(trial, size, needs.terms(self.design)).items()
+            for term, sums in sums_by_stratum(trial, size, needs.terms(self.design)).items()
         }
-        origin = Origin(locate, np.arange(0), needs.features)
-        tally = Tally(self.design, np.arange(0, blocks + 1, size), cumulative, name, origin=origin)
+        origin = BlockMap(locate, np.arange(0), needs.features)
+        tally = Tally(
+            self.design,
+            np.arange(0, blocks + 1, size),
+            cumulative,
+            name,
+            distribution=trial.distribution,
+            origin=origin,
+        )
         require_both_arms(self, tally)
         return tally
 
     def traits(
         self, tally: Tally, of_blocks: Mapping[str, Floats], weights: Formulas
     ) -> Iterator[TraitSums]:
-        row = _Row(tally.origin.attach(self._trial.rows, of_blocks), self.design)
+        row = _Row(block_map(tally).attach(self._trial.rows, of_blocks), self.design)
         copies = row.rows.col("copies") if self.design.copied else 1.0
         of_people = {name: weight * copies for name, weight in weights(row).items()}
         return self._traits.sums(row.rows, of_people)
@@ -223,14 +232,12 @@ class TrialEvidence:
         self, tally: Tally, edges: Index, segments: Flags, terms: Sequence[Term]
     ) -> Rows:
         cells = np.where(segments[tally.segment_of(edges[:-1])], np.arange(len(edges) - 1), -1)
-        rows: Rows = tally.origin.attach(
-            self._trial.rows, {"cell": np.repeat(cells, np.diff(edges))}
-        )
+        rows = block_map(tally).attach(self._trial.rows, {"cell": np.repeat(cells, np.diff(edges))})
         rows = rows.filter(rows.col("cell") >= 0)
         return rows.sum_terms(["segment", "cluster", "cell"], terms, self.design)
 
     def cluster_sums(self, tally: Tally, edges: Index, segments: Flags) -> ClusterSums:
-        terms = self.design.terms(tally.origin.features)
+        terms = self.design.terms(block_map(tally).features)
         table = self._cluster_cells(tally, edges, segments, terms).collect()
         table = table.sort("segment", "cluster", "cell")
         cluster = table.select(pl.struct("segment", "cluster").rle_id()).to_series()
@@ -243,7 +250,7 @@ class TrialEvidence:
         if not self._trial.rows.remote or np.diff(starts).max() > MOST_CELLS:
             return self.cluster_sums(tally, edges, segments)
         # Unweighted, N is read as the two arms' counts added up.
-        features = [*tally.origin.features, *([] if self.design.weighted else ["Nt", "Nc"])]
+        features = [*block_map(tally).features, *([] if self.design.weighted else ["Nt", "Nc"])]
         terms = sorted({self.design.simplify(TERMS[name]) for name in features} - {()})
         cells = self._cluster_cells(tally, edges, segments, terms)
         return stand_in_clusters(cells, starts, terms, self.design)

@@ -1,0 +1,1 @@
+"""Tests of the data for what would make a number mislead."""
