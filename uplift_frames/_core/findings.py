@@ -2,11 +2,42 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Index
 from uplift_frames._errors import UpliftError, listed
+
+Trouble: TypeAlias = Literal[
+    "drift",  # the treated share differs along a ranking, or between groups that are pooled
+    "gap",  # a stretch of a ranking, or a rule's group, lacks an arm
+    "propensity",  # the arms contradict the chances given
+    "covariate",  # the arms differ in what `adjust` subtracts
+    "dropped",  # the arms lost different shares of their rows
+    "costs",  # the arms differ in a cost that should be known beforehand
+    "clusters",  # too few for an interval
+    "narrow",  # intervals that are too narrow for another reason
+    "one_score",  # a model gives everyone the same score
+    "no_answer",  # too few rows for some result, which is null
+    "other",
+]
+"""The kind of a warning, by which a report says what it means for the decision."""
+
+
+class Message(str):
+    """A warning's text, which also knows its kind and the segments that it is about."""
+
+    kind: Trouble = "other"
+    segments: frozenset[int] = frozenset()
+    """Empty if it is about the whole frame."""
+
+
+@dataclass
+class _Found:
+    kind: Trouble
+    details: dict[str, None] = field(default_factory=dict)
+    segments: set[int] = field(default_factory=set)
 
 
 @dataclass
@@ -15,7 +46,7 @@ class Findings:
 
     describe: Callable[[int], str] | None
     """Names a segment. None when the frame is not split."""
-    _details: dict[str, dict[str, None]] = field(default_factory=dict)
+    _found: dict[str, _Found] = field(default_factory=dict)
 
     def refuse(
         self, where: Flags, explain: Callable[[int], str], segment: Index | None = None
@@ -23,7 +54,7 @@ class Findings:
         """There is no answer: an error for a whole frame, null and a warning for a segment."""
         if self.describe is None and where.any():
             raise UpliftError(explain(int(where.argmax())) + ".")
-        self.caution("Some results are null: {}.", where, explain, segment)
+        self.caution("Some results are null: {}.", where, explain, segment, kind="no_answer")
 
     def caution(
         self,
@@ -31,20 +62,26 @@ class Findings:
         where: Flags,
         explain: Callable[[int], str],
         segment: Index | None = None,
+        *,
+        kind: Trouble = "other",
     ) -> None:
         """Warn with `template`, whose `{}` lists the places in `where`."""
         for place in np.flatnonzero(where).tolist():
             number = place if segment is None else int(segment[place])
-            detail = explain(place)
+            found, detail = self._found.setdefault(template, _Found(kind)), explain(place)
             if self.describe:
                 detail = f"in segment {self.describe(number)}, {detail}"
-            self._details.setdefault(template, {})[detail] = None
+                found.segments.add(number)
+            found.details[detail] = None
 
-    def note(self, message: str) -> None:
-        self._details[message.replace("{}", "{ }")] = {}
+    def note(self, message: str, *, kind: Trouble = "other") -> None:
+        self._found[message.replace("{}", "{ }")] = _Found(kind)
 
     def messages(self) -> list[str]:
-        return [
-            template.replace("{}", listed(list(details), most=3, separator="; "))
-            for template, details in self._details.items()
-        ]
+        return [_message(template, found) for template, found in self._found.items()]
+
+
+def _message(template: str, found: _Found) -> Message:
+    message = Message(template.replace("{}", listed(list(found.details), most=3, separator="; ")))
+    message.kind, message.segments = found.kind, frozenset(found.segments)
+    return message
