@@ -82,6 +82,12 @@ class PolarsRows(Rows):
     def log(self, values: pl.Expr) -> pl.Expr:
         return values.log()
 
+    def greatest(self, values: Sequence[pl.Expr]) -> pl.Expr:
+        return pl.max_horizontal(values)
+
+    def place_among(self, values: pl.Expr, edges: NDArray[np.float64]) -> pl.Expr:
+        return by_numpy(edges.searchsorted, [values], pl.Int64())
+
     def is_null(self, values: pl.Expr, *, or_nan: bool = False) -> pl.Expr:
         return values.is_nan().fill_null(True) if or_nan else values.is_null()
 
@@ -101,6 +107,23 @@ class PolarsRows(Rows):
     def twice(self, flag: str) -> Self:
         sides = pl.LazyFrame({flag: [True, False]})
         return replace(self, plan=self.plan.join(sides, how="cross", maintain_order="left_right"))
+
+    def stacked(self, shared: Sequence[str], variants: Sequence[tuple[pl.Expr, Named]]) -> Self:
+        def stack(batch: pl.DataFrame) -> pl.DataFrame:
+            parts = (batch.lazy().filter(kept).select(*shared, **own) for kept, own in variants)
+            return pl.concat(parts).collect(engine="in-memory")
+
+        # Batch by batch: a union of plans would read the source once for each variant.
+        schema = self.plan.select(*shared, **variants[0][1]).collect_schema()
+        plan = self.plan.map_batches(
+            stack,
+            schema=schema,
+            streamable=self.streamed,
+            predicate_pushdown=False,
+            projection_pushdown=False,
+            slice_pushdown=False,
+        )
+        return replace(self, plan=plan)
 
     def unsigned(self, name: str) -> bool:
         return self.plan.collect_schema()[name] == pl.UInt64

@@ -60,6 +60,14 @@ class Rows(ABC):
     def log(self, values: Expr) -> Expr: ...
 
     @abstractmethod
+    def greatest(self, values: Sequence[Expr]) -> Expr:
+        """The largest in each row, of values that are neither null nor NaN."""
+
+    @abstractmethod
+    def place_among(self, values: Expr, edges: NDArray[np.float64]) -> Expr:
+        """How many of the rising `edges` lie below each value."""
+
+    @abstractmethod
     def is_null(self, values: Expr, *, or_nan: bool = False) -> Expr: ...
 
     @abstractmethod
@@ -77,6 +85,13 @@ class Rows(ABC):
     @abstractmethod
     def twice(self, flag: str) -> Self:
         """Every row two times, with that column true and false."""
+
+    @abstractmethod
+    def stacked(self, shared: Sequence[str], variants: Sequence[tuple[Expr, Named]]) -> Self:
+        """Every row once for each variant whose condition it meets.
+
+        A new row has the `shared` columns and its variant's, which have the same types in all.
+        """
 
     @abstractmethod
     def order_key(self, name: str) -> Expr:

@@ -7,7 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -55,6 +57,13 @@ class SparkRows(Rows):
     def log(self, values: Column) -> Column:
         return sql.log(values)
 
+    def greatest(self, values: Sequence[Column]) -> Column:
+        return sql.greatest(*values) if len(values) > 1 else values[0]
+
+    def place_among(self, values: Column, edges: NDArray[np.float64]) -> Column:
+        below = sql.filter(sql.lit(edges.tolist()).cast("array<double>"), lambda e: e < values)
+        return sql.size(below).cast("long")
+
     def is_null(self, values: Column, *, or_nan: bool = False) -> Column:
         return values.isNull() | sql.isnan(values) if or_nan else values.isNull()
 
@@ -76,6 +85,14 @@ class SparkRows(Rows):
 
     def twice(self, flag: str) -> Self:
         return self.with_columns({flag: sql.explode(sql.array(sql.lit(True), sql.lit(False)))})
+
+    def stacked(self, shared: Sequence[str], variants: Sequence[tuple[Column, Named]]) -> Self:
+        each = [
+            sql.struct(kept.alias("kept"), *(values.alias(name) for name, values in own.items()))
+            for kept, own in variants
+        ]
+        frame = self.frame.select(*shared, sql.inline(sql.array(*each)))
+        return replace(self, frame=frame.filter("kept").drop("kept"))
 
     def order_key(self, name: str) -> Column:
         score = sql.col(name)
