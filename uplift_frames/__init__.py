@@ -18,6 +18,7 @@ from uplift_frames._api.plot import plot
 from uplift_frames._api.policy import policy
 from uplift_frames._api.profile import profile
 from uplift_frames._api.report import report
+from uplift_frames._api.rule import Rule
 from uplift_frames._errors import UpliftError, UpliftWarning
 from uplift_frames._report.report import Report
 from uplift_frames._request.outcomes import Effects, Totals
@@ -25,6 +26,7 @@ from uplift_frames._request.outcomes import Effects, Totals
 __all__ = [
     "Effects",
     "Report",
+    "Rule",
     "Totals",
     "UpliftError",
     "UpliftWarning",

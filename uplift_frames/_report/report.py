@@ -1,8 +1,6 @@
 """The report itself: as text, as a page, and as a file."""
 
 import os
-import secrets
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from uplift_frames._errors import UpliftError, counted
+from uplift_frames._files import write_file
 from uplift_frames._plots.numbers import MINUS
 from uplift_frames._plots.subject import Subject, Tables
 from uplift_frames._report.findings import findings
@@ -55,27 +54,13 @@ class Report:
 
         A file that is already there is replaced, or left whole if the writing fails.
         """
-        target = Path(path).expanduser().resolve()
-        if not target.parent.is_dir():
-            raise UpliftError(f"There is no folder {str(target.parent)!r}; create it first.")
-        if target.is_dir():
-            raise UpliftError(f"{str(target)!r} is a folder; add a name such as 'review.html'.")
+        target = Path(path)
         if target.suffix.lower() in _OTHER_FORMATS:
             raise UpliftError(
                 f"A report is saved as HTML, not {target.suffix}; name it {target.stem}.html. "
                 "For a PDF, print that from a browser."
             )
-        page = self._render(whole=True).encode()
-        draft = target.with_name(f".{secrets.token_hex(8)}.html")
-        try:
-            draft.write_bytes(page)
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(target)) from error
-        finally:
-            draft.unlink(missing_ok=True)
+        write_file(path, self._render(whole=True).encode(), "review.html")
 
     def __repr__(self) -> str:
         blocks = ["\n".join(_lines(section)) for section in self._sections]
