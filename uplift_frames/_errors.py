@@ -1,6 +1,7 @@
 """The exception and the warning of this package, and how messages count and list things."""
 
 import inspect
+import reprlib
 import warnings
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -8,6 +9,8 @@ from difflib import get_close_matches
 _BETWEEN = ("uplift_frames", "functools", "polars.", "pandas.")
 """Modules that may stand between the caller and a warning."""
 _ONE_SLIP_IN_FOUR = 0.75
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlevel, _BRIEF.maxstring, _BRIEF.maxother = 2, 100, 100
 
 
 class UpliftError(ValueError):
@@ -37,6 +40,11 @@ def warn(messages: Iterable[str]) -> None:
 
 def counted(number: float, noun: str) -> str:
     return f"{number:,.12g} {noun}{'' if number == 1 else 's'}"
+
+
+def shown(value: object) -> str:
+    """A user's value for a message: its repr, cut short if it is a long text, list or array."""
+    return _BRIEF.repr(value)
 
 
 def listed(items: Sequence[str], most: int = 8, separator: str = ", ") -> str:

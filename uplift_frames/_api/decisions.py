@@ -7,10 +7,11 @@ from uplift_frames._api.method import method
 from uplift_frames._core.estimands.money import Prices
 from uplift_frames._core.tables.cutoff import Cutoff
 from uplift_frames._core.tables.profit import Profit
-from uplift_frames._errors import UpliftError
+from uplift_frames._errors import UpliftError, shown
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.arms import is_amount
 from uplift_frames._request.question import Question
+from uplift_frames._request.roles import LOWER_IS_BETTER
 from uplift_frames._request.study import Name, Study, StudyArguments, make_study
 
 
@@ -107,8 +108,8 @@ def money_columns(value: object, cost: object, incurred: object) -> dict[str, An
     """Those that are columns, for `make_study`."""
     if incurred is not None and is_amount(incurred):
         raise UpliftError(
-            f"incurred= takes a column of the money spent on each row, not {incurred!r}. For an "
-            "amount per person treated, pass cost=."
+            f"incurred= takes a column of the money spent on each row, not {shown(incurred)}. "
+            "For an amount per person treated, pass cost=."
         )
     given = {"value": value, "cost": cost, "incurred": incurred}
     return {role: each for role, each in given.items() if not is_amount(each)}
@@ -117,11 +118,20 @@ def money_columns(value: object, cost: object, incurred: object) -> dict[str, An
 def prices_of(caller: str, study: Study, value: object, cost: object) -> Prices:
     study.require_one_outcome(caller)
     return Prices(
-        valid.amount("value", value) if is_amount(value) else None,
-        valid.amount("cost", cost) if is_amount(cost) else "cost0",
+        worth(value) if is_amount(value) else None,
+        valid.price("cost", cost) if is_amount(cost) else "cost0",
         study.has("incurred"),
     )
 
 
+def worth(value: object) -> float:
+    result = valid.number("value", value)
+    if result < 0:
+        raise UpliftError(f"value must be at least 0, not {result:g}. {LOWER_IS_BETTER}.")
+    return valid.within_range("value", result)
+
+
 def people(population: object) -> float | None:
-    return None if population is None else valid.amount("population", population, positive=True)
+    if population is None:
+        return None
+    return valid.within_range("population", valid.amount("population", population, positive=True))

@@ -11,10 +11,12 @@ from uplift_frames._core.cuts import even_shares
 from uplift_frames._core.estimands.gains import Contrast
 from uplift_frames._core.tables.bins import Bins
 from uplift_frames._core.tables.top import Top
-from uplift_frames._errors import UpliftError, listed
+from uplift_frames._errors import UpliftError, listed, shown
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.question import Question
 from uplift_frames._request.study import Study, StudyArguments, make_study
+
+_NEEDS_NO_SCORE = " For the effect on everyone, call policy(), which needs no score."
 
 
 @method
@@ -51,7 +53,8 @@ def at_k(
         >>> top["n"].item(), top["advantage_low"].item() > 0
         (4000.0, True)
     """
-    checked = make_study(study)
+    everyone = k is not None and n is None and set(valid.shares(k)) == {1}
+    checked = make_study(study, if_no_score=_NEEDS_NO_SCORE * everyone)
     valid.choice("strategy", strategy, "overall", "by_group")
     _check_interval(interval, checked)
     if (k is None) == (n is None):
@@ -110,7 +113,7 @@ def _edges(bins: object) -> Floats:
 
 def _contrast(relative: object, study: Study) -> Contrast:
     if not isinstance(relative, bool | np.bool_):
-        raise UpliftError(f"relative must be True or False, not {relative!r}.")
+        raise UpliftError(f"relative must be True or False, not {shown(relative)}.")
     if relative:
         study.require_arms("relative=True")
     return Contrast(bool(relative))

@@ -12,7 +12,7 @@ import polars as pl
 from uplift_frames._api.areas import auuc, qini
 from uplift_frames._api.depth import at_k
 from uplift_frames._api.method import Method, check_keywords
-from uplift_frames._errors import TooLittleError, UpliftError, warn
+from uplift_frames._errors import TooLittleError, UpliftError, shown, warn
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.outcomes import Effects, Totals
 from uplift_frames._request.question import Guards, Question
@@ -35,7 +35,7 @@ class ExpressionArguments(TypedDict, total=False):
     treated: object
     missing: Literal["raise", "drop"]
     weight: Source | None
-    propensity: Source | None
+    propensity: Source | float | None
     adjust: Source | list[Source] | None
     within: Source | list[Source] | None
     fold: Source | None
@@ -112,7 +112,7 @@ def _one_column(slot: Slot) -> pl.Expr:
     if isinstance(value, str):
         return _literally(value)
     if not isinstance(value, pl.Expr):
-        raise UpliftError(f"{role}= takes a column's name or an expression, not {value!r}.")
+        raise UpliftError(f"{role}= takes a column's name or an expression, not {shown(value)}.")
     if value.meta.has_multiple_outputs():
         way_out = "list them" if role in ("adjust", "within") else "write one for each"
         raise UpliftError(f"An uplift expression takes one {role} column at a time; {way_out}.")
@@ -135,7 +135,7 @@ def _estimates(question: Question, groups: pl.Series) -> pl.Series:
             np.repeat(np.arange(len(groups)), sizes),
         )
         frame = groups.filter(sizes > 0).explode(empty_as_null=False).struct.unnest()
-        study = replace(question.study, slots=(*question.study.slots, group))
+        study = replace(question.study, slots=(*question.study.slots, group), independent=True)
         try:
             found = answer_columns(
                 frame.with_columns(pl.Series(group.key, numbers)),

@@ -11,10 +11,9 @@ from uplift_frames._core.tables.calibration import SquaredError
 from uplift_frames._core.tables.comparison import Comparison, pairs_of
 from uplift_frames._core.tables.summary import Summary
 from uplift_frames._core.tables.top import Top
-from uplift_frames._errors import UpliftError, listed, nearest
+from uplift_frames._errors import UpliftError
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.question import Question
-from uplift_frames._request.slots import is_expression
 from uplift_frames._request.study import StudyArguments, make_study
 
 _METRICS: dict[str, Area | SquaredError] = {
@@ -56,17 +55,12 @@ def compare(
     """
     checked = make_study(study)
     valid.choice("metric", metric, *_METRICS, "at_k")
-    names = [slot.name for slot in checked.role("score")]
-    if len(names) < 2:
+    if len(checked.models) < 2:
         raise UpliftError("compare needs two models or more; pass score= a list of columns.")
-    if reference is not None and (is_expression(reference) or reference not in names):
-        raise UpliftError(
-            f"reference={reference!r} is not among the models in score=: "
-            f"{listed([repr(name) for name in names])}.{nearest(reference, names)}"
-        )
+    base = None if reference is None else checked.model_number("reference", reference)
     if (metric == "at_k") == (k is None):
         raise UpliftError("metric='at_k' and k= go together: pass both, or neither.")
-    pairs = pairs_of(len(names), None if reference is None else names.index(reference))
+    pairs = pairs_of(len(checked.models), base)
     measured = _METRICS.get(metric) or Top(np.array(valid.shares(k)))
     return Question(checked, Comparison(measured, pairs))
 

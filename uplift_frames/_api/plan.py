@@ -7,7 +7,7 @@ from typing import Literal, Unpack
 
 from uplift_frames._api.method import method
 from uplift_frames._core.tables.plan import Plan
-from uplift_frames._errors import UpliftError, listed, nearest
+from uplift_frames._errors import UpliftError
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.question import Question
 from uplift_frames._request.study import Name, Study, StudyArguments, make_study
@@ -70,6 +70,7 @@ def plan(
         )
     sizes = [valid.count("n", each, sys.maxsize) for each in _each("n", n)]
     effects = [valid.number("effect", each) for each in _each("effect", effect)]
+    effects = [valid.within_range("effect", each) for each in effects]
     if 0 in effects:
         raise UpliftError("No trial detects effect=0; give the smallest effect that matters.")
     power = _between("power", power, 1 - checked.level)
@@ -87,18 +88,13 @@ def _between(name: str, value: object, low: float) -> float:
     if not low < share < 1:
         hint = f" For {share:g}% pass {name}={share / 100:g}." if 1 < share < 100 else ""
         raise UpliftError(f"{name} must lie between {low:g} and 1, not {share:g}.{hint}")
-    return share
+    return valid.within_range(name, share)
 
 
 def _place_of(reference: Name | None, study: Study) -> int | None:
     if reference is None:
         return None
-    names = [slot.name for slot in study.role("score")]
-    if reference not in names:
-        raise UpliftError(
-            f"reference={reference!r} is not among the models in score=: "
-            f"{listed([repr(name) for name in names])}.{nearest(reference, names)}"
-        )
-    if len(names) < 2:
+    place = study.model_number("reference", reference)
+    if len(study.models) < 2:
         raise UpliftError("reference= needs another model beside it; pass score= a list.")
-    return names.index(reference)
+    return place

@@ -130,7 +130,7 @@ def _score(value: object) -> float:
             f"threshold must be a number, or a dict from model to number, not a "
             f"{type(value).__name__}. From cutoff's table, take best['threshold'].item()."
         )
-    score = float(value)  # type: ignore[arg-type]
+    score = valid.as_float("threshold", value)
     if isinstance(value, Integral) and abs(score) >= 2.0**53:
         raise UpliftError(
             "A threshold from 2**53 up cannot tell neighbouring integers apart; pass the "

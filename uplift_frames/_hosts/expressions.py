@@ -2,14 +2,29 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from uplift_frames._errors import UpliftError
 from uplift_frames._request.study import Slot, Study
 
+_LONGEST_CAUSE = 300
 
-def computed(study: Study, is_native: Callable[[object], bool], native: str) -> list[Slot]:
-    """The slots that hold an expression, which must be of the frame's own kind."""
-    slots = [slot for slot in study.slots if slot.computed]
+
+def computed(
+    study: Study,
+    is_native: Callable[[object], bool],
+    native: str,
+    literal: Callable[[float], object] | None = None,
+) -> list[Slot]:
+    """The slots that hold an expression, which must be of the frame's own kind.
+
+    On a host other than polars, `literal` makes the expression for a constant.
+    """
+    slots = [
+        replace(slot, source=literal(slot.constant)) if literal and slot.constant else slot
+        for slot in study.slots
+        if slot.computed
+    ]
     for slot in (slot for slot in slots if not is_native(slot.source)):
         kind = type(slot.source)
         raise UpliftError(
@@ -25,6 +40,7 @@ def evaluating(slot: Slot) -> Iterator[None]:
         yield
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
+        cause = cause[:_LONGEST_CAUSE] + "..." * (len(cause) > _LONGEST_CAUSE)
         kind = "" if isinstance(error, UpliftError) else f"{type(error).__name__}: "
         raise UpliftError(
             f"The expression for {slot} must give one column with a value for every row. "

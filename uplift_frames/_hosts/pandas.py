@@ -115,13 +115,29 @@ class _Column:
         return pd.Series(levels, dtype=self._dtype)
 
 
-def _evaluated(frame: pd.DataFrame, slot: Slot) -> "pd.Series[Any]":
+def _evaluated(frame: pd.DataFrame, slot: Slot, warnings: list[str]) -> "pd.Series[Any]":
     """As `assign` does, which would pad a shorter Series with missing values."""
+    own = frame.assign()  # a copy for the callable to change, which is lazy where pandas can
+    index = own.index
     with evaluating(slot):
-        values = getattr(slot.source, "_eval_expression", slot.source)(frame)
+        values = getattr(slot.source, "_eval_expression", slot.source)(own)
+        if not (own.index is index or own.index.is_(index)):
+            raise UpliftError("a change to the frame's rows. Leave their order and index alone.")
+        if _lost_its_index(values, frame.index):
+            warnings.append(
+                f"The values for {slot} may be on the wrong rows: its callable gave a new index "
+                "0, 1, 2..., the frame has another, and pandas matches them by label. If the "
+                "values are in the frame's order, return an array, as with .to_numpy()."
+            )
         if isinstance(values, pd.Series) and len(values) != len(frame):
             raise UpliftError(f"{counted(len(values), 'value')} for {counted(len(frame), 'row')}.")
         return pd.DataFrame(index=frame.index).assign(**{slot.role: values})[slot.role]
+
+
+def _lost_its_index(values: object, index: "pd.Index[Any]") -> bool:
+    if not isinstance(values, pd.Series | pd.DataFrame) or values.index.equals(index):
+        return False
+    return values.index.equals(pd.RangeIndex(len(index)))
 
 
 def _is_native(source: object) -> bool:
@@ -133,13 +149,18 @@ def _run(frame: pd.DataFrame, question: Question) -> tuple[Answer, dict[str, _Co
     study = question.study
     names: list[Any] = list(frame.columns)
     study.check_columns(names)
-    given = {
-        s.key: _evaluated(frame, s) for s in computed(study, _is_native, "pd.col or a callable")
-    }
+    expressions = computed(study, _is_native, "pd.col or a callable", lambda c: lambda _: c)
+    warnings: list[str] = []
+    given = {slot.key: _evaluated(frame, slot, warnings) for slot in expressions}
     given |= {s.key: frame.iloc[:, names.index(s.source)] for s in study.slots if not s.computed}
     columns = {slot.key: _Column(given[slot.key], slot) for slot in study.slots}
     selected = pl.DataFrame({key: column.series for key, column in columns.items()})
-    return answer_columns(selected, question), columns
+    try:
+        found = answer_columns(selected, question)
+    except UpliftError:
+        warn(warnings)  # they may explain it, as when labels that do not match give missing values
+        raise
+    return replace(found, warnings=[*warnings, *found.warnings]), columns
 
 
 @ask_now.register

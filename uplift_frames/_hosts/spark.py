@@ -67,7 +67,7 @@ def _run(frame: DataFrame, question: Question) -> tuple[Answer, types.StructType
             "allocate needs every row at once, so it does not run on Spark. Sample the frame, "
             "and call it on the result of toPandas()."
         )
-    expressions = computed(study, lambda source: isinstance(source, Column), "a Spark Column")
+    expressions = computed(study, lambda each: isinstance(each, Column), "a Spark Column", sql.lit)
     columns = _columns(frame, study, expressions)
     schema = columns.schema
     kinds = {slot.key: _kind_of(slot, schema[slot.key].dataType) for slot in study.slots}

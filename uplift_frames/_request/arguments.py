@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from uplift_frames._errors import UpliftError, listed, nearest
+from uplift_frames._errors import UpliftError, listed, nearest, shown
+from uplift_frames._request.roles import LARGEST
 
 MOST_POINTS = 1_000_000
 MOST_JOINT_POINTS = 1_000
@@ -28,14 +29,23 @@ def as_list(value: object) -> list[Any]:
 def choice(name: str, value: object, *allowed: str) -> None:
     if not (isinstance(value, str) and value in allowed):
         options = listed([repr(option) for option in allowed], most=len(allowed))
-        raise UpliftError(f"{name}={value!r} is not one of {options}.{nearest(value, allowed)}")
+        raise UpliftError(
+            f"{name}={shown(value)} is not one of {options}.{nearest(value, allowed)}"
+        )
+
+
+def as_float(name: str, value: Any) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        raise UpliftError(f"{name} is too large for a float; give it in a larger unit.") from None
 
 
 def number(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real | Decimal):
-        raise UpliftError(f"{name} must be a number, not {value!r}.")
+        raise UpliftError(f"{name} must be a number, not {shown(value)}.")
     # Through text, a float32 0.29 is the 0.29 that was typed.
-    result = float(str(value)) if isinstance(value, np.floating) else float(value)
+    result = as_float(name, str(value) if isinstance(value, np.floating) else value)
     if not math.isfinite(result):
         raise UpliftError(f"{name} must be finite, not {result}.")
     return result
@@ -50,10 +60,28 @@ def amount(name: str, value: object, *, positive: bool = False) -> float:
     return result
 
 
+def within_range(name: str, value: float) -> float:
+    """For a number that scales a result, whose square must neither overflow nor vanish."""
+    if value and not 1 / LARGEST <= abs(value) <= LARGEST:
+        raise UpliftError(
+            f"The size of {name} must lie between {1 / LARGEST:g} and {LARGEST:g}, not "
+            f"{value:g}. Give it in another unit."
+        )
+    return value
+
+
+def price(name: str, value: object, *, positive: bool = False) -> float:
+    """A cost per person. It is only added to other money, so it may be as small as it likes."""
+    result = amount(name, value, positive=positive)
+    return within_range(name, result) if result > 1 else result
+
+
 def count(name: str, value: object, most: int, why: str = "") -> int:
     result = number(name, value)
     if result != int(result) or not 1 <= result <= most:
-        raise UpliftError(f"{name} must be a whole number from 1 to {most:,}{why}, not {value}.")
+        raise UpliftError(
+            f"{name} must be a whole number from 1 to {most:,}{why}, not {result:.15g}."
+        )
     return int(result)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from uplift_frames._errors import UpliftError
+from uplift_frames._errors import UpliftError, shown
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.roles import Limit
 from uplift_frames._request.study import Study, make_study
@@ -35,7 +35,7 @@ def by_arm(name: str, mapping: object, example: str) -> dict[object, object]:
             f"With several arms, {name}= maps each arm's label, as in {name}={example}."
         )
     if len({label_key(label) for label in mapping}) < len(mapping):
-        raise UpliftError(f"{name}= names one arm twice: {list(mapping)}.")
+        raise UpliftError(f"{name}= names one arm twice: {shown(list(mapping))}.")
     return dict(mapping)
 
 
@@ -61,5 +61,5 @@ def study_of_arms(
     study = make_study(arguments, by_arm={"cost": (), "propensity": (), **limits}, **columns)
     prices: dict[str, float | str] = {label_key(s.arm): s.key for s in study.role("cost")}
     for arm in costs.keys() - own.keys():
-        prices[label_key(arm)] = valid.amount(f"The cost of {arm!r}", costs[arm], positive=positive)
+        prices[label_key(arm)] = valid.price(f"The cost of {arm!r}", costs[arm], positive=positive)
     return study, prices

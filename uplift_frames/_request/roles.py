@@ -41,6 +41,11 @@ FINITE = Limit(
     f" (or beyond {LARGEST:g}); cap them, or filter those rows out",
 )
 _UNSIGNED = (FINITE, Limit(operator.lt, 0, "negative value", "; a {role} must be at least 0"))
+LOWER_IS_BETTER = (
+    "For an outcome that loses money, such as churn, negate the outcome and keep the value "
+    "positive: see 'An outcome where lower is better' in the manual's recipes"
+)
+_WORTH = Limit(operator.lt, 0, "negative value", f"; it must be at least 0. {LOWER_IS_BETTER}")
 _NO_CHANCE = "leave out people who had no chance of being in one of the arms"
 _CHANCE = (
     Limit(_no_chance, 0, "value", f" outside (0, 1); {_NO_CHANCE}"),
@@ -112,7 +117,10 @@ ROLES = {
     "missing": Role('"raise", or "drop" to leave out incomplete rows.', "raise", "setting"),
     "level": Role("Confidence level. None leaves out all uncertainty.", 0.95, "setting"),
     "weight": Role("Column of sampling weights.", limits=_UNSIGNED),
-    "propensity": Role("Column with each row's known chance of treatment.", limits=_CHANCE),
+    "propensity": Role(
+        "Column with each row's known chance of treatment, or one number: the planned split.",
+        limits=_CHANCE,
+    ),
     "cluster": Role("Column naming the unit that was randomised.", holds="keys"),
     "adjust": Role(
         "Column or list of pre-treatment covariates that cut variance: numbers or categories.",
@@ -123,7 +131,7 @@ ROLES = {
     "count": Role(limits=TALLIED),
     "squares": Role(limits=_UNSIGNED),
     "cost": Role(limits=_UNSIGNED),
-    "value": Role(limits=_UNSIGNED),
+    "value": Role(limits=(FINITE, _WORTH)),
     "incurred": Role(),
     "rule": Role(holds="answers", several=True, named=True, limits=_YES_OR_NO),
     "assign": Role(holds="labels"),

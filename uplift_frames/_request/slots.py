@@ -1,15 +1,24 @@
 """From what an argument holds (names, expressions, lists, dicts) to the columns in use."""
 
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
+from numbers import Integral, Real
+from operator import length_hint
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from uplift_frames._errors import UpliftError
+from uplift_frames._errors import UpliftError, listed, shown
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.outcomes import Effects, Totals, form_of
 from uplift_frames._request.roles import ROLES, Limit
+
+_MOST_COLUMNS = 10_000
+"""A longer list is taken to hold the values of a column, and not names."""
+NOT_VALUES = " To use values from outside the frame, add them to it as a column, and pass its name."
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,10 @@ class Slot:
     """The arm's label, where the role maps arms to columns."""
     limits: tuple[Limit, ...] = ()
     holds: str = "numbers"
+    constant: float | None = None
+    """One number for every row. `source` is then a polars literal, which other hosts replace."""
+    keyed: bool = False
+    """Its name is a key of the user's dict."""
 
     @property
     def key(self) -> str:
@@ -41,7 +54,9 @@ class Slot:
         return self.name if self.computed or self.source is None else self.source
 
     def __str__(self) -> str:
-        return f"column {self.column!r}" + f" ({self.role})" * (self.column != self.role)
+        if self.constant is not None:
+            return f"{self.role}={self.constant:g}"
+        return f"column {shown(self.column)}" + f" ({self.role})" * (self.column != self.role)
 
 
 @dataclass(frozen=True)
@@ -63,8 +78,8 @@ def is_expression(value: object) -> bool:
 def is_several(role: str, value: object) -> bool:
     """A tuple as the outcome is the name of a column with several header rows."""
     lists = (list, Mapping) if role == "outcome" else (list, tuple, Mapping)
-    listed = isinstance(value, lists) or type(value).__name__ in ("Index", "ndarray")
-    return listed and ROLES[role].several
+    is_list = isinstance(value, lists) or type(value).__name__ in ("Index", "ndarray")
+    return is_list and ROLES[role].several
 
 
 def slot(role: str, place: int, source: object, name: Hashable = None, **more: Any) -> Slot:
@@ -72,12 +87,25 @@ def slot(role: str, place: int, source: object, name: Hashable = None, **more: A
         raise UpliftError(f"{type(source).__name__} is a kind of outcome=, not of {role}=.")
     is_name = isinstance(source, Hashable) and type(source).__name__ != "Series"
     if source is None or not (is_expression(source) or is_name):
+        is_list = isinstance(source, list) and not ROLES[role].several
         raise UpliftError(
             f"{role}= takes a column's name or an expression, not a {type(source).__name__}. "
-            "Add the values to the frame first."
+            f"{'Pass one column. ' * is_list}Add the values to the frame first."
         )
     more = {"limits": ROLES[role].limits, "holds": ROLES[role].holds} | more
+    is_fraction = isinstance(source, Real | Decimal) and not isinstance(source, Integral)
+    if role == "propensity" and is_fraction:  # a whole number may be the name of a column
+        chance = _chance(source)
+        return Slot(role, place, chance, pl.lit(chance), constant=chance, **more)
     return Slot(role, place, _name(role, source) if name is None else name, source, **more)
+
+
+def _chance(value: object) -> float:
+    chance = valid.number("propensity", value)
+    if not 0 < chance < 1:
+        hint = f" For {chance:g}% pass propensity={chance / 100:g}." if 1 < chance < 100 else ""
+        raise UpliftError(f"propensity must lie between 0 and 1, not {chance:g}.{hint}")
+    return valid.within_range("propensity", chance)
 
 
 def _name(role: str, source: Any) -> Any:
@@ -90,26 +118,33 @@ def _name(role: str, source: Any) -> Any:
 def entries(role: str, value: object) -> list[tuple[Hashable, Any]]:
     """Each thing that an argument lists, with its name where a dict gives one."""
     if isinstance(value, Mapping):
-        if not ROLES[role].named:
+        if role in ("cost", "propensity"):
             raise UpliftError(
                 f"{role}= maps arms to columns only in allocate, and in policy with assign=; "
                 "here it names a column."
             )
+        if not ROLES[role].named:
+            takes = "a column or a list of them" if ROLES[role].several else "one column"
+            raise UpliftError(f"{role}= takes {takes}, not a dict.")
         return list(value.items())
     if value is None or not is_several(role, value):
         return [] if value is None else [(None, value)]
-    return [(None, v.item() if type(v).__module__ == "numpy" else v) for v in valid.as_list(value)]
+    if (size := length_hint(value)) > _MOST_COLUMNS:
+        raise UpliftError(f"{role}= takes names of columns, not {size:,} values.{NOT_VALUES}")
+    return [(None, v.item() if isinstance(v, np.generic) else v) for v in valid.as_list(value)]
 
 
 def slots_of(role: str, value: object) -> list[Slot]:
+    keyed = isinstance(value, Mapping)
     slots = [
-        slot(role, place, form_of(each)[1] if role == "outcome" else each, name)
+        slot(role, place, form_of(each)[1] if role == "outcome" else each, name, keyed=keyed)
         for place, (name, each) in enumerate(entries(role, value))
     ]
     # Expressions may share a name that no result shows.
     names = [str(each.name) for each in slots if ROLES[role].named or not each.computed]
-    if len(set(names)) < len(names):
+    if twice := [shown(name) for name, times in Counter(names).items() if times > 1]:
         way_out = f" Name each in a dict, as in {role}={{'a': ..., 'b': ...}}."
-        computed = any(each.computed for each in slots) and ROLES[role].named
-        raise UpliftError(f"{role}= names a column twice: {names}.{way_out * computed}")
+        if not (any(each.computed for each in slots) and ROLES[role].named):
+            way_out = NOT_VALUES * (len(names) - len(set(names)) > 1 or not isinstance(value, list))
+        raise UpliftError(f"{role}= names a column twice: {listed(twice, most=3)}.{way_out}")
     return slots

@@ -7,11 +7,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
-from uplift_frames._errors import UpliftError, listed, nearest
+from uplift_frames._errors import UpliftError, listed, nearest, shown
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.outcomes import Effects, Form, Totals, form_of
 from uplift_frames._request.roles import DEFAULTS, ROLES, TALLIED, Limit
-from uplift_frames._request.slots import Bound, entries, is_several, slot, slots_of, unbound
+from uplift_frames._request.slots import (
+    NOT_VALUES,
+    Bound,
+    entries,
+    is_expression,
+    is_several,
+    slot,
+    slots_of,
+    unbound,
+)
 from uplift_frames._request.slots import Slot as Slot
 
 
@@ -48,7 +57,7 @@ class TrialArguments(TypedDict, total=False):
 
 class StudyArguments(TrialArguments, total=False):
     score: NamedColumns
-    propensity: Name | None
+    propensity: Name | float | None
     within: Names | None
     fold: Name | None
     resolution: int | None
@@ -81,6 +90,10 @@ class Study:
     """They came as a list or dict, so results name them."""
     priced: tuple[object, ...] = ()
     """The treated arms, where costs name them and no scores do."""
+    independent: bool = False
+    """Each segment is a call of its own, as the groups of an expression are."""
+    if_no_score: str = ""
+    """What to add to the message when the score is not there."""
 
     def role(self, *roles: str) -> list[Slot]:
         return [slot for slot in self.slots if slot.role in roles]
@@ -129,15 +142,36 @@ class Study:
         for each in self.role(*roles):
             raise UpliftError(f"{caller} does not take {each.role}=: {why}. Pass {each.role}=None.")
 
+    def model_number(self, argument: str, name: object) -> int:
+        """The place of the model that an argument names."""
+        names = [slot.name for slot in self.role("score")]
+        models = listed([shown(each) for each in names])
+        if is_expression(name) or not isinstance(name, Hashable):
+            raise UpliftError(
+                f"{argument}= takes the name of one of the models in score=, not an expression or "
+                f"a list: {models}. A dict names expressions, as in score={{'a': ..., 'b': ...}}."
+            )
+        if name not in names:
+            raise UpliftError(
+                f"{argument}={shown(name)} is not among the models in score=: "
+                f"{models}.{nearest(name, names)}"
+            )
+        return names.index(name)
+
     def check_columns(self, columns: Sequence[Hashable]) -> None:
         for each in self.slots:
             if each.computed:
                 continue
             if each.source not in columns:
-                names = listed([repr(column) for column in columns], most=12)
+                names = listed([shown(column) for column in columns], most=12)
                 hint = nearest(each.source, columns) or f" It has {names or 'no columns'}."
+                if each.role == "propensity" and isinstance(each.source, int):
+                    hint += " For a planned split, pass a share such as 0.5."
+                elif not isinstance(each.source, str):
+                    hint += NOT_VALUES
+                hint += self.if_no_score * (each.role == "score")
                 raise UpliftError(
-                    f"The frame has no column {each.source!r} to use as {each.role}=.{hint}"
+                    f"The frame has no column {shown(each.source)} to use as {each.role}=.{hint}"
                 )
             if columns.count(each.source) > 1:
                 raise UpliftError(
@@ -150,7 +184,8 @@ def make_study(
     arguments: Mapping[str, Any],
     *,
     by_arm: Mapping[str, tuple[Limit, ...]] | None = None,
-    **columns: object,
+    if_no_score: str = "",
+    **columns: Any,
 ) -> Study:
     """`columns` are the method's own; None for `score` or `outcome` says that it is not read.
 
@@ -166,7 +201,7 @@ def make_study(
     if resolution is not None:
         resolution = valid.count("resolution", resolution, _MOST_CELLS)
     if len(valid.as_list(given["control"])) > 1 or isinstance(given["control"], list):
-        raise UpliftError(f"control= takes one label, not {given['control']!r}.")
+        raise UpliftError(f"control= takes one label, not {shown(given['control'])}.")
     treated = [] if given["treated"] is None else valid.several("treated", given["treated"])
 
     outcomes = [each for _, each in entries("outcome", given["outcome"])]
@@ -184,6 +219,8 @@ def make_study(
             raise UpliftError("outcome=Effects(...) reads no arms; pass treatment=None.")
         given["treatment"], unread = None, [*unread, "treatment"]
 
+    if if_no_score and given["score"] is None:
+        raise UpliftError(f"score= needs a column.{if_no_score}")
     slots = _slots(given, by_arm or {}, unread)
     if "outcome" in unread:
         forms = ("effects" if "effects" in forms else "own",)
@@ -199,6 +236,7 @@ def make_study(
         separate_arms=bool(by_arm),
         forms=forms,
         lists_outcomes=is_several("outcome", given["outcome"]),
+        if_no_score=if_no_score,
     )
     _check_combination(study, given)
     return study

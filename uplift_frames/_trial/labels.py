@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from uplift_frames._core.findings import Findings
 from uplift_frames._engines.rows import Expr, Rows
-from uplift_frames._errors import TooLittleError, UpliftError, listed, nearest
+from uplift_frames._errors import TooLittleError, UpliftError, listed, nearest, shown
 from uplift_frames._request.arms import label_key
 from uplift_frames._request.study import Slot, Study
 
@@ -27,9 +28,9 @@ class Labels:
     blank: list[object]
 
     def __str__(self) -> str:
-        shown = [f"{self.spellings[key][0]!r}" for key in self.spellings]
+        labels = [shown(spellings[0]) for spellings in self.spellings.values()]
         counts = [f"{count:,}" for count in self.counts.values()]
-        return f"labels {listed(shown)} (on {listed(counts)} rows)"
+        return f"labels {listed(labels)} (on {listed(counts)} rows)"
 
     def values(self, keys: Iterable[str]) -> list[object]:
         return [value for key in keys for value in self.spellings.get(key, [])]
@@ -38,7 +39,7 @@ class Labels:
         if label_key(label) not in self.spellings:
             hint = nearest(label, [spellings[0] for spellings in self.spellings.values()])
             raise TooLittleError(
-                f"{argument} {label!r} is not in {self.slot}, which has {self}.{hint}"
+                f"{argument} {shown(label)} is not in {self.slot}, which has {self}.{hint}"
             )
         return label_key(label)
 
@@ -75,7 +76,7 @@ def arm_numbers(rows: Rows, slot: Slot, arm_keys: Sequence[Sequence[str]]) -> Ex
     labels, known = find_labels(rows, slot), [key for keys in arm_keys for key in keys]
     for key in (key for key in labels.spellings if key not in known):
         raise UpliftError(
-            f"{slot} has the label {labels.spellings[key][0]!r}, which is not among the arms "
+            f"{slot} has the label {shown(labels.spellings[key][0])}, which is not among the arms "
             f"analysed: {listed([repr(arm) for arm in known])}.{nearest(key, known)}"
         )
     return numbered(rows, [rows.is_in(slot.key, labels.values(keys)) for keys in arm_keys[1:]])
@@ -142,6 +143,19 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
             f"{labels.slot} has {labels}; pass treated= and control= to say which to compare."
         )
     return [[control], treated or others]
+
+
+def warn_of_arms_as_models(study: Study, treated: Sequence[str], findings: Findings) -> None:
+    """`allocate` takes a dict from arm to score, and most methods a dict from model to score."""
+    names = [slot.name for slot in study.role("score") if slot.keyed]
+    keys = set(map(label_key, names))
+    if len(keys) > 1 and keys <= set(treated):
+        findings.note(
+            f"The keys of score= are labels of arms: {listed([shown(name) for name in names])}. "
+            "Here they are read as names of models, and each is judged on the treated arms pooled. "
+            "To judge an arm's own score, make a call for each with treated= that arm, or use "
+            "allocate. If pooling is meant, give the models other names."
+        )
 
 
 def check_outcome_labels(labels: Labels) -> None:

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._core.findings import Findings
-from uplift_frames._engines.rows import Rows
-from uplift_frames._errors import UpliftError, listed
+from uplift_frames._engines.rows import Named, Rows
+from uplift_frames._errors import TooLittleError, UpliftError, listed, shown
 from uplift_frames._request.study import Slot, Study
 
 MOST_POOLED_GROUPS = 10_000
@@ -27,7 +27,7 @@ class Segments:
     def describe(self, number: int) -> str:
         values = zip(self.slots, self.keys.row(number), strict=True)
         return ", ".join(
-            f"{s.name}={v!r}" if isinstance(v, str) else f"{s.name}={v}" for s, v in values
+            f"{s.name}={shown(v)}" if isinstance(v, str) else f"{s.name}={v}" for s, v in values
         )
 
 
@@ -37,7 +37,7 @@ def split(rows: Rows, study: Study) -> tuple[Rows, Segments, Findings]:
     if not slots:
         single = rows.with_columns({"segment": rows.lit(0)})
         return single, Segments([], pl.DataFrame()), Findings(None)
-    rows, segments = _number_keys(rows, slots, "segment")
+    rows, segments, _ = _number_keys(rows, slots, "segment")
     findings = Findings(segments.describe)
     _warn_of_letter_case(segments, slots, "segments", findings)
     return rows, segments, findings
@@ -46,22 +46,64 @@ def split(rows: Rows, study: Study) -> tuple[Rows, Segments, Findings]:
 def group(rows: Rows, study: Study, findings: Findings) -> tuple[Rows, Segments]:
     """Add the column `group`: the rows of one segment that are ranked against each other."""
     most = None if study.resolution is None else MOST_POOLED_GROUPS
-    rows, groups = _number_keys(rows, study.role("by", "within", "fold"), "group", most)
+    slots, people = study.role("by", "within", "fold"), {}
+    if study.has("count"):
+        people = {"people": rows.col("copies")}
+    segment = {"call": rows.col("segment")} if study.independent else {}
+    rows, groups, sizes = _number_keys(rows, slots, "group", most, sums=people, lows=segment)
     _warn_of_letter_case(groups, study.role("within", "fold"), "groups", findings)
-    return rows, groups
+    remaining = _without_lone_people(rows, study, sizes, findings)
+    if remaining is rows:
+        return rows, groups
+    return group(remaining, study, findings)  # number again the groups that are left
+
+
+def _without_lone_people(rows: Rows, study: Study, sizes: pl.DataFrame, findings: Findings) -> Rows:
+    """Refuse a call in which most people are alone in their group, and so are not ranked at all.
+
+    `sizes` has a row for each spelling of a group's key. Among `independent` segments, only
+    those at fault are left out.
+    """
+    number = sizes["group"].to_numpy()
+    people = np.bincount(number, sizes["people" if study.has("count") else "rows"].to_numpy())
+    call = np.zeros(len(people), dtype=np.int64)
+    if study.independent:
+        call[number] = sizes["call"].to_numpy()
+    alone, everyone = np.bincount(call, people == 1), np.bincount(call, people)
+    refused = alone > everyone / 2
+    if not refused.any():
+        return rows
+
+    def explain(place: int) -> str:
+        columns = listed([str(slot) for slot in study.role("within", "fold")])
+        return (
+            f"{alone[place]:,.0f} of {everyone[place]:,.0f} people are alone in their group of "
+            f"{columns}, where they are ranked against nobody. Pass a column whose groups hold "
+            "many people, such as the fold's number, and not an identifier of the row"
+        )
+
+    if refused[call].all():
+        raise TooLittleError(explain(int(refused.argmax())) + ".")
+    findings.refuse(refused, explain)
+    rows = rows.lookup("group", {"lone": refused[call]})
+    return rows.filter(~rows.col("lone"))
 
 
 def _number_keys(
-    rows: Rows, slots: list[Slot], column: str, most: int | None = None
-) -> tuple[Rows, Segments]:
-    """Keys that differ only by spaces around them, or by how accents are stored, are one."""
+    rows: Rows, slots: list[Slot], column: str, most: int | None = None, **aggregates: Named
+) -> tuple[Rows, Segments, pl.DataFrame]:
+    """Keys that differ only by spaces around them, or by how accents are stored, are one.
+
+    The table has a row for each spelling found, with its number, `rows` and the `aggregates`.
+    """
     names = [slot.key for slot in slots]
     for name in (name for name in names if rows.kinds[name] == "real"):
         key = rows.col(name)
         rows = rows.with_columns(
             {name: rows.when(rows.is_null(key, or_nan=True), rows.lit(None), key)}
         )
-    found = rows.aggregate(names).collect(None if most is None else most + 1).select(names)
+    sizes = rows.aggregate(names, **aggregates).collect(None if most is None else most + 1)
+    found = sizes.select(names)
     if most is not None and len(found) > most:
         raise UpliftError(
             f"within= and fold= give more than {most:,} groups, which is the limit with "
@@ -72,7 +114,7 @@ def _number_keys(
     numbers = merged.join(
         keys.with_row_index(column), on=names, how="left", nulls_equal=True, maintain_order="left"
     )[column]
-    return _numbered(rows, found, numbers), Segments(slots, keys)
+    return _numbered(rows, found, numbers), Segments(slots, keys), sizes.with_columns(numbers)
 
 
 def _warn_of_letter_case(found: Segments, slots: list[Slot], noun: str, findings: Findings) -> None:
@@ -84,7 +126,7 @@ def _warn_of_letter_case(found: Segments, slots: list[Slot], noun: str, findings
         if len(twins := spellings.filter(folded.is_duplicated())):
             findings.note(
                 f"{slot} has keys that differ only in letter case: "
-                f"{listed([repr(t) for t in twins])}. They are kept as separate {noun}; "
+                f"{listed([shown(t) for t in twins])}. They are kept as separate {noun}; "
                 "lower-case the column if they are the same."
             )
 

@@ -12,7 +12,7 @@ from uplift_frames._request.arms import label_key
 from uplift_frames._request.study import Study
 from uplift_frames._trial.adjustment import adjusted, covariates_of
 from uplift_frames._trial.distribution import with_distribution
-from uplift_frames._trial.labels import arm_numbers, numbered
+from uplift_frames._trial.labels import arm_numbers, numbered, warn_of_arms_as_models
 from uplift_frames._trial.screening import Screened, screen
 from uplift_frames._trial.segments import Segments, group, split
 from uplift_frames._trial.totals import as_people, warn_of_counts_as_weights
@@ -50,6 +50,8 @@ def check_trials(rows: Rows, study: Study, most_segments: int | None = None) -> 
             f"by= gives {len(segments):,} segments, and there is room to show {most_segments} "
             "at most. Filter the frame, or read the table instead."
         )
+    if not study.separate_arms:
+        warn_of_arms_as_models(study, screened.arm_keys[1], findings)
     if screened.complete is not None:
         rows = rows.filter(screened.complete)
     if screened.whole_weights and not study.has("count"):

@@ -1,0 +1,195 @@
+"""Ordinary mistakes in a call: each gets the right number, a warning, or a short error."""
+
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from tests.trials import assert_same
+from uplift_frames import Totals, UpliftError, UpliftWarning
+from uplift_frames.datasets import make_campaign
+
+CAMPAIGN = make_campaign(n=2_000).with_row_index("id")
+MODELS = {"score": ["score", "weak_score"]}
+MONEY = {"value": 40, "cost": 1.5}
+
+
+def refusal(method, **arguments):
+    with pytest.raises(UpliftError) as caught:
+        getattr(CAMPAIGN.uplift, method)(**arguments)
+    assert len(str(caught.value)) < 400
+    return str(caught.value)
+
+
+@pytest.mark.either_client
+def test_a_row_number_is_refused_as_a_fold(any_host):
+    with pytest.raises(UpliftError, match=r"2,000 of 2,000 people are alone.*'id' \(fold\)"):
+        any_host.qini(CAMPAIGN.cast({"id": pl.Int64}), fold="id")
+
+
+@pytest.mark.usefixtures("quiet")
+@pytest.mark.parametrize("options", [{}, {"resolution": 64}, {"by": "segment"}])
+def test_groups_are_refused_only_if_over_half_are_alone(options):
+    def alone(people):
+        return pl.when(pl.col("id") < people).then("id")
+
+    assert len(CAMPAIGN.uplift.bins(2, within=alone(1_000), **options))
+    assert "1,001 of 2,000" in refusal("bins", within=alone(1_001), **options)
+
+
+@pytest.mark.usefixtures("quiet")
+def test_people_alone_are_counted_through_totals():
+    counts = CAMPAIGN.with_columns(n=pl.when(pl.col("id") < 1_500).then(1).otherwise(3))
+    outcome = Totals("n", each="outcome")
+    assert counts.uplift.qini(outcome=outcome, within="id")["n"].item() == 3_000
+    with pytest.raises(UpliftError, match="1,500 of 2,997"):
+        counts.head(-1).uplift.qini(outcome=outcome, within="id")
+
+
+@pytest.mark.parametrize("lone", ["lapsed", "loyal", "new"])
+def test_in_an_expression_only_the_group_of_lone_people_is_null(lone):
+    fold = pl.when(segment=lone).then("id").otherwise(pl.col("id") % 2)
+    df, qini = CAMPAIGN.with_columns(fold=fold), pl.col("score").uplift.qini(fold="fold")
+    with pytest.warns(UpliftWarning, match="null") as said:
+        found = dict(df.group_by("segment").agg(qini).rows())
+    assert any("alone" in str(each.message) for each in said)
+    others = df.filter(pl.col("segment") != lone).uplift.qini(fold="fold", by="segment")
+    assert found.pop(lone) is None
+    assert found == pytest.approx(dict(others.select("segment", "estimate").rows()))
+    with pytest.warns(UpliftWarning, match="alone"):
+        assert df.filter(segment=lone).select(qini).item() is None
+
+
+def shuffled():
+    return make_campaign(n=2_000, frame="pandas").sample(frac=1, random_state=0)
+
+
+@pytest.mark.parametrize("kind", [pd.Series, pd.DataFrame])
+def test_a_callable_that_loses_the_index_warns_and_still_aligns(kind):
+    df = shuffled()
+    by_label = df.assign(score=pd.Series(df["score"].to_numpy())).uplift.qini()
+    with pytest.warns(UpliftWarning, match="wrong rows.*return an array"):
+        found = df.uplift.qini(score=lambda d: kind(d["score"].to_numpy()))
+    pd.testing.assert_frame_equal(found, by_label)
+
+
+def test_a_lost_index_explains_the_missing_values_of_a_filtered_frame():
+    with pytest.warns(UpliftWarning, match="wrong rows"), pytest.raises(UpliftError):
+        shuffled().head(900).uplift.policy(lambda d: pd.Series(d["score"].to_numpy() > 0))
+
+
+@pytest.mark.parametrize(
+    "score", [lambda d: d["score"].to_numpy(), lambda d: d["score"].sort_values()]
+)
+def test_an_array_or_a_series_with_its_labels_does_not_warn(score):
+    pd.testing.assert_frame_equal(shuffled().uplift.qini(score=score), shuffled().uplift.qini())
+
+
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
+def test_a_callable_cannot_change_the_callers_frame():
+    def meddle(d):
+        d.loc[:, "outcome"] = 0
+        del d["spend"]
+        d["added"] = 1
+        return d.pop("score")
+
+    df = shuffled()
+    found = df.uplift.qini(score={"a": meddle, "b": meddle})["estimate"]
+    assert found.tolist() == 2 * df.uplift.qini()["estimate"].tolist()
+    with pytest.raises(UpliftError, match="change to the frame's rows"):
+        df.uplift.qini(score=lambda d: d.sort_values("score", inplace=True) or d["score"].values)
+    pd.testing.assert_frame_equal(df, shuffled())
+
+
+def test_arms_as_keys_of_the_scores_warn(host):
+    arm = pl.when(treatment=0).then(pl.lit("none")).otherwise(pl.Series(["call", "mail"] * 1_000))
+    df, arms = CAMPAIGN.with_columns(arm=arm), {"treatment": "arm", "control": "none"}
+    scores = {"Call": "score", "mail": "weak_score"}
+    with pytest.warns(UpliftWarning, match="names of models.*arms pooled"):
+        host.qini(df, score=scores, treated=["call", "mail"], **arms)
+    host.qini(df, score=scores, treated="call", **arms)
+    host.qini(df, score=scores | {"third": "id"}, treated=["call", "mail"], **arms)
+
+
+@pytest.mark.parametrize("rows", [5, 2_000, 20_000])
+@pytest.mark.parametrize("kind", [np.array, list])
+@pytest.mark.parametrize(
+    ("method", "role"),
+    [("policy", "rule"), *(("qini", role) for role in ("score", "outcome", "by", "adjust"))],
+)
+def test_values_in_place_of_a_name_are_told_to_become_a_column(method, role, kind, rows):
+    scores = np.random.default_rng(0).random(rows)
+    for values in (scores, scores > 0.5):
+        assert "add them to it as a column" in refusal(method, **{role: kind(values.tolist())})
+
+
+@pytest.mark.parametrize(
+    ("method", "name"),
+    [
+        *(("at_k", name) for name in ("strategy", "relative", "control", "level", "weight")),
+        *(("qini", name) for name in ("normalize", "missing", "resolution", "treated")),
+        ("summary", "k"),
+        ("compare", "reference"),
+    ],
+)
+def test_no_message_lists_a_long_argument(method, name):
+    given = MODELS | ({"k": 0.2} if method == "at_k" else {})
+    for long in (list(range(5_000)), np.arange(900) / 7, tuple(range(5_000)), "x" * 5_000):
+        assert refusal(method, **given, **{name: long})
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "message"),
+    [
+        ("policy", {"assign": {"a": "treatment"}}, "assign= takes one column"),
+        ("policy", {"assign": ["treatment", "outcome"]}, "one column"),
+        ("qini", {"weight": {"a": "spend"}}, "weight= takes one column"),
+        ("qini", {"adjust": {"a": "spend"}}, "a column or a list"),
+        ("plan", MODELS | {"reference": pl.col("score"), "n": 100}, "name of one of the models"),
+        ("compare", MODELS | {"reference": pl.col("score")}, "name of one of the models"),
+        ("profit", {"value": 10**400}, "value is too large"),
+        ("policy", {"threshold": 10**400}, "threshold is too large"),
+        ("at_k", {"n": 10**400}, "n is too large"),
+        ("cutoff", {"value": 1e160}, r"1e+60"),
+        ("cutoff", {"value": 1e-200}, r"1e-60"),
+        ("policy", {"value": 1, "cost": 1e160}, r"1e+60"),
+        ("cutoff", MONEY | {"population": 1e200}, r"1e+60"),
+        ("allocate", {"score": {1: "score"}, "cost": {1: 1e200}}, r"1e+60"),
+        ("plan", {"effect": 1e-200}, r"1e-60"),
+        ("profit", {"value": -40}, "lower is better"),
+        ("report", {"value": -40}, "lower is better"),
+        ("policy", {"value": -pl.col("spend")}, "lower is better"),
+        ("at_k", {"k": 1, "score": "absent"}, "policy()"),
+        ("at_k", {"k": 1, "score": None}, "policy()"),
+        ("qini", {"propensity": 1.0}, "between 0 and 1"),
+        ("qini", {"propensity": 50.0}, "propensity=0.5"),
+        ("qini", {"propensity": 50}, "such as 0.5"),
+        ("qini", {"propensity": np.nan}, "finite"),
+    ],
+)
+def test_the_message_names_the_cause(method, arguments, message):
+    assert message in refusal(method, **arguments)
+
+
+def test_a_budget_may_be_as_large_as_any_float():
+    assert_same(*(CAMPAIGN.uplift.cutoff(**MONEY, budget=ample) for ample in (1e300, 1e9)))
+
+
+@pytest.mark.either_client
+def test_a_number_as_the_propensity_is_that_column(any_host):
+    df = CAMPAIGN.drop("id")
+    expected = df.with_columns(p=0.5).uplift.at_k(0.3, propensity="p")
+    assert_same(any_host.at_k(df, 0.3, propensity=0.5), expected)
+
+
+def test_a_number_as_the_propensity_of_an_arm_or_in_an_expression():
+    df, plan = CAMPAIGN.with_columns(p=0.5), {"score": {1: "score"}, "cost": {1: 1}, "budget": 500}
+    assert_same(
+        df.uplift.allocate(propensity={0: Decimal("0.5"), 1: np.float32(0.5)}, **plan),
+        df.uplift.allocate(propensity={0: "p", 1: "p"}, **plan),
+    )
+    found = df.group_by("segment").agg(pl.col("score").uplift.qini(propensity=0.5)).sort("segment")
+    expected = df.uplift.qini(propensity="p", by="segment")["estimate"]
+    np.testing.assert_allclose(found["score"], expected)
