@@ -11,7 +11,7 @@ from uplift_frames._hosts.dispatch import ask_now
 from uplift_frames._hosts.tables import polars_table
 from uplift_frames._plots.subject import MISSING, Split, Subject, Tables
 from uplift_frames._request.question import Question
-from uplift_frames._trial.segments import Segments
+from uplift_frames._trial.segments import Segments, as_text
 
 _UNLISTED = {"segment": int, "binary": bool, "overall": float, "holds": str}
 """What the core works out for readers, beyond the columns that a method returns."""
@@ -48,7 +48,7 @@ def _split(segments: Segments) -> Split | None:
     if not segments.slots:
         return None
     keys = [
-        [MISSING if key is None else str(key).removesuffix(" 00:00:00") for key in row]
+        [MISSING if key is None else as_text(key) for key in row]
         for row in segments.keys.iter_rows()
     ]
     return Split([str(slot.name) for slot in segments.slots], keys, _places(segments))

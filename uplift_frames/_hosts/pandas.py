@@ -9,12 +9,14 @@ import pandas as pd
 import polars as pl
 
 from uplift_frames._core.arrays import Table
+from uplift_frames._core.nesting import InnerKey
 from uplift_frames._engines.polars import WIDE_INTEGERS
 from uplift_frames._errors import UpliftError, counted, warn
 from uplift_frames._hosts.dispatch import ask_now, table_for
 from uplift_frames._hosts.expressions import computed, evaluating
-from uplift_frames._hosts.tables import result_order
+from uplift_frames._hosts.tables import inner_keys, result_order
 from uplift_frames._request.question import Question
+from uplift_frames._request.roles import ROLES
 from uplift_frames._request.study import Slot
 from uplift_frames._run.executor import Answer, answer_columns
 
@@ -72,7 +74,7 @@ def _arrow_cast(values: Any, target: object) -> "pd.Series[Any]":
 
 
 class _Column:
-    """One column on its way to polars. For a `by` column, also the way back."""
+    """One column on its way to polars. For a key of the segments, also the way back."""
 
     def __init__(self, column: "pd.Series[Any]", slot: Slot) -> None:
         self.given, self._dtype, self._levels = column, column.dtype, None
@@ -85,16 +87,23 @@ class _Column:
         if numbers is not None:
             self.series = numbers
             return
+        splits = slot.role == "by" or ROLES[slot.role].inner
+        unordered = slot.role == "time" and not (is_category and column.cat.ordered)
+        if unordered and is_category:
+            column = column.astype(object)  # so that its values give the order
         try:
-            codes, self._levels = pd.factorize(column, sort=slot.role == "by")
+            codes, self._levels = pd.factorize(column, sort=splits)
         except TypeError as error:
             raise UpliftError(f"{slot} must hold plain values of one type: {error}.") from None
         place, levels = _masked(codes, codes < 0), list(self._levels)
         names = [str(level) for level in levels]
-        if slot.role == "by":
+        if splits:
             # An Enum keeps pandas' order of the levels, and messages can still name them.
             distinct = names if len(set(names)) == len(names) else [repr(level) for level in levels]
-            self.series = pl.Series(distinct, dtype=pl.Enum(distinct)).gather(place)
+            self._enum = pl.Enum(distinct)
+            as_text = unordered and any(isinstance(level, str | bytes) for level in levels)
+            self.series = pl.Series(distinct, dtype=pl.String if as_text else self._enum)
+            self.series = self.series.gather(place)
         elif (
             slot.holds == "labels"
             or (slot.holds == "traits" and is_category)
@@ -105,10 +114,13 @@ class _Column:
         else:  # a cluster's codes will do; dates and the like are refused as numbers
             self.series = place if slot.holds == "keys" else place.cast(pl.Int64).cast(pl.Duration)
 
-    def restore(self, keys: pl.Series) -> "pd.Series[Any]":
+    def restore(self, keys: pl.Series, *, nullable: bool = False) -> "pd.Series[Any]":
+        """With `nullable`, NumPy's integers and booleans become pandas' own, which hold nulls."""
+        if self._levels is None and nullable and self._dtype.kind in "biu":
+            return pd.Series(keys.to_list(), dtype=self.given[:0].convert_dtypes().dtype)
         if self._levels is None:
             return pd.Series(keys.to_numpy(), dtype=self._dtype)
-        codes = keys.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+        codes = keys.cast(self._enum).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
         levels = self._levels.array.take(codes, allow_fill=True)
         if _is_view(self._dtype):
             return _arrow_cast(levels, cast(Any, self._dtype).pyarrow_dtype)
@@ -205,6 +217,10 @@ def _table(frame: pd.DataFrame, question: Question) -> pd.DataFrame:
     table = parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
     if {"model", "threshold"} <= set(table):
         _lower_decimal_thresholds(table, columns, question.study.role("score"))
+    for name in (name for name, kind in question.schema.items() if issubclass(kind, InnerKey)):
+        inner = columns[question.study.inner[-1].key]
+        values = inner_keys(found, table[name].to_numpy())
+        table[name] = inner.restore(values, nullable=question.schema[name] is not InnerKey)
     if by := question.study.role("by"):
         segment, order = result_order(found)
         table = table if order is None else table.take(order).reset_index(drop=True)

@@ -97,6 +97,7 @@ def _lazy(frame: pl.LazyFrame, question: Question) -> pl.LazyFrame:
     study = question.study
     dtypes = rows_from(_columns(frame, study), study).plan.collect_schema()
     keys = {str(slot.name): dtypes[slot.key] for slot in study.role("by")}
+    inner = dtypes[study.inner[-1].key] if study.inner else None
     if study.resolution is None:
         source, study = _narrowed(frame, study)
         step = partial(_table, question=replace(question, study=study))
@@ -105,7 +106,7 @@ def _lazy(frame: pl.LazyFrame, question: Question) -> pl.LazyFrame:
     # Without these flags a later filter, select or head would change the rows analysed.
     return source.map_batches(
         step,
-        schema=keys | polars_schema(question.schema),
+        schema=keys | polars_schema(question.schema, inner),
         predicate_pushdown=False,
         projection_pushdown=False,
         slice_pushdown=False,

@@ -7,6 +7,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sql
 
+from uplift_frames._core.nesting import InnerKey
 from uplift_frames._engines.rows import Kind
 from uplift_frames._engines.spark import SparkRows, to_spark
 from uplift_frames._errors import UpliftError, warn
@@ -94,7 +95,13 @@ def _table(frame: DataFrame, question: Question) -> DataFrame:
     warn(found.warnings)
     table = polars_table(found, question.schema, {slot.key: slot.key for slot in by})
     result = to_spark(table, frame.sparkSession)
-    keys = [sql.col(slot.key).cast(schema[slot.key].dataType) for slot in by]
+    sources = {slot.key: slot for slot in by}
+    for name, kind in question.schema.items():
+        sources |= {name: question.study.inner[-1]} if issubclass(kind, InnerKey) else {}
+    columns = [
+        sql.col(name).cast(schema[sources[name].key].dataType) if name in sources else sql.col(name)
+        for name in table.columns
+    ]
     # Named last, as Spark would not tell a key `Model` from the column `model`.
     names = [*(str(slot.name) for slot in by), *question.schema]
-    return result.select(*keys, *question.schema).toDF(*names)
+    return result.select(*columns).toDF(*names)

@@ -6,14 +6,28 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import Table
+from uplift_frames._core.nesting import InnerKey, OptionalInnerKey
 from uplift_frames._run.executor import Answer
 
-_DTYPES = {float: pl.Float64(), int: pl.Int64(), bool: pl.Boolean(), str: pl.String()}
+_DTYPES: dict[type, pl.DataType] = {
+    float: pl.Float64(),
+    int: pl.Int64(),
+    bool: pl.Boolean(),
+    str: pl.String(),
+}
 _SHORT = 1_000
 
 
-def polars_schema(schema: Mapping[str, type]) -> dict[str, pl.DataType]:
-    return {name: _DTYPES[kind] for name, kind in schema.items()}
+def polars_schema(schema: Mapping[str, type], inner: pl.DataType | None) -> dict[str, pl.DataType]:
+    """`inner` is the dtype of the inner key, if there is one."""
+    dtypes = _DTYPES | (dict.fromkeys((InnerKey, OptionalInnerKey), inner) if inner else {})
+    return {name: dtypes[kind] for name, kind in schema.items()}
+
+
+def inner_keys(answer: Answer, numbers: np.ndarray) -> pl.Series:
+    """The values of a column of the kind `InnerKey`."""
+    assert answer.segments.inner is not None
+    return answer.segments.inner.gather(pl.Series(numbers).replace(-1, None))
 
 
 def result_order(answer: Answer) -> tuple[np.ndarray, np.ndarray | None]:
@@ -29,13 +43,17 @@ def polars_table(
     answer: Answer, columns: Mapping[str, type], keys: Mapping[str, str]
 ) -> pl.DataFrame:
     """`keys` renames the `by` columns from their slots."""
-    schema = polars_schema(columns)
+    inner = answer.segments.inner
+    schema = polars_schema(columns, None if inner is None else inner.dtype)
+    keyed = [name for name, kind in columns.items() if issubclass(kind, InnerKey)]
 
     def frame(part: Table) -> pl.DataFrame:
         rows, columns, constants = len(part["segment"]), [], {}
         for name, dtype in schema.items():
             values = part[name]
-            if isinstance(values, str) and rows > _SHORT:
+            if name in keyed:
+                columns.append(inner_keys(answer, values).alias(name))
+            elif isinstance(values, str) and rows > _SHORT:
                 constants[name] = pl.lit(values)  # takes no memory for each row
             elif isinstance(values, str):
                 columns.append(pl.Series(name, [values] * rows, dtype=dtype))

@@ -71,6 +71,8 @@ class Role:
     named: bool = False
     """Results show its columns' names, so a dict may give them."""
     nullable: bool = False
+    inner: bool = False
+    """Each of its columns in turn splits the segments of `by` further."""
     limits: tuple[Limit, ...] = (FINITE,)
 
 
@@ -136,6 +138,8 @@ ROLES = {
     "rule": Role(holds="answers", several=True, named=True, limits=_YES_OR_NO),
     "assign": Role(holds="labels"),
     "reference": Role(holds="answers", limits=_YES_OR_NO),
+    "time": Role(holds="keys", inner=True),
+    "across": Role(holds="keys", several=True, named=True, nullable=True, inner=True),
     "profile": Role(holds="traits", several=True, named=True, nullable=True),
 }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Protocol, TypeAlias, TypedDict
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypedDict
 
 from uplift_frames._errors import UpliftError, listed, nearest, shown
 from uplift_frames._request import arguments as valid
@@ -74,6 +74,14 @@ class PolicyArguments(TrialArguments, total=False):
     resolution: int | None
 
 
+class InnerLimit(NamedTuple):
+    """How many distinct values an inner key may have, null aside."""
+
+    most: int
+    remedy: str
+    """Follows "column 'week' (time) has 60 distinct values, " in the message."""
+
+
 @dataclass(frozen=True)
 class Study:
     slots: tuple[Slot, ...]
@@ -94,6 +102,7 @@ class Study:
     """Each segment is a call of its own, as the groups of an expression are."""
     if_no_score: str = ""
     """What to add to the message when the score is not there."""
+    inner_limit: InnerLimit | None = None
 
     def role(self, *roles: str) -> list[Slot]:
         return [slot for slot in self.slots if slot.role in roles]
@@ -112,6 +121,21 @@ class Study:
     @property
     def effects(self) -> bool:
         return "effects" in self.forms
+
+    @property
+    def inner(self) -> list[Slot]:
+        """The keys that a method adds beneath `by`."""
+        return [slot for slot in self.slots if ROLES[slot.role].inner]
+
+    @property
+    def splits(self) -> list[Slot]:
+        """The keys of a segment, in a study from `each_split`."""
+        return [*self.role("by"), *self.inner]
+
+    def each_split(self) -> list[Study]:
+        """A study for each inner key, or this one if there is none."""
+        shared = tuple(slot for slot in self.slots if slot not in self.inner)
+        return [replace(self, slots=(*shared, slot)) for slot in self.inner] or [self]
 
     def each_outcome(self) -> list[Study]:
         """A study for each outcome. Its slots keep their keys."""

@@ -90,7 +90,7 @@ def _uneven_segments(trial: Trial, tally: Tally) -> Flags | None:
     design, groups = trial.design, trial.groups
     if groups is None or design.propensity or design.clustered or design.effects:
         return None
-    by = [slot.key for slot in trial.study.role("by")]
+    by = [slot.key for slot in trial.study.splits]
     segment = groups.keys.select(pl.struct(by).rle_id()).to_series() if by else [0] * len(groups)
     uneven, own, pooled = uneven_groups(tally.total, np.asarray(segment))
     replace(trial.findings, describe=None).caution(

@@ -1,16 +1,22 @@
 """Segments: the distinct `by` keys in order, and each row's number among them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from uplift_frames._core.findings import Findings
+from uplift_frames._core.nesting import Nesting
 from uplift_frames._engines.rows import Named, Rows
 from uplift_frames._errors import TooLittleError, UpliftError, listed, shown
 from uplift_frames._request.study import Slot, Study
+from uplift_frames._trial.periods import in_iso_form, is_iso_text, require_iso
 
 MOST_POOLED_GROUPS = 10_000
+_MOST_NESTED = 1_000_000
+_SPELLINGS = 100
+"""Of one key, at most. Past that many times a limit, keys are refused without being tidied."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,19 @@ class Segments:
     """One row per segment, null last. It has no columns when the frame is not split."""
     on_a_scale: pl.Series | None = None
     """The one key as numbers or dates, from a host that gave it as text."""
+    nesting: Nesting | None = None
+    """Where the last slot is an inner key."""
+    inner: pl.Series | None = None
+    """In `outer`, the inner key of each of the finer segments."""
+
+    @property
+    def outer(self) -> "Segments":
+        """Those of `by` alone."""
+        if self.nesting is None:
+            return self
+        firsts = [stretch.start for stretch in self.nesting.siblings]
+        *by, inner = self.slots
+        return Segments(by, self.keys[firsts].drop(inner.key), inner=self.keys[inner.key])
 
     def __len__(self) -> int:
         return len(self.keys) if self.slots else 1
@@ -31,26 +50,72 @@ class Segments:
         )
 
 
-def split(rows: Rows, study: Study) -> tuple[Rows, Segments, Findings]:
-    """Add the column `segment`."""
-    slots = study.role("by")
+def split(rows: Rows, study: Study, findings: Findings) -> tuple[Rows, Segments, Findings]:
+    """Add the column `segment`. The findings that come back add to the same warnings."""
+    slots = study.splits
     if not slots:
-        single = rows.with_columns({"segment": rows.lit(0)})
-        return single, Segments([], pl.DataFrame()), Findings(None)
-    rows, segments, _ = _number_keys(rows, slots, "segment")
-    findings = Findings(segments.describe)
+        return rows.with_columns({"segment": rows.lit(0)}), Segments([], pl.DataFrame()), findings
+    if study.inner:
+        rows, segments = _nested(rows, study)
+    else:
+        rows, segments, _ = _number_keys(rows, slots, "segment")
     _warn_of_letter_case(segments, slots, "segments", findings)
-    return rows, segments, findings
+    return rows, segments, replace(findings, describe=segments.describe)
+
+
+def _nested(rows: Rows, study: Study) -> tuple[Rows, Segments]:
+    """Segments for the pairs of a `by` key and an inner key that occur."""
+    (slot,), limit = study.inner, study.inner_limit
+    assert limit is not None
+
+    def refuse_over(most: int, keys: pl.DataFrame) -> None:
+        count, cut_short = keys[slot.key].drop_nulls().n_unique(), len(keys) > _MOST_NESTED
+        if count > most:
+            found = f"{'at least ' * cut_short}{count:,} distinct values"
+            raise UpliftError(f"{slot} has {found}, {limit.remedy}")
+
+    def check(found: pl.DataFrame) -> None:
+        refuse_over(_SPELLINGS * limit.most, found)
+        if len(found) > _MOST_NESTED:
+            raise UpliftError(
+                f"by= and {slot} give more than {_MOST_NESTED:,} segments; use fewer in by=."
+            )
+        if is_iso_text(found, slot):
+            require_iso(found, slot)
+
+    rows, segments, _ = _number_keys(rows, study.splits, "segment", _MOST_NESTED, check)
+    keys, by = segments.keys, [each.key for each in study.role("by")]
+    refuse_over(limit.most, keys)
+    outer = keys.select(pl.struct(by).rle_id()).to_series() if by else pl.Series([0] * len(keys))
+    place = keys.select(_order(keys, slot).rank("dense")).to_series() - 1
+    place = place.fill_null(place.drop_nulls().n_unique())
+    labels = [None if key is None else as_text(key) for key in keys[slot.key]]
+    outers, places = (each.cast(pl.Int64).to_numpy() for each in (outer, place))
+    return rows, replace(segments, nesting=Nesting(str(slot.name), outers, places, labels))
+
+
+def as_text(key: object) -> str:
+    """pandas holds a date as its midnight."""
+    return str(key).removesuffix(" 00:00:00")
 
 
 def group(rows: Rows, study: Study, findings: Findings) -> tuple[Rows, Segments]:
     """Add the column `group`: the rows of one segment that are ranked against each other."""
     most = None if study.resolution is None else MOST_POOLED_GROUPS
-    slots, people = study.role("by", "within", "fold"), {}
+    slots, people = [*study.splits, *study.role("within", "fold")], {}
     if study.has("count"):
         people = {"people": rows.col("copies")}
     segment = {"call": rows.col("segment")} if study.independent else {}
-    rows, groups, sizes = _number_keys(rows, slots, "group", most, sums=people, lows=segment)
+
+    def check(found: pl.DataFrame) -> None:
+        if most is not None and len(found) > most:
+            raise UpliftError(
+                f"within= and fold= give more than {most:,} groups, which is the limit with "
+                "resolution= and on Spark. Merge groups, or rank inside them first and pass that "
+                "score."
+            )
+
+    rows, groups, sizes = _number_keys(rows, slots, "group", most, check, sums=people, lows=segment)
     _warn_of_letter_case(groups, study.role("within", "fold"), "groups", findings)
     remaining = _without_lone_people(rows, study, sizes, findings)
     if remaining is rows:
@@ -90,11 +155,17 @@ def _without_lone_people(rows: Rows, study: Study, sizes: pl.DataFrame, findings
 
 
 def _number_keys(
-    rows: Rows, slots: list[Slot], column: str, most: int | None = None, **aggregates: Named
+    rows: Rows,
+    slots: list[Slot],
+    column: str,
+    most: int | None = None,
+    check: Callable[[pl.DataFrame], None] = lambda _: None,
+    **aggregates: Named,
 ) -> tuple[Rows, Segments, pl.DataFrame]:
     """Keys that differ only by spaces around them, or by how accents are stored, are one.
 
     The table has a row for each spelling found, with its number, `rows` and the `aggregates`.
+    `check` sees those spellings first, or one more than `most` of them.
     """
     names = [slot.key for slot in slots]
     for name in (name for name in names if rows.kinds[name] == "real"):
@@ -104,13 +175,10 @@ def _number_keys(
         )
     sizes = rows.aggregate(names, **aggregates).collect(None if most is None else most + 1)
     found = sizes.select(names)
-    if most is not None and len(found) > most:
-        raise UpliftError(
-            f"within= and fold= give more than {most:,} groups, which is the limit with "
-            "resolution= and on Spark. Merge groups, or rank inside them first and pass that score."
-        )
-    merged = found.with_columns(_tidiest_spelling(n) for n in names if rows.kinds[n] == "text")
-    keys = merged.unique().sort(names, nulls_last=True)
+    check(found)
+    texts = (slot for slot in slots if rows.kinds[slot.key] == "text")
+    merged = found.with_columns(_tidiest_spelling(found, slot) for slot in texts)
+    keys = merged.unique().sort([_order(found, slot) for slot in slots], nulls_last=True)
     numbers = merged.join(
         keys.with_row_index(column), on=names, how="left", nulls_equal=True, maintain_order="left"
     )[column]
@@ -143,7 +211,14 @@ def _numbered(rows: Rows, keys: pl.DataFrame, numbers: pl.Series) -> Rows:
     return rows.lookup(key.name, {numbers.name: table})
 
 
-def _tidiest_spelling(name: str) -> pl.Expr:
-    text = pl.col(name).cast(pl.String)
-    looks_like = text.str.strip_chars().str.normalize("NFC")
-    return pl.col(name).sort_by(text.str.len_chars(), text).first().over(looks_like)
+def _order(keys: pl.DataFrame, slot: Slot) -> pl.Expr:
+    return in_iso_form(slot.key) if is_iso_text(keys, slot) else pl.col(slot.key)
+
+
+def _tidiest_spelling(keys: pl.DataFrame, slot: Slot) -> pl.Expr:
+    text = _order(keys, slot).cast(pl.String)
+    looks_like, typed = (
+        text.str.strip_chars().str.normalize("NFC"),
+        pl.col(slot.key).cast(pl.String),
+    )
+    return pl.col(slot.key).sort_by(typed.str.len_chars(), typed).first().over(looks_like)

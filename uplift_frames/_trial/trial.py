@@ -42,13 +42,20 @@ class Trial:
 
 
 def check_trials(rows: Rows, study: Study, most_segments: int | None = None) -> Iterator[Trial]:
-    """A trial for each outcome, all on the same rows."""
-    screened = screen(rows, study)
-    rows, segments, findings = split(screened.rows, study)
-    if most_segments is not None and len(segments) > most_segments:
+    """A trial for each inner key and outcome, all on the same rows."""
+    screened, findings = screen(rows, study), Findings(None)
+    for own in study.each_split():
+        yield from _trials_of_split(screened, own, findings, most_segments)
+
+
+def _trials_of_split(
+    screened: Screened, study: Study, findings: Findings, most_segments: int | None
+) -> Iterator[Trial]:
+    rows, segments, findings = split(screened.rows, study, findings)
+    if most_segments is not None and len(segments.outer) > most_segments:
         raise UpliftError(
-            f"by= gives {len(segments):,} segments, and there is room to show {most_segments} "
-            "at most. Filter the frame, or read the table instead."
+            f"by= gives {len(segments.outer):,} segments, and there is room to show "
+            f"{most_segments} at most. Filter the frame, or read the table instead."
         )
     if not study.separate_arms:
         warn_of_arms_as_models(study, screened.arm_keys[1], findings)
