@@ -1,6 +1,7 @@
 """Imports run one way, as docs/architecture.md draws them."""
 
 import ast
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -31,6 +32,16 @@ def test_a_layer_imports_only_those_below_it(layer):
 def test_hosts_do_not_import_each_other(host):
     own = [n for n in imports(PACKAGE / "_hosts" / f"{host}.py") if "._hosts." in n]
     assert not {name.split(".")[2] for name in own} & {"pandas", "polars", "spark"}
+
+
+def test_the_modules_of_compat_import_each_other_in_no_circle():
+    inside = "uplift_frames.compat."
+    graph = {
+        path.stem: {name.split(".")[2] for name in imports(path) if name.startswith(inside)}
+        for path in PACKAGE.glob("compat/*.py")
+    }
+    order = list(TopologicalSorter(graph).static_order())  # raises on a circle
+    assert order.index("_sklift_scorer") < order.index("sklift")
 
 
 @pytest.mark.parametrize("unstable", ["collect_batches(", "QueryOptFlags", "pl.Int128"])

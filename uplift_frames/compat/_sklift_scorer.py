@@ -8,8 +8,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from uplift_frames._errors import UpliftError, counted, listed, nearest
+from uplift_frames.compat._sklift_curves import qini_auc_score, uplift_at_k, uplift_auc_score
+from uplift_frames.compat._sklift_tables import weighted_average_uplift
 
-_METRICS = ("uplift_auc_score", "qini_auc_score", "uplift_at_k", "weighted_average_uplift")
+_METRICS: dict[str, Callable[..., float]] = {
+    "uplift_auc_score": uplift_auc_score,
+    "qini_auc_score": qini_auc_score,
+    "uplift_at_k": uplift_at_k,
+    "weighted_average_uplift": weighted_average_uplift,
+}
 
 
 def make_uplift_scorer(
@@ -27,13 +34,12 @@ def make_uplift_scorer(
         from sklearn import metrics  # type: ignore[import-untyped, import-not-found, unused-ignore]
     except ImportError as error:
         raise ImportError("make_uplift_scorer needs scikit-learn; install it first.") from error
-    from uplift_frames.compat import sklift  # late, because it imports this module
 
     # A search turns a scorer's error into NaN scores, so whatever can be checked now is.
-    if metric_name not in _METRICS:
+    if metric_name not in (names := list(_METRICS)):
         raise UpliftError(
-            f"metric_name must be one of {listed(_METRICS)}, not {metric_name!r}."
-            + nearest(metric_name, _METRICS)
+            f"metric_name must be one of {listed(names)}, not {metric_name!r}."
+            + nearest(metric_name, names)
         )
     if not isinstance(treatment, pd.Series):
         raise TypeError(
@@ -44,7 +50,7 @@ def make_uplift_scorer(
             f"The index of treatment has {counted(repeats, 'repeated label')}, so it cannot "
             "identify a fold's rows. Apply reset_index(drop=True) to X, y and treatment."
         )
-    metric = getattr(sklift, metric_name)
+    metric = _METRICS[metric_name]
     for_sklearn = inspect.signature(metrics.make_scorer).parameters
     options = {name: value for name, value in kwargs.items() if name not in for_sklearn}
     try:
