@@ -1,39 +1,180 @@
-"""One call of every method, so that a new form of input is tested by being run against the list."""
+"""The catalogue of calls. Listing a method here gives it every invariance, input form and host.
 
+A test under `@calls("by")` runs once for each call that is not exempt from that check.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import polars as pl
 import pytest
 
-BOTH = {"score": ["score", "other"]}
-MONEY = {"value": 4, "cost": 0.3}
-CALLS = {
-    "qini": ("qini", {}),
-    "qini-global-final": ("qini", {"ratio": "global", "normalize": "final"}),
-    "auuc": ("auuc", {"normalize": "none"}),
-    "autoc": ("autoc", {}),
-    "at_k": ("at_k", {"k": [0.15, 0.5, 1]}),
-    "bins": ("bins", {"bins": [0, 0.1, 0.35, 1]}),
-    "curve": ("curve", {"kind": "qini"}),
-    "band": ("curve", {"kind": "rate", "points": 5, "band": "simultaneous"}),
-    "calibration": ("calibration", {}),
-    "compare": ("compare", BOTH),
-    "compare-at_k": ("compare", BOTH | {"metric": "at_k", "k": 0.3}),
-    "compare-mse": ("compare", BOTH | {"metric": "mse"}),
-    "summary": ("summary", BOTH),
-    "check": ("check", {}),
-    "profit": ("profit", MONEY | {"points": 5}),
-    "cutoff": ("cutoff", MONEY | {"points": 10}),
-    "policy": ("policy", {"threshold": 0.4}),
+from tests.trials import design_of
+
+CHECKS = {
+    "columns": "The result has the columns listed here, in their dtypes.",
+    "hosts": "pandas, polars and lazy frames give the same table.",
+    "spark": "So does Spark, with segments and every design argument.",
+    "row order": "The order of the rows and their dtypes play no part.",
+    "ranks": "A monotone change of score plays no part.",
+    "by": "`by` equals a loop over the segments.",
+    "bad segment": "A segment without an arm or without rows is null, with one warning.",
+    "chunks": "The size of a chunk plays no part.",
+    "no level": "`level=None` drops the uncertainty and changes no estimate.",
+    "expressions": "An expression equals a helper column.",
+    "totals": "`Totals` of successes, or of equal outcomes, equal their people.",
+    "squares": "So do `Totals` of sums and squares.",
+    "effects": "`Effects` equal a trial that sees everyone in both arms.",
+    "outcomes": "Several outcomes equal separate calls.",
+    "within": "`within` equals a score replaced by its rank in its group.",
+    "fold": "`fold` doubles the variance of `within`.",
+    "drift": "A drifting treated share warns, and propensities end the warning.",
 }
-DESIGNS = [(), ("weight",), ("propensity",), ("cluster",), ("weight", "propensity", "cluster")]
 
 
-def calls(*, without=()):
-    """`summary` takes most ways through the engine, so it alone runs on the lowest versions."""
+@dataclass(frozen=True)
+class Call:
+    """The options may name any column of `tests.trials.simulate` but those of the design."""
+
+    method: str
+    options: dict = field(default_factory=dict)
+    exempt: tuple[str, ...] = ()
+    """The checks that have no meaning for it."""
+    refuses: tuple[str, ...] = ()
+    """Study arguments that it does not take. A check leaves them out; a test holds the refusal."""
+    table: Callable | None = None
+    """For a result that is no frame: its numbers as a polars table, the `by` columns first."""
+
+    def __call__(self, host, data, **study):
+        """The result as a polars table."""
+        options = self.options | {name: study[name] for name in study if name not in self.refuses}
+        if isinstance(options.get("cost"), dict) and "propensity" in options:  # one for each arm
+            chance = options["propensity"]
+            data = pl.DataFrame(data).with_columns(untreated=chance)
+            data = data.with_columns(untreated=1 - pl.col("untreated"))
+            options["propensity"] = {0: "untreated", 1: chance}
+        if self.table:
+            return self.table(getattr(host.frame(data).uplift, self.method)(**options))
+        return host.run(self.method, data, **options)
+
+    def designed(self, host, data, **study):
+        """With each of the data's weight, propensity and cluster."""
+        return self(host, data, **design_of(data), **study)
+
+
+BOTH = {"score": ["score", "other"]}
+OF_SCORES = ["threshold", "score_min", "score_max", "predicted", "slope"]
+"""Result columns that are on the scale of the score."""
+AS_PREDICTIONS = ("ranks", "within", "effects")
+"""The exemptions of a call that reads the scores' values, and not only their order."""
+
+CALLS = {
+    "qini": Call("qini", BOTH),
+    "qini-global-final": Call("qini", {"ratio": "global", "normalize": "final"}, ("spark",)),
+    "auuc": Call("auuc", {"normalize": "none"}),
+    "auuc-final": Call("auuc", {"normalize": "final"}, ("spark",)),
+    "autoc": Call("autoc", {}, ("effects",)),
+    "at_k": Call("at_k", BOTH | {"k": [0.6, 0.15, 1]}, ("spark",)),
+    "at_k-by_group": Call("at_k", {"k": [0.2, 0.5], "strategy": "by_group"}, ("effects",)),
+    "bins": Call("bins", {"bins": [0, 0.1, 0.35, 1]}),
+    "curve": Call("curve", BOTH | {"kind": "qini"}, ("effects", "spark")),
+    "curve-band": Call(
+        "curve",
+        {"points": 5, "band": "simultaneous", "normalize": "per_person"},
+        ("effects",),
+    ),
+    "curve-rate": Call(
+        "curve", {"kind": "rate", "points": 5, "band": "simultaneous"}, ("effects", "spark")
+    ),
+    "calibration": Call("calibration", {}, AS_PREDICTIONS),
+    "compare": Call("compare", BOTH),
+    "compare-at_k": Call("compare", BOTH | {"metric": "at_k", "k": 0.4}, ("spark",)),
+    "compare-mse": Call("compare", BOTH | {"metric": "mse"}, (*AS_PREDICTIONS, "spark")),
+    "summary": Call("summary", BOTH | {"k": 0.4}, ("fold",)),
+    "check": Call("check", {}, ("squares", "effects", "fold", "drift")),
+    "profit": Call("profit", {"value": 9, "cost": "cost", "points": 4}, ("outcomes",)),
+    "cutoff": Call(
+        "cutoff",
+        {"value": 9, "cost": "cost", "points": 8, "budget": 90},
+        ("effects", "outcomes", "fold"),
+    ),
+    "allocate": Call(
+        "allocate",
+        {"score": {1: "score"}, "cost": {1: "cost"}, "points": 3},
+        (*AS_PREDICTIONS, "spark", "squares", "outcomes", "fold", "bad segment"),
+        refuses=("within", "fold"),
+    ),
+    "policy": Call(
+        "policy",
+        {"threshold": 0.4},
+        (*AS_PREDICTIONS, "fold", "bad segment"),
+        refuses=("within", "fold"),
+    ),
+    "plan": Call(
+        "plan",
+        {"n": 1_000},
+        ("fold", "no level", "effects"),
+        refuses=("weight", "propensity", "fold"),
+    ),
+    "profile": Call(
+        "profile",
+        {"columns": "covariate", "k": 0.4},
+        ("totals", "squares", "effects", "outcomes", "fold", "no level", "bad segment"),
+        refuses=("adjust", "outcome"),
+    ),
+}
+
+ARMS = "n_treated n_control mean_treated mean_control"
+INTERVAL = "estimate std_error conf_low conf_high"
+DEPTH = "model share n threshold"
+AREA = f"model n {INTERVAL} p_value metric normalize"
+COLUMNS = {
+    "qini": AREA,
+    "auuc": AREA,
+    "autoc": AREA,
+    "at_k": f"{DEPTH} {ARMS} {INTERVAL} overall advantage advantage_low advantage_high strategy",
+    "bins": f"model bin share_from share_to score_min score_max n {ARMS} predicted {INTERVAL}",
+    "curve": f"{DEPTH} {ARMS} {INTERVAL} random identified kind normalize",
+    "calibration": f"model term {INTERVAL}",
+    "compare": f"model reference {INTERVAL} p_value p_adjusted metric share",
+    "summary": "model qini qini_low qini_high p_value share at_k at_k_low at_k_high overall "
+    "behind_best p_behind_best slope verdict",
+    "check": "model check status value detail",
+    "profit": f"{DEPTH} incremental total_cost {INTERVAL} random",
+    "cutoff": f"{DEPTH} incremental total_cost naive {INTERVAL} treat_all pays "
+    "share_low share_high",
+    "allocate": f"budget total_cost threshold {INTERVAL} random share_1",
+    "policy": f"rule term {INTERVAL}",
+    "plan": "model reference treated_share n effect power std_error metric share",
+    "profile": "model share column label top rest standardized imbalance",
+}
+"""The result columns of each method, after those of `by`."""
+TEXT = "model rule reference kind normalize metric strategy term check status detail verdict"
+DTYPES = dict.fromkeys([*TEXT.split(), "column", "label"], pl.String)
+"""Of the result columns that are not Float64."""
+DTYPES |= dict.fromkeys(["identified", "pays"], pl.Boolean)
+DTYPES |= dict.fromkeys(["bin", "group"], pl.Int64)
+
+EVERY_DESIGN = ("weight", "propensity", "cluster")
+DESIGNS = [(), ("weight",), ("propensity",), ("cluster",), EVERY_DESIGN]
+
+
+def calls(check):
+    """`summary` takes most ways through the engine, so it alone runs on the lowest versions.
+
+    The check of hosts is the exception, as versions bear most on it.
+    """
+    assert check in CHECKS
     cases = [
-        pytest.param(*call, id=name, marks=[pytest.mark.any_version] * (name != "summary"))
+        pytest.param(call, id=name, marks=[pytest.mark.any_version] * _any_version(name, check))
         for name, call in CALLS.items()
-        if name not in without
+        if check not in call.exempt
     ]
-    return pytest.mark.parametrize(("method", "options"), cases)
+    return pytest.mark.parametrize("call", cases)
+
+
+def _any_version(name, check):
+    return name != "summary" and check != "hosts"
 
 
 def designs(among=DESIGNS):

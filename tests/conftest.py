@@ -55,13 +55,16 @@ SPARK_ECONOMIES = {
 
 
 def with_clients_taking_turns(items):
-    """Under `either_client`, Spark classic takes a test's odd cases, and Connect the even ones."""
+    """Under `either_client`, Spark classic and Connect take a test's cases in turn.
+
+    The test's name says which of them begins, so tests of one case are shared out too.
+    """
     seen = Counter()
     for item in items:
         if item.get_closest_marker("either_client") and item.get_closest_marker("spark"):
             classic = "classic" in map(item.callspec.params.get, ("any_host", "spark_host"))
             seen[item.function, classic] += 1
-            if seen[item.function, classic] % 2 != classic:
+            if (seen[item.function, classic] + len(item.originalname)) % 2 != classic:
                 continue
         yield item
 

@@ -35,6 +35,7 @@ def simulate(n=600, *design, seed=0, ties=False, binary=True, clusters=300):
     data |= {"treatment": treatment, "outcome": outcome, "covariate": covariate}
     data |= {"cost": rng.uniform(0.5, 1.5, n), "group": rng.integers(3, size=n)}
     extra = {"weight": rng.uniform(0.3, 2.5, n), "propensity": chance, "cluster": cluster}
+    data |= {"week": rng.integers(3, size=n), "channel": rng.integers(2, size=n)}
     return data | {name: extra[name] for name in design}
 
 

@@ -9,57 +9,11 @@ import polars as pl
 import pytest
 
 import uplift_frames
+from tests.calls import CALLS, CHECKS, COLUMNS, DTYPES, calls
 from tests.trials import ROOT, assert_same, simulate
 
-ARMS = "n_treated n_control mean_treated mean_control"
-INTERVAL = "estimate std_error conf_low conf_high"
-DEPTH = "model share n threshold"
-AREA = f"model n {INTERVAL} p_value metric normalize"
-MONEY = {"value": 5, "cost": 1}
-TABLES = {
-    "curve": ({}, f"{DEPTH} {ARMS} {INTERVAL} random identified kind normalize"),
-    "qini": ({}, AREA),
-    "auuc": ({}, AREA),
-    "autoc": ({}, AREA),
-    "at_k": (
-        {"k": 0.5},
-        f"{DEPTH} {ARMS} {INTERVAL} overall advantage advantage_low advantage_high strategy",
-    ),
-    "bins": (
-        {},
-        f"model bin share_from share_to score_min score_max n {ARMS} predicted {INTERVAL}",
-    ),
-    "compare": (
-        {"score": ["score", "other"]},
-        f"model reference {INTERVAL} p_value p_adjusted metric share",
-    ),
-    "calibration": ({}, f"model term {INTERVAL}"),
-    "check": ({}, "model check status value detail"),
-    "profit": (MONEY, f"{DEPTH} incremental total_cost {INTERVAL} random"),
-    "cutoff": (
-        MONEY,
-        f"{DEPTH} incremental total_cost naive {INTERVAL} treat_all pays share_low share_high",
-    ),
-    "allocate": (
-        {"score": {1: "score"}, "cost": {1: 1}},
-        f"budget total_cost threshold {INTERVAL} random share_1",
-    ),
-    "plan": ({"n": 100}, "model reference treated_share n effect power std_error metric share"),
-    "policy": (MONEY | {"threshold": 0.5}, f"rule term {INTERVAL}"),
-    "profile": (
-        {"columns": "covariate"},
-        "model share column label top rest standardized imbalance",
-    ),
-    "summary": (
-        {},
-        "model qini qini_low qini_high p_value share at_k at_k_low at_k_high overall "
-        "behind_best p_behind_best slope verdict",
-    ),
-}
-TEXT = "model rule reference kind normalize metric strategy term check status detail verdict"
-TEXT += " column label"
-DTYPES = dict.fromkeys(TEXT.split(), pl.String) | {"identified": pl.Boolean, "pays": pl.Boolean}
-DTYPES |= {"bin": pl.Int64, "group": pl.Int64}
+NO_TABLES = {"plot", "report"}
+"""The methods that are not in the catalogue. They have folders of tests of their own."""
 DOCUMENTED_CALLS = """
 import uplift_frames as uf
 df = pl.DataFrame()
@@ -82,40 +36,46 @@ def python(code):
     )
 
 
-@pytest.mark.parametrize("method", TABLES)
-def test_result_columns(host, method):
-    options, columns = TABLES[method]
-    table = host.run(method, simulate(900), by="group", **options)
-    assert table.schema == pl.Schema(
-        {n: DTYPES.get(n, pl.Float64) for n in ["group", *columns.split()]}
-    )
+@calls("columns")
+def test_result_columns(host, call):
+    data = simulate(1_800)
+    table = call(host, data, by="group")
+    names = ["group", *COLUMNS[call.method].split()]
+    assert table.schema == pl.Schema({name: DTYPES.get(name, pl.Float64) for name in names})
     assert not any(column.is_nan().any() for column in table if column.dtype == pl.Float64)
-    lazy = getattr(uplift_frames, method)(pl.LazyFrame(simulate(900)), by="group", **options)
-    assert lazy.collect_schema() == table.schema
+    if host.name == "lazy" and not call.table:
+        lazy = getattr(uplift_frames, call.method)(pl.LazyFrame(data), by="group", **call.options)
+        assert lazy.collect_schema() == table.schema
+
+
+def test_every_method_is_in_the_catalogue():
+    methods = {name for name in dir(pl.DataFrame().uplift) if not name.startswith("_")}
+    assert methods - NO_TABLES == {call.method for call in CALLS.values()}
+    assert {check for call in CALLS.values() for check in call.exempt} <= set(CHECKS)
+
+
+@pytest.mark.parametrize("name", [name for name, call in CALLS.items() if call.refuses])
+def test_what_the_catalogue_leaves_out_of_a_call_is_refused(eager, name):
+    call, data = CALLS[name], simulate(600, "propensity")
+    for argument in call.refuses:
+        column = "propensity" if argument == "propensity" else "group"
+        with pytest.raises(uplift_frames.UpliftError, match=argument):
+            eager.run(call.method, data, **call.options, **{argument: column})
 
 
 def test_only_the_documented_names_are_public():
     names = {name for name in dir(uplift_frames) if not name.startswith("_")} - {"compat", "spark"}
-    assert (
-        names
-        == set(uplift_frames.__all__)
-        == {
-            *TABLES,
-            "plot",
-            "report",
-            "Report",
-            "datasets",
-            "Effects",
-            "Totals",
-            "UpliftError",
-            "UpliftWarning",
-        }
-    )
-    assert {n for n in dir(pl.DataFrame().uplift) if not n.startswith("_")} == {
-        *TABLES,
-        "plot",
-        "report",
+    methods = {call.method for call in CALLS.values()} | NO_TABLES
+    others = {
+        "Effects",
+        "Report",
+        "Totals",
+        "UpliftError",
+        "UpliftWarning",
+        "datasets",
     }
+    assert names == set(uplift_frames.__all__) == methods | others
+    assert {name for name in dir(pl.DataFrame().uplift) if not name.startswith("_")} == methods
 
 
 def test_binding_gives_a_new_accessor_whose_arguments_can_be_overridden(host):

@@ -5,11 +5,9 @@ import polars as pl
 import pytest
 
 from tests import oracle
-from tests.calls import calls, designs
-from tests.trials import assert_same, design_of, simulate
+from tests.calls import EVERY_DESIGN, OF_SCORES, calls, designs
+from tests.trials import assert_same, simulate
 from uplift_frames import UpliftError, UpliftWarning
-
-OF_SCORES = ["threshold", "score_min", "score_max", "predicted", "slope"]
 
 
 def markets(*design, n=900):
@@ -34,23 +32,20 @@ def comparable(table):
     return table.drop(OF_SCORES, strict=False)
 
 
-@calls(without=["calibration", "compare-mse", "policy"])
-@designs([(), ("weight", "propensity", "cluster")])
-def test_within_equals_ranks_in_groups(eager, quiet, method, options, design):
-    data = markets(*design)
-    options = options | design_of(data) | {"by": "group"}
-    found = eager.run(method, data, within="market", **options)
-    expected = eager.run(method, mid_ranks(data, "group", "market"), **options)
+@calls("within")
+@designs([(), EVERY_DESIGN])
+def test_within_equals_ranks_in_groups(eager, quiet, call, design):
+    data = markets(*(name for name in design if name not in call.refuses))
+    found = call.designed(eager, data, by="group", within="market")
+    expected = call.designed(eager, mid_ranks(data, "group", "market"), by="group")
     assert_same(comparable(found), comparable(expected))
     assert all(found[name].is_null().all() for name in OF_SCORES[:3] if name in found)
 
 
-@calls(without=["check", "cutoff", "summary", "policy"])
-def test_fold_doubles_the_variance_of_within(eager, method, options):
+@calls("fold")
+def test_fold_doubles_the_variance_of_within(eager, call):
     data = markets(n=3_000) | {"outcome": simulate(3_000, binary=False)["outcome"]}
-    folded, within = (
-        eager.run(method, data, **options, **{a: "market"}) for a in ("fold", "within")
-    )
+    folded, within = (call(eager, data, **{name: "market"}) for name in ("fold", "within"))
     np.testing.assert_allclose(folded["estimate"], within["estimate"])
     np.testing.assert_allclose(folded["std_error"], within["std_error"] * 2**0.5)
 

@@ -9,7 +9,7 @@ import pytest
 
 import uplift_frames
 from tests.calls import calls
-from tests.trials import assert_same
+from tests.trials import assert_same, simulate
 from uplift_frames import Totals, UpliftWarning
 from uplift_frames.compat import sklift
 
@@ -173,11 +173,13 @@ def uneven_holdout(n=20_000):
     return data | {"treatment": rng.random(n) < chance, "outcome": rng.random(n) < 0.1 + score / 2}
 
 
-@calls(without=["check"])
-def test_every_method_warns_of_drift_and_propensities_end_it(eager, method, options):
+@calls("drift")
+def test_every_method_warns_of_drift_and_propensities_end_it(eager, call):
+    data = simulate(20_000) | uneven_holdout()
     message = r"drifts along the ranking(?!.*auuc).*propensity="
-    with_one_warning(eager.run, method, uneven_holdout(), match=message, **options)
-    eager.run(method, uneven_holdout(), propensity="chance", **options)
+    with_one_warning(call, eager, data, match=message)
+    if "propensity" not in call.refuses:
+        call(eager, data, propensity="chance")
 
 
 def test_the_fast_path_and_the_expressions_warn_of_drift(eager):

@@ -7,6 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests import oracle
+from tests.calls import BOTH, EVERY_DESIGN, OF_SCORES, calls, designs
 from tests.trials import assert_same, design_of, simulate
 from uplift_frames import UpliftError
 
@@ -134,29 +135,6 @@ def test_calibration_profit_and_adjustment_match_brute_force(any_host, design):
     assert top["mean_treated"].item() == pytest.approx(raw_mean)
 
 
-BOTH = {"score": ["score", "other"]}
-METRICS = {
-    "curve": ("curve", {"kind": "qini"} | BOTH),
-    "band": ("curve", {"points": 5, "band": "simultaneous", "normalize": "per_person"}),
-    "qini": ("qini", BOTH),
-    "auuc": ("auuc", {"normalize": "final"}),
-    "autoc": ("autoc", {}),
-    "at_k": ("at_k", {"k": [0.6, 0.3]} | BOTH),
-    "by_group": ("at_k", {"k": 0.5, "strategy": "by_group"}),
-    "bins": ("bins", {"bins": 3}),
-    "compare": ("compare", BOTH),
-    "compare at_k": ("compare", {"metric": "at_k", "k": 0.4} | BOTH),
-    "calibration": ("calibration", {}),
-    "check": ("check", {}),
-    "profit": ("profit", {"value": 9, "cost": "cost", "points": 4}),
-    "cutoff": ("cutoff", {"value": 9, "cost": 1, "points": 8, "budget": 90}),
-    "summary": ("summary", {"k": 0.4} | BOTH),
-    "allocate": ("allocate", {"score": {1: "score"}, "cost": {1: "cost"}, "points": 3}),
-}
-OF_RANKS = [name for name in METRICS if name not in ("calibration", "allocate")]
-OF_SCORES = ["threshold", "score_min", "score_max", "predicted", "slope"]
-
-
 @st.composite
 def studies(draw):
     design = draw(st.sets(st.sampled_from(["weight", "propensity", "cluster"])))
@@ -165,90 +143,85 @@ def studies(draw):
     return data, design_of(data) | ({"adjust": "covariate"} if draw(st.booleans()) else {})
 
 
-def measured(host, metric, data, study):
-    method, options = METRICS[metric]
-    if method == "allocate" and "propensity" in study:
-        data = data | {"untreated": 1 - data["propensity"]}
-        study = study | {"propensity": {0: "untreated", 1: "propensity"}}
-    return host.run(method, data, **options, **study).drop("detail", strict=False)
+def measured(host, call, data, study):
+    return call(host, data, **study).drop("detail", strict=False)
 
 
 def assert_close(left, right):
     assert_same(left, right, rel_tol=1e-6, abs_tol=1e-6)
 
 
-@pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("design", [(), ("weight", "propensity", "cluster")])
-def test_every_host_gives_the_same_table(host, eager, metric, design):
+@calls("hosts")
+@designs([(), EVERY_DESIGN])
+@pytest.mark.parametrize("host", ["pandas", "lazy"], indirect=True)
+def test_every_host_gives_the_same_table(host, eager, call, design):
     """So what the other tests find on one host holds on all."""
     data = simulate(360, *design, ties=not design, binary=not design, clusters=18)
     study = design_of(data) | ({"by": "group", "adjust": "covariate"} if design else {})
-    assert_same(measured(host, metric, data, study), measured(eager, metric, data, study))
+    assert_same(measured(host, call, data, study), measured(eager, call, data, study))
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@calls("row order")
 @settings(max_examples=4)
 @given(case=studies())
-def test_row_order_and_dtype_play_no_part(eager, metric, case):
+def test_row_order_and_dtype_play_no_part(eager, call, case):
     data, study = case
     changed = oracle.take(data, np.random.default_rng(1).permutation(360))
     changed["treatment"] = changed["treatment"].astype(bool)
     if changed["outcome"].dtype.kind == "i":
         changed["outcome"] = changed["outcome"].astype(np.float32)
-    assert_close(measured(eager, metric, changed, study), measured(eager, metric, data, study))
+    assert_close(measured(eager, call, changed, study), measured(eager, call, data, study))
 
 
-@pytest.mark.parametrize("metric", OF_RANKS)
+@calls("ranks")
 @settings(max_examples=4)
 @given(case=studies())
-def test_a_monotone_change_of_score_plays_no_part(eager, metric, case):
+def test_a_monotone_change_of_score_plays_no_part(eager, call, case):
     data, study = case
     changed = data | {name: np.exp(9 * data[name]) - 50 for name in BOTH["score"]}
     tables = (
-        measured(eager, metric, each, study).drop(OF_SCORES, strict=False)
-        for each in (changed, data)
+        measured(eager, call, each, study).drop(OF_SCORES, strict=False) for each in (changed, data)
     )
     assert_close(*tables)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@calls("by")
 @settings(max_examples=4)
 @given(case=studies())
-def test_by_equals_a_loop_over_segments(eager, metric, case):
+def test_by_equals_a_loop_over_segments(eager, call, case):
     data, study = case
-    parts = [
-        measured(eager, metric, oracle.take(data, data["group"] == g), study) for g in range(3)
-    ]
+    parts = [measured(eager, call, oracle.take(data, data["group"] == g), study) for g in range(3)]
     looped = pl.concat(
         part.select(pl.lit(g, pl.Int64).alias("group"), pl.all()) for g, part in enumerate(parts)
     )
-    assert_close(measured(eager, metric, data, study | {"by": "group"}), looped)
+    assert_close(measured(eager, call, data, study | {"by": "group"}), looped)
 
 
-@pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("design", [(), ("weight", "propensity", "cluster")])
-def test_chunk_size_plays_no_part(eager, monkeypatch, metric, design):
+@calls("chunks")
+@designs([(), EVERY_DESIGN])
+def test_chunk_size_plays_no_part(eager, monkeypatch, call, design):
     data = simulate(360, *design, clusters=18)
     study = design_of(data) | {"by": "group"}
-    expected = measured(eager, metric, data, study)
+    expected = measured(eager, call, data, study)
     monkeypatch.setattr("uplift_frames._core.tally.CHUNK", 50)
     monkeypatch.setattr("uplift_frames._core.tables.columns.CHUNK", 7)
     monkeypatch.setattr("uplift_frames._core.variance.clusters._VALUES_AT_A_TIME", 40)
-    assert_close(measured(eager, metric, data, study), expected)
+    assert_close(measured(eager, call, data, study), expected)
 
 
-@pytest.mark.parametrize("metric", METRICS)
-def test_no_level_drops_uncertainty_and_changes_no_estimate(host, metric):
+@calls("no level")
+@pytest.mark.parametrize("host", ["lazy"], indirect=True)  # it also checks the declared columns
+def test_no_level_drops_uncertainty_and_changes_no_estimate(host, call):
     data = simulate(360)
-    if metric == "band":
+    if "band" in call.options:
         with pytest.raises(UpliftError, match="needs a level"):
-            measured(host, metric, data, {"level": None})
+            measured(host, call, data, {"level": None})
         return
-    bare, full = (measured(host, metric, data, {"level": level}) for level in (None, 0.95))
+    bare, full = (measured(host, call, data, {"level": level}) for level in (None, 0.95))
     assert not {"std_error", "conf_low", "p_value", "pays", "verdict", "share_low"} & set(
         bare.columns
     )
-    if metric == "check":
+    if call.method == "check":
         full = full.filter(full["check"] != "detectable_effect")
     assert_close(bare, full.select(bare.columns))
 
@@ -259,8 +232,8 @@ def test_whole_weights_act_as_copies(eager, data, copies):
     copies = np.array(copies[: len(data["score"])])
     repeated = oracle.take(data, np.arange(len(copies)).repeat(copies))
     assume(0 < repeated["treatment"].sum() < copies.sum())
-    calls = [("qini", {}), ("auuc", {}), ("autoc", {}), ("curve", {"points": int(copies.sum())})]
-    for method, options in calls:
+    asked = [("qini", {}), ("auuc", {}), ("autoc", {}), ("curve", {"points": int(copies.sum())})]
+    for method, options in asked:
         options = options | design_of(data) | {"level": None}
         weighted = eager.run(method, data | {"weight": copies}, weight="weight", **options)
         tables = (

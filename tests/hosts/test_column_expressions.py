@@ -8,7 +8,7 @@ import polars.selectors as cs
 import pytest
 
 import uplift_frames
-from tests.calls import calls
+from tests.calls import Call, calls
 from tests.trials import assert_same, simulate
 from uplift_frames import Totals, UpliftError
 
@@ -34,21 +34,22 @@ def written(host, formula):
     return formula(pl.col)
 
 
-def both_ways(host, eager, method, roles, **options):
+def both_ways(host, eager, call, roles):
     frame = pl.DataFrame(simulate(900, "weight", "propensity", "cluster"))
     helpers = frame.with_columns(**{f"my {role}": FORMULAS[role](pl.col) for role in roles})
-    expected = eager.run(method, helpers, **options, **{role: f"my {role}" for role in roles})
+    expected = call(eager, helpers, **{role: f"my {role}" for role in roles})
     study = {role: written(host, FORMULAS[role]) for role in roles}
-    return host.run(method, frame, **options, **study | {"by": {"my by": study["by"]}}), expected
+    return call(host, frame, **study | {"by": {"my by": study["by"]}}), expected
 
 
-@calls(without=["policy"])
-def test_expressions_equal_helper_columns(eager, quiet, method, options):
-    assert_same(*both_ways(eager, eager, method, FORMULAS, **options))
+@calls("expressions")
+def test_expressions_equal_helper_columns(eager, quiet, call):
+    assert_same(*both_ways(eager, eager, call, FORMULAS))
 
 
 def test_every_host_evaluates_its_own(any_host, eager):
-    assert_same(*both_ways(any_host, eager, "qini", ["treatment", "outcome", "weight", "by"]))
+    roles = ["treatment", "outcome", "weight", "by"]
+    assert_same(*both_ways(any_host, eager, Call("qini"), roles))
 
 
 @pytest.mark.skipif(not hasattr(pd, "col"), reason="pd.col came with pandas 3")

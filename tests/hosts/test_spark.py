@@ -7,18 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.trials import WOMENS_EMAIL, assert_same, design_of, hillstrom, simulate
+from tests.calls import BOTH, CALLS, EVERY_DESIGN, calls
+from tests.trials import WOMENS_EMAIL, assert_same, hillstrom, simulate
 from uplift_frames import UpliftError
-
-BOTH = {"score": ["score", "other"]}
-CALLS = [
-    ("curve", {"kind": "qini", "points": 5, "band": "simultaneous"}),
-    ("auuc", {}),
-    ("at_k", {"k": [0.2, 0.5], "strategy": "by_group"}),
-    ("bins", {"bins": 4}),
-    ("compare", BOTH),
-    ("cutoff", {"value": 1, "cost": "cost", "budget": 300, "points": 10}),
-]
 
 
 @pytest.fixture
@@ -52,27 +43,30 @@ def usual_settings(spark_host):
         settings.set(name, value)
 
 
+@pytest.mark.parametrize("name", ["auuc", "bins", "profit"])
+@pytest.mark.either_client
+def test_a_plain_trial_agrees_with_polars(spark_host, eager, name):
+    data = simulate(300)
+    assert_same(CALLS[name](spark_host, data), CALLS[name](eager, data))
+
+
+@calls("spark")
+@pytest.mark.either_client
+def test_segments_and_every_design_argument_agree_with_polars(spark_host, eager, call):
+    data = simulate(2_400, *EVERY_DESIGN, binary=False, clusters=900)
+    found, expected = (
+        call.designed(host, data, by="group", adjust="covariate") for host in (spark_host, eager)
+    )
+    assert_same(found, expected, 1e-6, 1e-8)
+
+
 @pytest.mark.parametrize(
     ("method", "options"),
-    [CALLS[1], CALLS[3], ("profit", {"value": 3, "cost": "cost", "points": 4})],
-)
-def test_a_plain_trial_agrees_with_polars_on_both_clients(spark_host, eager, method, options):
-    data = simulate(300)
-    assert_same(spark_host.run(method, data, **options), eager.run(method, data, **options))
-
-
-@pytest.mark.parametrize(("method", "options"), CALLS)
-@pytest.mark.either_client
-def test_segments_and_every_design_argument_agree_with_polars(spark_host, eager, method, options):
-    data = simulate(2_400, "weight", "propensity", "cluster", binary=False, clusters=900)
-    options = options | design_of(data) | {"by": "group", "adjust": "covariate"}
-    assert_same(
-        spark_host.run(method, data, **options), eager.run(method, data, **options), 1e-6, 1e-8
-    )
-
-
-@pytest.mark.parametrize(
-    ("method", "options"), [CALLS[0], CALLS[4], ("curve", {"points": 3, "cluster": "cluster"})]
+    [
+        ("curve", {"kind": "qini", "points": 5, "band": "simultaneous"}),
+        ("compare", BOTH),
+        ("curve", {"points": 3, "cluster": "cluster"}),
+    ],
 )
 @pytest.mark.either_client
 def test_cells_are_the_same_as_on_polars(spark_host, eager, method, options):
@@ -157,6 +151,7 @@ def test_nothing_stays_cached(spark_host, spark_sessions):
     assert spark_sessions["classic"].sparkContext._jsc.getPersistentRDDs().isEmpty()
 
 
+@pytest.mark.either_client
 def test_a_tally_past_the_limit_is_refused(spark_host, monkeypatch):
     monkeypatch.setattr("uplift_frames._engines.spark.MOST_COLLECTED", 100)
     with pytest.raises(UpliftError, match=r"more than 100 rows of sums.*lower resolution="):
@@ -168,6 +163,7 @@ def test_allocate_is_refused(spark_host):
         spark_host.allocate(simulate(30), score={1: "score"}, cost={1: 1})
 
 
+@pytest.mark.either_client
 def test_plot(spark_host, eager):
     from matplotlib.figure import Figure
 

@@ -33,17 +33,15 @@ def test_areas_match_grf(eager, name, method, target, close):
     assert table["std_error"].item() == pytest.approx(error, rel=0.05)
 
 
-@calls(
-    without=["check", "cutoff", "band", "curve", "autoc", "calibration", "compare-mse", "policy"]
-)
+@calls("effects")
 @pytest.mark.parametrize("ties", [False, True])
-def test_estimates_equal_a_trial_that_sees_everyone_in_both_arms(eager, method, options, ties):
+def test_estimates_equal_a_trial_that_sees_everyone_in_both_arms(eager, call, ties):
     data = effects("weight", ties=ties)
     frame = pl.DataFrame(without_arms(data)).with_columns(pl.col("weight") / 2)
     arms = [frame.with_columns(treatment=t, outcome=t * pl.col("effect")) for t in (0, 1)]
-    options = options | {"weight": "weight", "level": None}
-    found = eager.run(method, without_arms(data), outcome=EFFECTS, **options)
-    expected = eager.run(method, pl.concat(arms), **options)
+    study = {"weight": "weight", "level": None}
+    found = call(eager, without_arms(data), outcome=EFFECTS, **study)
+    expected = call(eager, pl.concat(arms), **study)
     columns = [name for name in ("estimate", "qini", "at_k", "overall") if name in found]
     assert_same(found[columns], expected[columns])
 

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from tests import oracle
+from tests.calls import calls
 from tests.trials import assert_same, simulate
 from uplift_frames import UpliftError, UpliftWarning
 
@@ -41,17 +42,20 @@ def test_arm_labels(any_host, control, treated, study):
     assert any_host.at_k(data, 0.5, **study)["estimate"].item() == pytest.approx(TOP)
 
 
+@pytest.mark.either_client
 def test_text_outcomes(any_host):
     data = DATA | {"outcome": relabelled("outcome", ["No", " false", "0"], ["YES ", "True", "1"])}
     assert any_host.at_k(data, 0.5)["estimate"].item() == pytest.approx(TOP)
 
 
+@pytest.mark.either_client
 def test_other_arms_are_left_out_before_any_check(any_host):
     other = pl.DataFrame({"treatment": [2, 2], "outcome": [None, np.inf], "score": [np.nan, None]})
     data = pl.concat([pl.DataFrame(DATA), other], how="diagonal_relaxed")
     assert any_host.at_k(data, 0.5, treated=1, control=0)["estimate"].item() == pytest.approx(TOP)
 
 
+@pytest.mark.either_client
 def test_empty_rows_are_left_out(any_host):
     clean = pl.DataFrame(DATA | {"treatment": relabelled("treatment", ["no"], ["yes"])})
     empty = pl.DataFrame(
@@ -110,6 +114,7 @@ def test_faults_of_value(any_host, change, study, message):
         any_host.qini(DATA | change, **study)
 
 
+@pytest.mark.either_client
 def test_no_rows(any_host):
     with pytest.raises(UpliftError, match="no rows"):
         any_host.qini(pl.DataFrame(DATA).clear())
@@ -135,6 +140,7 @@ def test_names_are_taken_literally(any_host):
         np.arange(-150, 150) * 5e-324,
     ],
 )
+@pytest.mark.either_client
 def test_neighbouring_scores_keep_their_order(any_host, score):
     expected = oracle.area(
         {name: DATA[name] for name in ("treatment", "outcome")} | {"score": np.arange(300)}, "qini"
@@ -157,6 +163,7 @@ def test_n_counts_rows_and_stays_within_them(host):
         host.at_k(DATA, n=301)
 
 
+@pytest.mark.either_client
 def test_segments_are_sorted_with_null_last(any_host):
     data = DATA | {"region": [["b", None, "a"][g] for g in DATA["group"]], "big": DATA["cost"] > 1}
     table = any_host.at_k(data, [1, 0.5], by=["region", "big"], score=["other", "score"])
@@ -169,6 +176,7 @@ def test_segments_are_sorted_with_null_last(any_host):
     ]
 
 
+@pytest.mark.either_client
 def test_keys_with_stray_spaces_are_one_segment_and_other_cases_warn(any_host):
     clean = DATA | {"region": relabelled("outcome", ["North", "South"], ["North", "South"])}
     padded = clean | {"region": [" " * (row % 3) + key for row, key in enumerate(clean["region"])]}
@@ -194,44 +202,33 @@ def test_cluster_names_with_stray_spaces_match_and_other_cases_warn(host):
         )
 
 
-CALLS = [
-    ("qini", {}),
-    ("autoc", {}),
-    ("at_k", {"k": 0.5}),
-    ("bins", {"bins": 2}),
-    ("calibration", {}),
-    ("curve", {}),
-    ("curve", {"points": 2, "band": "simultaneous"}),
-    ("compare", {"score": ["score", "other"]}),
-    ("profit", {"value": 5, "cost": 1, "points": 2}),
-    ("cutoff", {"value": 5, "cost": 1, "budget": 99}),
-    ("summary", {}),
-    ("check", {}),
-]
-
-
 @pytest.mark.parametrize(
-    "study", [{}, {"cluster": "cluster", "adjust": "covariate"}, {"resolution": 512}]
+    ("host", "study"),
+    [
+        ("pandas", {}),
+        ("polars", {"cluster": "cluster", "adjust": "covariate"}),
+        ("lazy", {"resolution": 512}),
+    ],
+    indirect=["host"],
 )
-@pytest.mark.parametrize(("method", "options"), CALLS)
-def test_a_segment_without_an_arm_or_rows_is_null_with_one_warning(host, method, options, study):
+@calls("bad segment")
+def test_a_segment_without_an_arm_or_rows_is_null_with_one_warning(host, call, study):
     bad = pl.DataFrame(DATA).head(6).with_columns(treatment=1, group=pl.Series([-2] * 3 + [-1] * 3))
     bad = bad.with_columns(outcome=pl.when(pl.col("group") == -1).then("outcome"))
     good = pl.DataFrame(DATA).with_columns(group=0)
-    options = options | study | {"by": "group", "missing": "drop"}
+    study = study | {"by": "group", "missing": "drop"}
     with pytest.warns(
         UpliftWarning, match="group=-2.* no rows.*group=-1.*3 treated, no control"
     ) as caught:
-        table = host.run(method, pl.concat([bad, good], how="vertical_relaxed"), **options)
+        table = call(host, pl.concat([bad, good], how="vertical_relaxed"), **study)
     assert len(caught) == 1
-    column = {"summary": "qini", "check": "value"}.get(method, "estimate")
+    column = next(name for name in ("estimate", "qini", "value", "effect", "top") if name in table)
     assert table["group"].unique(maintain_order=True).to_list() == [-2, -1, 0]
     assert table.filter(pl.col("group") < 0)[column].is_null().all()
-    assert_same(
-        table.filter(group=0).drop("group"), host.run(method, good, **options).drop("group"), 1e-6
-    )
+    assert_same(table.filter(group=0).drop("group"), call(host, good, **study).drop("group"), 1e-6)
 
 
+@pytest.mark.either_client
 def test_a_short_segment_is_null_only_at_the_depths_it_lacks(any_host):
     with pytest.warns(UpliftWarning, match="n=200 is past the 100 rows") as caught:
         table = any_host.at_k(DATA | {"late": np.arange(300) >= 100}, n=[50, 200], by="late")
@@ -247,6 +244,7 @@ def test_a_control_arm_is_not_guessed_among_two_candidates(host, labels, options
         host.at_k(simulate(600) | {"treatment": labels * 200}, 1, **options)
 
 
+@pytest.mark.either_client
 def test_segments_are_null_when_no_row_has_weight(any_host):
     data = simulate(60) | {"weight": np.zeros(60)}
     with pytest.warns(UpliftWarning, match="no rows"):

@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from tests.calls import calls, designs
+from tests.calls import EVERY_DESIGN, calls, designs
 from tests.trials import assert_same, design_of, simulate
 from uplift_frames import UpliftError
 
@@ -15,14 +15,13 @@ def two_outcomes(*design):
     return data | {"graded": data["outcome"] * data["cost"] + 1e3 * data["group"]}
 
 
-@calls(without=["profit", "cutoff"])
-@designs([(), ("weight", "propensity", "cluster")])
-def test_several_outcomes_equal_separate_calls(eager, quiet, method, options, design):
+@calls("outcomes")
+@designs([(), EVERY_DESIGN])
+def test_several_outcomes_equal_separate_calls(eager, quiet, call, design):
     data = two_outcomes(*design)
-    options = options | design_of(data) | {"by": "group"}
-    found = eager.run(method, data, outcome={"z": "graded", "a": "outcome"}, **options)
+    found = call.designed(eager, data, outcome={"z": "graded", "a": "outcome"}, by="group")
     separate = [
-        eager.run(method, data, outcome=column, **options).insert_column(
+        call.designed(eager, data, outcome=column, by="group").insert_column(
             2, pl.lit(name).alias("outcome")
         )
         for name, column in (("z", "graded"), ("a", "outcome"))

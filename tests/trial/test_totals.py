@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import uplift_frames
-from tests.calls import calls, designs
+from tests.calls import EVERY_DESIGN, calls, designs
 from tests.trials import assert_same, design_of, simulate
 from uplift_frames import Totals, UpliftError, UpliftWarning
 
@@ -23,6 +23,11 @@ def people(*design, spend=False, seed=0, n=1_500):
         "score", "other", "treatment", "outcome", "group", pl.col("covariate").round(), *design
     )
     frame = frame.with_columns(pl.col(name).round(1) for name in design if name != "cluster")
+    # The catalogue's other columns follow from these, so that many people still share a row.
+    covariate = pl.col("covariate").cast(pl.Int64)
+    frame = frame.with_columns(
+        cost=0.5 + pl.col("group") / 2, week=covariate.clip(-1, 1), channel=covariate % 2
+    )
     orders = np.random.default_rng(seed).choice([5.0, 20.0, 90.0], n)
     return frame.with_columns(pl.col("outcome") * (orders if spend else 1)), design_of(data)
 
@@ -33,33 +38,31 @@ def summed(frame):
     return frame.group_by(keys).agg(n=pl.len().cast(pl.Int64), total=y.sum(), squares=(y * y).sum())
 
 
-@calls()
+@calls("totals")
 @designs()
-def test_successes_equal_the_expanded_frame(eager, quiet, method, options, design):
+def test_successes_equal_the_expanded_frame(eager, quiet, call, design):
     frame, study = people(*design)
-    found = eager.run(method, summed(frame), outcome=SUCCESSES, **options, **study)
-    assert_same(found, eager.run(method, frame, **options, **study), rel_tol=1e-7)
+    found = call(eager, summed(frame), outcome=SUCCESSES, **study)
+    assert_same(found, call(eager, frame, **study), rel_tol=1e-7)
 
 
-@calls()
-@pytest.mark.parametrize("design", [(), ("weight", "propensity", "cluster")], ids=["plain", "all"])
-def test_each_equals_the_expanded_frame_with_segments_and_covariates(
-    eager, quiet, method, options, design
-):
+@calls("totals")
+@designs([(), EVERY_DESIGN])
+def test_each_equals_the_expanded_frame_with_segments_and_covariates(eager, quiet, call, design):
     frame, study = people(*design, spend=True)
     study |= {"by": "group", "adjust": "covariate"}
-    found = eager.run(method, frame.group_by(pl.all()).len("n"), outcome=EACH, **options, **study)
-    assert_same(found, eager.run(method, frame, **options, **study), rel_tol=1e-6)
+    found = call(eager, frame.group_by(pl.all()).len("n"), outcome=EACH, **study)
+    assert_same(found, call(eager, frame, **study), rel_tol=1e-6)
 
 
-@calls(without=["check"])
-@designs([(), ("weight", "propensity", "cluster")])
-def test_sums_and_squares_equal_the_expanded_frame(eager, quiet, method, options, design):
+@calls("squares")
+@designs([(), EVERY_DESIGN])
+def test_sums_and_squares_equal_the_expanded_frame(eager, quiet, call, design):
     frame, study = people(*design, spend=True)
     frame = frame.with_columns(pl.col("outcome") + 1)  # not spend, so that both take Wald's
-    found = eager.run(method, summed(frame), outcome=SQUARES, **options, **study)
-    expected = eager.run(method, frame, **options, **study)
-    if method == "cutoff":
+    found = call(eager, summed(frame), outcome=SQUARES, **study)
+    expected = call(eager, frame, **study)
+    if call.method == "cutoff":
         assert found["pays"].to_list() == [None]
         found, expected = (t.drop("pays", "share_low") for t in (found, expected))
     assert_same(found, expected, rel_tol=1e-6)
