@@ -8,9 +8,10 @@ import pytest
 from tests.trials import ROOT
 
 PACKAGE = ROOT / "uplift_frames"
-BELOW = ["_errors", "_core", "_request", "_engines", "_trial", "_ranking", "_run", "_hosts"]
-ALLOWED = {layer: set(BELOW[: place + 1]) for place, layer in enumerate(BELOW)}
-ALLOWED |= {"_plots": {"_errors", "_plots"}, "_report": {"_errors", "_plots", "_report"}}
+BELOW = "_errors _files _core _rules _request _engines _trial _ranking _run _hosts"
+ALLOWED = {layer: set(BELOW.split()[: place + 1]) for place, layer in enumerate(BELOW.split())}
+ALLOWED |= {"_plots": {"_errors", "_plots"}}
+ALLOWED |= {"_report": {"_errors", "_files", "_rules", "_plots", "_report"}}
 
 
 def imports(path):

@@ -69,6 +69,7 @@ def test_only_the_documented_names_are_public():
     others = {
         "Effects",
         "Report",
+        "Rule",
         "Totals",
         "UpliftError",
         "UpliftWarning",
