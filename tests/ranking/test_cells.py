@@ -123,6 +123,7 @@ def test_counting_in_numpy_gives_the_cells_of_joins_and_group_bys(monkeypatch, s
 
     monkeypatch.setattr("uplift_frames._engines.batches.BATCH_ROWS", 30_000)
     counted = answers()
-    monkeypatch.setattr("uplift_frames._engines.polars.PolarsRows.remote", True)
+    for faster in ("sum_leaves", "with_leaf_labels"):
+        monkeypatch.delattr(f"uplift_frames._engines.polars.PolarsRows.{faster}")
     for found, joined in zip(counted, answers(), strict=True):
         assert_same(found, joined)

@@ -7,10 +7,10 @@ import pytest
 from tests.trials import assert_same, simulate
 from uplift_frames import Totals
 from uplift_frames._core.tables.top import Top
+from uplift_frames._engines.columns import Columns
 from uplift_frames._engines.keys import order_keys
 from uplift_frames._ranking import choice as ranking
 from uplift_frames._ranking import order
-from uplift_frames._ranking.columns import Columns
 
 N = 300_000
 RNG = np.random.default_rng(0)
@@ -114,10 +114,10 @@ def test_the_row_order_is_stable_over_the_whole_range_of_keys(monkeypatch, segme
     monkeypatch.setattr(order, "threads_for", lambda _: threads)
     ends = np.iinfo(np.int64)
     score = RNG.choice([ends.min, -9, 2**40, ends.max - 8], N) + RNG.integers(9, size=N)
-    segment, cargo = RNG.integers(segments, size=N), RNG.integers(256, size=N, dtype=np.uint8)
-    found, rows = order.order_of(score, segment, cargo), np.lexsort((~score, segment))
+    segment, patterns = RNG.integers(segments, size=N), RNG.integers(256, size=N, dtype=np.uint8)
+    found, rows = order.order_of(score, segment, patterns), np.lexsort((~score, segment))
     np.testing.assert_array_equal(found.rows, rows)
-    np.testing.assert_array_equal(found.cargo, cargo[rows])
+    np.testing.assert_array_equal(found.patterns, patterns[rows])
     changes = (score[rows][1:] != score[rows][:-1]) | (np.diff(segment[rows]) != 0)
     np.testing.assert_array_equal(found.closes, np.append(changes, True))
 

@@ -5,9 +5,7 @@ Its in-memory one first works out a whole column for every sum.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import cast
 
-import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import stretches
@@ -18,20 +16,6 @@ _SLICE_ROWS = 2**17
 
 def names_read(keys: Sequence[str], columns: Mapping[str, pl.Expr]) -> list[str]:
     return sorted({*keys, *(name for each in columns.values() for name in each.meta.root_names())})
-
-
-def count_small_numbers(column: pl.Series) -> pl.DataFrame | None:
-    """Each distinct integer and its `rows`, without hashing; None if they are not all small."""
-    if column.has_nulls() or not len(column):
-        return None
-    low, high = cast(int, column.min()), cast(int, column.max())
-    if low < 0 or high >= _SLICE_ROWS:
-        return None
-    counts = np.zeros(high + 1, dtype=np.int64)
-    for at in stretches(len(column), 2 * _SLICE_ROWS):
-        counts += np.bincount(column[at].to_numpy().astype(np.intp, copy=False), minlength=high + 1)
-    found = np.flatnonzero(counts)
-    return pl.DataFrame({column.name: pl.Series(found).cast(column.dtype), "rows": counts[found]})
 
 
 def group_in_slices(

@@ -11,19 +11,24 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from uplift_frames._engines.batches import (
-    count_small_numbers,
-    group_in_batches,
-    group_in_slices,
-    names_read,
-)
-from uplift_frames._engines.keys import float_key
+from uplift_frames._core.arrays import Floats, Index
+from uplift_frames._core.sums import Design, Term
+from uplift_frames._engines.batches import group_in_batches, group_in_slices, in_batches, names_read
+from uplift_frames._engines.columns import columns_of, columns_reader
+from uplift_frames._engines.counting import count_by_number
+from uplift_frames._engines.keys import float_key, order_keys
 from uplift_frames._engines.progress import logged_pass
 from uplift_frames._engines.rows import Kind, Named, Rows
+from uplift_frames._engines.streaming import sum_children
+from uplift_frames._engines.tree import KeyTree, Opening
 from uplift_frames._request.study import Study
 
 WIDE_INTEGERS = (pl.Int128, pl.UInt128)
 _FEW_ROWS = 100_000
+_MOST_NUMBERS_COUNTED = 2**15
+"""In all segments. With more, the sums leave the processor's cache, and a group-by is as fast."""
+_MOST_SEGMENTS_COUNTED = 16
+"""With more, a place for every prefix of a tree's first pass would take too much memory."""
 
 
 def collect_as_written(plan: pl.LazyFrame) -> pl.DataFrame:
@@ -197,20 +202,52 @@ class PolarsRows(Rows):
         if self.streamed and keys:
             groups = self._read(lambda: group_in_batches(self.plan, keys, columns, merges()))
             return replace(self, plan=groups.lazy(), summed=True)
-        if len(keys) == len(columns) == 1 and not self.few and self._holds_integers(*keys):
-            counted = count_small_numbers(self.select(keys).held().to_series())
-            if counted is not None:
-                return replace(self, plan=counted.lazy())
         if sums and list(keys) == ["segment"] and not (self.streamed or self.few):
-            held = self.select(names_read(keys, columns)).held()
+            held = self.held(names_read(keys, columns))
             groups = group_in_slices(held, "segment", columns, merges())
             return replace(self, plan=groups.lazy(), adds_floats=True)
         repeatable = (self.adds_floats or bool(sums)) and not self.streamed
         grouped = self.plan.group_by(keys, maintain_order=repeatable).agg if keys else self._select
         return replace(self, plan=grouped(**columns), adds_floats=repeatable)
 
-    def _holds_integers(self, name: str) -> bool:
-        return _kind_of(self.plan.collect_schema()[name]) == "integer"
+    def sum_by_number(
+        self, name: str, count: int, terms: Sequence[Term], design: Design, segments: int
+    ) -> dict[Term, Floats]:
+        if self.streamed or self.few or segments * count > _MOST_NUMBERS_COUNTED:
+            return super().sum_by_number(name, count, terms, design, segments)
+        columns = columns_of(self, name, terms, design, segments)
+        return count_by_number(columns, count, lambda number: number, terms)[1]
+
+    def sum_leaves(
+        self, tree: KeyTree, opening: Opening | None, terms: Sequence[Term], design: Design
+    ) -> pl.DataFrame:
+        if opening is None and (not tree.first_shift or tree.segments > _MOST_SEGMENTS_COUNTED):
+            return super().sum_leaves(tree, opening, terms, design)
+        names, as_columns = columns_reader(self, tree.score, terms, design, tree.segments)
+        plan, weight = self.plan.select(names), design.simplify(("w",))
+
+        def read() -> pl.DataFrame:
+            no_rows = as_columns(pl.DataFrame(schema=plan.collect_schema()))
+            batches = map(as_columns, in_batches(plan, small=True))
+            counted, kept = sum_children(tree, opening, no_rows, batches, terms, weight)
+            rest = PolarsRows(kept.lazy(), self.kinds, streamed=False)
+            rest = rest.with_columns({"key": rest.order_key(tree.score)})
+            grouped = rest._sum_by_prefix(tree, terms, design)
+            return pl.concat([grouped, counted.select(grouped.columns).cast(grouped.schema)])
+
+        return self._read(read)
+
+    def with_leaf_labels(self, tree: KeyTree, name: str, labels: Index) -> Self:
+        if not len(labels):
+            return super().with_leaf_labels(tree, name, labels)
+        find, score = tree.finder, pl.col(tree.score)
+
+        def label(scores: np.ndarray, segment: Index | None = None) -> Index:
+            return labels.take(find(order_keys(scores), segment), mode="clip")
+
+        columns = [score.cast(pl.Int64) if self.kinds[tree.score] == "wide" else score]
+        columns += [pl.col("segment")] * (tree.segments > 1)
+        return self.with_columns({name: by_numpy(label, columns, pl.Int64())})
 
     def collect(self, most: int | None = None) -> pl.DataFrame:
         plan = self.plan if most is None else self.plan.head(most)
@@ -224,12 +261,12 @@ class PolarsRows(Rows):
         return logged_pass("streamed", read) if self.streamed and not self.summed else read()
 
     def settled(self, names: Sequence[str]) -> Self:
-        rows = self.select(names)
-        return rows if self.streamed else replace(rows, plan=rows.held().lazy())
+        return self.select(names) if self.streamed else replace(self, plan=self.held(names).lazy())
 
-    def held(self) -> pl.DataFrame:
-        """The rows. The streaming engine would cut even untouched columns into many pieces."""
-        return collect_as_written(self.plan) if self.few else self.plan.collect(engine="in-memory")
+    def held(self, names: Sequence[str]) -> pl.DataFrame:
+        # The streaming engine would cut even untouched columns into many pieces.
+        plan = self._select(names)
+        return collect_as_written(plan) if self.few else plan.collect(engine="in-memory")
 
 
 def rows_from(columns: pl.DataFrame | pl.LazyFrame, study: Study) -> PolarsRows:

@@ -12,7 +12,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from uplift_frames._core.arrays import Floats, Index
 from uplift_frames._core.sums import Design, Term
+from uplift_frames._engines.tree import KeyTree, Opening
 
 Expr: TypeAlias = Any
 """An engine's expression. Arithmetic, comparison, `&`, `|` and `~` work on both kinds."""
@@ -35,7 +37,11 @@ def all_of(flags: Iterable[Expr]) -> Expr:
 
 
 class Rows(ABC):
-    """An immutable lazy table. `kinds` describes the study's columns by their slot keys."""
+    """An immutable lazy table. `kinds` describes the study's columns by their slot keys.
+
+    An engine supplies the abstract methods. The others are written in terms of those, and an
+    engine overrides one only where it has a faster way to the same answer.
+    """
 
     kinds: Mapping[str, Kind]
     entry_limit: int = 20_000_000
@@ -129,6 +135,10 @@ class Rows(ABC):
     def collect(self, most: int | None = None) -> pl.DataFrame:
         """Run the plan. With `most`, stop after that many rows."""
 
+    def held(self, names: Sequence[str]) -> pl.DataFrame:
+        """Every row in memory, in order, with these columns at least."""
+        return self.select(names).collect()
+
     def settled(self, names: Sequence[str]) -> Self:
         """Only these columns, computed once if the engine holds rows in memory."""
         return self.select(names)
@@ -168,8 +178,65 @@ class Rows(ABC):
             kind[term_column(term)] = self.term(term, design)
         return self.aggregate(keys, counts=counts, sums=sums, **more)
 
+    def sum_by_number(
+        self, name: str, count: int, terms: Sequence[Term], design: Design, segments: int
+    ) -> dict[Term, Floats]:
+        """Sum each term by segment and a column of numbers below `count`: (segments * count,)."""
+        flat = self.col("segment") * self.lit(count) + self.col(name)
+        table = self.with_columns({"segment": flat}).sum_terms(["segment"], terms, design)
+        found = per_segment(table.collect(), segments * count)
+        return {term: found[term_column(term)] for term in terms}
 
-def per_segment(table: pl.DataFrame, segments: int) -> dict[str, NDArray[np.float64]]:
+    def sum_leaves(
+        self, tree: KeyTree, opening: Opening | None, terms: Sequence[Term], design: Design
+    ) -> pl.DataFrame:
+        """One pass: the leaves that an opening makes, or without one the tree's first leaves.
+
+        Each has its `node`, `prefix`, `segment`, `first_key` and `last_key`; its `rows`; the
+        weighted sum of its scores, as `score`; and the sum of each term.
+        """
+        if opening is None:
+            return self._with_nodes(tree, ())._sum_by_prefix(tree, terms, design)
+        rows = self._with_nodes(tree, (*tree.levels, tree.level(opening)))
+        return rows.filter(self.col("node") >= tree.nodes)._sum_by_prefix(tree, terms, design)
+
+    def with_leaf_labels(self, tree: KeyTree, name: str, labels: Index) -> Self:
+        """Add a column with the label of each row's leaf. `labels` is (leaves,)."""
+        table = tree.leaves.select("node", "prefix", pl.Series(name, labels))
+        return self._with_nodes(tree, tree.levels)._with_prefix().join(table, ["node", "prefix"])
+
+    def _with_nodes(self, tree: KeyTree, levels: Sequence[pl.DataFrame]) -> Self:
+        """Add each row's `key`, and its deepest `node` and that one's `shift`: a join per level."""
+        first = {"node": self.col("segment"), "shift": self.lit(tree.first_shift)}
+        rows = self.with_columns({"key": self.order_key(tree.score), **first})
+        for level in levels:
+            stays = self.is_null(self.col("child"))
+            deeper = {
+                own: self.when(stays, self.col(own), self.col(child))
+                for own, child in (("node", "child"), ("shift", "child_shift"))
+            }
+            rows = rows._with_prefix().join(level, ["node", "prefix"]).with_columns(deeper)
+        return rows
+
+    def _with_prefix(self) -> Self:
+        return self.with_columns({"prefix": self.shift_right(self.col("key"), self.col("shift"))})
+
+    def _sum_by_prefix(self, tree: KeyTree, terms: Sequence[Term], design: Design) -> pl.DataFrame:
+        key, score = self.col("key"), self.real(self.col(tree.score))
+        if weight := design.simplify(("w",)):
+            score = score * self.real(self.term(weight, design))
+        leaves = self._with_prefix().sum_terms(
+            ["node", "prefix"],
+            terms,
+            design,
+            sums={"score": score},
+            lows={"first_key": key, "segment": self.col("segment")},
+            highs={"last_key": key},
+        )
+        return leaves.collect().cast({"node": pl.Int64, "segment": pl.Int64})
+
+
+def per_segment(table: pl.DataFrame, segments: int) -> dict[str, Floats]:
     """A collected aggregate as one array per column, with 0 for segments that have no rows."""
     columns = {name: np.zeros(segments) for name in table.columns if name != "segment"}
     at = table["segment"].to_numpy() if "segment" in table.columns else slice(None)

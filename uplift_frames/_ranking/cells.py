@@ -1,237 +1,158 @@
-"""Pool a ranking into cells in a few streaming passes, for bounded memory and for Spark.
+"""Pool a ranking into cells in a few passes over the rows, for bounded memory and for Spark.
 
-Order keys are split like a radix tree. The first pass groups rows by their key's top bits. Each
-later pass opens the leaves that hold too many rows, or a requested cut, and groups their rows by
-further bits. Leaves are ranges of keys, so they keep the order and never split a tie; they follow
-from counts alone, so row order plays no part. Neighbouring leaves are then merged into cells.
+1. The first pass sums the rows in the leaves of a `KeyTree`, by the top bits of their order keys.
+2. Each later pass opens the leaves that hold too many people, or a requested cut.
+3. Neighbouring small leaves are merged into cells.
+
+Every choice follows from counts alone, so the order of the rows plays no part.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import Flags, Floats, Index, sum_by
 from uplift_frames._core.needs import Needs
-from uplift_frames._core.sums import Term
-from uplift_frames._engines.keys import order_keys
-from uplift_frames._engines.polars import PolarsRows, by_numpy
-from uplift_frames._engines.progress import logged_pass
-from uplift_frames._engines.rows import Rows, term_column
+from uplift_frames._core.sums import Design, Term
+from uplift_frames._engines.rows import term_column
+from uplift_frames._engines.tree import KeyTree, Opening
 from uplift_frames._errors import UpliftError
 from uplift_frames._ranking.accumulate import Entries, Ranking, entries_of, to_tally
-from uplift_frames._ranking.columns import score_of
-from uplift_frames._ranking.finder import Finder
 from uplift_frames._ranking.sorting import exact_ranking
-from uplift_frames._ranking.streaming import Parents, children_of
 from uplift_frames._request.study import Slot
 from uplift_frames._trial.trial import Trial
 
 _FIRST_SHIFT = 48
-"""Leaves a float's sign, exponent and four more bits."""
+"""The first prefix is a float's sign, its exponent and four more bits."""
 _WIDEST_LEAF = 3
 """In cells. A wider leaf is opened."""
-_FAN_FOR_TIES = 16
-_MOST_SEGMENTS_COUNTED = 16
-"""With more, a place for every prefix of the first pass would take too much memory."""
-_LEAVES_FOR_CUTS = 2**18
+_FEWEST_CHILDREN = 16
+"""For a leaf that is opened to part its scores, or to find a cut."""
+_CHILDREN_FOR_CUTS = 2**18
+"""In one pass, for all the leaves that hold a cut together."""
 
 
 def pool_into_cells(
     trial: Trial, slot: Slot, terms: Sequence[Term], needs: Needs, resolution: int
 ) -> tuple[Entries, Ranking]:
-    tree = _Tree(trial, slot, terms, first_shift=0 if trial.count <= resolution else _FIRST_SHIFT)
-    ranking, segments = exact_ranking(trial, slot), len(trial.segments)
+    ranking, segments, design = exact_ranking(trial, slot), len(trial.segments), trial.design
+    tree = KeyTree(slot.key, segments, 0 if trial.count <= resolution else _FIRST_SHIFT)
+    leaves = trial.rows.sum_leaves(tree, None, terms, design)
+    tree = replace(tree, leaves=leaves.sort("segment", "last_key"))
     while True:
-        leaves = _Leaves(tree.leaves, segments, resolution)
-        at_cut = np.zeros(len(tree.leaves), dtype=bool)
-        inside = at_cut.copy()
-        if needs.cuts is not None and len(at_cut):
-            entries = entries_of(tree.leaves, segments)
-            tally, padding = to_tally(entries, ranking, terms, trial.design, segments)
-            for cuts in needs.cuts(tally):
-                real = ~np.isin(cuts.block, padding)
-                leaf, fraction = cuts.block[real], cuts.fraction[real]
-                leaf = leaf - np.searchsorted(padding, leaf)
-                at_cut[leaf] = True
-                inside[leaf[(fraction > 0) & (fraction < 1)]] = True
-        fan = leaves.fan_out(inside)
-        if not fan.any():
+        layout = _Layout(tree, design, resolution)
+        at_cut, split_by_cut = _leaves_at_cuts(tree, ranking, terms, design, needs)
+        children = layout.children_wanted(split_by_cut)
+        if not children.any():
             break
-        tree.open(fan)
+        tree = _opened(tree, children, trial, terms)
 
-    cell = leaves.merged(at_cut)
-    sums = [pl.col(name).sum() for name in ("weight", "score", *map(term_column, terms))]
+    cell = layout.cells(at_cut)
     cells = (
         tree.leaves.lazy()
         .group_by(pl.lit(pl.Series("cell", cell)), maintain_order=True)
-        .agg(pl.col("segment").first(), pl.col("top").min(), pl.col("key").max(), *sums)
+        .agg(
+            pl.col("segment").first(),
+            pl.col("first_key").min(),
+            pl.col("last_key").max(),
+            *(pl.col(term_column(term)).sum() for term in terms),
+            mean=pl.col("score").sum() / pl.col(_column_of(("w",), design)).sum(),
+        )
         .collect(engine="in-memory")
     )
-    top, key = cells["top"].to_numpy(), cells["key"].to_numpy()
-    means = np.where(top == key, ranking.decode(key), (cells["score"] / cells["weight"]).to_numpy())
-    locate = tree.labeller(cell)
-    ranking = replace(ranking, locate=locate, highest_keys=top, mean_scores=means)
-    return entries_of(cells, segments), ranking
+    first_key, last_key = cells["first_key"].to_numpy(), cells["last_key"].to_numpy()
+    return entries_of(cells, segments), replace(
+        ranking,
+        locate=lambda rows, name: rows.with_leaf_labels(tree, name, cell),
+        highest_keys=first_key,
+        mean_scores=np.where(first_key == last_key, ranking.decode(last_key), cells["mean"]),
+    )
 
 
-def _with_prefix(rows: Rows) -> Rows:
-    return rows.with_columns({"prefix": rows.shift_right(rows.col("key"), rows.col("shift"))})
+def _column_of(term: Term, design: Design) -> str:
+    """The leaves' column with the sum of a term, which may just count their rows."""
+    term = design.simplify(term)
+    return term_column(term) if term else "rows"
 
 
-class _Tree:
-    """A leaf is a `node` and the `prefix` of its rows' keys. Segments are the first nodes."""
+def _leaves_at_cuts(
+    tree: KeyTree, ranking: Ranking, terms: Sequence[Term], design: Design, needs: Needs
+) -> tuple[Flags, Flags]:
+    """The leaves in which a requested cut ends, and those that it takes only part of. (leaves,)"""
+    at_cut, split_by_cut = np.zeros((2, len(tree.leaves)), dtype=bool)
+    if needs.cuts is not None and len(tree.leaves):
+        entries = entries_of(tree.leaves, tree.segments)
+        tally, padding = to_tally(entries, ranking, terms, design, tree.segments)
+        for cuts in needs.cuts(tally):
+            real = ~np.isin(cuts.block, padding)
+            block, fraction = cuts.block[real], cuts.fraction[real]
+            leaf = block - np.searchsorted(padding, block)
+            at_cut[leaf] = True
+            split_by_cut[leaf[(fraction > 0) & (fraction < 1)]] = True
+    return at_cut, split_by_cut
 
-    def __init__(self, trial: Trial, slot: Slot, terms: Sequence[Term], first_shift: int) -> None:
-        self._trial, self._slot, self._terms, self._first_shift = trial, slot, terms, first_shift
-        self._levels: list[pl.DataFrame] = []
-        self._nodes = len(trial.segments)
-        self.leaves = self._first_pass().sort("segment", "key")
 
-    def _keyed(self, rows: Rows) -> Rows:
-        first = {"node": rows.col("segment"), "shift": rows.lit(self._first_shift)}
-        return rows.with_columns({"key": rows.order_key(self._slot.key), **first})
-
-    def _descend(self, rows: Rows) -> Rows:
-        """Add each row's node and its shift, by one join with a small table for each pass."""
-        rows, shift, child = self._keyed(rows), rows.col("shift"), rows.col("child")
-        for level in self._levels:
-            rows = _with_prefix(rows).join(level, ["node", "prefix"])
-            stays = rows.is_null(child)
-            node = rows.when(stays, rows.col("node"), child)
-            rows = rows.with_columns(
-                {"node": node, "shift": rows.when(stays, shift, rows.col("next"))}
-            )
-        return rows
-
-    def _first_pass(self) -> pl.DataFrame:
-        rows, count = self._trial.rows, self._nodes
-        if rows.remote or not self._first_shift or count > _MOST_SEGMENTS_COUNTED:
-            return self._sums(self._keyed(rows))
-
-        def find(_: Index, segment: Index | None) -> Index:
-            return np.zeros(1, dtype=np.intp) if segment is None else segment
-
-        each, everyone = np.arange(count), np.ones(count, dtype=bool)
-        top, key, shift = (np.full(count, n) for n in (-(2**63), 2**63 - 1, self._first_shift))
-        return self._local_pass(Parents(find, each, top, key, each, shift, everyone, ~everyone))
-
-    def _local_pass(self, parents: Parents) -> pl.DataFrame:
-        trial = self._trial
-
-        def read() -> pl.DataFrame:
-            counted, kept = children_of(parents, trial, self._slot, self._terms)
-            rows = PolarsRows(kept.lazy(), trial.rows.kinds, streamed=False)
-            summed = self._sums(rows.with_columns({"key": rows.order_key(self._slot.key)}))
-            counted = self._with_masses(counted).select(summed.columns)
-            return pl.concat([summed, counted.cast(summed.schema)])
-
-        return logged_pass("streamed", read)
-
-    def _ranges(self) -> tuple[Finder, Index, Index, Index]:
-        segment, top, key = (self.leaves[name].to_numpy() for name in ("segment", "top", "key"))
-        return Finder(segment, top, key, len(self._trial.segments)), segment, top, key
-
-    def labeller(self, labels: Index) -> Callable[[Rows, str], Rows]:
-        """Adds a column of that name with the label of each row's leaf."""
-        ranges = cache(self._ranges)
-
-        def label(rows: Rows, name: str) -> Rows:
-            if not rows.remote and len(labels):
-                find, score = ranges()[0], score_of(self._trial, self._slot)
-
-                def of_rows(scores: np.ndarray, segment: Index | None = None) -> Index:
-                    return labels.take(find(order_keys(scores), segment), mode="clip")
-
-                columns = [score, *[pl.col("segment")] * (len(self._trial.segments) > 1)]
-                return rows.with_columns({name: by_numpy(of_rows, columns, pl.Int64())})
-            table = self.leaves.select("node", "prefix", pl.Series(name, labels))
-            return _with_prefix(self._descend(rows)).join(table, ["node", "prefix"])
-
-        return label
-
-    def open(self, fan: Floats) -> None:
-        """Split each leaf into about `fan` equal ranges of keys: not for 0, fully for inf."""
-        opened = self.leaves.filter(fan > 0)
-        span = (opened["key"] - opened["top"]).to_numpy() + 1.0
-        shift = np.round(np.log2(span / fan[fan > 0])).clip(min=0).astype(np.int64)
-        child = pl.Series(np.arange(self._nodes, self._nodes + len(opened)))
-        self._levels.append(opened.select("node", "prefix", child=child, next=pl.Series(shift)))
-        if self._trial.rows.remote:
-            rows = self._descend(self._trial.rows)
-            children = self._sums(rows.filter(rows.col("node") >= self._nodes))
-        else:
-            nodes, shifts = np.zeros((2, len(fan)), dtype=np.int64)
-            nodes[fan > 0], shifts[fan > 0] = child, shift
-            whole = np.isinf(fan)
-            parents = Parents(*self._ranges(), nodes, shifts, (fan > 0) & ~whole, whole)
-            children = self._local_pass(parents)
-        if children["rows"].sum() != opened["rows"].sum():
-            raise UpliftError(
-                "The rows changed between two passes over the frame. resolution= reads it several "
-                "times, so it must not sample or draw random numbers; save or cache it first."
-            )
-        self._nodes += len(opened)
-        self.leaves = pl.concat([self.leaves.filter(fan == 0), children]).sort("segment", "key")
-
-    def _sums(self, rows: Rows) -> pl.DataFrame:
-        design, key = self._trial.design, rows.col("key")
-        weight = design.simplify(("w",))
-        score = rows.real(rows.col(self._slot.key))
-        summed = _with_prefix(rows).sum_terms(
-            ["node", "prefix"],
-            self._terms,
-            design,
-            sums={"score": score * rows.real(rows.term(weight, design)) if weight else score},
-            lows={"top": key, "segment": rows.col("segment")},
-            highs={"key": key},
+def _opened(tree: KeyTree, children: Floats, trial: Trial, terms: Sequence[Term]) -> KeyTree:
+    """One pass, which splits each leaf into about `children` equal ranges of keys."""
+    opened, (_, first_key, last_key) = children > 0, tree.ranges()
+    keys_per_child = (last_key - first_key + 1.0) / np.where(opened, children, 1.0)
+    shift = np.round(np.log2(keys_per_child.clip(min=1))).astype(np.int64)
+    opening = Opening(opened, np.isinf(children), tree.nodes + opened.cumsum() - 1, shift)
+    found = trial.rows.sum_leaves(tree, opening, terms, trial.design)
+    if found["rows"].sum() != tree.leaves["rows"].filter(opened).sum():
+        raise UpliftError(
+            "The rows changed between two passes over the frame. resolution= reads it several "
+            "times, so it must not sample or draw random numbers; save or cache it first."
         )
-        return self._with_masses(summed.collect())
-
-    def _with_masses(self, leaves: pl.DataFrame) -> pl.DataFrame:
-        def mass(term: Term) -> pl.Expr:
-            term = self._trial.design.simplify(term)
-            return pl.col(term_column(term) if term else "rows").cast(pl.Float64)
-
-        numbers = pl.col("node", "segment").cast(pl.Int64)
-        return leaves.with_columns(numbers, weight=mass(("w",)), people=mass(()))
+    leaves = pl.concat([tree.leaves.filter(~opened), found]).sort("segment", "last_key")
+    return replace(tree, leaves=leaves, levels=(*tree.levels, tree.level(opening)))
 
 
-class _Leaves:
-    """Where each leaf lies on a scale that runs from 0 to `resolution` in every segment."""
+class _Layout:
+    """Where the leaves lie on a scale on which each segment is `resolution` cells long.
 
-    def __init__(self, leaves: pl.DataFrame, segments: int, resolution: int) -> None:
-        self._segment, self._rows = leaves["segment"].to_numpy(), leaves["rows"].to_numpy() + 0.0
-        self._mixed = (leaves["top"] != leaves["key"]).to_numpy()
-        people = leaves["people"].to_numpy()
-        totals = sum_by(self._segment, people, segments)
-        end = people.cumsum() - (totals.cumsum() - totals)[self._segment]
+    Every array is (leaves,).
+    """
 
-        def place(above: Floats) -> Floats:
-            # Finer at the top, where AUTOC and the ratios of small counts change fastest.
-            share = above / totals[self._segment]
+    def __init__(self, tree: KeyTree, design: Design, resolution: int) -> None:
+        segment, first_key, last_key = tree.ranges()
+        rows, people = (tree.leaves[n].to_numpy() + 0.0 for n in ("rows", _column_of((), design)))
+        self._segment, self._rows, self._several_scores = segment, rows, first_key != last_key
+        totals = sum_by(segment, people, tree.segments)
+        people_through = people.cumsum() - (totals.cumsum() - totals)[segment]
+
+        def position(people_above: Floats) -> Floats:
+            # Cells are finer at the top, where AUTOC and the ratios of small counts change fastest.
+            share = people_above / totals[segment]
             stretched: Floats = (3 * share + np.sqrt(share)) / 4
             return resolution * stretched
 
-        self._start = place(end - people)
-        self._width = place(end) - self._start
-        # A mixed leaf holds two scores at least. While all may fit, every one gets its own cell.
-        self._may_fit = (sum_by(self._segment, 1.0 + self._mixed, segments) <= resolution)[
-            self._segment
-        ]
-        self._fits = (sum_by(self._segment, self._rows, segments) <= resolution)[self._segment]
+        def segment_fits(cells_needed: Floats) -> Flags:
+            return (sum_by(segment, cells_needed, tree.segments) <= resolution)[segment]
 
-    def fan_out(self, holds_cut: Flags) -> Floats:
-        fan = np.where(self._width > _WIDEST_LEAF, self._width, 0.0)
-        fan = np.where(self._may_fit, np.maximum(fan, _FAN_FOR_TIES), fan)
-        for_cut = max(_LEAVES_FOR_CUTS / max(holds_cut.sum(), 1), _FAN_FOR_TIES)
-        fan = np.where(holds_cut, np.maximum(fan, for_cut), fan)
-        return np.where(self._mixed, np.where(self._fits | (self._rows <= fan), np.inf, fan), 0.0)
+        self._start = position(people_through - people)
+        self._width = position(people_through) - self._start
+        # A segment with no more scores than cells stays exact. That is sure if its rows fit, and
+        # still possible if the scores that are known so far fit.
+        self._exact = segment_fits(rows)
+        self._maybe_exact = segment_fits(1.0 + self._several_scores)
 
-    def merged(self, at_cut: Flags) -> Index:
-        """Each leaf's cell. A leaf at a cut, or one as wide as a cell, stays on its own."""
-        alone, slot = at_cut | self._may_fit | (self._width >= 1), np.floor(self._start)
-        opens = alone[1:] | alone[:-1] | (np.diff(slot) != 0) | (np.diff(self._segment) != 0)
+    def children_wanted(self, split_by_cut: Flags) -> Floats:
+        """Into how many each leaf should be split: 0 to leave it, and inf for one per score."""
+        wanted = np.where(self._width > _WIDEST_LEAF, self._width, 0.0)
+        wanted = np.where(self._maybe_exact, np.maximum(wanted, _FEWEST_CHILDREN), wanted)
+        for_a_cut = max(_CHILDREN_FOR_CUTS / max(split_by_cut.sum(), 1), _FEWEST_CHILDREN)
+        wanted = np.where(split_by_cut, np.maximum(wanted, for_a_cut), wanted)
+        wanted = np.where(self._exact | (self._rows <= wanted), np.inf, wanted)
+        return np.where(self._several_scores, wanted, 0.0)
+
+    def cells(self, at_cut: Flags) -> Index:
+        """Each leaf's cell. Leaves that start in one unit of the scale share a cell.
+
+        A leaf stays on its own if it is at a cut, or is as wide as a cell.
+        """
+        alone, unit = at_cut | self._maybe_exact | (self._width >= 1), np.floor(self._start)
+        opens = alone[1:] | alone[:-1] | (np.diff(unit) != 0) | (np.diff(self._segment) != 0)
         return np.append(0, opens.cumsum())[: len(alone)]

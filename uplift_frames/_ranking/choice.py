@@ -4,9 +4,9 @@ import numpy as np
 
 from uplift_frames._core.arrays import Index
 from uplift_frames._core.needs import Needs
+from uplift_frames._engines.columns import columns_of
 from uplift_frames._ranking.accumulate import Entries, Ranking
 from uplift_frames._ranking.cells import pool_into_cells
-from uplift_frames._ranking.columns import columns_of
 from uplift_frames._ranking.selection import select_near_cuts
 from uplift_frames._ranking.sorting import exact_ranking, group_ties, sort_rows
 from uplift_frames._request.study import Slot
@@ -21,8 +21,8 @@ def rank(trial: Trial, slot: Slot, needs: Needs) -> tuple[Entries, Ranking]:
     terms, locate = needs.terms(design), needs.revisits_rows(design)
     if resolution is not None:
         return pool_into_cells(trial, slot, terms, needs, resolution)
-    columns, ranking = columns_of(trial, slot, terms), exact_ranking(trial, slot)
-    ranked = None
+    columns = columns_of(trial.rows, slot.key, terms, design, len(trial.segments))
+    ranking, ranked = exact_ranking(trial, slot), None
     if len(columns) >= FAST_FROM and not locate:
         if _has_few_scores(columns.sample):
             ranked = group_ties(trial, slot, terms)

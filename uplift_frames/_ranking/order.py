@@ -1,100 +1,118 @@
 """The order of rows by segment and falling score. Ties keep their places, so float sums repeat.
 
-Sorting values is several times faster than finding an order and gathering by it, so the order
-rides in the values. From the top, each holds the segment, the high bits of the key, the row's
-number, and a few bits of cargo. Rows that the high bits cannot tell apart are sorted again by
-the bits that were left out.
+Sorting plain integers is several times faster than an argsort. So each row is packed into one
+unsigned 64-bit *word*, the words are sorted, and the order is read back out of them:
+
+    | segment | order key, less the lowest | row number | pattern of flags |
+
+If that needs more than 64 bits, the key's last bits are dropped. The few rows that then seem to
+tie are sorted a second time, by the dropped bits.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from uplift_frames._core.arrays import CHUNK, Flags, Index, stretches
 from uplift_frames._core.threads import for_each, in_threads
+from uplift_frames._engines.columns import threads_for
 from uplift_frames._engines.keys import order_keys
 
 _U64 = np.uint64
 
 
 class Order(NamedTuple):
+    """Each array is (rows,), by place in the sorted order."""
+
     rows: Index
     """The row that comes at each place."""
     closes: Flags
     """The places that end a tie."""
-    cargo: Index
+    patterns: Index
 
     def ends(self) -> Index | None:
         """The last place of each tie, or None if no rows tie."""
         return None if self.closes.all() else np.flatnonzero(self.closes)
 
 
-def threads_for(rows: int) -> int:
-    """As many as the user allows polars, if there is enough work to share."""
-    return max(min(pl.thread_pool_size(), rows // (4 * CHUNK)), 1)
-
-
-def order_of(scores: np.ndarray, segment: Index | None = None, cargo: Index | None = None) -> Order:
-    """`cargo` is a byte for each row, which comes back in the new order."""
-    size, threads = len(scores), threads_for(len(scores))
-    cargo = np.zeros(size, dtype=np.uint8) if cargo is None else cargo
-    order = Order(np.empty(size, np.uint32), np.ones(size, dtype=bool), np.empty_like(cargo))
+def order_of(
+    scores: np.ndarray, segment: Index | None = None, patterns: Index | None = None
+) -> Order:
+    """`patterns` is a byte for each row, which comes back sorted with no need for a gather."""
+    size, threads, parts = len(scores), threads_for(len(scores)), stretches(len(scores))
+    patterns = np.zeros(size, dtype=np.uint8) if patterns is None else patterns
+    order = Order(np.empty(size, np.uint32), np.ones(size, dtype=bool), np.empty_like(patterns))
     if not size:
         return order
-    ends = in_threads(lambda at: (scores[at].max(), scores[at].min()), stretches(size), threads)
-    extremes = order_keys(np.ravel(list(ends)))
-    lowest, highest = extremes.min(), extremes.max()
-    cargo_bits, key_bits = int(cargo.max()).bit_length(), (int(highest) - int(lowest)).bit_length()
-    low_bits = (size - 1).bit_length() + cargo_bits
+
+    # 1. Find how many bits each field of a word needs.
+    ranges = in_threads(lambda at: (scores[at].max(), scores[at].min()), parts, threads)
+    extremes = order_keys(np.ravel(list(ranges))).tolist()
+    lowest, key_bits = min(extremes), (max(extremes) - min(extremes)).bit_length()
+    pattern_bits = int(patterns.max()).bit_length()
+    low_bits = (size - 1).bit_length() + pattern_bits  # the row number and the pattern
     segment_bits = 0 if segment is None else int(segment.max()).bit_length()
     dropped = max(segment_bits + key_bits + low_bits - 64, 0)
-    values, numbers = np.empty(size, _U64), np.arange(min(size, CHUNK), dtype=_U64)
-    numbers <<= _U64(cargo_bits)
+    words = np.empty(size, _U64)
+    row_numbers = np.arange(0, min(size, CHUNK) << pattern_bits, 1 << pattern_bits, dtype=_U64)
 
     def pack(at: slice) -> bool:
-        """Whether any bit that was left out is set."""
-        value = values[at]
-        # Wraps to the right unsigned distance.
-        np.subtract(order_keys(scores[at]), lowest, out=value.view(np.int64))
-        loses = bool(int(np.bitwise_or.reduce(value)) % 2**dropped)
-        value >>= _U64(dropped)
+        """Fill a stretch of the words, and say whether any dropped bit was set."""
+        word = words[at]
+        # A difference that overflows wraps to the right unsigned distance.
+        np.subtract(order_keys(scores[at]), np.int64(lowest), out=word.view(np.int64))
+        loses_bits = bool(int(np.bitwise_or.reduce(word)) % 2**dropped)
+        word >>= _U64(dropped)
         if segment is not None and segment_bits:
-            value |= segment[at].astype(_U64) << _U64(key_bits - dropped)
-        value <<= _U64(low_bits)
-        value += numbers[: len(value)]
-        value += _U64(at.start << cargo_bits)
-        value |= cargo[at]
-        return loses
+            word |= segment[at].astype(_U64) << _U64(key_bits - dropped)
+        word <<= _U64(low_bits)
+        word += row_numbers[: len(word)]
+        word += _U64(at.start << pattern_bits)
+        word |= patterns[at]
+        return loses_bits
 
     def unpack(at: slice) -> None:
-        low = values[at] & _U64(2**low_bits - 1)
-        np.bitwise_and(low.astype(np.uint8), 2**cargo_bits - 1, out=order.cargo[at])
-        low >>= _U64(cargo_bits)
+        low = words[at] & _U64(2**low_bits - 1)
+        np.bitwise_and(low.astype(np.uint8), 2**pattern_bits - 1, out=order.patterns[at])
+        low >>= _U64(pattern_bits)
         order.rows[at] = low
-        high = values[at.start : at.stop + 1] >> _U64(low_bits)
+        high = words[at.start : at.stop + 1] >> _U64(low_bits)  # with the next stretch's first
         np.not_equal(high[1:], high[:-1], out=order.closes[at][: len(high) - 1])
 
-    loses_bits = any(list(in_threads(pack, stretches(size), threads)))
-    _sort(values, threads)
-    for_each(unpack, stretches(size), threads)
-    values = values[:0].copy()  # frees them
+    # 2. Pack, sort and unpack.
+    loses_bits = any(list(in_threads(pack, parts, threads)))
+    _sort(words, threads)
+    for_each(unpack, parts, threads)
+    words = words[:0].copy()  # frees them
+
+    # 3. Sort each seeming tie by the dropped bits, as if it were a segment.
     if loses_bits and not order.closes.all():
         opens = np.append(True, order.closes[:-1])
-        unsure = np.flatnonzero(~(opens & order.closes))
-        rows = order.rows[unsure]
-        rest = (order_keys(scores[rows]) - lowest) & (2**dropped - 1)
-        again = order_of(-rest, opens[unsure].cumsum() - 1, order.cargo[unsure])
-        order.rows[unsure] = rows[again.rows]
-        order.closes[unsure], order.cargo[unsure] = again.closes, again.cargo
+        tied = np.flatnonzero(~(opens & order.closes))
+        rows = order.rows[tied]
+        dropped_bits = (order_keys(scores[rows]) - np.int64(lowest)) & (2**dropped - 1)
+        again = order_of(-dropped_bits, opens[tied].cumsum() - 1, order.patterns[tied])
+        order.rows[tied] = rows[again.rows]
+        order.closes[tied], order.patterns[tied] = again.closes, again.patterns
     return order
 
 
-def _sort(values: np.ndarray, threads: int) -> None:
-    """In place. Parting the values at their median gives two halves that sort on their own."""
+def _sort(words: np.ndarray, threads: int) -> None:
+    """In place. Parting the words at their median gives two halves that sort on their own."""
     if threads == 1:
-        values.sort()
+        words.sort()
         return
-    middle = len(values) // 2
-    values.partition(middle)
-    for_each(lambda half: _sort(half, threads // 2), (values[:middle], values[middle:]), 2)
+    middle = len(words) // 2
+    words.partition(middle)
+    for_each(lambda half: _sort(half, threads // 2), (words[:middle], words[middle:]), 2)
+
+
+def gathered(values: np.ndarray, rows: Index) -> np.ndarray:
+    """`values[rows]`, on threads."""
+    found = np.empty(len(rows), values.dtype)
+
+    def gather(at: slice) -> None:
+        values.take(rows[at], out=found[at], mode="clip")  # "raise" would copy once more
+
+    for_each(gather, stretches(len(rows)), threads_for(len(rows)))
+    return found

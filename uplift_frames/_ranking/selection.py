@@ -1,10 +1,10 @@
-"""A fast path for uplift@k: rows are summed in narrow cells, and only a few cells are sorted.
+"""A fast path for uplift@k: sum the rows in narrow cells, and sort only the cells near the cuts.
 
 A sample places the cells, which are ranges of scores. Their exact counts then say which of them
 must be sorted, so a misleading sample costs time and never changes a number.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,20 +12,21 @@ import numpy as np
 from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, stretches
 from uplift_frames._core.sums import Design, Sums, Term
 from uplift_frames._core.threads import in_threads
+from uplift_frames._engines.columns import Columns, threads_for
+from uplift_frames._engines.counting import count_by_number
 from uplift_frames._engines.keys import order_keys
 from uplift_frames._ranking.accumulate import Entries, Ranking
-from uplift_frames._ranking.columns import Columns
-from uplift_frames._ranking.counting import sum_cells
-from uplift_frames._ranking.order import order_of, threads_for
+from uplift_frames._ranking.order import order_of
 
 Span = Callable[[Floats], tuple[Floats, Floats]]
+"""See `Needs.span`."""
 
 WIDEST_CELL = 0.01
-"""Of a segment. The guards read the whole ranking, so a wider cell is sorted."""
+"""As a share of its segment. The guards read the whole ranking, so a wider cell is sorted."""
 _FEWEST_CELLS, _MOST_CELLS, _ROWS_IN_CELL = 160, 1024, 256
 _SMALLEST_SEGMENT = 5_000
 """Rows, on average. In a smaller one, chance makes many cells too wide."""
-_SLOT_BITS = 20
+_PREFIX_BITS = 20
 """A float's sign, its exponent and eight more bits."""
 _MOST_SORTED = 0.4
 """Past this share of the rows, sorting them all is as fast."""
@@ -33,72 +34,77 @@ _EXTREMES = order_keys(np.array([np.inf, -np.inf])), np.array([-(2**63), 2**63 -
 """The first and last possible keys, of floats and of integers."""
 
 
-class _Cells:
-    """About `count` cells that hold equal shares of a sample, whose scores fall.
+class SampledCells:
+    """About `count` cells that hold equal shares of a sample, which is sorted from the highest.
 
-    The leading bits of a score's distance from the median are its slot, and a table gives each
-    slot's cell. Rounding never reverses an order or parts a tie, so neither do the cells.
+    A score's *prefix* is the leading bits of the float `median - score`, and a table gives each
+    prefix's cell. Rounding never reverses an order or parts a tie, so neither do the cells.
     """
 
     def __init__(self, sample: Floats, count: int) -> None:
-        median, half = sample[len(sample) // 2], 2 ** (_SLOT_BITS - 1)
-        self._pivot = median + 0.0 if np.isfinite(median) else 0.0
-        slots = self._slots(sample[np.arange(count) * len(sample) // count])
-        # The bits of negative floats come last, and backwards.
-        firsts = np.unique(np.where(slots < half, slots + half, 2 * half - 1 - slots))
-        widths = np.diff(firsts[1:], prepend=0, append=2 * half)
-        in_order = np.repeat(np.arange(len(firsts), dtype=np.uint16), widths)
-        self._table = np.concatenate([in_order[half:], in_order[:half][::-1]])
+        median, half = sample[len(sample) // 2], 2 ** (_PREFIX_BITS - 1)
+        self._median = median + 0.0 if np.isfinite(median) else 0.0
+        # Read as integers, the prefixes of negative floats come last, and backwards. So the cells
+        # are laid out by each prefix's rank, and the table is then put in the prefixes' order.
+        prefixes = self._prefixes(sample[np.arange(count) * len(sample) // count])
+        first_ranks = np.unique(np.where(prefixes < half, prefixes + half, 2 * half - 1 - prefixes))
+        widths = np.diff(first_ranks[1:], prepend=0, append=2 * half)
+        by_rank = np.repeat(np.arange(len(first_ranks), dtype=np.uint16), widths)
+        self._table = np.concatenate([by_rank[half:], by_rank[:half][::-1]])
         self.sampled = np.bincount(self.of(sample))
+        """How much of the sample each cell holds."""
 
     def __len__(self) -> int:
         return len(self.sampled)
 
-    def _slots(self, scores: np.ndarray) -> Index:
-        bits = np.subtract(self._pivot, scores, dtype=np.float64).view(np.uint64)
-        bits >>= np.uint64(64 - _SLOT_BITS)
-        slots: Index = bits.view(np.int64)
-        return slots
+    def _prefixes(self, scores: np.ndarray) -> Index:
+        bits = np.subtract(self._median, scores, dtype=np.float64).view(np.uint64)
+        bits >>= np.uint64(64 - _PREFIX_BITS)
+        prefixes: Index = bits.view(np.int64)
+        return prefixes
 
     def of(self, scores: np.ndarray) -> Index:
-        return self._table.take(self._slots(scores), mode="clip")  # "raise" is slower
+        return self._table.take(self._prefixes(scores), mode="clip")  # "raise" is slower
 
 
 def select_near_cuts(
     columns: Columns, ranking: Ranking, terms: Sequence[Term], design: Design, span: Span
 ) -> tuple[Entries, Ranking] | None:
-    """None if too much would need sorting."""
+    """Single rows near the cuts, and whole cells elsewhere. None if too much would need sorting."""
+    # 1. Place the cells, which are the same in every segment.
     size = len(columns) // columns.segments
     if size < _SMALLEST_SEGMENT:
         return None
     count = min(max(size // _ROWS_IN_CELL, _FEWEST_CELLS), _MOST_CELLS)
-    cells = _Cells(ranking.decode(columns.sample), count)
+    cells = SampledCells(ranking.decode(columns.sample), count)
     if _is_too_much(cells.sampled[None] * size / len(columns.sample), span):
         return None
-    codes, sums = sum_cells(columns, len(cells), cells.of, terms)
+
+    # 2. Sum every cell. `people` is (segments, cells).
+    codes, sums = count_by_number(columns, len(cells), cells.of, terms)
     people = Sums(design, sums.__getitem__)["rows"].reshape(columns.segments, len(cells))
     if _is_too_much(people, span):
         return None
 
-    wanted = _wanted(people, span)
-    by_code = wanted.T.repeat(2 ** len(columns.flags))
-    near = _rows_with(codes, by_code)
-    place, segment = np.divmod(codes[near].astype(np.intp) >> len(columns.flags), columns.segments)
-    pooled = np.flatnonzero(~wanted & (people > 0))
-    cell = np.concatenate([segment * len(cells) + place, pooled])
+    # 3. Find the rows of the cells to sort, from their codes; the other cells stay pooled.
+    to_sort, patterns = _to_sort(people, span), 2 ** len(columns.flags)
+    near = _rows_with(codes, to_sort.T.repeat(patterns))
+    cell, segment = np.divmod(codes[near].astype(np.intp) // patterns, columns.segments)
+    pooled = np.flatnonzero(~to_sort & (people > 0))
 
-    # A pooled cell's bounds are the nearest sampled scores outside it.
-    edges, place = np.append(0, cells.sampled.cumsum()), pooled % len(cells)
+    # 4. A pooled cell's scores are not known, but lie between the nearest sampled ones outside it.
     outside = np.insert(_EXTREMES[ranking.integers], 1, columns.sample)
-    bounds = outside[edges[place]], outside[edges[place + 1] + 1]
-    entries, highest = _merged(
-        columns.take(near), cell, len(cells), bounds, lambda t: sums[t][pooled]
-    )
+    edges, own = np.append(0, cells.sampled.cumsum()), pooled % len(cells)
+    bounds = outside[edges[own]], outside[edges[own + 1] + 1]
+
+    flat_cell = np.concatenate([segment * len(cells) + cell, pooled])
+    pooled_sums = {term: values[pooled] for term, values in sums.items()}
+    entries, highest = _merged(columns.take(near), pooled_sums, bounds, flat_cell, len(cells))
     return entries, replace(ranking, highest_keys=highest)
 
 
 def _rows_with(codes: Index, wanted: Flags) -> Index:
-    """The wanted codes lie close together, so a comparison spares most rows the lookup."""
+    """The rows whose code is wanted. Those lie close together, so most need only a comparison."""
     first, last = np.flatnonzero(wanted)[[0, -1]].astype(codes.dtype)
 
     def find(at: slice) -> Index:
@@ -109,38 +115,39 @@ def _rows_with(codes: Index, wanted: Flags) -> Index:
     return np.concatenate(list(in_threads(find, parts, threads_for(len(codes)))))
 
 
-def _wanted(people: Floats, span: Span) -> Flags:
-    """[segment, cell]: those in the span, and those too wide."""
+def _to_sort(people: Floats, span: Span) -> Flags:
+    """The cells that meet the span, and those that are too wide. (segments, cells)"""
     through = people.cumsum(axis=1)
     total = through[:, -1:]
     first, last = (share[:, None] * total for share in span(np.maximum(total[:, 0], 1)))
-    wanted: Flags = (through >= first) & (through - people <= last)
-    wanted |= people > WIDEST_CELL * total
+    in_span = (through >= first) & (through - people <= last)
+    wanted: Flags = in_span | (people > WIDEST_CELL * total)
     return wanted
 
 
 def _is_too_much(people: Floats, span: Span) -> bool:
-    return bool(people.sum(where=_wanted(people, span)) > _MOST_SORTED * people.sum())
+    return bool(people.sum(where=_to_sort(people, span)) > _MOST_SORTED * people.sum())
 
 
 def _merged(
     near: Columns,
-    cell: Index,
+    pooled_sums: Mapping[Term, Floats],
+    pooled_bounds: tuple[Index, Index],
+    flat_cell: Index,
     cells: int,
-    bounds: tuple[Index, Index],
-    sums: Callable[[Term], Floats],
 ) -> tuple[Entries, Index]:
-    """The rows that are `near` among the pooled cells, and each block's highest key.
+    """Sort the rows that are `near` in among the pooled cells. Also gives each block's first key.
 
-    `cell` counts on through the segments, for the rows and then for the pooled cells.
+    `flat_cell` is `segment * cells + cell`, for those rows and then for the pooled cells.
     """
     scores, factors = near.scores(), near.factors()
-    order = order_of(np.pad(scores, (0, len(cell) - len(scores)), "edge"), cell)
-    rows = order.rows.astype(np.intp)
-    highest, lowest = (np.append(order_keys(scores), keys)[rows[order.closes]] for keys in bounds)
+    # A pooled cell is alone in its `flat_cell`, so any score serves to sort it.
+    order = order_of(np.pad(scores, (0, len(flat_cell) - len(scores)), "edge"), flat_cell)
+    rows, keys = order.rows.astype(np.intp), order_keys(scores)
+    first_key, last_key = (np.append(keys, bound)[rows[order.closes]] for bound in pooled_bounds)
 
     def values(term: Term) -> np.ndarray:
-        return np.concatenate([factors.term(term), sums(term)]).take(rows)
+        return np.concatenate([factors.term(term), pooled_sums[term]]).take(rows)
 
-    sizes = np.bincount(cell // cells, minlength=near.segments)
-    return Entries(sizes, values, order.ends(), lowest), highest
+    sizes = np.bincount(flat_cell // cells, minlength=near.segments)
+    return Entries(sizes, values, order.ends(), last_key), first_key

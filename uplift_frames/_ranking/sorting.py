@@ -9,11 +9,11 @@ import polars as pl
 
 from uplift_frames._core.arrays import Index
 from uplift_frames._core.sums import Term
+from uplift_frames._engines.columns import Columns, Factors
 from uplift_frames._engines.keys import decoder, order_keys
 from uplift_frames._engines.rows import Rows
 from uplift_frames._ranking.accumulate import Entries, Ranking, entries_of, sizes_of
-from uplift_frames._ranking.columns import Columns, Factors
-from uplift_frames._ranking.order import order_of
+from uplift_frames._ranking.order import gathered, order_of
 from uplift_frames._request.study import Slot
 from uplift_frames._trial.trial import Trial
 
@@ -27,7 +27,8 @@ def group_ties(trial: Trial, slot: Slot, terms: Sequence[Term]) -> tuple[Entries
     keys = ["segment", slot.key] if len(trial.segments) > 1 else [slot.key]
     groups = trial.rows.sum_terms(keys, terms, trial.design).collect()
     groups = groups if len(keys) > 1 else groups.with_columns(segment=pl.lit(0, pl.UInt32))
-    ranked = groups.with_columns(key=trial.rows.order_key(slot.key)).sort("segment", "key")
+    ranked = groups.with_columns(last_key=trial.rows.order_key(slot.key))
+    ranked = ranked.sort("segment", "last_key")
     return entries_of(ranked, len(trial.segments)), exact_ranking(trial, slot)
 
 
@@ -73,8 +74,9 @@ class SortedRows:
 
 def sort_rows(columns: Columns, ranking: Ranking, *, locate: bool) -> tuple[Entries, Ranking]:
     scores, segment, factors = columns.scores(), columns.segment(), columns.factors()
-    order = order_of(scores, segment, factors.bits)
-    factors, ends = factors.in_order(order), order.ends()
+    order = order_of(scores, segment, factors.patterns)
+    reals = {name: gathered(values, order.rows) for name, values in factors.reals.items()}
+    factors, ends = Factors(factors.flags, order.patterns, reals), order.ends()
     entries = Entries(
         sizes_of(segment, len(scores), columns.segments),
         factors.term,

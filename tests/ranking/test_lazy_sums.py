@@ -1,0 +1,89 @@
+"""On every path, a tally's running sums are the very output of one lazy polars `cum_sum` plan."""
+
+import sys
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.trials import simulate
+from uplift_frames._core.tally import Tally
+from uplift_frames._ranking import choice
+
+PATHS = ("sort_rows", "group_ties", "select_near_cuts", "pool_into_cells")
+FRAME = pl.DataFrame(simulate(18_000))
+CALLS = {"curve": {}, "qini": {}, "at_k": {"k": 0.2}}
+# The path, the scores, the options, and the rows from which the fast paths apply.
+WAYS = {
+    "distinct scores": ("sort_rows", pl.col("score"), {}, np.inf),
+    "tied scores": ("sort_rows", pl.col("score").round(3), {}, np.inf),
+    "weights": ("sort_rows", pl.col("score"), {"weight": "cost"}, np.inf),
+    "few scores": ("group_ties", pl.col("score").round(1), {}, 1),
+    "resolution": ("pool_into_cells", pl.col("score"), {"resolution": 64}, np.inf),
+    "selection": ("select_near_cuts", pl.col("score"), {}, 1),
+}
+
+
+class Seen(NamedTuple):
+    paths: set
+    tallies: list
+    """Those that were made from rows."""
+    plans: list
+    """Each plan with a `cum_sum` that was collected: its text, its result and who asked."""
+
+
+@pytest.fixture
+def seen(monkeypatch):
+    seen, collect, init = Seen(set(), [], []), pl.LazyFrame.collect, Tally.__init__
+
+    def collecting(plan, *arguments, **options):
+        table, text = collect(plan, *arguments, **options), plan.explain(optimized=False)
+        if "cum_sum" in text:
+            seen.plans.append((text, table, sys._getframe(2).f_code.co_name))
+        return table
+
+    def making(tally, *arguments, **options):
+        init(tally, *arguments, **options)
+        seen.tallies.extend([tally] * (tally.origin is not None))
+
+    def watched(name, path):
+        def run(*arguments, **options):
+            ranked = path(*arguments, **options)
+            seen.paths.update([name] * (ranked is not None))
+            return ranked
+
+        return run
+
+    monkeypatch.setattr(pl.LazyFrame, "collect", collecting)
+    monkeypatch.setattr(Tally, "__init__", making)
+    for name in PATHS:
+        monkeypatch.setattr(choice, name, watched(name, getattr(choice, name)))
+    return seen
+
+
+def assert_summed_lazily(seen):
+    """Nothing is left to do after the plan: neither a restart nor the reading at ends of ties."""
+
+    def gives(table, tally):
+        pairs = zip(table, tally.cumulative.values(), strict=False)
+        return table.width == len(tally.cumulative) and all(np.array_equal(*p) for p in pairs)
+
+    assert seen.tallies
+    for tally in seen.tallies:
+        text, table, asker = next((p for p in seen.plans if gives(p[1], tally)), ("", None, None))
+        assert asker == "cumulative_sums"
+        assert text.count(".cum_sum()") == table.width
+        assert text.count(".over(") == table.width * (tally.segments > 1)
+
+
+@pytest.mark.parametrize("by", [None, "group"])
+@pytest.mark.parametrize(
+    ("method", "way"), [(m, w) for m in CALLS for w in WAYS if m == "at_k" or w != "selection"]
+)
+def test_every_path_of_a_ranking(monkeypatch, seen, method, way, by):
+    path, score, options, fast_from = WAYS[way]
+    monkeypatch.setattr(choice, "FAST_FROM", fast_from)
+    getattr(FRAME.with_columns(score=score).uplift, method)(by=by, **CALLS[method], **options)
+    assert seen.paths == {path}
+    assert_summed_lazily(seen)
