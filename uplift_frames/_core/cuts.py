@@ -57,6 +57,11 @@ class Cuts:
     def share(self) -> Floats:
         return self.mass / self.total[self.axis]
 
+    @property
+    def depth(self) -> Floats:
+        """The weight above each cut, whatever the axis."""
+        return self.mass if self.axis == "N" else self.sums["N"]
+
     def take(self, index: Index | slice) -> Cuts:
         parts = (self.segment, self.block, self.fraction, self.mass)
         segment, block, fraction, mass = (part[index] for part in parts)

@@ -29,7 +29,7 @@ class Row(Protocol):
 
 Formulas: TypeAlias = Callable[[Row], Mapping[str, Any]]
 Stratifier: TypeAlias = tuple[Callable[[Row], Any], int]
-"""The number of a row's cell, as an integer from 0, and how many cells there are."""
+"""The number of a row's stratum, as an integer from 0, and how many strata there are."""
 
 
 @dataclass(frozen=True)
@@ -79,10 +79,11 @@ class TrialData(Protocol):
     def names(self, role: str) -> dict[str, str]:
         """All of that role's columns, by the factor that holds each."""
 
-    def ranked(self, model: int) -> Tally: ...
+    def ranked(self, model: int) -> Tally:
+        """One model's tally. The guards have looked along it, and left their `flaws` on it."""
 
     def flaws(self, name: str) -> Flaws:
-        """That model's gaps and drift, of which it warns. It ranks if nothing else has."""
+        """Those flaws alone, for a result that reads no ranking of its own."""
 
     def against_control(self, arm: int) -> "TrialData":
         """The trial of one treated arm, numbered from 1, and the control."""
@@ -98,9 +99,18 @@ class TrialData(Protocol):
         """Per segment: `rows` and each of `sums` over people; `low_` and `high_` of each `ends`."""
 
     def unranked(
-        self, factors: Formulas, needs: Needs, name: str, cells: Stratifier | None = None
+        self,
+        factors: Formulas,
+        needs: Needs,
+        name: str,
+        strata: Stratifier | None = None,
+        *,
+        along: str | None = None,
     ) -> Tally:
-        """A block for each segment, or for each of its `cells`. Terms may use further `factors`."""
+        """A block for each segment, or for each of its `strata`. Terms may use further `factors`.
+
+        It carries the flaws of the model that `along` names.
+        """
 
     def traits(
         self, tally: Tally, of_blocks: Mapping[str, Floats], weights: Formulas

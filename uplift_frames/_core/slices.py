@@ -1,15 +1,17 @@
-"""The rows between two cuts."""
+"""The rows between two cuts, and the people on whom an estimate rests."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Index, over
+from uplift_frames._core.arrays import Flags, Floats, Index, over
 from uplift_frames._core.cuts import Cuts
 from uplift_frames._core.sums import Sums, Term
+from uplift_frames._core.tally import Tally
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +20,12 @@ class Slice:
 
     end: Cuts
     start: Cuts | None = None
+
+    def on(self, tally: Tally) -> Slice:
+        """The same shares of another tally, as `Cuts.on`."""
+        if tally is self.end.tally:
+            return self
+        return Slice(self.end.on(tally), None if self.start is None else self.start.on(tally))
 
     def take(self, index: Index) -> Slice:
         return Slice(self.end.take(index), None if self.start is None else self.start.take(index))
@@ -80,3 +88,50 @@ class Slice:
             return sum(ends, inner)
 
         return end.sums.alike(read)
+
+
+class Arms(NamedTuple):
+    """The slice whose treated rows are read, and the one whose controls are. Mostly the same."""
+
+    treated: Slice
+    control: Slice
+
+    @property
+    def segment(self) -> Index:
+        return self.treated.end.segment
+
+    @property
+    def counts(self) -> tuple[Floats, Floats]:
+        """Of rows, which unlike sums of weights are never left just above 0 by rounding."""
+        return self.treated.sums["rows_t"], self.control.sums["rows_c"]
+
+    @property
+    def present(self) -> Flags:
+        treated, control = self.counts
+        return (treated > 0) & (control > 0)
+
+    def take(self, index: Index) -> Arms:
+        treated = self.treated.take(index)
+        return Arms(treated, treated if self.control is self.treated else self.control.take(index))
+
+
+@dataclass(frozen=True)
+class People:
+    """Those whose effect an estimate uses. The guards and the kind of interval follow from it."""
+
+    slices: tuple[Arms, ...] = ()
+    everyone: bool = False
+    """The whole segment, beside any slices."""
+
+    @classmethod
+    def of(cls, rows: Slice) -> People:
+        return cls((Arms(rows, rows),))
+
+    def __or__(self, other: People) -> People:
+        slices = tuple(dict.fromkeys(self.slices + other.slices))
+        return People(slices, self.everyone or other.everyone)
+
+
+EVERYONE = People(everyone=True)
+NOBODY = People()
+"""For a count or a known cost, which compares no arms."""

@@ -21,6 +21,7 @@ from uplift_frames._core.arrays import (
     running_sums,
     stretches,
 )
+from uplift_frames._core.flaws import Flaws
 from uplift_frames._core.sums import PLAIN, Centre, Coefficients, Design, Distribution, Sums, Term
 from uplift_frames._core.threads import Relay, in_threads
 
@@ -87,6 +88,8 @@ class Tally:
     distribution: Distribution = PLAIN
     origin: Origin | None = None
     """None once blocks have been pooled or made up."""
+    inspected: Flaws | None = None
+    """What the guards found, if these rows were looked at along a ranking."""
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -99,6 +102,10 @@ class Tally:
     def scores(self) -> Scores:
         assert self.scored is not None
         return self.scored
+
+    @property
+    def flaws(self) -> Flaws:
+        return self.inspected or Flaws(np.zeros(self.segments, dtype=bool))
 
     @cached_property
     def total(self) -> Sums:

@@ -12,7 +12,7 @@ from uplift_frames._core.arrays import Flags, Floats, Index
 from uplift_frames._core.data import ClusterSums, Formulas, Stratifier, TraitSums
 from uplift_frames._core.findings import Findings
 from uplift_frames._core.flaws import Flaws
-from uplift_frames._core.guards.misc import refuse_light_weights, require_both_arms
+from uplift_frames._core.guards.people import refuse_light_weights, require_both_arms
 from uplift_frames._core.guards.ranking import find_flaws
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.sums import TERMS, Design, Sums, Term
@@ -87,7 +87,7 @@ class EngineData:
         tally = self._tally(self._trial, name, self._needs)
         require_both_arms(self, tally)
         self._inspect(tally)
-        return tally
+        return replace(tally, inspected=self._flaws[name])
 
     def flaws(self, name: str) -> Flaws:
         if name not in self._flaws:
@@ -109,7 +109,7 @@ class EngineData:
             seen = find_flaws(self, tally, finer, findings, tests, nulls=guards.nulls)
             found = seen if guards.nulls else found
         if self._trial.uneven is not None:
-            found = replace(found, drifts=found.drifts | self._trial.uneven)
+            found = replace(found, biased=found.biased | self._trial.uneven)
         self._flaws[tally.name] = found
 
     def against_control(self, arm: int) -> "EngineData":
@@ -165,20 +165,29 @@ class EngineData:
         return found | {"rows": found.get("people", found["rows"])}
 
     def unranked(
-        self, factors: Formulas, needs: Needs, name: str, cells: Stratifier | None = None
+        self,
+        factors: Formulas,
+        needs: Needs,
+        name: str,
+        strata: Stratifier | None = None,
+        *,
+        along: str | None = None,
     ) -> Tally:
-        cell, size = cells or (lambda _: self._trial.rows.lit(0), 1)
+        stratum, size = strata or (lambda _: self._trial.rows.lit(0), 1)
 
-        def with_cell(rows: Rows) -> Rows:
+        def with_stratum(rows: Rows) -> Rows:
             row = _Row(rows, self.design)
-            columns = {**factors(row), STRATUM.key: cell(row)}
+            columns = {**factors(row), STRATUM.key: stratum(row)}
             return row.rows.with_columns(columns)
 
         def locate(rows: Rows, block: str) -> Rows:
             number = rows.col("segment") * rows.lit(size) + rows.col(STRATUM.key)
-            return with_cell(rows).with_columns({block: number})
+            return with_stratum(rows).with_columns({block: number})
 
-        trial, blocks = replace(self._trial, rows=with_cell(self._trial.rows)), self.segments * size
+        trial, blocks = (
+            replace(self._trial, rows=with_stratum(self._trial.rows)),
+            self.segments * size,
+        )
         cumulative = {
             term: sums.reshape(-1, size).cumsum(axis=1).ravel()
             for term, sums in sums_by_stratum(trial, size, needs.terms(self.design)).items()
@@ -193,7 +202,7 @@ class EngineData:
             origin=origin,
         )
         require_both_arms(self, tally)
-        return tally
+        return tally if along is None else replace(tally, inspected=self.flaws(along))
 
     def traits(
         self, tally: Tally, of_blocks: Mapping[str, Floats], weights: Formulas

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import Table
+from uplift_frames._core.guards.trial import guard_trial
 from uplift_frames._core.needs import Needs
 from uplift_frames._engines.polars import rows_from
 from uplift_frames._engines.rows import Rows
@@ -34,6 +35,7 @@ def answer(rows: Rows, question: Question) -> Answer:
         for trial in check_trials(rows, study, question.most_segments):
             label = {slot.role: str(slot.name) for slot in trial.study.role("outcome")}
             data = EngineData(_ready_to_rank(trial, needs), needs, question.guards)
+            guard_trial(data)
             parts += [label | part for part in result.parts(data)]
     return Answer(parts, trial.segments, trial.findings.messages())
 

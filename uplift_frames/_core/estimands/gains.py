@@ -6,9 +6,10 @@ import numpy as np
 
 from uplift_frames._core.arrays import Floats, Index, null_unless, over
 from uplift_frames._core.cuts import Cuts, cut_at_end
+from uplift_frames._core.slices import EVERYONE, NOBODY, Arms, People, Slice
 from uplift_frames._core.sums import Coefficients, Sums, Z
 from uplift_frames._core.tally import Tally, has_both_arms
-from uplift_frames._core.variance.influence import Estimate, Influence, added, scaled
+from uplift_frames._core.variance.influence import Estimate, Influence, added, inside, scaled
 
 Gain: TypeAlias = Literal["uplift", "qini", "qini_global"]
 
@@ -73,6 +74,10 @@ class Contrast(NamedTuple):
     relative: bool = False
 
     @property
+    def kind(self) -> Literal["effect", "lift"]:
+        return "lift" if self.relative else "effect"
+
+    @property
     def features(self) -> tuple[str, ...]:
         return (*Z, "raw_c") if self.relative else Z
 
@@ -109,7 +114,13 @@ def without_noise(values: Floats, total: Sums) -> Floats:
 def overall_effect(tally: Tally, segment: Index, contrast: Contrast = DIFFERENCE) -> Estimate:
     total = tally.total.take(segment)
     value = contrast.value(total, total)
-    return Estimate(segment, value, lambda: Influence(tally, segment, contrast.gradient(total)))
+    return Estimate(
+        segment,
+        value,
+        lambda: Influence(tally, segment, contrast.gradient(total)),
+        EVERYONE,
+        contrast.kind,
+    )
 
 
 def share_of_total(tally: Tally, segment: Index, name: str) -> Estimate:
@@ -122,6 +133,7 @@ def share_of_total(tally: Tally, segment: Index, name: str) -> Estimate:
         lambda: Influence(
             tally, segment, added({name: 1 / total["N"]}, {"N": -value / total["N"]})
         ),
+        NOBODY,
     )
 
 
@@ -144,8 +156,27 @@ def rate(cuts: Cuts, contrast: Contrast = DIFFERENCE) -> Estimate:
     """Uplift@k: the effect among the rows above each cut."""
     value = contrast.value(cuts.sums, cuts.sums)
     return Estimate(
-        cuts.segment, value, lambda: _at_fixed_share(cuts, contrast.gradient(cuts.sums))
+        cuts.segment,
+        value,
+        lambda: _at_fixed_share(cuts, contrast.gradient(cuts.sums)),
+        People.of(Slice(cuts)),
+        contrast.kind,
     )
+
+
+def effect_in(
+    rows: Slice, contrast: Contrast = DIFFERENCE, controls: Slice | None = None
+) -> Estimate:
+    """The effect in a slice whose edges count as fixed. The `controls` may come from another."""
+    arms = Arms(rows, controls or rows)
+    treated, control = arms.treated.sums, arms.control.sums
+
+    def influence() -> Influence:
+        one, zero = contrast.gradients(treated, control)
+        return inside(arms.treated, one).plus(inside(arms.control, zero))
+
+    value = contrast.value(treated, control)
+    return Estimate(arms.segment, value, influence, People((arms,)), contrast.kind)
 
 
 def height(kind: Gain, cuts: Cuts) -> Estimate:
@@ -161,7 +192,8 @@ def height(kind: Gain, cuts: Cuts) -> Estimate:
         through_ratio = scaled(arm_ratio_gradient(total), -sums["Yc"] / total["N"])
         return own.plus(Influence(cuts.tally, cuts.segment, through_ratio))
 
-    return Estimate(cuts.segment, value, influence)
+    people = People.of(Slice(cuts)) | (EVERYONE if kind == "qini_global" else NOBODY)
+    return Estimate(cuts.segment, value, influence, people)
 
 
 def final_height(kind: Gain, tally: Tally, segment: Index) -> Estimate:

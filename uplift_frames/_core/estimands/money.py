@@ -10,6 +10,7 @@ import numpy as np
 from uplift_frames._core.arrays import Flags, Floats, null_unless, over
 from uplift_frames._core.cuts import Cuts
 from uplift_frames._core.estimands import gains
+from uplift_frames._core.slices import NOBODY, People, Slice
 from uplift_frames._core.sums import Coefficients, Sums, Z
 from uplift_frames._core.variance.influence import Estimate, Influence, added, scaled
 
@@ -84,27 +85,14 @@ class Amount:
             own = Influence(cuts.tally, cuts.segment, {"N": -value}, ((cuts, gradient),))
             return own.times(1 / size)
 
-        return Estimate(cuts.segment, value, influence)
+        people = People.of(Slice(cuts)) if self.effects else NOBODY
+        return Estimate(cuts.segment, value, influence, people)
 
 
 def is_known(people: Sums, treated: Sums) -> Flags:
     """By the counts of rows, which no rounding leaves just above 0."""
     known: Flags = (people["rows"] == 0) | ((treated["rows_t"] > 0) & (people["rows_c"] > 0))
     return known
-
-
-def on_outcome(slopes: Coefficients, total: Sums) -> Coefficients:
-    """Slopes on revenue and on money paid, moved to the outcome, which spend's limits go by.
-
-    Revenue counts at the outcome's mean worth, and what is paid by its regression on the outcome.
-    """
-    if REVENUE[0] in slopes:
-        worth = over(total["revenue_t"] + total["revenue_c"], total["raw_t"] + total["raw_c"])
-        slopes = added(slopes, {f"Y{arm}": slopes[f"revenue_{arm}"] * worth for arm in "tc"})
-    for arm in "tc" if PAID[0] in slopes else ():
-        per_unit = over(total[f"paid_by_y_{arm}"], total[f"YY{arm}"])
-        slopes = added(slopes, {f"Y{arm}": slopes[f"paid_{arm}"] * per_unit})
-    return slopes
 
 
 INCREMENTAL = Amount({OUTCOME: 1.0})
@@ -125,7 +113,7 @@ class Prices:
 
     @property
     def counts(self) -> tuple[str, ...]:
-        """What `on_outcome` reads beside the profit's own sums."""
+        """What the score limits read beside the profit's own sums."""
         return ("paid_by_y_t", "paid_by_y_c", "YYt", "YYc") if self.incurred else ()
 
     @property

@@ -1,8 +1,10 @@
 """What a fixed rule earns, from sums in the strata that the rule, its reference and the arms make.
 
-Arm 0 is the control. A yes/no rule gives arm 0 or 1.
+Arm 0 is the control. A yes/no rule gives arm 0 or 1. Strata are ordered by the arm given, with the
+control last, so the selected are the top of the tally, as they are in a threshold's ranking.
 """
 
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -10,9 +12,9 @@ from functools import cached_property, reduce
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index
-from uplift_frames._core.cuts import cut_after, cut_at_end
+from uplift_frames._core.cuts import cut_after
 from uplift_frames._core.estimands.money import Amount, is_known
-from uplift_frames._core.slices import Slice
+from uplift_frames._core.slices import NOBODY, People, Slice
 from uplift_frames._core.sums import Coefficients, Sums, Term
 from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._core.variance.influence import Estimate, Influence, added
@@ -42,7 +44,7 @@ def strata_shape(arms: int, has_reference: bool) -> tuple[int, int, int]:
 
 def layout(shape: tuple[int, int, int]) -> Layout:
     given, reference, own = np.indices(shape).reshape(3, -1)
-    return Layout(given, reference, own if shape[2] > 1 else own + 1)
+    return Layout(shape[0] - 1 - given, reference, own if shape[2] > 1 else own + 1)
 
 
 @dataclass(frozen=True)
@@ -103,24 +105,34 @@ class Strata:
             own = self.influence((chosen, of_people), (in_arm, of_treated))
             return replace(own, everywhere={"N": -value}).times(1 / size)
 
-        return Estimate(self.segment, value, influence)
+        return Estimate(
+            self.segment, value, influence, self._people(chosen) if amount.effects else NOBODY
+        )
 
     def total(self, name: str, chosen: Flags) -> Estimate:
         return self.per_person(Amount(known={name: 1.0}), chosen)
-
-    def mean(self, name: str, weight: str, chosen: Flags) -> Estimate:
-        return self.total(name, chosen).divided_by(self.total(weight, chosen))
 
     def lacks_arm(self, chosen: Flags, arm: int) -> Flags:
         """Whether there are people in these strata, and nothing to tell that arm's effect by."""
         return ~is_known(self.sums(chosen), self.sums(self.in_arm(chosen, arm)))
 
-    @property
-    def groups(self) -> tuple[Slice, Slice]:
-        """Those whom a yes/no rule leaves out, and those it selects: each half of the strata."""
-        middle = self.tally.starts[:-1] + len(self.layout) // 2
-        edge = cut_after(self.tally, self.segment, middle - 1)
-        return Slice(edge), Slice(cut_at_end(self.tally, self.segment), edge)
+    @cached_property
+    def given(self) -> dict[int, Slice]:
+        """The people whom the rule gives each arm."""
+        arms, starts, slices, start = (0, *self.layout.arms), self.tally.starts, {}, None
+        for arm in reversed(arms):
+            strata = int((self.layout.given >= arm).sum())
+            # In a jackknife's tally, the segments that it skips have one block only.
+            end = cut_after(
+                self.tally, self.segment, np.minimum(starts[:-1] + strata, starts[1:]) - 1
+            )
+            slices[arm], start = Slice(end, start), end
+        return slices
+
+    def _people(self, chosen: Flags) -> People:
+        """The rule's group that these strata make up. Those of a reference cut across them."""
+        groups = (arm for arm in self.given if (chosen == (self.layout.given == arm)).all())
+        return reduce(operator.or_, (People.of(self.given[arm]) for arm in groups), NOBODY)
 
     def share(self, arm: int) -> Estimate:
         return self.total("N", self.layout.given == arm)
@@ -172,4 +184,4 @@ def _zero_unless(needed: Flags, estimate: Estimate) -> Estimate:
         everywhere = {name: np.where(needed, v, 0.0) for name, v in found.everywhere.items()}
         return replace(found, everywhere=everywhere)
 
-    return Estimate(estimate.segment, np.where(needed, estimate.value, 0.0), influence)
+    return replace(estimate, value=np.where(needed, estimate.value, 0.0), influence=influence)

@@ -36,7 +36,7 @@ def find_flaws(
         outline = Outline.of(tally := finer())
     if len(outline.suspects.first):
         gaps, start, end = find_gaps(data, outline)
-        found = Flaws(found.drifts, gaps.segment, start, end, _depth_above(tally, gaps))
+        found = Flaws(found.biased, gaps.segment, start, end, _depth_above(tally, gaps))
         _warn_of_gaps(findings, tally, gaps, nulls)
         outline = Outline(tally, np.union1d(outline.edges, gaps.first))
     if tally.design.propensity:
@@ -48,7 +48,7 @@ def find_flaws(
         drifts,
         lambda s: f"p {_p(p_values[s])} for {tally.name!r}",
     )
-    return replace(found, drifts=drifts)
+    return replace(found, biased=drifts)
 
 
 def _p(value: float) -> str:

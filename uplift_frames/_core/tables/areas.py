@@ -8,20 +8,19 @@ import numpy as np
 from uplift_frames._core.arrays import Table, null_unless
 from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands import areas, gains
-from uplift_frames._core.guards.misc import (
+from uplift_frames._core.guards.areas import (
     warn_of_late_arm,
-    warn_of_lost_errors,
     warn_of_offset,
     warn_of_zero_denominator,
 )
+from uplift_frames._core.measure import Measurement, measure
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import PerModel, typed
 from uplift_frames._core.sums import Z
 from uplift_frames._core.tables.columns import INTERVAL, MODEL, rescaled
 from uplift_frames._core.tally import Tally
-from uplift_frames._core.variance.covariance import Measurement, covariance_of, measure
+from uplift_frames._core.variance.chooser import Intervals
 from uplift_frames._core.variance.influence import Estimate
-from uplift_frames._core.variance.intervals import critical, fieller, p_value, wald
 from uplift_frames._errors import UpliftError
 
 
@@ -59,8 +58,7 @@ class Area(PerModel):
         if self.normalize == "perfect" and self.gain != "autoc":
             perfect = areas.perfect_area(self.gain, tally).value
             warn_of_zero_denominator(data, tally, "perfect", perfect)
-        whole = data.flaws(tally.name).whole
-        return measure(tally, lambda other: [each.only(whole) for each in self._estimates(other)])
+        return measure(data, tally, self._estimates)
 
     def _estimates(self, tally: Tally) -> list[Estimate]:
         if self.gain == "autoc":
@@ -75,25 +73,17 @@ class Area(PerModel):
         ]
 
     def table(self, data: TrialData, tally: Tally) -> Table:
-        level = data.level
         measured = self.measure(data, tally)
         top, *bottom = (estimate.value for estimate in measured.estimates)
         if bottom:
             warn_of_zero_denominator(data, tally, "final", bottom[0])
         estimate = top / bottom[0] if bottom else top
         columns = {"estimate": null_unless(np.isfinite(estimate), estimate)}
-        if level is not None:
-            errors = covariance_of(data, measured)
-            error, multiplier = errors.std_error(), critical(level, errors.freedom)
-            warn_of_lost_errors(data, measured.segment, columns["estimate"], error)
-            if bottom:
-                columns |= fieller(top, bottom[0], errors.matrix, multiplier)
-            else:
-                columns |= wald(top, error, multiplier)
+        if data.level is not None:
+            intervals = Intervals(data, measured)
+            columns |= intervals.of_ratio(0, 1) if bottom else intervals.of()
             # For `final` this tests the area itself, and so agrees with Fieller's bounds.
-            columns["p_value"] = null_unless(
-                np.isfinite(estimate), p_value(top, error, errors.freedom)
-            )
+            columns["p_value"] = null_unless(np.isfinite(estimate), intervals.p_value())
         if self.normalize == "none":
             columns = rescaled(columns, tally.total["N"])
         return {

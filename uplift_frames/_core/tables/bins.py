@@ -1,6 +1,7 @@
 """Tables with a row per bin of the ranking: its effect, and its treated share."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -8,33 +9,20 @@ from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_at_shares
 from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands import gains
-from uplift_frames._core.guards.misc import (
-    warn_of_lost_errors,
-    warn_of_no_baseline,
-    warn_of_no_variation,
-)
+from uplift_frames._core.measure import guarded, measure
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import PerModel, typed
-from uplift_frames._core.slices import Slice
-from uplift_frames._core.sums import Coefficients, Sums
-from uplift_frames._core.tables.columns import ARMS, INTERVAL, MODEL, arms, wald_interval
+from uplift_frames._core.slices import NOBODY, Slice
+from uplift_frames._core.tables.columns import ARMS, INTERVAL, MODEL, arms
 from uplift_frames._core.tally import Tally
-from uplift_frames._core.variance.covariance import Measurement, covariance_of, measure
-from uplift_frames._core.variance.influence import Estimate, Influence, scaled
-from uplift_frames._core.variance.intervals import (
-    critical,
-    has_few_events,
-    log_wald,
-    wald,
-    with_newcombe,
-)
-from uplift_frames._core.variance.spend import Part, is_sparse, with_spend_lift, with_spend_limits
+from uplift_frames._core.variance.chooser import Intervals, interval
+from uplift_frames._core.variance.influence import Estimate, inside
 
 _PLACES = MODEL | typed("bin", int) | typed("share_from share_to")
 
 
-_DIGITS_KEPT, _PLACEHOLDER = 1e-7, 1e-17
-"""Of the squares summed through a bin: its own variance is too small to subtract, or suspect."""
+_DIGITS_KEPT = 1e-7
+"""A bin's variance below this part of the squares summed through it is too small to subtract."""
 
 
 @dataclass(frozen=True)
@@ -46,54 +34,22 @@ class Bins(PerModel):
     columns = _PLACES | typed("score_min score_max n") | ARMS | typed("predicted") | INTERVAL
 
     def needs(self, uncertain: bool) -> Needs:
-        return Needs(uncertain, self.contrast.features, cuts=self.edges, slices=True)
-
-    def edges(self, tally: Tally) -> list[Cuts]:
-        """The top and the bottom of every bin."""
-        cuts = cut_at_shares(tally, self.shares)
-        place = np.arange(len(cuts)).reshape(tally.segments, -1)
-        return [cuts.take(place[:, :-1].ravel()), cuts.take(place[:, 1:].ravel())]
+        return Needs(
+            uncertain, self.contrast.features, cuts=partial(_edges, self.shares), slices=True
+        )
 
     def table(self, data: TrialData, tally: Tally) -> Table:
-        (top, bottom), contrast = self.edges(tally), self.contrast
-        rows, flaws = Slice(bottom, top), data.flaws(tally.name)
-        clear = flaws.clear(top.segment, bottom.mass, top.mass)
+        rows = Slice(*_edges(self.shares, tally))
 
         def statistic(other: Tally) -> list[Estimate]:
-            start, end = top.on(other), bottom.on(other)
-            sums = end.sums - start.sums
-            value = contrast.value(sums, sums)
-            return [_between(start, end, value, contrast.gradient(sums)).only(clear)]
+            return [gains.effect_in(rows.on(other), self.contrast)]
 
-        measured = measure(tally, statistic)
-        table = self._places(top, bottom) | _scores(data, rows) | arms(rows.sums, rows.sums)
-        if contrast.relative:
-            effect = null_unless(clear, gains.effect(rows.sums, rows.sums))
-            warn_of_no_baseline(data, top.segment, effect, measured.value)
+        measured = measure(data, tally, statistic, required=False)
+        table = _places(self.shares, rows) | _scores(data, rows) | arms(rows.sums, rows.sums)
         if data.level is not None:
-            table |= self._bounds(data, rows, measured, data.level)
-        overall = null_unless(flaws.whole[top.segment], contrast.value(top.total, top.total))
-        return table | {"estimate": measured.value, "overall": overall}  # a plot's baseline
-
-    def _bounds(self, data: TrialData, rows: Slice, measured: Measurement, level: float) -> Table:
-        tally, segment, sums, value = measured.tally, measured.segment, rows.sums, measured.value
-        exact = self._exact_squares(data, rows)
-        errors = covariance_of(data, measured, exact)
-        error, multiplier = errors.std_error(), critical(level, errors.freedom)
-        warn_of_lost_errors(data, segment, value, error)
-        if self.contrast.relative:
-            bounds = with_spend_lift(log_wald(value, error, multiplier), value, multiplier, [rows])
-            error = error * sums["raw_c"] / sums["C"]
-        else:
-            few, sparse = has_few_events(sums, sums), is_sparse([rows])
-            bounds = with_newcombe(wald(value, error, multiplier), few, multiplier, [rows])
-            if sparse.any():
-                parts = [Part(rows, gains.effect_gradient(sums))]
-                bounds = with_spend_limits(bounds, value, multiplier, parts, sparse)
-            error = null_unless(~few & ~sparse, error)
-        precision = {} if exact is None else {"precision": _PLACEHOLDER}
-        warn_of_no_variation(data, tally, segment, error, [sums], rows.end.sums, **precision)
-        return bounds
+            table |= Intervals(data, measured, products=self._exact_squares(data, rows)).of()
+        overall = gains.overall_effect(tally, measured.segment, self.contrast)  # a plot's baseline
+        return table | {"estimate": measured.value, "overall": guarded(tally, overall)}
 
     def _exact_squares(self, data: TrialData, rows: Slice) -> Floats | None:
         """A huge value swamps the running squares of every later bin, so each is summed afresh."""
@@ -112,47 +68,50 @@ class Bins(PerModel):
         gradient = self.contrast.gradient(rows.from_cells(cells))
         return rows.from_cells(cells, 2).products(gradient, gradient)[None, None]
 
-    def _places(self, top: Cuts, bottom: Cuts) -> Table:
-        number = np.tile(np.arange(1, len(self.shares)), top.tally.segments)
-        return {
-            "segment": top.segment,
-            "bin": number,
-            "share_from": self.shares[number - 1],
-            "share_to": self.shares[number],
-            "n": bottom.mass - top.mass,
-        }
-
 
 @dataclass(frozen=True)
-class Balance(Bins):
+class Balance(PerModel):
     """The treated share of each bin, weighted as in the estimates."""
+
+    shares: Floats
 
     columns = _PLACES | INTERVAL
 
     def needs(self, uncertain: bool) -> Needs:
-        return Needs(uncertain, cuts=self.edges, diagnostic=True)
+        return Needs(uncertain, cuts=partial(_edges, self.shares), diagnostic=True)
 
     def table(self, data: TrialData, tally: Tally) -> Table:
-        top, bottom = self.edges(tally)
-
-        def share(sums: Sums) -> Floats:
-            return sums["T"] / (sums["T"] + sums["C"])
-
-        def statistic(other: Tally) -> list[Estimate]:
-            start, end = top.on(other), bottom.on(other)
-            sums = end.sums - start.sums
-            gradient = scaled(
-                {"T": 1 - share(sums), "C": -share(sums)}, 1 / (sums["T"] + sums["C"])
-            )
-            return [_between(start, end, share(sums), gradient)]
-
-        interval = wald_interval(data, measure(tally, statistic))
-        return self._places(top, bottom) | interval | {"overall": share(top.total)}
+        rows = Slice(*_edges(self.shares, tally))
+        measured = measure(data, tally, lambda other: [_treated_share(rows.on(other))])
+        total = rows.end.total
+        overall = total["T"] / (total["T"] + total["C"])
+        return _places(self.shares, rows) | interval(data, measured) | {"overall": overall}
 
 
-def _between(start: Cuts, end: Cuts, value: Floats, gradient: Coefficients) -> Estimate:
-    prefixes = ((end, gradient), (start, scaled(gradient, -1.0)))
-    return Estimate(end.segment, value, lambda: Influence(end.tally, end.segment, {}, prefixes))
+def _treated_share(rows: Slice) -> Estimate:
+    size = rows.sums["T"] + rows.sums["C"]
+    share = rows.sums["T"] / size
+    gradient = {"T": (1 - share) / size, "C": -share / size}
+    return Estimate(rows.end.segment, share, lambda: inside(rows, gradient), NOBODY)
+
+
+def _edges(shares: Floats, tally: Tally) -> list[Cuts]:
+    """The end and the start of every bin."""
+    cuts = cut_at_shares(tally, shares)
+    place = np.arange(len(cuts)).reshape(tally.segments, -1)
+    return [cuts.take(place[:, 1:].ravel()), cuts.take(place[:, :-1].ravel())]
+
+
+def _places(shares: Floats, rows: Slice) -> Table:
+    assert rows.start is not None
+    number = np.tile(np.arange(1, len(shares)), rows.end.tally.segments)
+    return {
+        "segment": rows.end.segment,
+        "bin": number,
+        "share_from": shares[number - 1],
+        "share_to": shares[number],
+        "n": rows.end.mass - rows.start.mass,
+    }
 
 
 def _scores(data: TrialData, rows: Slice) -> Table:

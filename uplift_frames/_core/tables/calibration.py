@@ -9,12 +9,13 @@ import numpy as np
 from uplift_frames._core.arrays import Floats, Table, null_unless, over
 from uplift_frames._core.data import Row, TrialData
 from uplift_frames._core.estimands import gains
+from uplift_frames._core.measure import Measurement, measure
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import typed
 from uplift_frames._core.sums import Z
-from uplift_frames._core.tables.columns import INTERVAL, wald_interval
+from uplift_frames._core.tables.columns import INTERVAL
 from uplift_frames._core.tally import Tally
-from uplift_frames._core.variance.covariance import Measurement, measure
+from uplift_frames._core.variance.chooser import interval
 from uplift_frames._core.variance.influence import Estimate, Influence, added, scaled
 from uplift_frames._errors import UpliftError
 
@@ -35,7 +36,7 @@ class Calibration:
             _explain_nulls(data, slope, bias)
             for term, measured in (("slope", slope), ("bias", bias)):
                 labels = {"segment": measured.segment, "model": name, "term": term}
-                yield labels | wald_interval(data, measured)
+                yield labels | interval(data, measured)
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,7 @@ class SquaredError:
         return Needs(False)
 
     def measure(self, data: TrialData, tally: Tally) -> Measurement:
-        whole = data.flaws(tally.name).whole
-        return measure(tally, lambda other: [_loss(other).only(whole & other.has_both_arms)])
+        return measure(data, tally, lambda other: [_loss(other).only(other.has_both_arms)])
 
 
 def scores_tally(data: TrialData, model: int) -> Tally:
@@ -60,7 +60,7 @@ def scores_tally(data: TrialData, model: int) -> Tally:
         raise UpliftError(
             f"column {name!r} holds infinite scores, which have no squared error; clip them."
         )
-    return data.unranked(lambda row: {"d": row[score]}, Needs(False, _SUMS), name)
+    return data.unranked(lambda row: {"d": row[score]}, Needs(False, _SUMS), name, along=name)
 
 
 def _loss(tally: Tally) -> Estimate:
@@ -78,10 +78,9 @@ def measure_calibration(data: TrialData, model: int, *, uncertain: bool) -> list
     for_bias = for_slope = _standardised(data, f"score{model}", needs, name)
     if data.design.grouped:
         for_slope = _standardised(data, f"centred{model}", needs, name)
-    whole = data.flaws(name).whole
     return [
-        measure(for_slope[0], lambda other: [_slope(other, for_slope[2]).only(whole)]),
-        measure(for_bias[0], lambda other: [_bias(other, *for_bias[1:]).only(whole)]),
+        measure(data, for_slope[0], lambda other: [_slope(other, for_slope[2])]),
+        measure(data, for_bias[0], lambda other: [_bias(other, *for_bias[1:])]),
     ]
 
 
@@ -104,7 +103,7 @@ def _standardised(
         d = (row[score] - row.per_segment(np.nan_to_num(centre))) * unit
         return {"d": row.when(unit > 0, d, 0.0)}
 
-    return data.unranked(centred, needs, name), centre, scale
+    return data.unranked(centred, needs, name, along=name), centre, scale
 
 
 def _slope(tally: Tally, scale: Floats) -> Estimate:
@@ -137,7 +136,7 @@ def _bias(tally: Tally, centre: Floats, scale: Floats) -> Estimate:
 
 def _explain_nulls(data: TrialData, slope: Measurement, bias: Measurement) -> None:
     name = slope.tally.name
-    usable = slope.tally.has_both_arms & data.flaws(name).whole
+    usable = slope.tally.has_both_arms & slope.tally.flaws.whole
     data.findings.refuse(
         usable & np.isnan(bias.value),
         lambda _: f"column {name!r} holds infinite scores, which have no mean; clip or drop them",

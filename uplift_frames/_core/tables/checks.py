@@ -1,7 +1,7 @@
 """Whether the data can carry a conclusion. Each check gives a value and one sentence."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,14 @@ from uplift_frames._core.data import Row, TrialData
 from uplift_frames._core.estimands.gains import overall_effect
 from uplift_frames._core.guards.drift import DRIFT_P_VALUE, drift_p_value
 from uplift_frames._core.guards.ranking import GAP_REMEDY
+from uplift_frames._core.measure import measure
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import typed
+from uplift_frames._core.slices import NOBODY
 from uplift_frames._core.sums import Sums
 from uplift_frames._core.tally import Tally
-from uplift_frames._core.variance.covariance import covariance_of, measure
+from uplift_frames._core.variance.covariance import covariance_of
+from uplift_frames._core.variance.influence import Estimate
 from uplift_frames._core.variance.intervals import critical, quantile
 from uplift_frames._core.variance.jackknife import FEW_CLUSTERS, FEW_CLUSTERS_IN_ARM
 
@@ -104,7 +107,7 @@ def _responders(tally: Tally) -> Check:
 
 
 def _drift(data: TrialData, tally: Tally) -> Check:
-    depth = data.flaws(tally.name).sound_depth
+    depth = tally.flaws.sound_depth
     from_top = depth is not None and not depth.all()
     if depth is not None:  # above any gap, unless the ranking begins with one
         depth = np.where(depth > 0, depth, tally.total["N"])
@@ -130,7 +133,7 @@ def _drift(data: TrialData, tally: Tally) -> Check:
 
 
 def _overlap(data: TrialData, tally: Tally) -> Check:
-    flaws = data.flaws(tally.name)
+    flaws = tally.flaws
     share = sum_by(flaws.segment, flaws.end - flaws.start, tally.segments) / tally.total["N"]
     return Check(
         "overlap",
@@ -193,7 +196,11 @@ def _concentration(data: TrialData, total: Sums) -> Check:
 
 
 def _detectable_effect(data: TrialData, tally: Tally, level: float) -> Check:
-    overall = measure(tally, lambda other: [overall_effect(other, np.arange(other.segments))])
+    def statistic(other: Tally) -> list[Estimate]:
+        """Unguarded, since the overlap has a row of its own."""
+        return [replace(overall_effect(other, np.arange(other.segments)), people=NOBODY)]
+
+    overall = measure(data, tally, statistic)
     errors = covariance_of(data, overall)
     multiplier = critical(level, errors.freedom) + quantile(POWER, errors.freedom)
     smallest = multiplier * errors.std_error() / np.sqrt(data.design.inflation)  # no scores

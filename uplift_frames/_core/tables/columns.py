@@ -5,13 +5,9 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from uplift_frames._core.arrays import CHUNK, Table, stretches
-from uplift_frames._core.data import TrialData
-from uplift_frames._core.guards.misc import warn_of_lost_errors
 from uplift_frames._core.result import typed
 from uplift_frames._core.sums import Sums
 from uplift_frames._core.threads import for_each
-from uplift_frames._core.variance.covariance import Measurement, covariance_of
-from uplift_frames._core.variance.intervals import critical, wald
 
 MODEL = typed("model", str)
 ARMS = typed("n_treated n_control mean_treated mean_control")
@@ -23,15 +19,6 @@ def arms(treated: Sums, control: Sums) -> Table:
     means = (treated["raw_t"] / treated["T"], control["raw_c"] / control["C"])
     columns = dict(zip(ARMS, (treated["Nt"], control["Nc"], *means), strict=True))
     return {name: v * np.nan for name, v in columns.items()} if treated.design.effects else columns
-
-
-def wald_interval(data: TrialData, measured: Measurement) -> Table:
-    columns, level = {"estimate": measured.value}, data.level
-    if level is None:
-        return columns
-    errors = covariance_of(data, measured)
-    warn_of_lost_errors(data, measured.segment, measured.value, errors.std_error())
-    return columns | wald(measured.value, errors.std_error(), critical(level, errors.freedom))
 
 
 def rescaled(table: Table, factor: np.ndarray, names: Iterable[str] = INTERVAL) -> Table:

@@ -8,16 +8,15 @@ import numpy as np
 from uplift_frames._core.arrays import Floats, Table
 from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands import gains
-from uplift_frames._core.guards.misc import warn_of_lost_errors
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import typed
 from uplift_frames._core.tables.areas import Area
 from uplift_frames._core.tables.calibration import SquaredError, scores_tally
 from uplift_frames._core.tables.columns import INTERVAL
 from uplift_frames._core.tables.top import Top
+from uplift_frames._core.variance.chooser import paired_interval
 from uplift_frames._core.variance.covariance import Covariance, Pairing
-from uplift_frames._core.variance.freedom import freedom
-from uplift_frames._core.variance.intervals import critical, holm, p_value, wald
+from uplift_frames._core.variance.intervals import holm, p_value
 
 Pairs = Sequence[tuple[int, int]]
 
@@ -81,9 +80,7 @@ class Comparison:
         columns = {name: np.stack([p[name] for p in parts], axis=2).ravel() for name in parts[0]}
         segment = np.repeat(np.arange(segments), len(self.pairs) * len(shares))
         if level is not None:
-            estimate, error = columns["estimate"], columns["std_error"]
-            warn_of_lost_errors(data, segment, estimate, error)
-            columns |= wald(estimate, error, critical(level, freedom(data)[segment]))
+            columns |= paired_interval(data, segment, columns["estimate"], columns["std_error"])
             columns["p_adjusted"] = holm(columns["p_value"].reshape(segments, -1)).ravel()
         names = np.array(data.models, dtype=object)
         model, reference = np.tile(np.repeat(self.pairs, len(shares), axis=0), (segments, 1)).T

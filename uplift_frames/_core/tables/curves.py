@@ -1,6 +1,8 @@
 """The table of a curve."""
 
+import operator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -8,30 +10,19 @@ from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_after_every_block, cut_at_shares, even_shares
 from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands import gains
-from uplift_frames._core.guards.misc import warn_of_zero_denominator
+from uplift_frames._core.guards.areas import warn_of_zero_denominator
+from uplift_frames._core.guards.people import is_known
+from uplift_frames._core.measure import Measurement, measure
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import PerModel, typed
-from uplift_frames._core.slices import Slice
 from uplift_frames._core.tables.columns import ARMS, INTERVAL, MODEL, arms, filled, rescaled
 from uplift_frames._core.tally import Tally, has_both_arms
-from uplift_frames._core.variance.covariance import (
-    Measurement,
-    covariance_of,
-    joint_covariances,
-    measure,
-)
+from uplift_frames._core.variance.chooser import Intervals
+from uplift_frames._core.variance.covariance import joint_covariances
 from uplift_frames._core.variance.draws import normal_draws, simultaneous_critical
 from uplift_frames._core.variance.freedom import freedom
 from uplift_frames._core.variance.influence import Estimate
-from uplift_frames._core.variance.intervals import (
-    FEW_FOR_BAND,
-    critical,
-    fieller,
-    has_few_events,
-    wald,
-    with_newcombe,
-)
-from uplift_frames._core.variance.spend import is_sparse, is_spend, parts_of, with_spend_limits
+from uplift_frames._core.variance.intervals import FEW_FOR_BAND
 
 
 @dataclass(frozen=True)
@@ -62,9 +53,8 @@ class Curve(PerModel):
         return [] if self.points is None else [cut_at_shares(tally, even_shares(self.points))]
 
     def table(self, data: TrialData, tally: Tally) -> Table:
-        flaws = data.flaws(tally.name)
         everyone = cut_at_shares(tally, np.ones(1))
-        parts = [each.only(flaws.whole) for each in self._estimates(everyone)]
+        parts = self._measure(data, everyone).estimates
         if self.normalize == "final":
             warn_of_zero_denominator(data, tally, "final", parts[1].value)
         end = self._scaled(everyone, {"estimate": _ratio(parts)})["estimate"]
@@ -94,24 +84,25 @@ class Curve(PerModel):
         per_person = self.normalize == "per_person"
         return [gains.per_person(self.gain, cuts.tally, height) if per_person else height]
 
+    def _measure(self, data: TrialData, cuts: Cuts) -> Measurement:
+        return measure(
+            data, cuts.tally, lambda tally: self._estimates(cuts.on(tally)), required=False
+        )
+
     def _scaled(self, cuts: Cuts, columns: Table) -> Table:
         counts_people = self.gain is not None and self.normalize == "none"
         scale = cuts.tally.total["N"] if counts_people else np.ones(cuts.tally.segments)
         return rescaled(columns, null_unless(cuts.tally.has_both_arms, scale)[cuts.segment])
 
     def _rows(self, data: TrialData, cuts: Cuts, end: Floats) -> Table:
-        flaws = data.flaws(cuts.tally.name)
-        clear = flaws.above(cuts)
-        identified = has_both_arms(cuts.sums) & clear
-        if self.normalize == "final" or self.gain == "qini_global":  # these rest on everyone
-            clear = flaws.whole[cuts.segment]
-            identified &= clear
-        measured = measure(
-            cuts.tally, lambda tally: [each.only(clear) for each in self._estimates(cuts.on(tally))]
-        )
+        measured = self._measure(data, cuts)
+        people = reduce(operator.or_, (each.people for each in measured.estimates))
+        identified = has_both_arms(cuts.sums) & is_known(cuts.tally, cuts.segment, people)
         columns = {"estimate": _ratio(measured.estimates)}
         if data.level is not None:
-            bounds = self._bounds(data, cuts, measured, data.level)
+            band = self._band(data, cuts, measured, data.level) if self.simultaneous else None
+            intervals = Intervals(data, measured, curve=True, band=band)
+            bounds = intervals.of_ratio(0, 1) if self.normalize == "final" else intervals.of()
             columns |= {name: null_unless(identified, values) for name, values in bounds.items()}
         return {
             "segment": cuts.segment,
@@ -124,37 +115,20 @@ class Curve(PerModel):
             "identified": identified,
         }
 
-    def _bounds(self, data: TrialData, cuts: Cuts, measured: Measurement, level: float) -> Table:
-        errors = covariance_of(data, measured)
-        multiplier = critical(level, errors.freedom)
-        if self.simultaneous:  # a point on few clusters may need more than the band gives it
-            multiplier = np.maximum(self._band_multiplier(data, cuts, measured, level), multiplier)
-        if self.normalize == "final":
-            top, bottom = measured.estimates
-            return fieller(top.value, bottom.value, errors.matrix, multiplier)
-        bounds = wald(measured.value, errors.std_error(), multiplier)
-        sparse = is_spend(cuts.tally, cuts.segment) if self.gain else is_sparse([Slice(cuts)])
-        if sparse.any():
-            parts = parts_of(measured.estimates[0].influence())
-            return with_spend_limits(bounds, measured.value, multiplier, parts, sparse)
-        if self.gain is None:
-            few = has_few_events(cuts.sums, cuts.sums)
-            return with_newcombe(bounds, few, multiplier, [Slice(cuts)])
-        return bounds
+    def _band(self, data: TrialData, cuts: Cuts, measured: Measurement, level: float) -> Floats:
+        """The simultaneous multiplier. Null at points with too few non-zero outcomes."""
 
-    def _band_multiplier(
-        self, data: TrialData, cuts: Cuts, measured: Measurement, level: float
-    ) -> Floats:
-        """Null at points with too few non-zero outcomes for the normal approximation."""
-
-        def statistic(tally: Tally) -> list[Estimate]:
-            curve, *denominator = measured.statistic(tally)
+        def one(estimates: list[Estimate]) -> list[Estimate]:
+            curve, *denominator = estimates
             return [curve.divided_by(denominator[0]) if denominator else curve]
 
+        drawn = Measurement(
+            cuts.tally, lambda t: one(measured.statistic(t)), one(measured.estimates)
+        )
         multiplier, degrees = np.full(len(cuts), np.nan), freedom(data)
         enough = np.minimum(cuts.sums["hits_t"], cuts.sums["hits_c"]) >= FEW_FOR_BAND
         known = enough & np.isfinite(measured.value)
-        for number, part, covariance in joint_covariances(data, measure(cuts.tally, statistic)):
+        for number, part, covariance in joint_covariances(data, drawn):
             kept = np.flatnonzero(known[part] & np.isfinite(np.diag(covariance)))
             if len(kept):
                 covariance = covariance[np.ix_(kept, kept)]

@@ -5,21 +5,31 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, over
-from uplift_frames._core.cuts import ROUNDING, Cuts, cut_after, cut_at_mass
+from uplift_frames._core.cuts import (
+    ROUNDING,
+    Cuts,
+    cut_after,
+    cut_at_mass,
+    cut_at_shares,
+    even_shares,
+)
 from uplift_frames._core.data import TrialData
-from uplift_frames._core.estimands.money import OUTCOME, REVENUE, Outcome
+from uplift_frames._core.estimands.money import OUTCOME, REVENUE, Outcome, Prices
 from uplift_frames._core.estimands.peak import choose_peak
-from uplift_frames._core.flaws import Flaws
+from uplift_frames._core.guards.people import is_known
+from uplift_frames._core.measure import Measurement, measure
 from uplift_frames._core.needs import Needs
-from uplift_frames._core.result import typed
+from uplift_frames._core.result import PerModel, typed
+from uplift_frames._core.slices import People, Slice
 from uplift_frames._core.sums import TERMS
 from uplift_frames._core.tables.columns import INTERVAL, MODEL
-from uplift_frames._core.tables.profit import AT_DEPTH, Profit, scale_to
+from uplift_frames._core.tables.profit import AT_DEPTH, at_depths, scale_to, treat_all
 from uplift_frames._core.tally import Tally, has_both_arms
-from uplift_frames._core.variance.covariance import joint_covariances
+from uplift_frames._core.variance.chooser import Intervals
+from uplift_frames._core.variance.covariance import Covariance, joint_covariances
 from uplift_frames._core.variance.freedom import freedom
 from uplift_frames._core.variance.influence import Estimate
-from uplift_frames._core.variance.intervals import FEW_FOR_BAND, critical
+from uplift_frames._core.variance.intervals import FEW_FOR_BAND
 from uplift_frames._errors import UpliftError
 
 _OF_CHOICE = typed("naive") | INTERVAL
@@ -28,7 +38,10 @@ _CHOSEN = AT_DEPTH | _OF_CHOICE | _AS_GOOD
 
 
 @dataclass(frozen=True)
-class Cutoff(Profit):
+class Cutoff(PerModel):
+    prices: Prices
+    population: float | None
+    points: int
     budget: float | None = None
 
     columns = (
@@ -43,7 +56,7 @@ class Cutoff(Profit):
     def needs(self, uncertain: bool) -> Needs:
         """The correction needs the covariance of the depths, whatever the level."""
         counts = (*self.prices.counts, "hits_t", "hits_c", *self._moments[0])
-        return replace(super().needs(True), counts=counts)
+        return Needs(True, self.prices.profit.features, counts, cuts=self.cuts, slices=True)
 
     @property
     def _moments(self) -> tuple[Outcome, Outcome]:
@@ -54,7 +67,7 @@ class Cutoff(Profit):
 
     def cuts(self, tally: Tally) -> list[Cuts]:
         """The grid and, if costs only rise with depth, the depth at which the budget runs out."""
-        (name, price), grid = self.prices.spending, super().cuts(tally)
+        (name, price), grid = self.prices.spending, [cut_at_shares(tally, even_shares(self.points))]
         if self.budget is None or price == 0 or self.prices.incurred:
             return grid
         # Just past the budget, so that the cut follows any free rows at its edge.
@@ -66,7 +79,10 @@ class Cutoff(Profit):
         """What is deployed is a threshold, so the share that it selects is random."""
         return self.prices.profit.above(_at_same_scores(cuts, tally), fixed_share=False)
 
-    def _candidates(self, tally: Tally, flaws: Flaws) -> Cuts:
+    def _measure(self, data: TrialData, cuts: Cuts) -> Measurement:
+        return measure(data, cuts.tally, lambda other: [self._estimate(cuts, other)])
+
+    def _candidates(self, tally: Tally) -> Cuts:
         """Edges that a filter can select, with both arms, above any gap and within the budget."""
         grid, *limit = self.cuts(tally)
         edges = [(grid.segment, grid.block - (grid.fraction < 0.5))]
@@ -74,8 +90,9 @@ class Cutoff(Profit):
         blocks = np.unique(np.concatenate([b[b >= tally.starts[segment]] for segment, b in edges]))
         cuts = cut_after(tally, tally.segment_of(blocks), blocks)
         budget = np.inf if self.budget is None else self.budget * (1 + ROUNDING)
-        affordable = self._depths(cuts, flaws)["total_cost"] <= budget
-        return cuts.take(np.flatnonzero(affordable & has_both_arms(cuts.sums) & flaws.above(cuts)))
+        affordable = at_depths(cuts, self.prices, self.population)["total_cost"] <= budget
+        known = is_known(tally, cuts.segment, People.of(Slice(cuts))) & has_both_arms(cuts.sums)
+        return cuts.take(np.flatnonzero(affordable & known))
 
     def table(self, data: TrialData, tally: Tally) -> Table:
         ends = [tally.scores.highest(tally.starts[:-1]), tally.scores.lowest(tally.starts[1:] - 1)]
@@ -90,13 +107,13 @@ class Cutoff(Profit):
         table["pays"] = np.zeros(tally.segments, dtype=bool)
         table["cut"] = np.full(tally.segments, -1)
 
-        flaws = data.flaws(tally.name)
-        cuts, lost = self._candidates(tally, flaws), np.zeros(tally.segments, dtype=bool)
-        depths = self._depths(cuts, flaws) | {"cut": np.arange(len(cuts))}
+        flaws = tally.flaws
+        cuts, lost = self._candidates(tally), np.zeros(tally.segments, dtype=bool)
+        depths = at_depths(cuts, self.prices, self.population) | {"cut": np.arange(len(cuts))}
         degrees = freedom(data)
         people = tally.total["N"] * scale_to(self.population, tally)
         widening = _band_widening(cuts, *self._moments)
-        covariances = joint_covariances(data, self._measure(cuts, flaws)) if len(cuts) else ()
+        covariances = joint_covariances(data, self._measure(data, cuts)) if len(cuts) else ()
         for number, part, covariance in covariances:
             known = np.flatnonzero(np.isfinite(np.diag(covariance)))
             lost[number] = not len(known)
@@ -110,13 +127,14 @@ class Cutoff(Profit):
             for name, value in choice.items():
                 table[name][number] = value
         if data.level is not None and (treats := table["cut"] >= 0).any():
-            bounds = self._on_spend(
-                {name: table[name][treats] for name in INTERVAL},
-                cuts.take(table["cut"][treats]),
-                critical(data.level, degrees[treats]),
-            )
-            for name, values in bounds.items():
-                table[name][treats] = values
+            # The corrected profit keeps the distances to the limits of the chosen depth's own.
+            chosen = self._measure(data, cuts.take(table["cut"][treats]))
+            variance = (table["std_error"] / people)[treats] ** 2
+            errors = Covariance(variance[None, None], degrees[treats])
+            bounds = Intervals(data, chosen, covariance=errors).of()
+            for end in ("conf_low", "conf_high"):
+                distance = (bounds[end] - chosen.value) * people[treats]
+                table[end][treats] = table["estimate"][treats] + distance
         data.findings.refuse(
             lost, lambda _: "leaving out a single cluster leaves one arm; more clusters are needed"
         )
@@ -127,8 +145,8 @@ class Cutoff(Profit):
             table["pays"] = np.full(tally.segments, None)
         if self.budget is not None:
             table["total_cost"] = np.minimum(table["total_cost"], self.budget)  # rounding only
-        treat_all = self._treat_all(tally, flaws)
-        return table | {"segment": np.arange(tally.segments), "treat_all": treat_all}
+        everyone = treat_all(tally, self.prices, self.population)
+        return table | {"segment": np.arange(tally.segments), "treat_all": everyone}
 
 
 def _at_same_scores(cuts: Cuts, tally: Tally) -> Cuts:

@@ -8,6 +8,7 @@ import numpy as np
 from uplift_frames._core.arrays import Floats, Table, null_unless, over
 from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands import gains
+from uplift_frames._core.measure import guarded
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import typed
 from uplift_frames._core.sums import Coefficients, Sums
@@ -18,7 +19,6 @@ from uplift_frames._core.variance.covariance import influence_products
 from uplift_frames._core.variance.influence import Influence, added
 from uplift_frames._core.variance.intervals import FEW_EVENTS, quantile
 from uplift_frames._core.variance.jackknife import FEW_CLUSTERS_IN_ARM
-from uplift_frames._core.variance.spend import is_spend
 
 _ARMS = (("T", "Yt"), ("C", "Yc"))
 _CANCELLED = 1e-12
@@ -89,11 +89,10 @@ class Plan:
         for share in self.shares:
             estimate = self._measured([share]).measure(data, tally).estimates[0]
             if self.metric == "advantage":
-                overall = gains.overall_effect(tally, estimate.segment)
-                estimate = estimate.minus(overall.only(data.flaws(tally.name).whole))
+                estimate = estimate.minus(gains.overall_effect(tally, estimate.segment))
             influence = estimate.influence()
             arms = [_within_arm(influence, *arm) for arm in _ARMS[: 2 - tally.design.effects]]
-            pilots.append(_Pilot(tally, estimate.value, arms))
+            pilots.append(_Pilot(tally, guarded(tally, estimate), arms))
         return tally.total, pilots
 
     def _trials(
@@ -134,7 +133,7 @@ class Plan:
         if self.metric != "at_k" or self.reference is not None:
             return events
         if not design.binary or design.folded:
-            return np.where(is_spend(tally, np.arange(tally.segments)), 0.0, events)
+            return np.where(tally.distribution.is_spend(np.arange(tally.segments)), 0.0, events)
         top = Top(np.array([share])).cuts(tally)[0]
         hits, rows = (np.array([top.sums[f"{n}_{arm}"] for arm in "tc"]) for n in ("hits", "rows"))
         fewest: Floats = np.minimum(hits, rows - hits)

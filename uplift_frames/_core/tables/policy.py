@@ -2,44 +2,29 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
-from uplift_frames._core.cuts import ROUNDING
+from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.data import Row, TrialData
-from uplift_frames._core.estimands.money import INCREMENTAL, Amount, Prices, on_outcome
+from uplift_frames._core.estimands import gains
+from uplift_frames._core.estimands.money import INCREMENTAL, Amount, Prices
 from uplift_frames._core.estimands.strata import Strata, layout, strata_shape, summed
-from uplift_frames._core.guards.misc import warn_of_lost_errors, warn_of_no_variation
 from uplift_frames._core.guards.strata import (
     require_arms_in_groups,
     warn_of_uneven_arms,
-    warn_of_uneven_costs,
 )
+from uplift_frames._core.measure import measure
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import typed
+from uplift_frames._core.slices import EVERYONE
 from uplift_frames._core.sums import MOST_ARMS
 from uplift_frames._core.tables.columns import INTERVAL, rescaled
 from uplift_frames._core.tables.profit import scale_to
 from uplift_frames._core.tally import Tally
-from uplift_frames._core.variance.covariance import Covariance, Measurement, covariance_of
+from uplift_frames._core.variance.chooser import Intervals
 from uplift_frames._core.variance.influence import Estimate
-from uplift_frames._core.variance.intervals import (
-    critical,
-    fieller,
-    has_few_events,
-    log_wald,
-    wald,
-    with_newcombe,
-)
-from uplift_frames._core.variance.spend import (
-    Part,
-    is_sparse,
-    is_spend,
-    with_spend_lift,
-    with_spend_limits,
-)
 from uplift_frames._errors import UpliftError
 
 MOST_STRATA = 2_000_000
@@ -49,7 +34,6 @@ _TERMS = (
     *("roi", "cost_per_incremental", "vs_everybody", "vs_random", "vs_reference"),
 )
 _RATIOS = {"roi": ("profit", "total_cost"), "cost_per_incremental": ("total_cost", "incremental")}
-_LINEAR_IN_SPEND = {"effect", "incremental", "total_cost", "profit", "vs_everybody", "vs_random"}
 _NOT_TOTALS = ("share", "effect", "lift", *_RATIOS)
 
 
@@ -77,14 +61,6 @@ class Rule:
         return row.when(selected, 1, 0)
 
 
-class _Clear(NamedTuple):
-    """The segments in which these people lie clear of any gap in a threshold's ranking."""
-
-    selected: Flags
-    everyone: Flags
-    reference: Flags
-
-
 @dataclass(frozen=True)
 class Policy:
     rules: Sequence[Rule]
@@ -108,29 +84,20 @@ class Policy:
             for arm in data.arms[1:]
             if self.prices
         ]
-        warn_of_uneven_costs(data)
         for rule in self.rules:
             strata = self._strata(data, rule, prices)
-            clear = self._guard(data, rule, strata)
-            for term, columns in self._terms(data, strata, prices, clear):
+            self._guard(data, rule, strata)
+            for term, columns in self._terms(data, rule, strata, prices):
                 yield {"segment": strata.segment, "rule": rule.name, "term": term} | columns
 
-    def _guard(self, data: TrialData, rule: Rule, strata: Strata) -> _Clear:
-        """What the look along a threshold's score has warned of is not told again."""
-        untold = np.ones(data.segments, dtype=bool)
-        clear = _Clear(untold, untold, untold)
-        if rule.threshold is not None:
-            flaws = data.flaws(rule.name)
-            selected = flaws.clear(strata.segment, strata.sums(strata.layout.given == 1)["N"])
-            clear = _Clear(selected, flaws.whole, selected)
-            if self.has_reference and not flaws.whole.all():
-                deepest = flaws.clear(strata.segment, _depth_of_reference(data, rule))
-                clear = clear._replace(reference=selected & deepest)
-            untold = flaws.whole & ~flaws.drifts & self.has_reference
-        require_arms_in_groups(data, strata, self.assigns, clear.everyone)
-        if untold.any():
-            warn_of_uneven_arms(data, strata, self.assigns, len(self.rules), untold)
-        return clear
+    def _guard(self, data: TrialData, rule: Rule, strata: Strata) -> None:
+        """Where the guards along a threshold's score have warned, these say nothing more."""
+        flaws = strata.tally.flaws
+        require_arms_in_groups(data, strata, self.assigns, flaws.whole)
+        # The drift test already sets a threshold's two groups against each other.
+        unwarned = flaws.whole & ~flaws.biased & (rule.threshold is None or self.has_reference)
+        if unwarned.any():
+            warn_of_uneven_arms(data, strata, self.assigns, len(self.rules), unwarned)
 
     def _strata(self, data: TrialData, rule: Rule, prices: Sequence[Prices]) -> Strata:
         arms, references, own = shape = strata_shape(len(data.arms), self.has_reference)
@@ -143,7 +110,7 @@ class Policy:
             )
 
         def stratum(row: Row) -> Any:
-            number = rule.gives(row)
+            number = arms - 1 - rule.gives(row)
             for factor, count in (("reference0", references), ("arm", own)):
                 number = number * count + row.arm(factor) if count > 1 else number
             return number
@@ -155,115 +122,68 @@ class Policy:
             data.level is not None,
             tuple(dict.fromkeys(features)),
             prices[0].counts if prices else (),
-            slices=not self.assigns,
+            slices=True,
         )
-        tally = data.unranked(lambda _: {}, needs, rule.name, (stratum, size))
+        along = None if rule.threshold is None else rule.name
+        tally = data.unranked(lambda _: {}, needs, rule.name, (stratum, size), along=along)
         return Strata(tally, layout(shape))
 
-    def _estimates(
-        self, strata: Strata, prices: Sequence[Prices], clear: _Clear
-    ) -> dict[str, Estimate]:
-        """Per person in the segment, but for `effect` and `lift`."""
+    def _estimates(self, strata: Strata, prices: Sequence[Prices]) -> dict[str, Estimate]:
+        """Each term but the ratios. They are per person in the segment, but `effect` and `lift`."""
         given, arms = strata.layout.given, strata.layout.arms
         outcome: Sequence[Amount] = [INCREMENTAL] * len(arms)
         found = {
             "share": summed(map(strata.share, arms)),
             "incremental": strata.earned(outcome, given),
         }
+        # The comparisons are in profit if there are prices, and otherwise in outcome.
         aims, gain = outcome, found["incremental"]
         if prices:
             aims = [each.profit for each in prices]
-            found["total_cost"] = strata.earned([each.total_cost for each in prices], given)
+            spent = strata.earned([each.total_cost for each in prices], given)
+            found["total_cost"] = spent.only(strata.tally.has_both_arms)
             found["profit"] = gain = strata.earned(aims, given)
         found["vs_random"] = gain.minus(strata.at_random(aims))
         if self.has_reference:
             other = strata.earned(aims, strata.layout.reference)
             found["vs_reference"] = gain.minus(other).only(strata.reference_is_known())
         if not self.assigns:
-            found["effect"] = found["incremental"].divided_by(found["share"])
-            found["vs_everybody"] = strata.over_everybody(aims[0])
-        if not (self.assigns or strata.tally.design.effects):
-            # Adjustment shifts both means by the selected's covariates, so m0 is taken as observed.
-            base = strata.mean("raw_c" if strata.tally.design.adjusted else "Yc", "C", given == 1)
-            lift = found["effect"].divided_by(base)
-            found["lift"] = lift.only((base.value > 0) & (lift.value > -1 + ROUNDING))
-        known = dict.fromkeys(found, clear.selected) | {"vs_reference": clear.reference}
-        known |= dict.fromkeys(("vs_everybody", "vs_random"), clear.everyone)
-        if not any(each.incurred for each in prices):
-            known["total_cost"] = np.ones(len(strata.segment), dtype=bool)
-        usable = strata.tally.has_both_arms
-        return {t: e if t == "share" else e.only(usable & known[t]) for t, e in found.items()}
+            found["effect"] = gains.effect_in(strata.given[1])
+            over_all = strata.over_everybody(aims[0])
+            found["vs_everybody"] = replace(over_all, people=over_all.people | EVERYONE)
+            if not strata.tally.design.effects:
+                found["lift"] = gains.effect_in(strata.given[1], gains.Contrast(relative=True))
+        return found
 
     def _terms(
-        self, data: TrialData, strata: Strata, prices: Sequence[Prices], clear: _Clear
+        self, data: TrialData, rule: Rule, strata: Strata, prices: Sequence[Prices]
     ) -> Iterator[tuple[str, Table]]:
-        def statistic(tally: Tally) -> list[Estimate]:
-            return list(self._estimates(replace(strata, tally=tally), prices, clear).values())
+        """Each term's columns, on the campaign's scale."""
+        tally, first = strata.tally, self._estimates(strata, prices)
 
-        found = self._estimates(strata, prices, clear)
-        tables: dict[str, Table] = {term: {"estimate": e.value + 0.0} for term, e in found.items()}
-        for term, (top, bottom) in _RATIOS.items() if prices else ():
-            divisor = null_unless(found[bottom].value != 0, found[bottom].value)
-            tables[term] = {"estimate": found[top].value / divisor + 0.0}
-        if data.level is not None:
-            errors = covariance_of(data, Measurement(strata.tally, statistic, list(found.values())))
-            multiplier = critical(data.level, errors.freedom)
-            for term, table in tables.items():
-                table |= _interval(term, found, errors, multiplier)
-                warn_of_lost_errors(data, strata.segment, table["estimate"], table["std_error"])
-            if not self.assigns:
-                tables |= _for_few_buyers(data, strata, found, tables, multiplier)
-        people = strata.tally.total["N"] * scale_to(self.population, strata.tally)
-        for term in (term for term in _TERMS if term in tables):
-            yield term, tables[term] if term in _NOT_TOTALS else rescaled(tables[term], people)
+        def statistic(other: Tally) -> list[Estimate]:
+            here = (
+                first if other is tally else self._estimates(Strata(other, strata.layout), prices)
+            )
+            return [e.only(clear) if term == "vs_reference" else e for term, e in here.items()]
 
-
-def _interval(
-    term: str, found: Mapping[str, Estimate], errors: Covariance, multiplier: Floats
-) -> Table:
-    place = list(found).index
-    if term in _RATIOS:
-        top, bottom = (found[name].value for name in _RATIOS[term])
-        pair = [place(name) for name in _RATIOS[term]]
-        covariance = errors.matrix[np.ix_(pair, pair)]
-        return fieller(top * np.sign(bottom), np.abs(bottom), covariance, multiplier)
-    value, error = found[term].value + 0.0, errors.std_error(place(term))
-    columns = wald(value, error, multiplier)
-    return columns | log_wald(value, error, multiplier) if term == "lift" else columns
-
-
-def _for_few_buyers(
-    data: TrialData,
-    strata: Strata,
-    found: Mapping[str, Estimate],
-    tables: Mapping[str, Table],
-    multiplier: Floats,
-) -> dict[str, Table]:
-    """The bounds that `at_k` would give: Newcombe's for few responders, and those for spend."""
-    (rest, rows), tally = strata.groups, strata.tally
-    few, spend = has_few_events(rows.sums, rows.sums), is_spend(tally, strata.segment)
-    sparse = is_sparse([rows])
-    wald_error = null_unless(~few & ~sparse, tables["effect"]["std_error"])
-    warn_of_no_variation(data, tally, strata.segment, wald_error, [rows.sums], tally.total)
-    bounded = {"effect": with_newcombe(tables["effect"], few, multiplier, [rows])}
-    terms = found.keys() & _LINEAR_IN_SPEND if spend.any() else {"effect"}
-    for term in terms if sparse.any() else ():
-        slopes, parts = found[term].influence().per_block(), []
-        for group in (rest, rows):
-            own = {name: each[group.end.block] for name, each in slopes.items()}
-            parts.append(Part(group, on_outcome(own, tally.total)))
-        bounded[term] = with_spend_limits(
-            tables[term], found[term].value, multiplier, parts, sparse
-        )
-    if "lift" in found:
-        bounded["lift"] = with_spend_lift(tables["lift"], found["lift"].value, multiplier, [rows])
-    if "profit" in bounded:  # roi moves with the profit's bounds
-        cost = np.where(spend & (found["total_cost"].value > 0), found["total_cost"].value, np.inf)
-        bounded["roi"] = tables["roi"] | {
-            end: tables["roi"][end] + (bounded["profit"][end] - tables["profit"][end]) / cost
-            for end in ("conf_low", "conf_high")
-        }
-    return bounded
+        clear = tally.flaws.whole
+        if self.has_reference and not clear.all():
+            clear = tally.flaws.clear(strata.segment, _depth_of_reference(data, rule))
+        measured, place = measure(data, tally, statistic, required=False), list(first).index
+        values = {term: measured.estimates[place(term)].value + 0.0 for term in first}
+        ratios = _RATIOS if prices else {}
+        for term, (top, bottom) in ratios.items():
+            values[term] = values[top] / null_unless(values[bottom] != 0, values[bottom]) + 0.0
+        intervals = None if data.level is None else Intervals(data, measured)
+        people = tally.total["N"] * scale_to(self.population, tally)
+        for term in (term for term in _TERMS if term in values):
+            table = {"estimate": values[term]}
+            if intervals and term in ratios:
+                table |= intervals.of_ratio(*map(place, ratios[term]))
+            elif intervals:
+                table |= intervals.of(place(term))
+            yield term, table if term in _NOT_TOTALS else rescaled(table, people)
 
 
 def _depth_of_reference(data: TrialData, rule: Rule) -> Floats:

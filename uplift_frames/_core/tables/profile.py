@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Table, null_unless
+from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_at_shares
 from uplift_frames._core.data import Row, TraitSums, TrialData
-from uplift_frames._core.guards.misc import arm_counts
+from uplift_frames._core.guards.people import arm_counts, is_known
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import PerModel, typed
+from uplift_frames._core.slices import People, Slice
 from uplift_frames._core.tables.columns import MODEL
 from uplift_frames._core.tally import Tally, has_both_arms
 
@@ -34,7 +35,8 @@ class Profile(PerModel):
 
     def table(self, data: TrialData, tally: Tally) -> Table:
         (cut,) = self.cuts(tally)
-        self._warn_of_small_top(data, cut)
+        has_arms = is_known(tally, cut.segment, People.of(Slice(cut)))
+        self._warn_of_small_top(data, cut, has_arms)
         block, segment = np.arange(len(tally)), tally.segment_of(np.arange(len(tally)))
         taken = np.where(
             block == cut.block[segment], cut.fraction[segment], block < cut.block[segment]
@@ -45,7 +47,6 @@ class Profile(PerModel):
             return np.tile(np.array(values, dtype=kind), tally.segments)
 
         means = [_means(trait) for trait in traits]
-        has_arms = data.flaws(tally.name).above(cut)
         for found in means:
             found["imbalance"] = null_unless(has_arms, found["imbalance"])
         return {
@@ -56,11 +57,11 @@ class Profile(PerModel):
             "holds": each([trait.holds for trait in traits]),
         } | {name: np.column_stack([m[name] for m in means]).ravel() for name in means[0]}
 
-    def _warn_of_small_top(self, data: TrialData, cut: Cuts) -> None:
+    def _warn_of_small_top(self, data: TrialData, cut: Cuts, known: Flags) -> None:
         sums, tally = cut.sums, cut.tally
         data.findings.caution(
             "Some results are null: {}. Raise k.",
-            tally.has_both_arms & data.flaws(tally.name).above(cut) & ~has_both_arms(sums),
+            known & ~has_both_arms(sums),
             lambda s: (
                 f"the top k={self.share:g} by {tally.name!r} has "
                 f"{arm_counts(sums['Nt'][s], sums['Nc'][s])}"

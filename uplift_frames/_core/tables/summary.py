@@ -7,7 +7,6 @@ import numpy as np
 from uplift_frames._core.arrays import Floats, Index, Table, null_unless
 from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands import gains
-from uplift_frames._core.guards.misc import warn_of_lost_errors
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import typed
 from uplift_frames._core.tables.areas import Area
@@ -15,8 +14,9 @@ from uplift_frames._core.tables.calibration import measure_calibration
 from uplift_frames._core.tables.columns import MODEL
 from uplift_frames._core.tables.comparison import differences, pairs_of
 from uplift_frames._core.tables.top import Top
+from uplift_frames._core.variance.chooser import paired_interval
 from uplift_frames._core.variance.covariance import Covariance, Pairing
-from uplift_frames._core.variance.intervals import critical, holm, p_value
+from uplift_frames._core.variance.intervals import holm, p_value
 
 _FROM_TOP = {
     "share": "share",
@@ -58,11 +58,13 @@ class Summary:
         if level is not None:
             errors = pairing.covariance()
             error = np.array([errors.std_error(model) for model in range(self.models)])
-            warn_of_lost_errors(data, np.arange(data.segments), qini[0], error[0])
-            margin = critical(level, errors.freedom) * error
+            bounds = [
+                paired_interval(data, np.arange(data.segments), *of_model)
+                for of_model in zip(qini, error, strict=True)
+            ]
             columns |= {
-                "qini_low": qini - margin,
-                "qini_high": qini + margin,
+                "qini_low": np.array([each["conf_low"] for each in bounds]),
+                "qini_high": np.array([each["conf_high"] for each in bounds]),
                 "p_value": p_value(qini, error, errors.freedom),
                 "p_behind_best": _p_behind(columns, errors, order[0]),
             }
@@ -74,14 +76,13 @@ class Summary:
 
     def _one_model(self, data: TrialData, model: int, pairing: Pairing) -> Table:
         tally = data.ranked(model)
-        flaws = data.flaws(tally.name)
         pairing.add(Area("qini").measure(data, tally))
         top = self.top.table(data, tally)
         return {new: top[old] for old, new in _FROM_TOP.items() if old in top} | {
             "model": np.full(tally.segments, tally.name, dtype=object),
             "slope": measure_calibration(data, model, uncertain=False)[0].value,
-            "drifts": flaws.drifts,
-            "whole": flaws.whole,
+            "drifts": tally.flaws.biased,
+            "whole": tally.flaws.whole,
             "noise": gains.rounding_noise(tally.total),
         }
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, runs
 from uplift_frames._core.data import TrialData
+from uplift_frames._core.measure import Measurement
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.variance.clusters import cluster_joint_products, cluster_products
-from uplift_frames._core.variance.freedom import freedom, freedom_at_cuts
-from uplift_frames._core.variance.influence import Estimate, Influence, Statistic
+from uplift_frames._core.variance.freedom import freedom
+from uplift_frames._core.variance.influence import Influence
 from uplift_frames._core.variance.jackknife import (
     FEW_CLUSTERS,
     jackknifed,
@@ -43,27 +44,6 @@ def _root(variance: Floats) -> Floats:
     return np.sqrt(np.maximum(variance, 0.0))
 
 
-@dataclass(frozen=True)
-class Measurement:
-    """A statistic, and the estimates that it gives on a tally."""
-
-    tally: Tally
-    statistic: Statistic
-    estimates: list[Estimate]
-
-    @property
-    def value(self) -> Floats:
-        return self.estimates[0].value
-
-    @property
-    def segment(self) -> Index:
-        return self.estimates[0].segment
-
-
-def measure(tally: Tally, statistic: Statistic) -> Measurement:
-    return Measurement(tally, statistic, statistic(tally))
-
-
 class Units(NamedTuple):
     """The independent units of each segment, and whether it takes the closed form or jackknife."""
 
@@ -81,29 +61,27 @@ def units_of(data: TrialData, rows: Floats, usable: Flags) -> Units:
     return Units(clusters, usable & ~few, usable & few)
 
 
-def _units(data: TrialData, tally: Tally) -> Units:
+def units_in(data: TrialData, tally: Tally) -> Units:
     return units_of(data, tally.total["rows"], tally.has_both_arms)
 
 
 def covariance_of(
-    data: TrialData, measured: Measurement, known: Floats | None = None
+    data: TrialData, measured: Measurement, products: Floats | None = None
 ) -> Covariance:
     """The covariance of a measurement's lists of estimates, position by position.
 
-    `known` has the sums of products of their influences, if the caller has more precise ones.
+    `products` has the sums of products of their influences, if the caller has more precise ones.
     """
-    units = _units(data, measured.tally)
-    influences = cache(lambda: [estimate.influence() for estimate in measured.estimates])
+    units = units_in(data, measured.tally)
 
-    def products() -> Floats:
-        return influence_products(data, influences(), units.closed) if known is None else known
+    def summed() -> Floats:
+        if products is not None:
+            return products
+        influences = [estimate.influence() for estimate in measured.estimates]
+        return influence_products(data, influences, units.closed)
 
     values = [estimate.value for estimate in measured.estimates]
-    found = _by_design(data, units, measured.segment, values, products, [measured])
-    if not data.design.clustered:
-        return found
-    first, usable = influences()[0], units.closed | units.few
-    return Covariance(found.matrix, freedom_at_cuts(data, first, usable, units.closed))
+    return _by_design(data, units, measured.segment, values, summed, [measured])
 
 
 class Pairing:
@@ -121,7 +99,7 @@ class Pairing:
         if self._alone:
             self._repeated.append(measured)
         elif self._data.level is not None:
-            self._units = _units(self._data, measured.tally)
+            self._units = units_in(self._data, measured.tally)
             if self._units.closed.any():
                 self._rows.append(self._data.in_rows(measured.estimates[0].influence()))
             self._repeated += [measured] * bool(self._units.few.any())
@@ -160,7 +138,8 @@ def _by_design(
 def influence_products(data: TrialData, influences: Sequence[Influence], segments: Flags) -> Floats:
     """[a, b, estimate]: the sum of f^a f^b over independent units."""
     first, design = influences[0], data.design
-    at_cuts = any(influence.prefixes for influence in influences)
+    by_block = any(influence.blockwise for influence in influences)
+    at_cuts = not by_block and any(influence.prefixes for influence in influences)
     if design.clustered and not at_cuts:
         return data.products([data.in_rows(each) for each in influences])
     if design.clustered:
@@ -177,7 +156,7 @@ def joint_covariances(
     data: TrialData, measured: Measurement
 ) -> Iterator[tuple[int, slice, Floats]]:
     """For each segment: its stretch of the first estimates, and their full covariance matrix."""
-    units, closed, few = _units(data, measured.tally)
+    units, closed, few = units_in(data, measured.tally)
     influence = measured.estimates[0].influence()
     by_cluster = data.design.clustered and closed.any()
     clustered = cluster_joint_products(data, influence, closed) if by_cluster else {}

@@ -10,12 +10,13 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index, null_unless
 from uplift_frames._core.cuts import Cuts, cut_at_end
+from uplift_frames._core.slices import EVERYONE, People, Slice
 from uplift_frames._core.sums import Coefficients
 from uplift_frames._core.tally import Chunk, Tally
 
@@ -103,6 +104,13 @@ class Influence:
         return dict(whole)
 
 
+def inside(rows: Slice, coefficients: Coefficients) -> Influence:
+    """K for the rows of a slice, and 0 outside: those above its end, less those above its start."""
+    prefixes = [(rows.end, coefficients)]
+    prefixes += [] if rows.start is None else [(rows.start, scaled(coefficients, -1.0))]
+    return Influence(rows.end.tally, rows.end.segment, {}, tuple(prefixes))
+
+
 @dataclass(frozen=True)
 class Estimate:
     """Per-person values. The influence is worked out only if uncertainty is asked for."""
@@ -110,6 +118,10 @@ class Estimate:
     segment: Index
     value: Floats
     influence: Callable[[], Influence]
+    people: People = EVERYONE
+    """The default is the cautious one: a gap anywhere in the segment makes the value null."""
+    kind: Literal["effect", "lift", "other"] = "other"
+    """An effect is m1 - m0 of its people, and a lift is m1 / m0 - 1."""
 
     def only(self, where: Flags) -> Estimate:
         """Null elsewhere."""
@@ -117,11 +129,11 @@ class Estimate:
 
     def times(self, factor: float) -> Estimate:
         factors = np.full(len(self.value), factor)
-        return Estimate(self.segment, self.value * factor, lambda: self.influence().times(factors))
+        return self._with(self, self.value * factor, lambda: self.influence().times(factors))
 
     def plus(self, other: Estimate) -> Estimate:
         value = self.value + other.value
-        return Estimate(self.segment, value, lambda: self.influence().plus(other.influence()))
+        return self._with(other, value, lambda: self.influence().plus(other.influence()))
 
     def minus(self, other: Estimate) -> Estimate:
         return self.plus(other.times(-1.0))
@@ -132,7 +144,7 @@ class Estimate:
         def influence() -> Influence:
             return self.influence().times(other.value).plus(other.influence().times(self.value))
 
-        return Estimate(self.segment, self.value * other.value, influence)
+        return self._with(other, self.value * other.value, influence)
 
     def divided_by(self, other: Estimate) -> Estimate:
         """The ratio rule: f = (f^A - (A/P) f^P) / P."""
@@ -142,7 +154,11 @@ class Estimate:
             top = self.influence().times(1 / other.value)
             return top.plus(other.influence().times(-ratio / other.value))
 
-        return Estimate(self.segment, ratio, influence)
+        return self._with(other, ratio, influence)
+
+    def _with(self, other: Estimate, value: Floats, influence: Callable[[], Influence]) -> Estimate:
+        """A function of two estimates rests on the people of both."""
+        return Estimate(self.segment, value, influence, self.people | other.people)
 
 
 Statistic: TypeAlias = Callable[[Tally], list[Estimate]]

@@ -1,9 +1,10 @@
-"""From standard errors to intervals and p-values."""
+"""The formulas of intervals and p-values. `chooser.py` says which applies."""
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
-from uplift_frames._core.slices import Slice
+from uplift_frames._core.arrays import Floats, Table, null_unless
+from uplift_frames._core.cuts import Cuts
+from uplift_frames._core.slices import Arms
 from uplift_frames._core.sums import Sums
 
 FEW_EVENTS = 30
@@ -96,28 +97,16 @@ def newcombe(treated: Sums, control: Sums, multiplier: Floats) -> tuple[Floats, 
     return p1 - p0 - np.hypot(p1 - low1, high0 - p0), p1 - p0 + np.hypot(high1 - p1, p0 - low0)
 
 
-def has_few_events(treated: Sums, control: Sums) -> Flags:
-    """Where `interval="auto"` takes Newcombe's interval."""
-    if not treated.design.counts_responders:
-        return np.zeros(len(treated["T"]), dtype=bool)
-    cells = (
-        treated["Yt"],
-        treated["T"] - treated["Yt"],
-        control["Yc"],
-        control["C"] - control["Yc"],
-    )
-    fewest: Floats = np.minimum.reduce(cells)
-    return fewest < FEW_EVENTS
+def smoothed_advantage(arms: Arms) -> tuple[Floats, Floats]:
+    """(1 - k)(top - rest) and its error, with half a success and half a failure in each mean."""
 
+    def mean(sums: Sums, outcome: str, count: str) -> tuple[Floats, Floats]:
+        rate = (sums[outcome] + 0.5) / (sums[count] + 1)
+        return rate, rate * (1 - rate) / (sums[count] + 1)
 
-def with_newcombe(columns: Table, where: Flags, multiplier: Floats, slices: list[Slice]) -> Table:
-    """The same columns, with Newcombe's bounds in the chosen rows.
+    def arm(cuts: Cuts, outcome: str, count: str) -> tuple[Floats, Floats]:
+        top, rest = (mean(sums, outcome, count) for sums in (cuts.sums, cuts.total - cuts.sums))
+        return (1 - cuts.share) * (top[0] - rest[0]), (1 - cuts.share) ** 2 * (top[1] + rest[1])
 
-    `slices` holds one for both arms, or one for the treated and one for the controls.
-    """
-    rows = np.flatnonzero(where & np.isfinite(columns["conf_low"]))
-    if len(rows):
-        counts = [each.take(rows).effective for each in slices]
-        bounds = newcombe(counts[0], counts[-1], multiplier[rows])
-        columns["conf_low"][rows], columns["conf_high"][rows] = bounds
-    return columns
+    one, zero = arm(arms.treated.end, "Yt", "T"), arm(arms.control.end, "Yc", "C")
+    return one[0] - zero[0], np.sqrt(one[1] + zero[1])

@@ -1,0 +1,50 @@
+"""Standard errors that are lost, or too small to be true."""
+
+import numpy as np
+
+from uplift_frames._core.arrays import Floats, Index
+from uplift_frames._core.data import TrialData
+from uplift_frames._core.slices import Arms
+
+_PRECISION, _PRECISION_OF_OWN_SUMS = 1e-13, 1e-17
+"""Of the squares summed through a slice. A variance below this part of them is rounding."""
+
+
+def warn_of_lost_errors(data: TrialData, segment: Index, value: Floats, error: Floats) -> None:
+    data.findings.caution(
+        "Some standard errors are null: {}. More clusters are needed.",
+        np.isfinite(value) & np.isnan(error) & data.design.clustered,
+        lambda _: "leaving out a single cluster leaves no estimate",
+        segment,
+    )
+
+
+def warn_of_no_variation(data: TrialData, arms: Arms, error: Floats, *, own_sums: bool) -> None:
+    """An effect's error is 0, or is lost in the rounding of the running sums.
+
+    With `own_sums`, the slice was summed afresh, and only a far smaller error is suspect.
+    """
+    if data.design.effects:  # a known effect may well be constant
+        return
+    treated, control, through = arms.treated.sums, arms.control.sums, arms.treated.end.sums
+    per_treated, per_control, total = 1 / treated["T"], 1 / control["C"], arms.treated.end.total
+    if data.design.clustered:
+        squares = (treated["Yt"] * per_treated) ** 2 + (control["Yc"] * per_control) ** 2
+        floor = _PRECISION**2 * squares
+    else:
+        centre = 0.0 if through.centre is None else through.centre
+        means = {"Yt": per_treated, "T": -centre * per_treated}
+        means |= {"Yc": per_control, "C": -centre * per_control}
+        floor = (_PRECISION_OF_OWN_SUMS if own_sums else _PRECISION) * through.products(
+            means, means
+        )
+    data.findings.caution(
+        "Some intervals are too narrow to trust: {}. Use larger slices, and check the outcome "
+        "for placeholders such as 9999999999.",
+        (error**2 <= floor) & ((total["Yt"] != 0) | (total["Yc"] != 0)),
+        lambda _: (
+            f"column {data.name('outcome')} does not vary within the arms of a slice, or by "
+            "too little beside its largest values"
+        ),
+        arms.segment,
+    )

@@ -1,0 +1,235 @@
+"""The one place that chooses an interval, from what an estimate is and whom it rests on.
+
+    rests on            outcome                            interval
+    everyone            any                                Wald's
+    slices              binary, few events in an arm       score limits (Newcombe's for an effect)
+    slices              like spend                         score limits
+    slices              any other, and always with folds   Wald's
+
+A lift takes the same on the logarithmic scale, and a ratio of two estimates takes Fieller's. With
+clusters, the multiplier is Student's, with the degrees of freedom of the thinnest slice.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, Index, Table, null_unless
+from uplift_frames._core.data import TrialData
+from uplift_frames._core.guards.errors import warn_of_lost_errors, warn_of_no_variation
+from uplift_frames._core.measure import Measurement
+from uplift_frames._core.slices import Arms
+from uplift_frames._core.variance.covariance import Covariance, covariance_of, units_in
+from uplift_frames._core.variance.freedom import freedom, freedom_of_slice
+from uplift_frames._core.variance.influence import Estimate
+from uplift_frames._core.variance.intervals import (
+    FEW_EVENTS,
+    critical,
+    fieller,
+    log_wald,
+    newcombe,
+    p_value,
+    smoothed_advantage,
+    wald,
+)
+from uplift_frames._core.variance.means import means_of
+from uplift_frames._core.variance.score_limits import (
+    fewest_buyers,
+    fewest_events,
+    means_of_ratio,
+    score_distances,
+)
+
+_FEW_BUYERS = 50
+"""In an arm of a slice. With more, the delta method serves for a lift in spend."""
+_TIP = 0.0499
+"""The share at the top of a curve in which lost errors are expected, and raise no warning."""
+_ENDS = ("conf_low", "conf_high")
+
+
+class _Choice(NamedTuple):
+    """Which estimates take Newcombe's interval, and which score limits. The rest take Wald's."""
+
+    newcombe: Flags
+    score: Flags
+
+
+def _choose(data: TrialData, estimate: Estimate, method: str) -> _Choice:
+    design, none = data.design, np.zeros(len(estimate.segment), dtype=bool)
+    if method == "newcombe":
+        return _Choice(~none, none)
+    if method == "wald" or design.folded or not estimate.people.slices:
+        return _Choice(none, none)
+    first = estimate.people.slices[0]
+    spend = first.treated.end.tally.distribution.is_spend(estimate.segment)
+    if estimate.kind == "lift":
+        return _Choice(none, spend & (fewest_buyers(first) < _FEW_BUYERS) if spend.any() else none)
+    if not design.binary:
+        return _Choice(none, spend)
+    few = none.copy()
+    for arms in estimate.people.slices:
+        few |= (fewest_events(arms) < FEW_EVENTS) & arms.present
+    is_plain_effect = estimate.kind == "effect" and design.counts_responders
+    return _Choice(few, none) if is_plain_effect else _Choice(none, few)
+
+
+def interval(data: TrialData, measured: Measurement) -> Table:
+    """`estimate` and, with a level, `std_error`, `conf_low` and `conf_high`."""
+    columns = {"estimate": measured.value}
+    return columns if data.level is None else columns | Intervals(data, measured).of()
+
+
+def paired_interval(data: TrialData, segment: Index, value: Floats, error: Floats) -> Table:
+    """For estimates from several rankings, which share no slice, and so take Wald's bounds."""
+    assert data.level is not None
+    warn_of_lost_errors(data, segment, value, error)
+    return wald(value, error, critical(data.level, freedom(data)[segment]))
+
+
+class Intervals:
+    """The intervals of a measurement's estimates, which are named by their places in it.
+
+    Args:
+        method: "auto", or the "wald" or "newcombe" that a caller insists on.
+        curve: The estimates are the points of a curve, the first of which rest on a few rows.
+        band: A simultaneous multiplier, used where it is larger than the pointwise one.
+        products: The sums of products of the influences, if the caller has more precise ones.
+        covariance: The estimates' covariance, if the caller has it already.
+    """
+
+    def __init__(
+        self,
+        data: TrialData,
+        measured: Measurement,
+        *,
+        method: str = "auto",
+        curve: bool = False,
+        band: Floats | None = None,
+        products: Floats | None = None,
+        covariance: Covariance | None = None,
+    ) -> None:
+        self._data, self._tally, self._estimates = data, measured.tally, measured.estimates
+        self._method, self._curve, self._band = method, curve, band
+        self._own_sums = products is not None
+        self.covariance = covariance or covariance_of(data, measured, products)
+        self._freedoms: dict[Arms, Floats] = {}
+        self._multipliers: dict[int, Floats] = {}
+
+    def of(self, which: int = 0) -> Table:
+        """`std_error`, `conf_low` and `conf_high`."""
+        estimate, error = self._estimates[which], self.covariance.std_error(which)
+        choice = _choose(self._data, estimate, self._method)
+        self._warn(estimate, error, choice)
+        return self._bounds(estimate, error, self.multiplier(which), choice)
+
+    def p_value(self, which: int = 0) -> Floats:
+        """Wald's two-sided test against 0."""
+        error = self.covariance.std_error(which)
+        return p_value(self._estimates[which].value, error, self._freedom(which))
+
+    def of_ratio(self, top: int, bottom: int) -> Table:
+        """Fieller's, in which the noisier of the two keeps its own score limits."""
+        above, below = self._estimates[top], self._estimates[bottom]
+        sign, multiplier = np.sign(below.value), self.multiplier(top)
+        matrix = self.covariance.matrix[np.ix_([top, bottom], [top, bottom])]
+        columns = fieller(above.value * sign, below.value * sign, matrix, multiplier)
+        ratio = above.value / null_unless(below.value != 0, below.value)
+        self._warn_of_lost_errors(above, ratio, columns["std_error"])
+        if below.people.everyone:  # a curve and its last point share most of their noise
+            return columns
+        top_error, bottom_error = (self.covariance.std_error(each) for each in (top, bottom))
+        top_is_noisier = top_error * np.abs(below.value) >= bottom_error * np.abs(above.value)
+        # A noisy divisor counts with the distance to its limit on the side of 0.
+        own = self.of(bottom)
+        to_zero = np.where(sign > 0, below.value - own["conf_low"], own["conf_high"] - below.value)
+        needed = (to_zero / multiplier) ** 2
+        matrix[1, 1] = np.where(top_is_noisier, matrix[1, 1], np.fmax(matrix[1, 1], needed))
+        bounds = fieller(above.value * sign, below.value * sign, matrix, multiplier)
+        # A noisy dividend moves each bound as far as its own limit lies from Wald's.
+        own, plain = self.of(top), wald(above.value, top_error, multiplier)
+        per_unit = np.where(top_is_noisier & (sign > 0), 1 / below.value, 0.0)
+        return columns | {end: bounds[end] + (own[end] - plain[end]) * per_unit for end in _ENDS}
+
+    def of_advantage(self, top: int, overall: int, advantage: Floats) -> tuple[Floats, Floats]:
+        """The bounds of the top's effect, or lift, less that of everyone."""
+        own, multiplier = self._estimates[top], self.multiplier(top)
+        (arms,) = own.people.slices
+        is_part = (arms.treated.end.share != 1) | (arms.control.end.share != 1)
+        error = self.covariance.difference_error(top, overall) * is_part
+        choice = _choose(self._data, own, self._method)
+        bounds = wald(advantage, error, multiplier)
+        if choice.newcombe.any():
+            few = choice.newcombe & (fewest_events(arms) < FEW_EVENTS)
+            bounds = _where(few, wald(*smoothed_advantage(arms), multiplier), bounds)
+        if (scored := choice.score & is_part).any():
+            if own.kind == "lift":  # nearly all its noise is the top's, so it is as lopsided
+                of_top, scale = self.of(top), error / self.covariance.std_error(top)
+                limits = {end: advantage + (of_top[end] - own.value) * scale for end in _ENDS}
+            else:
+                difference = own.minus(self._estimates[overall])
+                limits = self._bounds(
+                    difference, error, multiplier, _Choice(~scored & scored, scored)
+                )
+            bounds = _where(scored, limits, bounds)
+        return np.minimum(bounds["conf_low"], advantage), np.maximum(bounds["conf_high"], advantage)
+
+    def multiplier(self, which: int = 0) -> Floats:
+        assert self._data.level is not None
+        if which not in self._multipliers:
+            pointwise = critical(self._data.level, self._freedom(which))
+            self._multipliers[which] = (
+                pointwise if self._band is None else np.maximum(self._band, pointwise)
+            )
+        return self._multipliers[which]
+
+    def _freedom(self, which: int) -> Floats:
+        found = self.covariance.freedom
+        for arms in self._estimates[which].people.slices if self._data.design.clustered else ():
+            if arms not in self._freedoms:
+                _, closed, few = units_in(self._data, self._tally)
+                self._freedoms[arms] = freedom_of_slice(self._data, arms, closed | few, closed)
+            found = np.minimum(found, self._freedoms[arms])
+        return found
+
+    def _bounds(self, estimate: Estimate, error: Floats, z: Floats, choice: _Choice) -> Table:
+        value = estimate.value + 0.0
+        columns = (log_wald if estimate.kind == "lift" else wald)(value, error, z)
+        low, high = columns["conf_low"], columns["conf_high"]
+        if len(at := np.flatnonzero(choice.newcombe & np.isfinite(low))):
+            treated, control = estimate.people.slices[0].take(at)
+            low[at], high[at] = newcombe(treated.effective, control.effective, z[at])
+        if not len(at := np.flatnonzero(choice.score)):
+            return columns
+        if estimate.kind == "lift":
+            means, ratio = means_of_ratio(estimate.people.slices[0].take(at)), 1 + value[at]
+            down, up = score_distances(means, error[at] / ratio, z[at], logarithms=True)
+            low[at], high[at] = ratio * np.exp(-down) - 1, ratio * np.exp(up) - 1
+            return columns
+        influence = estimate.influence()
+        if influence.blockwise or len(at) == len(value):
+            down, up = (each[at] for each in score_distances(means_of(influence), error, z))
+        else:  # of a long curve, only the first points
+            down, up = score_distances(means_of(influence.take(at)), error[at], z[at])
+        low[at], high[at] = value[at] - down, value[at] + up
+        return columns
+
+    def _warn(self, estimate: Estimate, error: Floats, choice: _Choice) -> None:
+        self._warn_of_lost_errors(estimate, estimate.value, error)
+        if estimate.kind == "other" or self._curve or not estimate.people.slices:
+            return
+        (arms,) = estimate.people.slices
+        if estimate.kind == "lift":  # back on the outcome's own scale
+            error = error * arms.control.sums["raw_c"] / arms.control.sums["C"]
+        else:
+            error = null_unless(~(choice.newcombe | choice.score), error)
+        warn_of_no_variation(self._data, arms, error, own_sums=self._own_sums)
+
+    def _warn_of_lost_errors(self, estimate: Estimate, value: Floats, error: Floats) -> None:
+        if self._data.design.clustered:
+            for arms in estimate.people.slices if self._curve else ():
+                value = null_unless(arms.treated.end.share > _TIP, value)
+            warn_of_lost_errors(self._data, estimate.segment, value, error)
+
+
+def _where(chosen: Flags, these: Table, others: Table) -> Table:
+    return {end: np.where(chosen, these[end], others[end]) for end in _ENDS}
