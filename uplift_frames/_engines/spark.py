@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -25,6 +26,7 @@ _SPACES = "".join(c for c in map(chr, range(0x3001)) if c.isspace() and not "\x1
 """Unicode's white space, which polars trims."""
 _COMPOSABLE = r"[\p{M}\u0370-\u0387\u1100-\u11ff\u1f00-\u1fff\u2126-\u212b\uf900-\ufaff]"
 """Accents and Hangul letters that compose, and the characters that have a preferred twin."""
+_BINARY = "UTF8_BINARY"
 _MANTISSA, _LOWEST_EXPONENT = 2**52, -1022
 
 
@@ -71,17 +73,23 @@ class SparkRows(Rows):
         return sql.col(name).isNotNull() & sql.col(name).isin(*values) if values else sql.lit(False)
 
     def text(self, name: str, *, fold_case: bool = False) -> Column:
-        stripped = sql.btrim(name, sql.lit(_SPACES))
-        return sql.lower(stripped) if fold_case else stripped
+        stripped = sql.btrim(_plain(name), sql.lit(_SPACES))
+        return self._collated_as(name, sql.lower(stripped) if fold_case else stripped)
+
+    def _collated_as(self, name: str, text: Column) -> Column:
+        """Keys that a column's collation holds equal, such as 'a' and 'A', stay one key."""
+        dtype = self.frame.schema[name].dataType
+        return text if getattr(dtype, "collation", _BINARY) == _BINARY else text.cast(dtype)
 
     def in_one_form(self, name: str) -> Self:
         # Spark cannot normalise, so the names that may need it are composed on the driver.
-        names = self.filter(sql.col(name).rlike(_COMPOSABLE)).aggregate([name]).collect()
+        names = self.filter(_plain(name).rlike(_COMPOSABLE)).aggregate([name]).collect()
         table = names.select(name, composed=pl.col(name).str.normalize("NFC"))
         table = table.filter(pl.col(name) != pl.col("composed"))
         if table.is_empty():
             return self
-        return self.join(table, [name]).with_columns({name: sql.coalesce("composed", name)})
+        composed = sql.coalesce(self._collated_as(name, sql.col("composed")), name)
+        return self.join(table, [name]).with_columns({name: composed})
 
     def twice(self, flag: str) -> Self:
         return self.with_columns({flag: sql.explode(sql.array(sql.lit(True), sql.lit(False)))})
@@ -116,12 +124,15 @@ class SparkRows(Rows):
         keys = {name: f"{name}_key" for name in on}
         signed = table.cast({pl.UInt32: pl.Int64}).rename(keys)
         small = to_spark(signed, self.frame.sparkSession)
-        matches = all_of(
-            sql.col(name).eqNullSafe(sql.col(key))
-            if table[name].has_nulls()
-            else sql.col(name) == sql.col(key)
-            for name, key in keys.items()
-        )
+
+        def equal(name: str) -> Column:
+            key = sql.col(keys[name])
+            key = self._collated_as(name, key) if table[name].dtype == pl.String else key
+            return (
+                sql.col(name).eqNullSafe(key) if table[name].has_nulls() else sql.col(name) == key
+            )
+
+        matches = all_of(map(equal, on))
         frame = self.frame.drop(*(name for name in table.columns if name not in on))
         return replace(
             self, frame=frame.join(sql.broadcast(small), matches, "left").drop(*keys.values())
@@ -163,7 +174,21 @@ class SparkRows(Rows):
                 "It grows with segments times resolution, so lower resolution= or use fewer "
                 "segments; with cluster=, also ask for 200 points or bins at most."
             )
+        return self._in_session_zone(table)
+
+    def _in_session_zone(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Arrow gives timestamps in UTC. Titles and messages show them as Spark would."""
+        times = pl.selectors.datetime(time_zone="*")
+        if table.select(times).width:
+            zone = str(self.frame.sparkSession.conf.get("spark.sql.session.timeZone"))
+            with suppress(pl.exceptions.ComputeError):  # a zone that only Java knows stays UTC
+                return table.with_columns(times.dt.convert_time_zone(zone))
         return table
+
+
+def _plain(name: str) -> Column:
+    """Text without its collation, since some functions refuse some collations."""
+    return sql.col(name).cast("string")
 
 
 def _magnitude_bits(score: Column) -> Column:

@@ -1,5 +1,6 @@
 """Spark DataFrames, classic and Connect."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from pyspark.sql import functions as sql
 from uplift_frames._core.nesting import InnerKey
 from uplift_frames._engines.rows import Kind
 from uplift_frames._engines.spark import SparkRows, to_spark
-from uplift_frames._errors import UpliftError, warn
+from uplift_frames._errors import UpliftError, counted, warn
 from uplift_frames._hosts.dispatch import ask_now, table_for
 from uplift_frames._hosts.expressions import blaming, computed, evaluating
 from uplift_frames._hosts.tables import polars_table
@@ -20,6 +21,8 @@ from uplift_frames._run.executor import Answer, answer
 from uplift_frames._trial.screening import check_kinds
 
 RESOLUTION = 65_536
+_SORT_ORDER = re.compile(r"(ASC|DESC) NULLS (FIRST|LAST)( AS .*)?'>$")
+"""How a sort order prints. Spark analyses one as a value, and fails only when it runs."""
 
 
 def _kind_of(slot: Slot, dtype: types.DataType) -> Kind:
@@ -36,12 +39,23 @@ def _kind_of(slot: Slot, dtype: types.DataType) -> Kind:
     return next((kind for kind, classes in kinds.items() if isinstance(dtype, classes)), "other")
 
 
+def _check_expression(frame: DataFrame, slot: Slot) -> None:
+    if _SORT_ORDER.search(repr(slot.source)):
+        raise UpliftError(
+            f"{slot.role}= takes values, not a sort order such as .desc(). Pass the column itself. "
+            "The highest score ranks first; to reverse that, negate it."
+        )
+    with evaluating(slot):
+        if (width := len(frame.select(slot.source).columns)) != 1:
+            raise UpliftError(counted(width, "column") + ".")
+        _with_sources(frame, [slot]).schema  # noqa: B018 (Connect analyses only when asked)
+
+
 def _columns(frame: DataFrame, study: Study, expressions: Sequence[Slot]) -> DataFrame:
     """The study's columns under their slots' keys."""
     study.check_columns(names := frame.columns)
     for slot in expressions:
-        with evaluating(slot):
-            _with_sources(frame, [slot]).schema  # noqa: B018 (Connect analyses only when asked)
+        _check_expression(frame, slot)
     # By position, since Spark reads dots, stars and backticks in a name, and ignores its case.
     keys = [*(f"c{place}" for place in range(len(names))), *(slot.key for slot in expressions)]
     return (
