@@ -8,6 +8,7 @@ from uplift_frames._core.arrays import Flags, Floats, Index
 from uplift_frames._core.findings import Findings
 from uplift_frames._core.flaws import Flaws
 from uplift_frames._core.needs import Needs
+from uplift_frames._core.nesting import Nesting
 from uplift_frames._core.sums import Design, Sums, Term
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.variance.influence import Influence
@@ -67,6 +68,10 @@ class TrialData(Protocol):
     findings: Findings
     level: float | None
     segments: int
+    nesting: Nesting | None
+    """How the segments lie in those of `by`, where a method has added an inner key."""
+    tests: Floats
+    """For each segment, among how many segments a guard shares its level."""
     models: list[str]
     arms: list[str]
     """The label of the control, then of each treated arm, in its one spelling."""
@@ -122,6 +127,14 @@ class TrialData(Protocol):
 
     def products(self, influences: Sequence[Any]) -> Floats:
         """[a, b, segment]: the sum of f^a f^b over rows or clusters."""
+
+    def products_between(
+        self, estimates: Sequence[Sequence[Any]], sets: Sequence[slice]
+    ) -> Iterator[Floats]:
+        """For each set of segments, [estimate, s, t]: the sum of f_s f_t over the clusters.
+
+        Each estimate's f is the sum of several from `in_rows`. The sets cover all segments.
+        """
 
     @property
     def clusters(self) -> tuple[Floats, Floats]:

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from uplift_frames._core.arrays import Index, Table, runs
 
 
@@ -35,6 +37,12 @@ class Nesting:
     def siblings(self) -> list[slice]:
         """The segments inside each `by` segment."""
         return [stretch for _, stretch in runs(self.outer)]
+
+    @property
+    def outer_so_far(self) -> Index:
+        """How many `by` segments have appeared by each segment's own place."""
+        firsts = np.sort(self.place[[stretch.start for stretch in self.siblings]])
+        return np.searchsorted(firsts, self.place, side="right")
 
 
 class Combining(ABC):

@@ -17,6 +17,8 @@ class Guards(NamedTuple):
     """What needs people in a gap is null. Otherwise a gap only warns."""
     tests: int | None = None
     """How many drift tests share one level, if not those of this call."""
+    horizon: int | None = None
+    """The level is shared by this many periods, however few of them the frame holds yet."""
 
 
 @dataclass(frozen=True)

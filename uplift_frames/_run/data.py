@@ -23,6 +23,7 @@ from uplift_frames._ranking.accumulate import accumulate_steps
 from uplift_frames._ranking.counting import STRATUM, sums_by_stratum
 from uplift_frames._request.question import Guards
 from uplift_frames._run.products import BlockMap, block_map, in_rows, products
+from uplift_frames._run.spanning import products_between
 from uplift_frames._run.stand_ins import MOST_CELLS, stand_in_clusters
 from uplift_frames._run.tallies import tally_of, with_cells
 from uplift_frames._run.traits import Traits
@@ -71,6 +72,12 @@ class EngineData:
         self.design, self.findings, self.level = trial.design, trial.findings, trial.study.level
         self.segments, self.models, self.arms = len(trial.segments), trial.study.models, trial.arms
         self.entry_limit, self._traits = trial.rows.entry_limit, Traits(trial)
+        self.nesting, self.tests = (
+            trial.segments.nesting,
+            np.full(self.segments, 1.0 * self.segments),
+        )
+        if self.nesting and guards.horizon:
+            self.tests = self.nesting.outer_so_far * float(guards.horizon)
 
     def name(self, role: str) -> str:
         return repr(self._trial.study.role(role)[0].column)
@@ -105,7 +112,7 @@ class EngineData:
         guards, found = self._guards, Flaws(np.zeros(self.segments, dtype=bool))
         if guards.look:
             findings = Findings(None) if self._needs.diagnostic else self.findings
-            tests = guards.tests or self.segments * len(self.models)
+            tests = guards.tests or self.tests * len(self.models)
             seen = find_flaws(self, tally, finer, findings, tests, nulls=guards.nulls)
             found = seen if guards.nulls else found
         if self._trial.uneven is not None:
@@ -217,6 +224,11 @@ class EngineData:
 
     def products(self, influences: Sequence[Any]) -> Floats:
         return products(self._trial, influences)
+
+    def products_between(
+        self, estimates: Sequence[Sequence[Any]], sets: Sequence[slice]
+    ) -> Iterator[Floats]:
+        return products_between(self._trial.rows, estimates, sets)
 
     @cached_property
     def clusters(self) -> tuple[Floats, Floats]:

@@ -9,6 +9,7 @@ import polars as pl
 from uplift_frames._core.arrays import Table
 from uplift_frames._core.guards.trial import guard_trial
 from uplift_frames._core.needs import Needs
+from uplift_frames._core.nesting import Combining
 from uplift_frames._engines.polars import rows_from
 from uplift_frames._engines.rows import Rows
 from uplift_frames._request.question import Question
@@ -36,8 +37,14 @@ def answer(rows: Rows, question: Question) -> Answer:
             label = {slot.role: str(slot.name) for slot in trial.study.role("outcome")}
             data = EngineData(_ready_to_rank(trial, needs), needs, question.guards)
             guard_trial(data)
-            parts += [label | part for part in result.parts(data)]
-    return Answer(parts, trial.segments, trial.findings.messages())
+            parts += [label | _in_segments_of_by(part, trial) for part in result.parts(data)]
+        parts = result.combined(parts) if isinstance(result, Combining) else parts
+    return Answer(parts, trial.segments.outer, trial.findings.messages())
+
+
+def _in_segments_of_by(part: Table, trial: Trial) -> Table:
+    nesting = trial.segments.nesting
+    return part if nesting is None else part | {"segment": nesting.outer[part["segment"]]}
 
 
 def _ready_to_rank(trial: Trial, needs: Needs) -> Trial:

@@ -77,7 +77,7 @@ def drift_p_value(data: TrialData, tally: Tally, depth: Floats | None) -> Floats
 
 
 def find_drift(
-    data: TrialData, tally: Tally, coarse: Tally, depth: Floats | None, tests: int
+    data: TrialData, tally: Tally, coarse: Tally, depth: Floats | None, tests: Floats | int
 ) -> tuple[Flags, Floats]:
     """Where the share drifts, and the p-values there. All the `tests` of a call share one level."""
     test = RankSum(coarse, depth)

@@ -23,7 +23,7 @@ def find_flaws(
     tally: Tally,
     finer: Callable[[], Tally],
     findings: Findings,
-    tests: int,
+    tests: Floats | int,
     nulls: bool = True,
 ) -> Flaws:
     """`finer` ranks again with less pooling. Without `nulls`, the caller leaves its numbers in."""

@@ -88,7 +88,7 @@ def warn_of_uneven_arms(
         labels = [f"{label} and {other}" for label, other in product(labels, others)]
     groups = layout.given * (layout.reference.max() + 1) + layout.reference
     tests = list(product(range(len(labels)), layout.arms))
-    limit = DRIFT_P_VALUE / (len(tests) * data.segments * rules)
+    limit = DRIFT_P_VALUE / (len(tests) * data.tests * rules)
     for number, arm in tests:
         sides = (tested & (groups == number), tested & (groups != number))
         differs, shares = _differs(data, strata, sides, arm, limit, untold)
@@ -106,7 +106,7 @@ def warn_of_uneven_arms(
 
 
 def _differs(
-    data: TrialData, strata: Strata, sides: Sequence[Flags], arm: int, limit: float, open_: Flags
+    data: TrialData, strata: Strata, sides: Sequence[Flags], arm: int, limit: Floats, open_: Flags
 ) -> tuple[Flags, list[Floats]]:
     """By the larger of the variance seen and the one that chance alone would give.
 
