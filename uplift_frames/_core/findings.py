@@ -77,6 +77,11 @@ class Findings:
     def note(self, message: str, *, kind: Trouble = "other") -> None:
         self._found[message.replace("{}", "{ }")] = _Found(kind)
 
+    def names(self, segments: int) -> Flags:
+        """For each of that many segments, whether a warning so far is about it."""
+        named = [number for found in self._found.values() for number in found.segments]
+        return np.isin(np.arange(segments), named)
+
     def messages(self) -> list[str]:
         return [_message(template, found) for template, found in self._found.items()]
 
