@@ -25,7 +25,7 @@ def profit(panel: Panel, tables: Tables) -> None:
         panel.line(drawn["share"], drawn, style, name)
     if table["random"][-1] is not None:
         panel.baseline([0, 1], [0, table["random"][-1]], "Random targeting")
-    _mark_choices(panel, tables["cutoff"], "share", "estimate")
+    _mark_choices(panel, tables, "share", "estimate")
     panel.ax.axhline(0, color="black", linewidth=0.9, label="Break-even")
     if panel.subject.budget is not None:
         _mark_budget(panel, table, panel.subject.budget)
@@ -44,7 +44,7 @@ def cost(panel: Panel, tables: Tables) -> None:
     end = table.row(-1, named=True)
     if end["estimate"] is not None:
         panel.baseline([0, end["total_cost"]], [0, end["estimate"]], "Random targeting")
-    _mark_choices(panel, tables["cutoff"], "total_cost", "incremental")
+    _mark_choices(panel, tables, "total_cost", "incremental")
     if (budget := panel.subject.budget) is not None:
         line = panel.ax.axvline(budget, color=GREY, **_LIMIT)
         panel.name(line, f"Budget of {plain_number(budget)}")
@@ -69,15 +69,15 @@ def _spending_axes(panel: Panel, x: str) -> None:
     panel.label(panel.ax.yaxis, f"Extra {panel.outcome}, total")
 
 
-def _mark_choices(panel: Panel, table: pl.DataFrame, x: str, y: str) -> None:
-    for _, style, rows in panel.series(table):
-        choice = rows.row(0, named=True)
-        if choice["share"] is None:
-            continue
+def _mark_choices(panel: Panel, tables: Tables, x: str, y: str) -> None:
+    """Each in its model's colour. A choice may bring its own `label`."""
+    styles = {model: style for model, style, _ in panel.series(tables["profit"])}
+    for choice in tables["cutoff"].drop_nulls("share").iter_rows(named=True):
+        style = styles[choice["model"]]
         panel.ax.vlines(choice[x], 0, choice[y], color=style.colour, linewidth=1, linestyle=":")
         (mark,) = panel.ax.plot(choice[x], choice[y], color=style.colour, zorder=4, clip_on=False)
         mark.set(**_DIAMOND)
-        panel.name(mark, _chosen(choice))
+        panel.name(mark, choice.get("label") or _chosen(choice))
 
 
 def _chosen(choice: Mapping[str, Any]) -> str:

@@ -11,6 +11,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.font_manager import FontProperties
+from matplotlib.legend import Legend
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from uplift_frames._plots.numbers import percent, plain_number
@@ -25,6 +26,8 @@ GREY = "#555555"
 _MOST_BANDS = 2
 """More bands than this blend into grey, so whiskers at a few points stand in for them."""
 _MARKS = 5
+_HANDLE, _LETTER, _WIDE_LETTER = 3.2, 0.55, 0.62
+"""Widths in a legend, in units of its font size."""
 
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Otherwise `$100 - $200` would be set as mathematics."""
@@ -172,20 +175,37 @@ class Panel:
         """Put it along the top. Returns the share of the panel's height to keep clear for it."""
         if not self._entries:
             return 0.0
-        handles, labels = zip(*self._entries, strict=True)
         size, (width, height) = FontProperties(size="small").get_size_in_points(), self._size
+        labels = [label for _, label in self._entries]
+        legend, needed = self._legend(self.ax, "upper left", labels, size, width)
+        legend.set_in_layout(False)
+        return float(min(needed / height, 0.6))
+
+    def legend_beneath(self, size: float) -> None:
+        """Lengthen the figure to hold it, so that no number or length of names hides the data."""
+        figure: Any = self.ax.figure
+        width, height = figure.get_size_inches() * 72
+        letters = int((width / size - _HANDLE) / _WIDE_LETTER)
+        labels = [textwrap.fill(label, letters) for _, label in self._entries]
+        _, needed = self._legend(figure, "outside lower left", labels, size, width)
+        figure.set_size_inches(width / 72, (height + needed) / 72)
+
+    def _legend(
+        self, owner: Any, place: str, labels: Sequence[str], size: float, width: float
+    ) -> tuple[Legend, float]:
+        """The legend and its height. All sizes are in points."""
         columns = _columns_that_fit(labels, width / size)
         # Labels are set afterwards, as matplotlib may hide those that begin with an underscore.
-        legend = self.ax.legend(
-            handles,
-            ["-"] * len(handles),
+        legend = owner.legend(
+            [artist for artist, _ in self._entries],
+            ["-"] * len(labels),
             title=self._interval or None,
             fontsize=size,
             title_fontsize=size,
             edgecolor="none",
             framealpha=0.9,
             alignment="left",
-            loc="upper left",
+            loc=place,
             ncols=columns,
             columnspacing=1.0,
             handlelength=1.7,
@@ -193,11 +213,10 @@ class Panel:
             borderaxespad=0.2,
             labelspacing=0.35,
         )
-        legend.set_in_layout(False)
         for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set(text=label, **AS_TYPED)
-        lines = -(-len(labels) // columns) + bool(self._interval)
-        return float(min((1.45 * lines + 0.6) * size / height, 0.6))
+        lines = sum(label.count("\n") + 1 for label in labels)
+        return legend, (1.45 * (-(-lines // columns) + bool(self._interval)) + 0.6) * size
 
     @property
     def letters_across(self) -> float:
@@ -219,7 +238,7 @@ def _wrapped(text: str, width: int) -> str:
 
 
 def _columns_that_fit(labels: Sequence[str], ems: float) -> int:
-    widths = np.array([3.2 + 0.55 * len(label) for label in labels])
+    widths = np.array([_HANDLE + _LETTER * len(label) for label in labels])
     fitting = (
         columns
         for columns in range(len(labels), 1, -1)

@@ -44,18 +44,24 @@ class Traits:
         return {slot.key: find_categories(self._rows, slot) for slot in texts}
 
     @cached_property
-    def _centres(self) -> dict[str, Floats]:
-        """The point of each range nearest to 0, so that squares keep their digits."""
+    def _ranges(self) -> dict[str, Floats]:
+        """Per segment, a column's `low_` and `high_`, and how many are `other_` than 0 or 1."""
         rows = self._rows
         values = {s.key: _unless_missing(rows, s, rows.lit(None)) for s in self._numeric}
+        filled = {s.key: _unless_missing(rows, s, rows.lit(0.0)) for s in self._numeric}
         ends = rows.aggregate(
             ["segment"],
+            counts={f"other_{key}": (x != 0) & (x != 1) for key, x in filled.items()},
             lows={f"low_{key}": each for key, each in values.items()},
             highs={f"high_{key}": each for key, each in values.items()},
         )
-        found = per_segment(ends.collect().fill_null(0), self._segments)
-        low, high = ({key: found[f"{end}_{key}"] for key in values} for end in ("low", "high"))
-        return {key: np.clip(0.0, low[key], high[key]) for key in values}
+        return dict(per_segment(ends.collect().fill_null(0), self._segments))
+
+    @cached_property
+    def _centres(self) -> dict[str, Floats]:
+        """The point of each range nearest to 0, so that squares keep their digits."""
+        found, keys = self._ranges, [slot.key for slot in self._numeric]
+        return {key: np.clip(0.0, found[f"low_{key}"], found[f"high_{key}"]) for key in keys}
 
     def _of_numbers(self, rows: Rows, weights: Named) -> Iterator[tuple[str, TraitSums]]:
         rows = rows.lookup("segment", {f"centre_{key}": c for key, c in self._centres.items()})
@@ -69,7 +75,7 @@ class Traits:
         for slot in self._numeric:
             powers = ({name: found[f"{slot.key}_{p}_{name}"] for name in weights} for p in range(3))
             known, sums, squares = powers
-            holds = "flags" if rows.kinds[slot.key] == "flag" else "numbers"
+            holds = "numbers" if self._ranges[f"other_{slot.key}"].any() else "flags"
             centre = self._centres[slot.key]
             yield slot.key, TraitSums(str(slot.name), None, holds, known, sums, squares, centre)
 
