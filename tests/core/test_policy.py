@@ -1,5 +1,7 @@
 """`policy`, against definitions that go row by row."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import polars as pl
 import pytest
@@ -199,7 +201,8 @@ def test_a_threshold_is_the_rule_that_cutoff_counted(any_host):
 def test_nobody_earns_exactly_nothing(eager, nobody):
     data = promotion()
     data["outcome"] = data["outcome"] * data["cost"] * (data["group"] > 0)  # spend
-    table = eager.policy(data, threshold=nobody, **MONEY)
+    with nullcontext() if nobody == np.inf else pytest.warns(UpliftWarning, match="from choose"):
+        table = eager.policy(data, threshold=nobody, **MONEY)
     for term in ("share", "incremental", "total_cost", "profit", "vs_random"):
         assert table.filter(term=term).row(0)[2:] == (0, 0, 0, 0)
     for term in ("effect", "lift", "roi", "cost_per_incremental"):

@@ -8,22 +8,24 @@ from collections.abc import Hashable
 from decimal import Decimal
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from uplift_frames._core.tables.cutoff import Cutoff
 from uplift_frames._errors import UpliftError, listed
 from uplift_frames._files import write_file
+from uplift_frames._hosts.dispatch import Frame, with_answers
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.slots import is_expression
-from uplift_frames._rules.forms import Allocation, Form, Record, Selection, Targeting
+from uplift_frames._rules.forms import Allocation, Form, HasForm, Record, Selection, Targeting
 from uplift_frames._rules.saved import from_text, to_text
 from uplift_frames._rules.sentences import described
 
+_DIALECTS = ("duckdb", "sqlite", "spark", "postgres", "bigquery", "snowflake")
 _LARGEST_FILE = 2**26
 """Bytes. A rule of 1,000 segments takes under a megabyte."""
 
 
-class Rule:
+class Rule(HasForm):
     """Whom to treat. `choose` returns one; this makes one by hand, from a threshold or a share.
 
     Print it for plain sentences. Rules are immutable, can be pickled, and are equal when their
@@ -47,8 +49,7 @@ class Rule:
     """
 
     __module__ = "uplift_frames"
-    __slots__ = ("_form", "_record", "_text")
-    _form: Form
+    __slots__ = ("_record", "_text")
     _record: Record | None
     _text: str
 
@@ -66,6 +67,45 @@ class Rule:
         form, record = from_text(text)
         for name, value in (("_form", form), ("_record", record), ("_text", to_text(form, record))):
             object.__setattr__(self, name, value)
+
+    def apply(self, df: Frame, name: str = "treat") -> Frame:
+        """The frame with one more column: true or false, or the arm's label. A lazy one stays lazy.
+
+        The answer is null where the rule needs a score that is null or NaN, and for a `by` key
+        that was not in the trial. No treatment or outcome is read.
+
+        Args:
+            df: A pandas, polars, lazy or Spark frame with the columns that the rule reads.
+            name: The new column's name, which must be free.
+
+        Examples:
+            >>> rule = uplift_frames.Rule("score", threshold=0.04)
+            >>> rule.apply(pl.DataFrame({"score": [0.07, 0.01, None]}))["treat"].to_list()
+            [True, False, None]
+        """
+        if not isinstance(name, str):
+            raise UpliftError(f"name must be text, not a {type(name).__name__}.")
+        return cast(Frame, with_answers(df, self._form, name))
+
+    def sql(self, dialect: str = "duckdb") -> str:
+        """One expression for a SELECT list, with the values of `apply`. It needs the extra `sql`.
+
+        Args:
+            dialect: "duckdb", "sqlite", "spark", "postgres", "bigquery" or "snowflake".
+
+        Examples:
+            >>> print(uplift_frames.Rule("score", threshold=0.5).sql("bigquery")[:44])
+            CASE WHEN NOT IS_NAN(CAST(`score` AS FLOAT64
+        """
+        typed = dialect.strip().lower() if isinstance(dialect, str) else dialect
+        valid.choice("dialect", typed, *_DIALECTS)
+        try:
+            from uplift_frames._rules.sql import to_sql
+        except ImportError as error:
+            raise ImportError(
+                "Rule.sql needs sqlglot. Install it with: pip install 'uplift-frames[sql]'"
+            ) from error
+        return to_sql(self._form, typed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the rule as JSON that keeps every number exactly, and that later releases read.
@@ -206,9 +246,10 @@ def exact_threshold(value: object) -> float:
     """Exactly as given, since it may be a row's own score."""
     if isinstance(value, bool) or not isinstance(value, Real | Decimal):
         raise UpliftError(f"threshold must be a number, not a {type(value).__name__}.")
-    if isinstance(value, Integral) and abs(int(value)) >= 2**53:
+    number = valid.as_float("threshold", value)
+    if isinstance(value, Integral) and abs(number) >= 2**53:
         raise UpliftError(
             "A threshold from 2**53 up cannot tell neighbouring integers apart; rank the scores, "
             "or pass the comparison to policy as rule=."
         )
-    return float(value)
+    return number

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import polars as pl
@@ -22,8 +22,19 @@ from uplift_frames._engines.rows import Kind, Named, Rows
 from uplift_frames._engines.streaming import sum_children
 from uplift_frames._engines.tree import KeyTree, Opening
 from uplift_frames._request.study import Study
+from uplift_frames._rules.values import KeyType
 
 WIDE_INTEGERS = (pl.Int128, pl.UInt128)
+_KEY_DTYPES: dict[KeyType, pl.DataType] = {
+    "text": pl.String(),
+    "numbers": pl.Float64(),
+    "long integers": pl.Decimal(38, 0),
+    "dates": pl.Datetime("us"),
+    "zoned times": pl.Datetime("us", "UTC"),
+    "times of day": pl.Time(),
+    "durations": pl.Duration("us"),
+    "bytes": pl.Binary(),
+}
 _FEW_ROWS = 100_000
 _MOST_NUMBERS_COUNTED = 2**15
 """In all segments. With more, the sums leave the processor's cache, and a group-by is as fast."""
@@ -81,6 +92,12 @@ class PolarsRows(Rows):
     def when(self, condition: pl.Expr, then: pl.Expr, otherwise: pl.Expr) -> pl.Expr:
         return pl.when(condition).then(then).otherwise(otherwise)
 
+    def first(self, cases: Sequence[tuple[pl.Expr, pl.Expr]], otherwise: Any = None) -> pl.Expr:
+        chain: Any = pl
+        for condition, value in cases:
+            chain = chain.when(condition).then(value)
+        return cast(pl.Expr, chain.otherwise(otherwise))
+
     def real(self, values: pl.Expr) -> pl.Expr:
         return values.cast(pl.Float64)
 
@@ -96,6 +113,9 @@ class PolarsRows(Rows):
     def is_null(self, values: pl.Expr, *, or_nan: bool = False) -> pl.Expr:
         return values.is_nan().fill_null(True) if or_nan else values.is_null()
 
+    def is_number(self, values: pl.Expr) -> pl.Expr:
+        return values.is_not_nan()
+
     def is_in(self, name: str, values: Sequence[object]) -> pl.Expr:
         if not values:
             return pl.col(name).is_null() & False
@@ -105,6 +125,33 @@ class PolarsRows(Rows):
     def text(self, name: str, *, fold_case: bool = False) -> pl.Expr:
         stripped = pl.col(name).cast(pl.String).str.strip_chars()
         return stripped.str.to_lowercase() if fold_case else stripped
+
+    def as_key(self, name: str, kind: KeyType) -> pl.Expr | None:
+        column, dtype = pl.col(name), self.plan.collect_schema()[name]
+        target = _KEY_DTYPES[kind]
+        if dtype == pl.Null:
+            return column.cast(target)
+        if kind == "text":
+            return self.text(name) if _kind_of(dtype) == "text" else None
+        if kind == "numbers":
+            holds = dtype.is_numeric() or dtype == pl.Boolean
+            return column.cast(target).fill_nan(None) if holds else None
+        if kind == "long integers":
+            return column.cast(target) if _kind_of(dtype) in ("integer", "wide") else None
+        zoned = getattr(dtype, "time_zone", None) is not None
+        if kind == "zoned times":
+            return column.dt.convert_time_zone("UTC").cast(target) if zoned else None
+        if kind == "dates" and dtype in (pl.Date, pl.Datetime):
+            return (column.dt.replace_time_zone(None) if zoned else column).cast(target)
+        return column.cast(target) if dtype.base_type() == target.base_type() else None
+
+    def mid_ranks(self, name: str, groups: Sequence[str]) -> tuple[pl.Expr, pl.Expr]:
+        twice_above = 2 * pl.col(name).rank("average", descending=True) - 1
+        count = pl.col(name).count()
+        if groups:
+            twice_above, count = twice_above.over(groups), count.over(groups)
+        # One for each row: polars divides by a constant through its reciprocal, rounding twice.
+        return twice_above, count + 0 * pl.col(name).clip(0, 0)
 
     def in_one_form(self, name: str) -> Self:
         return self.with_columns({name: pl.col(name).str.normalize("NFC")})

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from uplift_frames._core.arrays import Floats, Index
 from uplift_frames._core.sums import Design, Term
 from uplift_frames._engines.tree import KeyTree, Opening
+from uplift_frames._rules.values import KeyType
 
 Expr: TypeAlias = Any
 """An engine's expression. Arithmetic, comparison, `&`, `|` and `~` work on both kinds."""
@@ -59,6 +60,10 @@ class Rows(ABC):
     def when(self, condition: Expr, then: Expr, otherwise: Expr) -> Expr: ...
 
     @abstractmethod
+    def first(self, cases: Sequence[tuple[Expr, Expr]], otherwise: Expr = None) -> Expr:
+        """The value of the first condition that holds, or else `otherwise`, or else null."""
+
+    @abstractmethod
     def real(self, values: Expr) -> Expr:
         """As 64-bit floats."""
 
@@ -77,12 +82,27 @@ class Rows(ABC):
     def is_null(self, values: Expr, *, or_nan: bool = False) -> Expr: ...
 
     @abstractmethod
+    def is_number(self, values: Expr) -> Expr:
+        """For a condition: not true where a float is null or NaN."""
+
+    @abstractmethod
     def is_in(self, name: str, values: Sequence[object]) -> Expr:
         """False, never null, where the column is null."""
 
     @abstractmethod
     def text(self, name: str, *, fold_case: bool = False) -> Expr:
         """A text column without the spaces around its values."""
+
+    @abstractmethod
+    def as_key(self, name: str, kind: KeyType) -> Expr | None:
+        """The column in the form in which a rule matches such keys; None if it holds others."""
+
+    @abstractmethod
+    def mid_ranks(self, name: str, groups: Sequence[str]) -> tuple[Expr, Expr]:
+        """2 higher + equal for each row, and the number of scores, in its group. Nulls are skipped.
+
+        This is a window over whole groups, so only `Rule.apply` uses it.
+        """
 
     @abstractmethod
     def in_one_form(self, name: str) -> Self:

@@ -1,29 +1,40 @@
-"""`Rows` on a Spark DataFrame, classic or Connect. Nothing is cached, and no window is used."""
+"""`Rows` on a Spark DataFrame, classic or Connect. Nothing is cached; no tally uses a window."""
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from uplift_frames._engines.progress import logged_pass
 from uplift_frames._engines.rows import Kind, Named, Rows, all_of
 from uplift_frames._errors import UpliftError
+from uplift_frames._rules.values import SPACES, KeyType
 
 MOST_COLLECTED = 2_000_000
 """Rows of sums in any one table that comes to the driver."""
 
-_SPACES = "".join(c for c in map(chr, range(0x3001)) if c.isspace() and not "\x1c" <= c <= "\x1f")
-"""Unicode's white space, which polars trims."""
+_KEY_TYPES: dict[KeyType, tuple[str, str]] = {
+    "text": ("string|char|varchar", "string"),
+    "numbers": ("boolean|(tiny|small|big)?int$|float|double|decimal", "double"),
+    "long integers": (r"(tiny|small|big)?int$|decimal.*,0\)", "decimal(38,0)"),
+    "dates": ("date|timestamp", "timestamp_ntz"),
+    "zoned times": ("timestamp$", "timestamp"),
+    "times of day": (r"time\(", "time"),
+    "durations": ("interval (day|hour|minute|second)", "interval day to second"),
+    "bytes": ("binary", "binary"),
+}
+"""A pattern for the types that hold such keys, and the one type in which they are matched."""
 _COMPOSABLE = r"[\p{M}\u0370-\u0387\u1100-\u11ff\u1f00-\u1fff\u2126-\u212b\uf900-\ufaff]"
 """Accents and Hangul letters that compose, and the characters that have a preferred twin."""
 _BINARY = "UTF8_BINARY"
@@ -53,6 +64,12 @@ class SparkRows(Rows):
     def when(self, condition: Column, then: Column, otherwise: Column) -> Column:
         return sql.when(condition, then).otherwise(otherwise)
 
+    def first(self, cases: Sequence[tuple[Column, Column]], otherwise: Any = None) -> Column:
+        chain: Any = sql
+        for condition, value in cases:
+            chain = chain.when(condition, value)
+        return cast(Column, chain.otherwise(otherwise))
+
     def real(self, values: Column) -> Column:
         return values.cast("double")
 
@@ -69,11 +86,14 @@ class SparkRows(Rows):
     def is_null(self, values: Column, *, or_nan: bool = False) -> Column:
         return values.isNull() | sql.isnan(values) if or_nan else values.isNull()
 
+    def is_number(self, values: Column) -> Column:
+        return ~self.is_null(values, or_nan=True)
+
     def is_in(self, name: str, values: Sequence[object]) -> Column:
         return sql.col(name).isNotNull() & sql.col(name).isin(*values) if values else sql.lit(False)
 
     def text(self, name: str, *, fold_case: bool = False) -> Column:
-        stripped = sql.btrim(_plain(name), sql.lit(_SPACES))
+        stripped = sql.btrim(_plain(name), sql.lit(SPACES))
         return self._collated_as(name, sql.lower(stripped) if fold_case else stripped)
 
     def _collated_as(self, name: str, text: Column) -> Column:
@@ -81,15 +101,30 @@ class SparkRows(Rows):
         dtype = self.frame.schema[name].dataType
         return text if getattr(dtype, "collation", _BINARY) == _BINARY else text.cast(dtype)
 
+    def as_key(self, name: str, kind: KeyType) -> Column | None:
+        held, target = _KEY_TYPES[kind]
+        if not re.match(f"void|{held}", self.frame.schema[name].dataType.simpleString()):
+            return None
+        key = self.text(name) if kind == "text" else sql.col(name).cast(target)
+        return sql.when(~sql.isnan(key), key) if kind == "numbers" else key
+
+    def mid_ranks(self, name: str, groups: Sequence[str]) -> tuple[Column, Column]:
+        group = Window.partitionBy(*groups) if groups else Window.partitionBy(sql.lit(0))
+        ordered = group.orderBy(sql.col(name).desc_nulls_last())
+        # In order, a count runs to the end of the row's tie, and a rank to its start.
+        twice_above = sql.rank().over(ordered) - 1 + sql.count(name).over(ordered)
+        return twice_above, sql.nullif(sql.count(name).over(group), sql.lit(0))
+
     def in_one_form(self, name: str) -> Self:
         # Spark cannot normalise, so the names that may need it are composed on the driver.
         names = self.filter(_plain(name).rlike(_COMPOSABLE)).aggregate([name]).collect()
-        table = names.select(name, composed=pl.col(name).str.normalize("NFC"))
-        table = table.filter(pl.col(name) != pl.col("composed"))
+        composed = f"{name}_composed"
+        table = names.select(name, pl.col(name).str.normalize("NFC").alias(composed))
+        table = table.filter(pl.col(name) != pl.col(composed))
         if table.is_empty():
             return self
-        composed = sql.coalesce(self._collated_as(name, sql.col("composed")), name)
-        return self.join(table, [name]).with_columns({name: composed})
+        either = sql.coalesce(self._collated_as(name, sql.col(composed)), name)
+        return self.join(table, [name]).with_columns({name: either})
 
     def twice(self, flag: str) -> Self:
         return self.with_columns({flag: sql.explode(sql.array(sql.lit(True), sql.lit(False)))})

@@ -12,13 +12,16 @@ from uplift_frames._core.arrays import Table
 from uplift_frames._core.nesting import InnerKey
 from uplift_frames._engines.polars import WIDE_INTEGERS
 from uplift_frames._errors import UpliftError, counted, warn
-from uplift_frames._hosts.dispatch import ask_now, table_for
+from uplift_frames._hosts.dispatch import ask_now, refuse_if_taken, table_for, with_answers
 from uplift_frames._hosts.expressions import computed, evaluating
 from uplift_frames._hosts.tables import inner_keys, result_order
 from uplift_frames._request.question import Question
 from uplift_frames._request.roles import ROLES
-from uplift_frames._request.study import Slot
+from uplift_frames._request.study import Slot, study_of_rule
+from uplift_frames._rules.forms import Allocation, Form
+from uplift_frames._rules.values import comparable, key_type, plain
 from uplift_frames._run.executor import Answer, answer_columns
+from uplift_frames._trial.rules import with_last_column
 
 _NUMBERS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
@@ -73,6 +76,22 @@ def _arrow_cast(values: Any, target: object) -> "pd.Series[Any]":
     return pd.Series(type(arrow)(arrow.__arrow_array__().cast(target)))
 
 
+def _rule_keys(column: "pd.Series[Any]", slot: Slot) -> pl.Series:
+    """Keys in the types by which a rule knows them, so that a date is not just its text."""
+    if column.isna().all():
+        return pl.Series(dtype=pl.Null).clear(len(column))
+    try:
+        codes, found = pd.factorize(column)
+    except TypeError as error:
+        raise UpliftError(f"{slot} must hold plain values of one type: {error}.") from None
+    levels = _numbers(pd.Series(found))
+    if levels is None:
+        keys = [plain(level) for level in found]
+        kind = key_type(keys)
+        levels = pl.Series([comparable(key, kind) for key in keys])
+    return levels.gather(_masked(codes, codes < 0))
+
+
 class _Column:
     """One column on its way to polars. For a key of the segments, also the way back."""
 
@@ -80,10 +99,11 @@ class _Column:
         self.given, self._dtype, self._levels = column, column.dtype, None
         if _is_view(column.dtype):
             column = _arrow_cast(column, "large_" + column.dtype.name.partition("_")[0])
-        plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+        is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
         is_category = isinstance(column.dtype, pd.CategoricalDtype)
         as_labels = slot.holds == "keys" or (is_category and slot.role == "profile")
-        numbers = _numbers(column) if plain or not as_labels else None
+        numbers = _numbers(column) if is_plain or not as_labels else None
+        numbers = _rule_keys(column, slot) if slot.role == "rule_key" else numbers
         if numbers is not None:
             self.series = numbers
             return
@@ -228,3 +248,23 @@ def _table(frame: pd.DataFrame, question: Question) -> pd.DataFrame:
             keys = columns[slot.key].restore(found.segments.keys[slot.key].gather(segment))
             table.insert(slot.place, slot.name, keys)
     return table
+
+
+@with_answers.register
+def _with_answers(frame: pd.DataFrame, form: Form, name: str) -> pd.DataFrame:
+    refuse_if_taken(name, frame.columns)
+    study = study_of_rule(form)
+    study.check_columns(names := list(frame.columns))
+    inputs = {s.key: _Column(frame.iloc[:, names.index(s.source)], s).series for s in study.slots}
+    columns = pl.DataFrame(inputs) if inputs else pl.DataFrame(height=len(frame))
+    labels: Any = form.labels if isinstance(form, Allocation) else []
+    found = with_last_column(columns, study, form, "answer", range(len(labels)))
+    answers = found.select("answer").collect().to_series()
+    if labels:
+        values: Any = pd.array(labels).take(answers.fill_null(-1).to_numpy(), allow_fill=True)
+    else:
+        flags, missing = (answers.fill_null(False).to_numpy(), answers.is_null().to_numpy())
+        values = pd.arrays.BooleanArray(flags, missing)
+    result = frame.assign()  # a copy, which is lazy where pandas can
+    result[name] = pd.Series(values, index=frame.index, copy=False)
+    return result

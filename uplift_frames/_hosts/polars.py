@@ -8,13 +8,15 @@ import polars as pl
 
 from uplift_frames._engines.polars import rows_from
 from uplift_frames._errors import UpliftError, counted, warn
-from uplift_frames._hosts.dispatch import ask_now, table_for
+from uplift_frames._hosts.dispatch import ask_now, refuse_if_taken, table_for, with_answers
 from uplift_frames._hosts.expressions import blaming, computed, evaluating
 from uplift_frames._hosts.tables import polars_schema, polars_table
 from uplift_frames._request.question import Question
 from uplift_frames._request.slots import Slot
-from uplift_frames._request.study import Study
+from uplift_frames._request.study import Study, study_of_rule
+from uplift_frames._rules.forms import Form
 from uplift_frames._run.executor import Answer, answer_columns
+from uplift_frames._trial.rules import with_last_column
 from uplift_frames._trial.screening import check_kinds
 
 _Frame = TypeVar("_Frame", pl.DataFrame, pl.LazyFrame)
@@ -111,3 +113,16 @@ def _lazy(frame: pl.LazyFrame, question: Question) -> pl.LazyFrame:
         projection_pushdown=False,
         slice_pushdown=False,
     )
+
+
+@with_answers.register(pl.DataFrame)
+@with_answers.register(pl.LazyFrame)
+def _with_answers(frame: _Frame, form: Form, name: str) -> _Frame:
+    names: list[str] = frame.collect_schema().names()
+    study = study_of_rule(form)
+    refuse_if_taken(name, names)
+    _columns(frame.clear(), study)  # for its checks
+    inputs = {slot.key: pl.nth(names.index(slot.source)) for slot in study.slots}
+    plan = with_last_column(frame.with_columns(**inputs), study, form, name)
+    plan = plan.select(pl.nth([*range(len(names)), -1]))
+    return plan if isinstance(frame, pl.LazyFrame) else plan.collect()

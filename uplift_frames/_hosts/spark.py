@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any, cast
 
 from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, types
@@ -12,12 +13,14 @@ from uplift_frames._core.nesting import InnerKey
 from uplift_frames._engines.rows import Kind
 from uplift_frames._engines.spark import SparkRows, to_spark
 from uplift_frames._errors import UpliftError, counted, warn
-from uplift_frames._hosts.dispatch import ask_now, table_for
+from uplift_frames._hosts.dispatch import ask_now, refuse_if_taken, table_for, with_answers
 from uplift_frames._hosts.expressions import blaming, computed, evaluating
 from uplift_frames._hosts.tables import polars_table
 from uplift_frames._request.question import Question
-from uplift_frames._request.study import Slot, Study
+from uplift_frames._request.study import Slot, Study, study_of_rule
+from uplift_frames._rules.forms import Form
 from uplift_frames._run.executor import Answer, answer
+from uplift_frames._trial.rules import answers
 from uplift_frames._trial.screening import check_kinds
 
 RESOLUTION = 65_536
@@ -119,3 +122,23 @@ def _table(frame: DataFrame, question: Question) -> DataFrame:
     # Named last, as Spark would not tell a key `Model` from the column `model`.
     names = [*(str(slot.name) for slot in by), *question.schema]
     return result.select(*columns).toDF(*names)
+
+
+@with_answers.register
+def _with_answers(frame: DataFrame, form: Form, name: str) -> DataFrame:
+    """The user's columns are not renamed, so references to them still hold in the result."""
+    schema, study = frame.schema, study_of_rule(form)
+    refuse_if_taken(name, [name for each in schema.names if each.lower() == name.lower()])
+    study.check_columns(schema.names)
+    sources = {slot: str(slot.source) for slot in study.slots}
+    kinds = {slot.key: _kind_of(slot, schema[source].dataType) for slot, source in sources.items()}
+    inputs = [sql.col(_quoted(source)).alias(slot.key) for slot, source in sources.items()]
+    rows: Any = SparkRows(frame.select("*", *inputs), kinds)
+    check_kinds(rows, study)
+    rows, found = answers(rows, study, form)
+    working = set(rows.frame.columns) - set(schema.names)
+    return cast(DataFrame, rows.frame.select("*", found.alias(name)).drop(*working))
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"

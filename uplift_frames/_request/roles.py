@@ -140,6 +140,8 @@ ROLES = {
     "reference": Role(holds="answers", limits=_YES_OR_NO),
     "time": Role(holds="keys", inner=True),
     "across": Role(holds="keys", several=True, named=True, nullable=True, inner=True),
+    "rule_score": Role(nullable=True, limits=()),
+    "rule_key": Role(holds="keys", nullable=True),
     "profile": Role(holds="traits", several=True, named=True, nullable=True),
 }
 

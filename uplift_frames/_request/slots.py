@@ -1,7 +1,7 @@
 """From what an argument holds (names, expressions, lists, dicts) to the columns in use."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Integral, Real
@@ -15,6 +15,7 @@ from uplift_frames._errors import UpliftError, listed, shown
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.outcomes import Effects, Totals, form_of
 from uplift_frames._request.roles import ROLES, Limit
+from uplift_frames._rules.forms import Allocation, Form, HasForm
 
 _MOST_COLUMNS = 10_000
 """A longer list is taken to hold the values of a column, and not names."""
@@ -39,6 +40,8 @@ class Slot:
     """One number for every row. `source` is then a polars literal, which other hosts replace."""
     keyed: bool = False
     """Its name is a key of the user's dict."""
+    rule: Form | None = field(default=None, compare=False)
+    """A `Rule`, whose answers replace the constant that the host puts in this column."""
 
     @property
     def key(self) -> str:
@@ -54,9 +57,35 @@ class Slot:
         return self.name if self.computed or self.source is None else self.source
 
     def __str__(self) -> str:
+        if self.rule is not None:
+            return f"the column of answers from {shown(self.name)}"
         if self.constant is not None:
             return f"{self.role}={self.constant:g}"
         return f"column {shown(self.column)}" + f" ({self.role})" * (self.column != self.role)
+
+
+class RuleInput(Slot):
+    """A column that a rule reads. `apply` keeps it beside the user's, hence the unlikely key."""
+
+    @property
+    def key(self) -> str:
+        return f"_uplift_{super().key}"
+
+    def __str__(self) -> str:
+        return f"column {shown(self.name)}, which the rule reads,"
+
+
+def rule_inputs(forms: Sequence[Form]) -> list[Slot]:
+    """Each column that these rules read, once."""
+    read = {
+        "rule_score": [name for form in forms for name in form.scores],
+        "rule_key": [name for form in forms for name in form.groups],
+    }
+    return [
+        RuleInput(role, place, name, name, holds=ROLES[role].holds)
+        for role, names in read.items()
+        for place, name in enumerate(dict.fromkeys(names))
+    ]
 
 
 @dataclass(frozen=True)
@@ -85,6 +114,8 @@ def is_several(role: str, value: object) -> bool:
 def slot(role: str, place: int, source: object, name: Hashable = None, **more: Any) -> Slot:
     if isinstance(source, Totals | Effects):
         raise UpliftError(f"{type(source).__name__} is a kind of outcome=, not of {role}=.")
+    if isinstance(source, HasForm):
+        return _slot_of_rule(role, place, source._form, name)
     is_name = isinstance(source, Hashable) and type(source).__name__ != "Series"
     if source is None or not (is_expression(source) or is_name):
         is_list = isinstance(source, list) and not ROLES[role].several
@@ -98,6 +129,18 @@ def slot(role: str, place: int, source: object, name: Hashable = None, **more: A
         chance = _chance(source)
         return Slot(role, place, chance, pl.lit(chance), constant=chance, **more)
     return Slot(role, place, _name(role, source) if name is None else name, source, **more)
+
+
+def _slot_of_rule(role: str, place: int, form: Form, name: Hashable) -> Slot:
+    if role not in ("rule", "assign", "reference"):
+        raise UpliftError(
+            f"{role}= takes a column, not a Rule. Pass the rule to policy, or add its answers to "
+            "the frame with rule.apply(df)."
+        )
+    holds = "labels" if isinstance(form, Allocation) else "answers"
+    if name is None:
+        name = "reference" if role == "reference" else "rule"
+    return Slot(role, place, name, pl.lit(1.0), holds=holds, constant=1.0, rule=form)
 
 
 def _chance(value: object) -> float:

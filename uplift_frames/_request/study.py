@@ -14,14 +14,17 @@ from uplift_frames._request.roles import DEFAULTS, ROLES, TALLIED, Limit
 from uplift_frames._request.slots import (
     NOT_VALUES,
     Bound,
+    RuleInput,
     entries,
     is_expression,
     is_several,
+    rule_inputs,
     slot,
     slots_of,
     unbound,
 )
 from uplift_frames._request.slots import Slot as Slot
+from uplift_frames._rules.forms import Form as RuleForm
 
 
 class _Expression(Protocol):
@@ -37,6 +40,7 @@ NamedColumns: TypeAlias = Names | Mapping[str, Name]
 _Outcome: TypeAlias = Name | Totals | Effects
 
 _MOST_CELLS = 2**24
+_RULES = ("rule", "assign")
 _NEED_ARMS = ("control", "treated", "propensity", "adjust", "incurred", "assign")
 
 
@@ -194,9 +198,12 @@ class Study:
                 elif not isinstance(each.source, str):
                     hint += NOT_VALUES
                 hint += self.if_no_score * (each.role == "score")
-                raise UpliftError(
-                    f"The frame has no column {shown(each.source)} to use as {each.role}=.{hint}"
+                use = (
+                    "for the rule to read"
+                    if isinstance(each, RuleInput)
+                    else f"to use as {each.role}="
                 )
+                raise UpliftError(f"The frame has no column {shown(each.source)} {use}.{hint}")
             if columns.count(each.source) > 1:
                 raise UpliftError(
                     f"The frame has {columns.count(each.source)} columns named {each.source!r}; "
@@ -281,10 +288,15 @@ def _slots(
             found = slots_of(name, given.get(name))
             if not found and role.default and name not in unread:
                 raise UpliftError(f"{name}= needs a column.")
-            if name == "reference" and given.get("assign") is not None:
+            if name == "reference" and any(s.holds == "labels" for s in slots if s.role in _RULES):
                 found = [replace(each, holds="labels") for each in found]
             slots += found
-    return slots
+    return [*slots, *rule_inputs([each.rule for each in slots if each.rule])]
+
+
+def study_of_rule(form: RuleForm) -> Study:
+    """Only the columns that a rule reads, for `apply`."""
+    return Study((*rule_inputs([form]),), None, (), drop_missing=False, level=None, resolution=None)
 
 
 def _shared_count(outcomes: Sequence[object]) -> object:

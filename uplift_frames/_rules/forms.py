@@ -63,6 +63,11 @@ class Targeting:
         """The columns of numbers that are read."""
         return list(dict.fromkeys(each.score for each in self.selections if each.ranks))
 
+    @property
+    def groups(self) -> list[Hashable]:
+        """The columns of keys that are read."""
+        return list(dict.fromkeys([*self.by, *(self.within if self.has_share else ())]))
+
     def key_types(self) -> list[KeyType | None]:
         return [key_type(keys) for keys in zip(*(s.key for s in self.selections), strict=True)]
 
@@ -102,6 +107,10 @@ class Allocation:
         return [] if self.price == math.inf else list(dict.fromkeys(columns))
 
     @property
+    def groups(self) -> list[Hashable]:
+        return []
+
+    @property
     def labels(self) -> list[Hashable]:
         """The control's, then each arm's. A column holds one type, so mixed types become text."""
         labels = [self.control, *(arm.label for arm in self.arms)]
@@ -109,6 +118,13 @@ class Allocation:
 
 
 Form: TypeAlias = Targeting | Allocation
+
+
+class HasForm:
+    """What the layers below the public `Rule` know of it."""
+
+    __slots__ = ("_form",)
+    _form: Form
 
 
 @dataclass(frozen=True)

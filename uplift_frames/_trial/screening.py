@@ -147,6 +147,9 @@ def _refuse_missing(gaps: Mapping[Slot, int]) -> None:
             " For a covariate, any fixed filler, such as 0 or 'unknown', is valid in a randomised "
             "trial, and keeps the rows."
         ) * any(slot.role == "adjust" for slot in gaps)
+        filler += (
+            " A rule has no answer for a missing score, or for a key that was not in its trial."
+        ) * any(slot.rule is not None for slot in gaps)
         raise UpliftError(
             f"Found {found}. Fill them, or pass missing='drop' to leave those rows out.{filler}"
         )

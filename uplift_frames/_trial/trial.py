@@ -10,9 +10,11 @@ from uplift_frames._engines.rows import Expr, Rows
 from uplift_frames._errors import UpliftError
 from uplift_frames._request.arms import label_key
 from uplift_frames._request.study import Study
+from uplift_frames._rules.forms import Targeting
 from uplift_frames._trial.adjustment import adjusted, covariates_of
 from uplift_frames._trial.distribution import with_distribution
 from uplift_frames._trial.labels import arm_numbers, numbered, warn_of_arms_as_models
+from uplift_frames._trial.rules import ranking_columns, with_rules
 from uplift_frames._trial.screening import Screened, screen
 from uplift_frames._trial.segments import Segments, group, split
 from uplift_frames._trial.totals import as_people, warn_of_counts_as_weights
@@ -43,7 +45,7 @@ class Trial:
 
 def check_trials(rows: Rows, study: Study, most_segments: int | None = None) -> Iterator[Trial]:
     """A trial for each inner key and outcome, all on the same rows."""
-    screened, findings = screen(rows, study), Findings(None)
+    screened, findings = screen(with_rules(rows, study), study), Findings(None)
     for own in study.each_split():
         yield from _trials_of_split(screened, own, findings, most_segments)
 
@@ -69,6 +71,9 @@ def _trials_of_split(
     outcomes = {key: each for key, each in screened.answers.items() if key not in columns}
     rows = rows.with_columns(columns | {f"y_{key}": each for key, each in outcomes.items()})
     names = ["segment", *(slot.key for slot in study.role("score", "adjust", "profile")), *columns]
+    names += [
+        n for s in study.slots if isinstance(s.rule, Targeting) for n in ranking_columns(s.key)
+    ]
     if study.has("weight"):
         rows = rows.filter(rows.col("w") > 0)
     if study.has("cluster") and rows.kinds["cluster0"] == "text":

@@ -23,6 +23,7 @@ from uplift_frames._core.sums import MOST_ARMS
 from uplift_frames._core.tables.columns import INTERVAL, rescaled
 from uplift_frames._core.tables.profit import scale_to
 from uplift_frames._core.tally import Tally
+from uplift_frames._core.thresholds import float32_twin, reaches
 from uplift_frames._core.variance.chooser import Intervals
 from uplift_frames._core.variance.influence import Estimate
 from uplift_frames._errors import UpliftError
@@ -34,11 +35,15 @@ _TERMS = (
     *("roi", "cost_per_incremental", "vs_everybody", "vs_random", "vs_reference"),
 )
 _RATIOS = {"roi": ("profit", "total_cost"), "cost_per_incremental": ("total_cost", "incremental")}
+_NO_THRESHOLD = (
+    "A threshold of None or NaN selects nobody. With fold= or within=, cutoff gives no threshold "
+    "even where it treats many. To confirm a choice, take a Rule from choose and pass it as rule=."
+)
 _NOT_TOTALS = ("share", "effect", "lift", *_RATIOS)
 
 
 @dataclass(frozen=True)
-class Rule:
+class FixedRule:
     name: str
     factor: str | None = None
     """Holds the arm that each row is given, or its score. None treats everybody."""
@@ -53,17 +58,13 @@ class Rule:
             return row.arm(self.factor)
         if np.isnan(self.threshold):
             return row.when(row["t"] < 0, 1, 0)
-        score, narrow = row[self.factor], float(np.float32(self.threshold))
-        selected = score >= self.threshold
-        # A float32 0.04 is a little under 0.04, and counts as equal, as its frame would have it.
-        if narrow < self.threshold and narrow % 1 > 0:
-            selected = selected | (score == narrow)
+        selected = reaches(row[self.factor], self.threshold, float32_twin(self.threshold))
         return row.when(selected, 1, 0)
 
 
 @dataclass(frozen=True)
 class Policy:
-    rules: Sequence[Rule]
+    rules: Sequence[FixedRule]
     assigns: bool
     """The rule names an arm for each person, where otherwise it says yes or no."""
     has_reference: bool
@@ -85,12 +86,14 @@ class Policy:
             if self.prices
         ]
         for rule in self.rules:
+            if rule.threshold is not None and np.isnan(rule.threshold):
+                data.findings.note(_NO_THRESHOLD)
             strata = self._strata(data, rule, prices)
             self._guard(data, rule, strata)
             for term, columns in self._terms(data, rule, strata, prices):
                 yield {"segment": strata.segment, "rule": rule.name, "term": term} | columns
 
-    def _guard(self, data: TrialData, rule: Rule, strata: Strata) -> None:
+    def _guard(self, data: TrialData, rule: FixedRule, strata: Strata) -> None:
         """Where the guards along a threshold's score have warned, these say nothing more."""
         flaws = strata.tally.flaws
         require_arms_in_groups(data, strata, self.assigns, flaws.whole)
@@ -99,7 +102,7 @@ class Policy:
         if unwarned.any():
             warn_of_uneven_arms(data, strata, self.assigns, len(self.rules), unwarned)
 
-    def _strata(self, data: TrialData, rule: Rule, prices: Sequence[Prices]) -> Strata:
+    def _strata(self, data: TrialData, rule: FixedRule, prices: Sequence[Prices]) -> Strata:
         arms, references, own = shape = strata_shape(len(data.arms), self.has_reference)
         size = arms * references * own
         if arms > MOST_ARMS or size * data.segments > MOST_STRATA:
@@ -156,7 +159,7 @@ class Policy:
         return found
 
     def _terms(
-        self, data: TrialData, rule: Rule, strata: Strata, prices: Sequence[Prices]
+        self, data: TrialData, rule: FixedRule, strata: Strata, prices: Sequence[Prices]
     ) -> Iterator[tuple[str, Table]]:
         """Each term's columns, on the campaign's scale."""
         tally, first = strata.tally, self._estimates(strata, prices)
@@ -186,7 +189,7 @@ class Policy:
             yield term, table if term in _NOT_TOTALS else rescaled(table, people)
 
 
-def _depth_of_reference(data: TrialData, rule: Rule) -> Floats:
+def _depth_of_reference(data: TrialData, rule: FixedRule) -> Floats:
     """The weight down to the lowest score that the reference selects."""
     assert rule.factor is not None
     score = rule.factor

@@ -1,0 +1,212 @@
+"""A rule's answers as a column of an engine's rows, for `apply` and for `policy`."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+import polars as pl
+
+from uplift_frames._engines.polars import rows_from
+from uplift_frames._engines.rows import Expr, Kind, Rows
+from uplift_frames._errors import UpliftError, shown
+from uplift_frames._request.study import Study
+from uplift_frames._rules.forms import Allocation, Form, Selection, Targeting
+from uplift_frames._rules.logic import Formula, answer, is_under_cut
+from uplift_frames._trial.screening import check_kinds
+from uplift_frames._trial.shares import lowest_selected
+
+
+def answers(
+    rows: Rows, study: Study, form: Form, labels: Sequence[object] | None = None
+) -> tuple[Rows, Expr]:
+    """What `apply` adds, and the rows with the working columns that it needs."""
+    language = _OnRows(rows, study, form)
+    found = answer(form, language, labels)
+    return language.rows, found
+
+
+def with_last_column(
+    columns: pl.DataFrame | pl.LazyFrame,
+    study: Study,
+    form: Form,
+    name: str,
+    labels: Sequence[object] | None = None,
+) -> pl.LazyFrame:
+    """The same on polars, as a plan that ends with the answers."""
+    rows: Any = rows_from(columns, study)
+    check_kinds(rows, study, columns if isinstance(columns, pl.DataFrame) else None)
+    rows, found = answers(rows, study, form, labels)
+    return cast(pl.LazyFrame, rows.plan.with_columns(found.alias(name)))
+
+
+def with_rules(rows: Rows, study: Study) -> Rows:
+    """Fill each slot that was given a `Rule`. From here on it is a column like any other.
+
+    This comes before any row is left out, since a share is of the whole frame.
+    """
+    for slot in study.slots:
+        if (form := slot.rule) is None:
+            continue
+        language = _OnPeople(rows, study, form)
+        if isinstance(form, Allocation):
+            columns = {slot.key: answer(form, language, [*map(str, form.labels)])}
+        else:
+            score, segment = ranking_columns(slot.key)
+            columns = {slot.key: answer(form, language), score: language.own_score}
+            columns[segment] = rows.col(language.segment)
+        kind: Kind = "text" if isinstance(form, Allocation) else "flag"
+        rows = _with_kinds(language.rows.with_columns(columns), {slot.key: kind})
+    return rows
+
+
+def ranking_columns(key: str) -> tuple[str, str]:
+    """Beside a rule's answers: the score that it read, and the number of its segment."""
+    return f"{key}_score", f"{key}_segment"
+
+
+def _with_kinds(rows: Rows, kinds: Mapping[str, Kind]) -> Rows:
+    return cast(Rows, replace(cast(Any, rows), kinds={**rows.kinds, **kinds}))
+
+
+class _OnRows:
+    """Implements `Language`, with each row as one person. `rows` gains working columns."""
+
+    def __init__(self, rows: Rows, study: Study, form: Form) -> None:
+        self.rows, self._study, self._form = rows, study, cast(Targeting, form)
+        self._slots = {(s.role, s.name): s for s in study.role("rule_score", "rule_key")}
+        self._looked_up: dict[bytes, Expr] = {}
+        self._added = 0
+
+    def _free_name(self) -> str:
+        self._added += 1
+        return f"_uplift_{self._added}"
+
+    def _add(self, values: Expr, kind: Kind = "other") -> str:
+        name = self._free_name()
+        self.rows = _with_kinds(self.rows.with_columns({name: values}), {name: kind})
+        return name
+
+    def constant(self, value: object) -> Expr:
+        return self.rows.lit(value)
+
+    def number(self, column: Hashable) -> Expr:
+        return self.rows.real(self.rows.col(self._slots["rule_score", column].key))
+
+    def is_known(self, column: Hashable) -> Expr:
+        return self.rows.is_number(self.number(column))
+
+    def first(self, cases: Sequence[tuple[Expr, Expr]], otherwise: Expr = None) -> Expr:
+        return self.rows.first(cases, otherwise)
+
+    @cached_property
+    def segment(self) -> str:
+        """The column that numbers each row's segment. An unknown key comes after the last."""
+        form = self._form
+        if not form.by:
+            return self._add(self.rows.lit(0))
+        table, number = {}, self._free_name()
+        for place, keys in enumerate(zip(*form.keys(), strict=True)):
+            if any(key is not None for key in keys):
+                table[self._matched(place, keys)] = keys
+            else:  # the only key is null, whatever the column holds
+                column = self._tidied(self._slots["rule_key", form.by[place]].key)
+                table[self._add(self.rows.is_null(self.rows.col(column)))] = (True,) * len(keys)
+        numbered = pl.DataFrame(table).with_columns(pl.Series(number, range(len(form.selections))))
+        rows = self.rows = self.rows.join(numbered, list(table))
+        unknown = rows.is_null(rows.col(number))
+        return self._add(rows.when(unknown, rows.lit(len(form.selections)), rows.col(number)))
+
+    def _matched(self, place: int, keys: Sequence[Any]) -> str:
+        """A `by` column in the form that the rule's keys have."""
+        slot, kind = self._slots["rule_key", self._form.by[place]], self._form.key_types()[place]
+        assert kind is not None
+        values = self.rows.as_key(slot.key, kind)
+        if values is None:
+            example = next(s.key[place] for s in self._form.selections if s.key[place] is not None)
+            raise UpliftError(
+                f"The rule's keys for column {shown(slot.name)} are {kind}, such as "
+                f"{shown(example)}, and this frame's are of another type. Cast the column to the "
+                "type that it had in the trial."
+            )
+        name = self._add(values)
+        if kind == "text" and not all(key.isascii() for key in keys if key):
+            self.rows = self.rows.in_one_form(name)
+        return name
+
+    def _tidied(self, key: str) -> str:
+        """A column of keys in which those that the trial would take for one are equal."""
+        kind = self.rows.kinds[key]
+        if kind not in ("text", "real"):
+            return key
+        name = self._add(self.rows.as_key(key, "text" if kind == "text" else "numbers"))
+        self.rows = self.rows.in_one_form(name) if kind == "text" else self.rows
+        return name
+
+    def _per_segment(self, number: Callable[[Selection], float | None]) -> Expr:
+        found = [number(each) if each.ranks else None for each in self._form.selections]
+        if not self._form.by or all(each is None for each in found):
+            return found[0]
+        return self._look_up([math.nan if each is None else each for each in found], math.nan)
+
+    def _look_up(self, values: Sequence[float], unknown: float) -> Expr:
+        table = np.array([*values, unknown], dtype=np.float64)
+        if table.tobytes() not in self._looked_up:
+            segment, name = self.segment, self._free_name()
+            self.rows = self.rows.lookup(segment, {name: table})
+            self._looked_up[table.tobytes()] = self.rows.col(name)
+        return self._looked_up[table.tobytes()]
+
+    def in_segments(self, formula: Formula) -> Expr:
+        selections = self._form.selections
+        if not self._form.by:
+            return formula(selections[0], self._per_segment)
+        examples = {(each.kind, each.score): each for each in selections}
+        place = list(examples).index
+        which = self._look_up([place((each.kind, each.score)) for each in selections], -1)
+        found = [formula(each, self._per_segment) for each in examples.values()]
+        return self.first([(which == number, each) for number, each in enumerate(found)])
+
+    @cached_property
+    def own_score(self) -> Expr:
+        """The score that each row's segment reads, or null; 0 where it reads none."""
+
+        def score(selection: Selection, _: object) -> Expr:
+            if not selection.ranks:
+                return self.constant(0.0)
+            return self.first([(self.is_known(selection.score), self.number(selection.score))])
+
+        return self.in_segments(score)
+
+    @cached_property
+    def _ranking(self) -> tuple[str, list[str]]:
+        """The columns of scores, and of the groups in which they are ranked."""
+        within = [self._tidied(self._slots["rule_key", name].key) for name in self._form.within]
+        return self._add(self.own_score, "real"), [*[self.segment] * bool(self._form.by), *within]
+
+    def in_top_share(self, column: Hashable, cut: Expr) -> Expr:
+        """Each segment is ranked by its own score, so one ranking serves every `column`."""
+        return self._in_top_share
+
+    @cached_property
+    def _in_top_share(self) -> Expr:
+        score, groups = self._ranking
+        cut = self._per_segment(lambda each: each.number)
+        name = self._add(is_under_cut(*self.rows.mid_ranks(score, groups), cut))
+        return self.rows.col(name)
+
+
+class _OnPeople(_OnRows):
+    """A share counts `weight` and the people of `Totals`, and no window holds all the rows."""
+
+    @cached_property
+    def _in_top_share(self) -> Expr:
+        (score, groups), cuts = self._ranking, [each.number for each in self._form.selections]
+        segment, name = self.segment, self._free_name()
+        groups = list(dict.fromkeys([segment, *groups]))
+        lowest = lowest_selected(self.rows, self._study, score, groups, np.array(cuts))
+        self.rows = self.rows.join(lowest.rename({"lowest": name}), groups)
+        # A group that is not in the table has nobody, so its rows must not look unanswered.
+        return self.rows.when(self.rows.col(score) >= self.rows.col(name), True, False)
