@@ -11,6 +11,7 @@ from uplift_frames._hosts.dispatch import ask_now
 from uplift_frames._hosts.tables import polars_table
 from uplift_frames._plots.subject import MISSING, Split, Subject, Tables
 from uplift_frames._request.question import Question
+from uplift_frames._run.executor import Answer
 from uplift_frames._trial.segments import Segments, as_text
 
 _UNLISTED = {"segment": int, "binary": bool, "overall": float, "holds": str}
@@ -20,7 +21,7 @@ _UNLISTED = {"segment": int, "binary": bool, "overall": float, "holds": str}
 class Gathered(NamedTuple):
     tables: Tables
     subject: Subject
-    warnings: list[str]
+    answer: Answer
 
 
 def gather(frame: object, questions: Mapping[str, Question], most_segments: int) -> Gathered:
@@ -41,14 +42,14 @@ def gather(frame: object, questions: Mapping[str, Question], most_segments: int)
         tables[name] = polars_table(replace(answer, parts=parts), question.schema | unlisted, {})
     outcomes = [str(slot.name) for slot in study.role("outcome")] or [""]
     subject = Subject(outcomes, study.level, _split(answer.segments), study.has("propensity"))
-    return Gathered(tables, subject, answer.warnings)
+    return Gathered(tables, subject, answer)
 
 
 def _split(segments: Segments) -> Split | None:
     if not segments.slots:
         return None
     keys = [
-        [MISSING if key is None else as_text(key) for key in row]
+        [MISSING if key is None else as_text(key) or '""' for key in row]
         for row in segments.keys.iter_rows()
     ]
     return Split([str(slot.name) for slot in segments.slots], keys, _places(segments))

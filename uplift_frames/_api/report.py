@@ -79,7 +79,8 @@ def report(
         )
     checked.require_one_outcome("report")
 
-    tables, subject, warnings = gather(frame, questions, valid.MOST_PANELS)
+    tables, subject, answer = gather(frame, questions, valid.MOST_PANELS)
+    warnings = answer.warnings
     warn(warnings)
     subject = replace(subject, budget=None if budget is None else valid.amount("budget", budget))
     title = f"Uplift review: {subject.outcomes[0]}" if title is None else title

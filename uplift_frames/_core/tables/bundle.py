@@ -45,7 +45,7 @@ class Bundle:
         def parts_of(name: str) -> Iterator[Table]:
             for part in self.results[name].parts(shared):
                 binary = np.full(len(part["segment"]), data.design.binary)
-                yield part | {"table": name, "binary": binary}
+                yield {"table": name, "binary": binary} | part
 
         in_step = [name for name, result in self.results.items() if isinstance(result, PerModel)]
         for name in self.results:
