@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, cast
@@ -19,6 +19,7 @@ from uplift_frames._engines.counting import count_by_number
 from uplift_frames._engines.keys import float_key, order_keys
 from uplift_frames._engines.progress import logged_pass
 from uplift_frames._engines.rows import Kind, Named, Rows
+from uplift_frames._engines.spanning import from_clusters
 from uplift_frames._engines.streaming import sum_children
 from uplift_frames._engines.tree import KeyTree, Opening
 from uplift_frames._request.study import Study
@@ -176,6 +177,9 @@ class PolarsRows(Rows):
             slice_pushdown=False,
         )
         return replace(self, plan=plan)
+
+    def products_between(self, names: Sequence[str], sets: Sequence[slice]) -> Iterator[Floats]:
+        return from_clusters(self.collect(), names, sets)
 
     def unsigned(self, name: str) -> bool:
         return self.plan.collect_schema()[name] == pl.UInt64

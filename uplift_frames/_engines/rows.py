@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any, Literal, Self, TypeAlias
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from uplift_frames._core.arrays import Floats, Index
 from uplift_frames._core.sums import Design, Term
+from uplift_frames._engines.spanning import from_pairs
 from uplift_frames._engines.tree import KeyTree, Opening
 from uplift_frames._rules.values import KeyType
 
@@ -166,6 +167,19 @@ class Rows(ABC):
     def joined_to_itself(self, on: Sequence[str]) -> Self:
         """Every pair of rows with equal `on`, the second's columns ending in `_2`, if `remote`."""
         raise NotImplementedError
+
+    def products_between(self, names: Sequence[str], sets: Sequence[slice]) -> Iterator[Floats]:
+        """From a row for each `segment` and `cluster`, an array for each set of segments.
+
+        It is (names, segments, segments): each column in one segment times the same in another,
+        summed over the clusters. Only a row for each pair of segments is collected.
+        """
+        number = np.repeat(np.arange(len(sets)), [at.stop - at.start for at in sets])
+        pairs = self.lookup("segment", {"set": number}).joined_to_itself(["set", "cluster"])
+        pairs = pairs.filter(self.col("segment") <= self.col("segment_2"))
+        sums = {name: self.col(name) * self.col(f"{name}_2") for name in names}
+        table = pairs.aggregate(["segment", "segment_2"], sums=sums).collect()
+        return from_pairs(table, names, sets)
 
     def unsigned(self, name: str) -> bool:
         """Whether the column's order keys are offset by 2**63."""
