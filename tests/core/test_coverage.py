@@ -1,27 +1,31 @@
-"""A small seeded run of tests/simulations/coverage.py. The bounds allow for its own noise."""
+"""A small seeded run of tests/simulations/coverage.py. Its bounds follow from the replications."""
 
 import numpy as np
 import pytest
 
 from tests.simulations import coverage, money
+from tests.simulations.bounds import outside
 from tests.simulations.worlds import World
 
 
 @pytest.mark.parametrize(
-    "world",
-    [World("rare", ties=True, rows=10_000), World("continuous", design=coverage.EVERY, rows=2_000)],
-    ids=lambda world: world.label,
+    ("world", "replications"),
+    [
+        (World("rare", 0.5, ties=True, rows=4_000), 500),
+        (World("continuous", 0.5, design=coverage.EVERY, rows=1_000, clusters=500), 400),
+    ],
+    ids=["rare", "designed"],
 )
-def test_intervals_cover(world):
-    found = coverage.simulate(coverage.intervals, world, 200)
-    assert min(found.values()) >= 89, found
+def test_intervals_cover(world, replications):
+    found = coverage.simulate(coverage.intervals, world, replications)
+    assert not outside(found, 95, replications, only="low")  # score limits may cover more
     assert 93.5 <= np.mean(list(found.values())) <= 96.5
 
 
 def test_cutoff_removes_optimism_and_rarely_says_that_break_even_pays():
     found = coverage.simulate(coverage.cutoff, World("continuous", rows=2_000), 200)
     assert abs(found["corrected overstates by"]) < 0.7 * found["peak overstates by"]
-    assert found["interval covers"] >= 91
+    assert not outside({"covers": found["interval covers"]}, 95, 200, only="low")
     flat = coverage.simulate(coverage.cutoff, World("continuous", rows=2_000, flat=True), 200)
     assert flat["said to pay"] <= 5
 
@@ -29,15 +33,15 @@ def test_cutoff_removes_optimism_and_rarely_says_that_break_even_pays():
 @pytest.mark.parametrize(("measure", "arms"), [(money.rule, 1), (money.assignment, 2)])
 def test_every_term_of_a_rule_covers(measure, arms):
     world = World("continuous", 0.6, design=("weight", "propensity", "adjust"), rows=1_000)
-    found = coverage.simulate(measure, world, 200, arms)
-    assert all(90 <= percent <= 99 for percent in found.values()), found
+    found = coverage.simulate(measure, world, 400, arms)
+    assert not outside(found, 95, 400)
 
 
 def test_a_planned_trial_has_the_promised_power():
     found = money.power(World("continuous"), "at_k", [0.2, 0.9], 200, pilot_rows=20_000)
-    assert all(72 <= percent <= 88 for percent in found.values()), found
+    assert not outside(found, 80, 200)
 
 
 def test_allocation_covers():
     found = coverage.simulate(coverage.allocation, World("continuous", 0.65, rows=2_000), 200)
-    assert all(90 <= percent <= 99 for percent in found.values()), found
+    assert not outside(found, 95, 200)
