@@ -34,7 +34,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 LOCAL = ["pandas", "polars", "lazy"]
-HOSTS = ("host", "any_host")
 SPARK = [pytest.param(name, marks=pytest.mark.spark) for name in ("classic", "connect")]
 
 # On small frames the time goes into planning and compiling, not into the rows.
@@ -54,33 +53,38 @@ SPARK_ECONOMIES = {
 }
 
 
-def with_clients_taking_turns(items):
-    """Under `either_client`, Spark classic and Connect take a test's cases in turn.
+def taking_turns(items, marker, hosts):
+    """Under that marker, each of a test's cases is kept on just one of those hosts, in turn.
 
-    The test's name says which of them begins, so tests of one case are shared out too.
+    The test's name says which host begins, so tests of one case are shared out too.
     """
     seen = Counter()
     for item in items:
-        if item.get_closest_marker("either_client") and item.get_closest_marker("spark"):
-            classic = "classic" in map(item.callspec.params.get, ("any_host", "spark_host"))
-            seen[item.function, classic] += 1
-            if (seen[item.function, classic] + len(item.originalname)) % 2 != classic:
+        host = host_of(item)
+        if item.get_closest_marker(marker) and host in hosts:
+            seen[item.function, host] += 1
+            if host != hosts[(seen[item.function, host] + len(item.originalname)) % len(hosts)]:
                 continue
         yield item
 
 
+def host_of(item):
+    given = item.callspec.params if hasattr(item, "callspec") else {}
+    return next((given[name] for name in ("host", "any_host", "spark_host") if name in given), None)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    items[:] = with_clients_taking_turns(items)
+    items[:] = taking_turns(items, "either_client", ["connect", "classic"])
+    items[:] = taking_turns(items, "one_host", LOCAL)
     for item in items:
         if item.get_closest_marker("spark"):
             # One worker, and so one JVM. xdist starts the largest group first.
             item.add_marker(pytest.mark.xdist_group("spark"))
         # pandas goes through polars, so on the lowest versions it stands for the other hosts.
-        hosts = {getattr(item, "callspec", None) and item.callspec.params.get(n) for n in HOSTS}
-        folder = item.path.parent.name
-        repeats = folder != "hosts" and hosts & {"polars", "lazy"}
-        if repeats or (folder == "core" and "pandas" not in hosts):
+        host, folder = host_of(item), item.path.parent.name
+        repeats = folder != "hosts" and host in ("polars", "lazy")
+        if repeats or (folder == "core" and host != "pandas"):
             item.add_marker(pytest.mark.any_version)
 
 

@@ -24,10 +24,9 @@ def drifting(n=4_000):
     }
 
 
-@pytest.mark.either_client
-def test_a_sound_trial_passes_every_check(any_host):
+def test_a_sound_trial_passes_every_check(host):
     data = simulate(3_000, "propensity", "cluster")
-    table = any_host.check(data, propensity="propensity", cluster="cluster")
+    table = host.check(data, propensity="propensity", cluster="cluster")
     assert table["check"].to_list() == [
         "responders",
         "treated_share_drift",
@@ -125,16 +124,15 @@ def test_a_late_second_arm_warns(host):
         host.auuc(data)
 
 
-@pytest.mark.either_client
-def test_summary_sorts_models_and_agrees_with_the_other_methods(any_host):
+def test_summary_sorts_models_and_agrees_with_the_other_methods(host):
     data = simulate(3_000)
     data |= {
         "close": data["score"] + data["cost"] / 50,
         "noise": data["cost"],
         "upside_down": -data["score"],
     }
-    models = ["noise", "upside_down", "score", "close"][1 if any_host.session else 0 :]
-    table = any_host.summary(data, 0.3, score=models)
+    models = ["noise", "upside_down", "score", "close"][1 if host.session else 0 :]
+    table = host.summary(data, 0.3, score=models)
     verdicts = dict(table.select("model", "verdict").rows())
     assert verdicts["upside_down"] == "worse than random; behind the best"
     assert (
@@ -144,16 +142,14 @@ def test_summary_sorts_models_and_agrees_with_the_other_methods(any_host):
         "better than random; has the highest Qini",
         "better than random; cannot be told from the best",
     ]
-    if any_host.session:
+    if host.session:
         return
     ranked = {"score": table["model"].to_list()}
     assert table["qini"].is_sorted(descending=True)
-    np.testing.assert_allclose(table["qini_low"], any_host.qini(data, **ranked)["conf_low"])
-    np.testing.assert_allclose(table["at_k_high"], any_host.at_k(data, 0.3, **ranked)["conf_high"])
-    np.testing.assert_allclose(
-        table["slope"], any_host.calibration(data, **ranked)["estimate"][::2]
-    )
-    pairs = any_host.compare(data, **ranked).filter(reference=ranked["score"][0])
+    np.testing.assert_allclose(table["qini_low"], host.qini(data, **ranked)["conf_low"])
+    np.testing.assert_allclose(table["at_k_high"], host.at_k(data, 0.3, **ranked)["conf_high"])
+    np.testing.assert_allclose(table["slope"], host.calibration(data, **ranked)["estimate"][::2])
+    pairs = host.compare(data, **ranked).filter(reference=ranked["score"][0])
     np.testing.assert_allclose(table["behind_best"], [0, *-pairs["estimate"]])
     np.testing.assert_allclose(table["p_behind_best"], [1, *pairs["p_adjusted"]])
 

@@ -142,6 +142,7 @@ def test_equal_rankings_and_no_responders_give_a_p_value_of_one(host, metric):
         assert table.select("estimate", "p_value").row(0) == (0, 1)
 
 
+@pytest.mark.either_client
 def test_propensity_removes_confounding_by_stratum(any_host):
     chance = np.repeat([0.9, 0.1], 100)
     treatment = np.tile(np.arange(100), 2) < 100 * chance

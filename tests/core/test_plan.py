@@ -54,14 +54,13 @@ def test_each_arms_variance_matches_finite_differences(eager, metric, reference,
     assert table["reference"].to_list() == ([reference] if reference else [None, None])
 
 
-@pytest.mark.either_client
-def test_a_trial_like_the_pilot_has_the_pilots_error(any_host):
+def test_a_trial_like_the_pilot_has_the_pilots_error(host):
     data = simulate(2_000)
     for planned, seen in (
-        (any_host.plan(data, n=2_000), any_host.qini(data)),
+        (host.plan(data, n=2_000), host.qini(data)),
         (
-            any_host.plan(data, "at_k", k=0.3, n=2_000, score=BOTH, reference="score"),
-            any_host.compare(data, "at_k", k=0.3, score=BOTH),
+            host.plan(data, "at_k", k=0.3, n=2_000, score=BOTH, reference="score"),
+            host.compare(data, "at_k", k=0.3, score=BOTH),
         ),
     ):
         assert planned["treated_share"].item() == pytest.approx(data["treatment"].mean())

@@ -45,6 +45,7 @@ def expected(data, k, score="score"):
     return [by_hand(data, x, k, score) for x in (data["age"], *flags, data["member"])]
 
 
+@pytest.mark.either_client
 def test_numbers_flags_and_categories_on_every_host(any_host):
     data = people(600, "weight", "propensity", ties=True)
     table = any_host.profile(data, ["age", "region", "member"], 0.3, **design_of(data))

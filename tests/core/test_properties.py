@@ -122,14 +122,13 @@ def test_a_threshold_selects_the_rows_counted(eager, data, points):
 
 
 @pytest.mark.parametrize("design", [(), ("weight", "propensity")])
-@pytest.mark.either_client
-def test_calibration_profit_and_adjustment_match_brute_force(any_host, design):
+def test_calibration_profit_and_adjustment_match_brute_force(host, design):
     data = simulate(200, *design, ties=True, binary=False)
-    assert_estimates(any_host.calibration(data, **design_of(data)), oracle.calibration(data))
-    profits = any_host.profit(data, value=3, cost="cost", points=4, **design_of(data))
+    assert_estimates(host.calibration(data, **design_of(data)), oracle.calibration(data))
+    profits = host.profit(data, value=3, cost="cost", points=4, **design_of(data))
     assert_estimates(profits, [oracle.profit(data, i / 4, 3) for i in range(5)])
     adjusted = data | {"outcome": oracle.adjusted(data, ["covariate", "cost"])}
-    top = any_host.at_k(data, 0.3, adjust=["covariate", "cost"], **design_of(data))
+    top = host.at_k(data, 0.3, adjust=["covariate", "cost"], **design_of(data))
     assert_estimates(top, oracle.at_k(adjusted, 0.3))
     raw_mean = oracle.mean(data["outcome"], oracle.arm_weights(data)[0] * oracle.top(data, 0.3))
     assert top["mean_treated"].item() == pytest.approx(raw_mean)

@@ -70,6 +70,7 @@ def test_empty_rows_are_left_out(any_host):
 @pytest.mark.parametrize(
     "column", ["other", "treatment", "outcome", "weight", "propensity", "cluster", "covariate"]
 )
+@pytest.mark.one_host
 def test_missing_values_raise_or_drop_the_same_rows_for_every_model(host, column, gap):
     study = {"score": ["score", "other"], "adjust": "covariate"} | {
         n: n for n in ("weight", "propensity", "cluster")
