@@ -115,6 +115,30 @@ def allocate(data):
     return frame.uplift.allocate(control=0, score=scores, cost=costs)
 
 
+THRESHOLD = 0.7
+"""Its Float32 lies under it, which costs a rule a second comparison."""
+
+
+def apply_threshold(host):
+    def work(data):
+        from uplift_frames import Rule
+
+        return Rule("score", threshold=THRESHOLD).apply(getattr(data, host))["treat"]
+
+    return work
+
+
+def polars_comparison(data):
+    return data.polars.with_columns(treat=pl.col("score").fill_nan(None) >= THRESHOLD)["treat"]
+
+
+def pandas_comparison(data):
+    score = data.pandas["score"]
+    return data.pandas.assign(treat=(score >= THRESHOLD).astype("boolean").mask(score.isna()))[
+        "treat"
+    ]
+
+
 PERFECT = {"normalize": "perfect", "level": None}
 AT_K = Peer("scikit-uplift `uplift_at_k`", sklift("uplift_at_k", "overall", 0.2))
 QINI = Peer("scikit-uplift `qini_auc_score`", sklift("qini_auc_score"), call("qini", **PERFECT))
@@ -169,6 +193,15 @@ TIMED = {
         SMALL,
     ),
     "small_at_k": Case("`at_k(0.2)`, {rows:,} rows", call("at_k", 0.2), AT_K, SMALL),
+    **{
+        f"apply_{host}": Case(
+            f"`Rule.apply` of a threshold, on {host}",
+            apply_threshold(host),
+            Peer("A comparison by hand that gives null for NaN", by_hand),
+            released=False,
+        )
+        for host, by_hand in (("polars", polars_comparison), ("pandas", pandas_comparison))
+    },
     "summary": Case("`summary()` of three models", of_models("summary"), data={"models": 3}),
     "compare": Case("`compare()` of three models", of_models("compare"), data={"models": 3}),
     "compare_five": Case("`compare()` of five models", of_models("compare"), data={"models": 5}),

@@ -259,12 +259,15 @@ def _with_answers(frame: pd.DataFrame, form: Form, name: str) -> pd.DataFrame:
     columns = pl.DataFrame(inputs) if inputs else pl.DataFrame(height=len(frame))
     labels: Any = form.labels if isinstance(form, Allocation) else []
     found = with_last_column(columns, study, form, "answer", range(len(labels)))
-    answers = found.select("answer").collect().to_series()
-    if labels:
-        values: Any = pd.array(labels).take(answers.fill_null(-1).to_numpy(), allow_fill=True)
-    else:
-        flags, missing = (answers.fill_null(False).to_numpy(), answers.is_null().to_numpy())
-        values = pd.arrays.BooleanArray(flags, missing)
+    answer, (null, no, yes) = pl.col("answer"), (pl.lit(code, pl.Int8) for code in (-1, 0, 1))
+    if not labels:  # several times faster than a cast, or than a Boolean's to_numpy
+        answer = pl.when(answer).then(yes).when(~answer).then(no).otherwise(null)
+    codes = found.select(answer.fill_null(null)).collect(engine="streaming").to_series().to_numpy()
+    values: Any = (
+        pd.array(labels).take(codes, allow_fill=True)
+        if labels
+        else pd.arrays.BooleanArray(codes > 0, codes < 0)
+    )
     result = frame.assign()  # a copy, which is lazy where pandas can
     result[name] = pd.Series(values, index=frame.index, copy=False)
     return result

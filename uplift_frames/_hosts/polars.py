@@ -124,5 +124,8 @@ def _with_answers(frame: _Frame, form: Form, name: str) -> _Frame:
     _columns(frame.clear(), study)  # for its checks
     inputs = {slot.key: pl.nth(names.index(slot.source)) for slot in study.slots}
     plan = with_last_column(frame.with_columns(**inputs), study, form, name)
-    plan = plan.select(pl.nth([*range(len(names)), -1]))
-    return plan if isinstance(frame, pl.LazyFrame) else plan.collect()
+    if isinstance(frame, pl.LazyFrame):
+        return plan.select(pl.nth([*range(len(names)), -1]))
+    # Only the answers go through the streaming engine, which would cut the others into pieces.
+    answers = plan.select(pl.nth(-1)).collect(engine="streaming").rechunk()
+    return frame.with_columns(answers.to_series())
