@@ -193,3 +193,39 @@ def test_a_number_as_the_propensity_of_an_arm_or_in_an_expression():
     found = df.group_by("segment").agg(pl.col("score").uplift.qini(propensity=0.5)).sort("segment")
     expected = df.uplift.qini(propensity="p", by="segment")["estimate"]
     np.testing.assert_allclose(found["score"], expected)
+
+
+@pytest.mark.parametrize("k", [0.2, 0.5, 0.7])
+def test_no_plan_is_made_for_the_advantage_of_a_constant_score(k):
+    ask = {"metric": "advantage", "k": k, "effect": 0.01}
+    assert "is constant" in refusal("plan", score=pl.lit(1.0), **ask)
+    assert "is constant" in refusal("plan", score=pl.col("id") % 2, within=pl.col("id") % 2, **ask)
+    flat = pl.when(segment="new").then(1.0).otherwise("score")
+    with pytest.warns(UpliftWarning, match="segment='new'.*is constant"):
+        sizes = make_campaign().uplift.plan(score=flat, by="segment", **ask)["n"]
+    assert sizes.is_null().to_list() == [False, False, True]
+
+
+def test_a_constant_score_has_no_area_to_plan_for_but_serves_as_a_reference():
+    scores = {"flat": pl.lit(1.0), "model": "score"}
+    with pytest.warns(UpliftWarning, match="is constant"):
+        flat, model = CAMPAIGN.uplift.plan(score=scores, effect=0.01)["n"]
+    paired = CAMPAIGN.uplift.plan(score=scores, reference="flat", effect=0.01)["n"].item()
+    assert flat is None
+    assert paired == pytest.approx(model, rel=0.01)
+
+
+def test_a_plan_from_sums_and_squares_points_to_each():
+    df = CAMPAIGN.with_columns(n=1, squares=pl.col("spend") ** 2)
+    ask, sums = {"k": 0.2, "effect": 2.0}, Totals("n", sum="spend", squares="squares")
+    with pytest.warns(UpliftWarning, match="may be too small.*each="):
+        df.uplift.plan("at_k", outcome=sums, **ask)
+    # The areas take Wald's interval on rows too, so sums lose nothing.
+    assert_same(*(df.uplift.plan(outcome=each, effect=0.5) for each in (sums, "spend")))
+
+
+def test_the_stated_limits_are_themselves_accepted():
+    unit = CAMPAIGN.uplift.cutoff(value=1, population=1)["estimate"].item()
+    for size in (1e-60, 1e60):
+        found = CAMPAIGN.uplift.cutoff(value=size, population=size)["estimate"].item()
+        assert found / size**2 == pytest.approx(unit)

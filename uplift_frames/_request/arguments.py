@@ -15,6 +15,7 @@ MOST_POINTS = 1_000_000
 MOST_JOINT_POINTS = 1_000
 MOST_BINS = 10_000
 MOST_PANELS = 36
+_SMALLEST = 1e-60
 
 
 def as_list(value: object) -> list[Any]:
@@ -62,9 +63,9 @@ def amount(name: str, value: object, *, positive: bool = False) -> float:
 
 def within_range(name: str, value: float) -> float:
     """For a number that scales a result, whose square must neither overflow nor vanish."""
-    if value and not 1 / LARGEST <= abs(value) <= LARGEST:
+    if value and not _SMALLEST <= abs(value) <= LARGEST:
         raise UpliftError(
-            f"The size of {name} must lie between {1 / LARGEST:g} and {LARGEST:g}, not "
+            f"The size of {name} must lie between {_SMALLEST:g} and {LARGEST:g}, not "
             f"{value:g}. Give it in another unit."
         )
     return value

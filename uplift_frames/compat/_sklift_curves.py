@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import uplift_frames as _uplift
 from uplift_frames._core.estimands.areas import perfect_places
-from uplift_frames._errors import UpliftError, warn
+from uplift_frames._errors import UpliftError, shown, warn
 from uplift_frames.compat._arrays import Arrays
 from uplift_frames.compat._sklift_tables import binary_trial, curve_table
 
@@ -100,5 +100,5 @@ def _perfect_curve(
 
 def _flag(negative_effect: object) -> bool:
     if not isinstance(negative_effect, bool | np.bool_):
-        raise TypeError(f"negative_effect must be True or False, not {negative_effect!r}.")
+        raise TypeError(f"negative_effect must be True or False, not {shown(negative_effect)}.")
     return bool(negative_effect)

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from uplift_frames._errors import UpliftError, counted, listed, nearest
+from uplift_frames._errors import UpliftError, counted, listed, nearest, shown
 from uplift_frames.compat._sklift_curves import qini_auc_score, uplift_at_k, uplift_auc_score
 from uplift_frames.compat._sklift_tables import weighted_average_uplift
 
@@ -38,7 +38,7 @@ def make_uplift_scorer(
     # A search turns a scorer's error into NaN scores, so whatever can be checked now is.
     if metric_name not in (names := list(_METRICS)):
         raise UpliftError(
-            f"metric_name must be one of {listed(names)}, not {metric_name!r}."
+            f"metric_name must be one of {listed(names)}, not {shown(metric_name)}."
             + nearest(metric_name, names)
         )
     if not isinstance(treatment, pd.Series):

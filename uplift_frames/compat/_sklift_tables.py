@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 import uplift_frames as _uplift
-from uplift_frames._errors import UpliftError, listed, nearest, warn
-from uplift_frames._request.arguments import choice
+from uplift_frames._errors import UpliftError, listed, nearest, shown, warn
+from uplift_frames._request.arguments import as_float, choice
 from uplift_frames.compat._arrays import Arrays
 
 _Floats = NDArray[np.float64]
@@ -55,7 +55,7 @@ def uplift_by_percentile(
     """
     for name, flag in (("std", std), ("total", total), ("string_percentiles", string_percentiles)):
         if not isinstance(flag, bool | np.bool_):
-            raise UpliftError(f"{name} must be True or False, not {flag!r}.")
+            raise UpliftError(f"{name} must be True or False, not {shown(flag)}.")
     arms = _arms(binary_trial(y_true, uplift, treatment))
     columns = []
     for arm in arms.values():
@@ -140,17 +140,17 @@ def max_prof_uplift(
     treatment costs `c_incentive`, each row targeted `c_contact`, and the campaign `a_cost`.
     """
     if pos_outcome not in (0, 1):
-        raise UpliftError(f"pos_outcome must be 0 or 1, not {pos_outcome!r}.")
+        raise UpliftError(f"pos_outcome must be 0 or 1, not {shown(pos_outcome)}.")
     amounts = {"benefit": benefit, "c_incentive": c_incentive, "c_contact": c_contact}
     for name, amount in (amounts | {"a_cost": a_cost}).items():
-        if not (isinstance(amount, Real) and math.isfinite(amount)):
-            raise UpliftError(f"{name} must be one finite number, not {amount!r}.")
+        if not (isinstance(amount, Real) and math.isfinite(as_float(name, amount))):
+            raise UpliftError(f"{name} must be one finite number, not {shown(amount)}.")
     if not hasattr(df_sorted, "columns"):
         raise TypeError(f"df_sorted must be a DataFrame, not {type(df_sorted).__name__}.")
     for name in (treatment_name, churn_name):
         if name not in df_sorted.columns:
             raise UpliftError(
-                f"df_sorted has no column {name!r}.{nearest(name, df_sorted.columns)}"
+                f"df_sorted has no column {shown(name)}.{nearest(name, df_sorted.columns)}"
             )
 
     rows, outcome = len(df_sorted), f"column {churn_name!r}"
@@ -218,6 +218,6 @@ def _arms(trial: Arrays) -> dict[_Group, _Arm]:
 def _count(name: str, value: object, most: int, meaning: str) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
         raise UpliftError(
-            f"{name} must be an integer from 1 to {most:,} ({meaning}), not {value!r}."
+            f"{name} must be an integer from 1 to {most:,} ({meaning}), not {shown(value)}."
         )
     return int(value)

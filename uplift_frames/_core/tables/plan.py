@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Table, null_unless, over
+from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, over
 from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands import gains
 from uplift_frames._core.measure import guarded
@@ -21,6 +22,7 @@ from uplift_frames._core.variance.intervals import FEW_EVENTS, quantile
 from uplift_frames._core.variance.jackknife import FEW_CLUSTERS_IN_ARM
 
 _ARMS = (("T", "Yt"), ("C", "Yc"))
+_NULL = "Some plans are null: {}. Check the scores, the outcome and k."
 _CANCELLED = 1e-12
 """A variance this small beside the sums that it was taken from is rounding."""
 
@@ -58,13 +60,14 @@ class Plan:
         base = None if self.reference is None else self._pilot(data, self.reference)[1]
         for model in (number for number in numbers if number != self.reference):
             total, pilots = self._pilot(data, model)
+            self._warn_of_sums(data)
             _warn_of_small_pilot(data, total)
             name = data.models[model]
             reference = None if self.reference is None else data.models[self.reference]
             for place, share in enumerate(self.shares):
                 squares = _squares(data, pilots[place], base[place] if base else None)
                 data.findings.caution(
-                    "Some plans are null: {}. Check the scores, the outcome and k.",
+                    _NULL,
                     squares.sum(axis=0) == 0,
                     lambda _, name=name: (  # type: ignore[misc]
                         f"{self.metric} of {name!r} shows no noise to plan from"
@@ -86,14 +89,34 @@ class Plan:
     def _pilot(self, data: TrialData, model: int) -> tuple[Sums, list["_Pilot"]]:
         """One model's totals, and at each depth its metric's influence in each arm."""
         tally, pilots = data.ranked(model), []
+        # A constant score still serves as a reference: it is random targeting.
+        needs_an_order = self.metric != "at_k" and self.reference is None
+        unranked = needs_an_order & _is_constant(tally)
+        findings = data.findings
+        report = findings.refuse if self.metric == "advantage" else partial(findings.caution, _NULL)
+        report(
+            unranked & tally.has_both_arms,
+            lambda _: (
+                f"the score {tally.name!r} is constant, so its {self.metric} is 0 in any trial, "
+                "and has no noise to plan from"
+            ),
+        )
         for share in self.shares:
             estimate = self._measured([share]).measure(data, tally).estimates[0]
             if self.metric == "advantage":
                 estimate = estimate.minus(gains.overall_effect(tally, estimate.segment))
-            influence = estimate.influence()
+            estimate, influence = estimate.only(~unranked), estimate.influence()
             arms = [_within_arm(influence, *arm) for arm in _ARMS[: 2 - tally.design.effects]]
             pilots.append(_Pilot(tally, guarded(tally, estimate), arms))
         return tally.total, pilots
+
+    def _warn_of_sums(self, data: TrialData) -> None:
+        if data.design.summarised and self.metric == "at_k" and self.reference is None:
+            data.findings.note(
+                "The plan may be too small: Totals with sum= and squares= does not show whether "
+                "most outcomes are 0, so the trial is sized for Wald's interval, which is too "
+                "narrow on spend. Group by the outcome as well, and pass Totals with each=."
+            )
 
     def _trials(
         self, data: TrialData, total: Sums, squares: Floats, events: Floats
@@ -145,6 +168,13 @@ class _Pilot:
     tally: Tally
     value: Floats
     arms: list[Influence]
+
+
+def _is_constant(tally: Tally) -> Flags:
+    """For each segment: whether all its rows have the same score."""
+    first, last = tally.starts[:-1], tally.starts[1:] - 1
+    constant: Flags = (first == last) & (tally.scores.highest(first) == tally.scores.lowest(last))
+    return constant
 
 
 def _within_arm(influence: Influence, count: str, outcome: str) -> Influence:
