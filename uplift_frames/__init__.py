@@ -21,10 +21,11 @@ from uplift_frames._api.report import report
 from uplift_frames._api.rule import Rule
 from uplift_frames._errors import UpliftError, UpliftWarning
 from uplift_frames._report.report import Report
-from uplift_frames._request.outcomes import Effects, Totals
+from uplift_frames._request.outcomes import Effects, Ratio, Totals
 
 __all__ = [
     "Effects",
+    "Ratio",
     "Report",
     "Rule",
     "Totals",

@@ -68,6 +68,7 @@ def test_only_the_documented_names_are_public():
     methods = {call.method for call in CALLS.values()} | NO_TABLES
     others = {
         "Effects",
+        "Ratio",
         "Report",
         "Rule",
         "Totals",

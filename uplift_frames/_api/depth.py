@@ -54,7 +54,7 @@ def at_k(
         (4000.0, True)
     """
     everyone = k is not None and n is None and set(valid.shares(k)) == {1}
-    checked = make_study(study, if_no_score=_NEEDS_NO_SCORE * everyone)
+    checked = make_study(study, if_no_score=_NEEDS_NO_SCORE * everyone, ratios=True)
     valid.choice("strategy", strategy, "overall", "by_group")
     _check_interval(interval, checked)
     if (k is None) == (n is None):
@@ -91,12 +91,12 @@ def bins(
         >>> df.uplift.bins(4)["share_to"].to_list()
         [0.25, 0.5, 0.75, 1.0]
     """
-    checked = make_study(study)
+    checked = make_study(study, ratios=True)
     return Question(checked, Bins(_edges(bins), _contrast(relative, checked)))
 
 
 def _edges(bins: object) -> Floats:
-    if np.ndim(bins) == 0:  # type: ignore[arg-type]
+    if not isinstance(bins, list | tuple) and np.ndim(bins) == 0:  # type: ignore[arg-type]
         return even_shares(valid.count("bins", bins, valid.MOST_BINS))
     edges = np.array([valid.number("An edge in bins", each) for each in valid.as_list(bins)])
     if not 2 <= len(edges) <= valid.MOST_BINS + 1:
@@ -133,6 +133,8 @@ def _check_interval(interval: str, study: Study) -> None:
         raise UpliftError(f"interval={interval!r} needs a level, not level=None.")
     if interval == "newcombe":
         study.require_arms("interval='newcombe'")
+    if interval == "newcombe" and "ratio" in study.forms:
+        raise UpliftError("interval='newcombe' is for a binary outcome, not a Ratio; use 'wald'.")
     for role in ("weight", "propensity", "cluster", "adjust", "fold"):
         if interval == "newcombe" and study.has(role):
             raise UpliftError(

@@ -41,7 +41,9 @@ def gather(frame: object, questions: Mapping[str, Question], most_segments: int)
         unlisted = {column: kind for column, kind in _UNLISTED.items() if column in parts[0]}
         tables[name] = polars_table(replace(answer, parts=parts), question.schema | unlisted, {})
     outcomes = [str(slot.name) for slot in study.role("outcome")] or [""]
-    subject = Subject(outcomes, study.level, _split(answer.segments), study.has("propensity"))
+    ratios = [outcomes[slot.place] for slot in study.role("denominator")]
+    split = _split(answer.segments)
+    subject = Subject(outcomes, study.level, split, study.has("propensity"), ratios)
     return Gathered(tables, subject, answer)
 
 

@@ -58,8 +58,15 @@ def _curve(kind: Literal["uplift", "qini", "rate"]) -> _Kind:
 
 def _balance(**options: Any) -> dict[str, Question]:
     question = bins.question(**options)
+    question.study.refuse_ratios()
     question.study.require_arms("plot('balance')")
     return {"bins": replace(question, result=Balance(cast(Bins, question.result).shares))}
+
+
+def _calibration(**options: Any) -> dict[str, Question]:
+    question = bins.question(**options)
+    question.study.refuse_ratios()
+    return {"bins": question}
 
 
 def _profit(budget: float | None = None, **options: Any) -> dict[str, Question]:
@@ -111,7 +118,7 @@ _KINDS = {
     "at_k": _as_method(at_k),
     "bins": _as_method(bins),
     "balance": _Kind(_BINNED, _balance),
-    "calibration": _as_method(bins)._replace(options=_BINNED),
+    "calibration": _Kind(_BINNED, _calibration),
     "compare": _as_method(compare),
     "profit": _Kind(own_parameters(cutoff), _profit),
     "cost": _Kind(own_parameters(cutoff), _cost),
@@ -178,10 +185,10 @@ def plot(
             raise TypeError(f"plot({kind!r}) needs {name}=.")
 
     asked = questions(**options)
-    tables, subject, warnings = gather(frame, asked, _most_segments(kind, asked))
+    tables, subject, answer = gather(frame, asked, _most_segments(kind, asked))
     if kind == "policy":
         tables = {kind: _one_term(tables[kind], options.get("term"))}
-    warn(warnings)
+    warn(answer.warnings)
 
     from uplift_frames._plots.figure import draw
 

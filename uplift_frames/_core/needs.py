@@ -35,8 +35,8 @@ class Needs:
         squared: tuple[str, ...] = ()
         if self.variance and not design.clustered:
             squared = self.features
-        elif design.weighted or design.propensity:
-            squared = ("T", "C")  # for the drift test
+        elif design.weighted or design.propensity or design.ratio:
+            squared = ("T", "C", "Dt", "Dc")  # for the drift test, and the arms' effective sizes
         counts = (*self.counts, *["surprise"] * design.propensity)
         terms = design.terms((*self.features, *counts), squared)
         if self.variance and self.slices and design.takes_score_limits:

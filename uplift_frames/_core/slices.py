@@ -102,8 +102,11 @@ class Arms(NamedTuple):
 
     @property
     def counts(self) -> tuple[Floats, Floats]:
-        """Of rows, which unlike sums of weights are never left just above 0 by rounding."""
-        return self.treated.sums["rows_t"], self.control.sums["rows_c"]
+        """Of rows, which unlike sums of weights are never left just above 0 by rounding.
+
+        Of a ratio, only the rows whose denominator is above 0 are counted.
+        """
+        return self.treated.sums["counted_t"], self.control.sums["counted_c"]
 
     @property
     def present(self) -> Flags:

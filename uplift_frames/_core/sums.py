@@ -8,6 +8,8 @@ A *term* is a product of row columns, which an engine knows how to sum:
     cost0  cost of treating the row               d     centred score
     copies how many people the row stands for; with `Totals`, a factor of every term
     revenue, paid   the outcome's worth, and the money incurred; both adjusted like y
+    denominator     of a `Ratio`, whose numerator is y; 1 for any other outcome
+    counted         the denominator is above 0
 """
 
 from __future__ import annotations
@@ -37,6 +39,10 @@ TERMS: dict[str, Term] = {
     "C": ("c", "w", "ipw"),
     "Yt": ("t", "w", "ipw", "y"),
     "Yc": ("c", "w", "ipw", "y"),
+    "Dt": ("t", "w", "ipw", "denominator"),
+    "Dc": ("c", "w", "ipw", "denominator"),
+    "counted_t": ("t", "counted"),
+    "counted_c": ("c", "counted"),
     "YYt": ("t", "w", "ipw", "y", "y"),
     "YYc": ("c", "w", "ipw", "y", "y"),
     "Nt": ("t", "w"),
@@ -68,7 +74,7 @@ TERMS |= {
     }.items()
 }
 
-_ALWAYS = (*Z, "Nt", "Nc", "rows", "rows_t", "rows_c")
+_ALWAYS = (*Z, "Nt", "Nc", "rows", "rows_t", "rows_c", "Dt", "Dc", "counted_t", "counted_c")
 _OUTCOMES = {"y", "raw", "revenue"}
 # The sum of an outcome, and the sum of weights that its centring took away from it.
 _CENTRED_ON = {"Yt": "T", "Yc": "C", "dYt": "dT", "dYc": "dC"}
@@ -96,6 +102,13 @@ class Design:
     """The groups are folds, whose models were fitted on each other's rows."""
     spend: bool = False
     """Some segment's outcome is like spend; `Distribution.spend` says which."""
+    ratio: bool = False
+    """An arm's mean is its sum of y over its sum of a denominator, and not over its size."""
+
+    @property
+    def divisors(self) -> tuple[str, str]:
+        """The sums by which the arms' outcomes are divided, as an influence names them."""
+        return ("Dt", "Dc") if self.ratio else ("T", "C")
 
     @property
     def counts_responders(self) -> bool:
@@ -117,14 +130,21 @@ class Design:
     @cached_property
     def flags(self) -> frozenset[str]:
         """The row columns that are true or false, and so equal their own square."""
-        return frozenset(("t", "c", "hit", *(["y"] if self.binary and not self.adjusted else [])))
+        outcome = ["y"] * (self.binary and not self.adjusted)
+        return frozenset(("t", "c", "hit", *outcome, *["counted"] * self.ratio))
+
+    @cached_property
+    def _ones(self) -> frozenset[str]:
+        """The factors that are 1 in every row, and so have no column."""
+        present = {"w": self.weighted, "ipw": self.propensity}
+        present |= {"denominator": self.ratio, "counted": self.ratio}
+        return frozenset(name for name, is_present in present.items() if not is_present)
 
     def simplify(self, term: Term) -> Term:
         """One spelling for terms that are equal in this design, so each is summed once."""
         known = self._simplified
         if term not in known:
-            given = (self.weighted, self.propensity, self.copied, self.effects, self.flags)
-            known[term] = _simplify(term, *given)
+            known[term] = _simplify(term, self._ones, self.copied, self.effects, self.flags)
         return known[term]
 
     @cached_property
@@ -170,7 +190,9 @@ def spend_term(design: Design, arm: str, power: int, *factors: str) -> Term:
 
 def spend_terms(design: Design) -> set[Term]:
     factors = ((), ("hit",), ("y",), ("y", "y"))
-    return {spend_term(design, a, p, *each) for a in "tc" for p in (1, 2) for each in factors}
+    terms = {spend_term(design, a, p, *each) for a in "tc" for p in (1, 2) for each in factors}
+    beside = ((), ("y",), ("denominator",))
+    return terms | {spend_term(design, a, 2, "denominator", *each) for a in "tc" for each in beside}
 
 
 def centred(coefficients: Coefficients, centre: Centre) -> Coefficients:
@@ -186,9 +208,8 @@ def centred(coefficients: Coefficients, centre: Centre) -> Coefficients:
 
 @cache
 def _simplify(
-    term: Term, weighted: bool, propensity: bool, copied: bool, effects: bool, flags: frozenset[str]
+    term: Term, ones: frozenset[str], copied: bool, effects: bool, flags: frozenset[str]
 ) -> Term:
-    ones = {name for name, present in (("w", weighted), ("ipw", propensity)) if not present}
     factors = [
         "y" if name in ("hit", "raw") and "y" in flags else name
         for name in term

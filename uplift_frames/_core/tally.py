@@ -191,7 +191,7 @@ class Tally:
 
 
 def has_both_arms(sums: Sums) -> Flags:
-    return (sums["T"] > 0) & (sums["C"] > 0)
+    return (sums["Dt"] > 0) & (sums["Dc"] > 0)
 
 
 class _Window(Sums):

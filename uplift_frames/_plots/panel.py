@@ -150,9 +150,11 @@ class Panel:
 
     def effect_axis(self, axis: Axis, what: str = "Effect on", *, relative: bool = False) -> None:
         """For a difference in the mean outcome, or with `relative` a ratio less 1."""
-        unit = "percentage points" if self.binary else "per person"
+        unit = ", percentage points" if self.binary else ", per person"
+        unit = "" if self.outcome in self.subject.ratios else unit
         self.ticks(axis, as_percent=relative or self.binary)
-        self.label(axis, f"{what} {self.outcome}, {'relative to control' if relative else unit}")
+        unit = ", relative to control" if relative else unit
+        self.label(axis, f"{what} {self.outcome}{unit}")
 
     def share_axis(self, label: str = "Share targeted, highest scores first") -> None:
         self.ax.set_xlim(0, 1)

@@ -36,6 +36,8 @@ class Subject:
     level: float | None
     split: Split | None
     by_propensity: bool = False
+    ratios: Sequence[str] = ()
+    """The outcomes that are ratios, and so are not per person."""
     simultaneous: bool = False
     given_grid: bool = False
     relative: bool = False

@@ -1,11 +1,11 @@
-"""Outcomes that are not one person's own: a group's totals, or a ready effect."""
+"""Outcomes that are not one person's own: a group's totals, a ready effect, or a ratio."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, TypeAlias
 
 from uplift_frames._errors import UpliftError
 
-Form: TypeAlias = Literal["own", "successes", "each", "sum", "effects"]
+Form: TypeAlias = Literal["own", "successes", "each", "sum", "effects", "ratio"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +69,39 @@ class Effects:
     __module__ = "uplift_frames"
 
 
+@dataclass(frozen=True, eq=False)
+class Ratio:
+    """`outcome=Ratio(numerator, denominator)`: order value, clicks per view and the like.
+
+    Each arm's mean is its sum of the numerator over its sum of the denominator, and the error
+    allows for both varying. `at_k`, `bins` and `across` take it. The other methods refuse it, since
+    a ratio does not add up over people, and so does `adjust`. A treatment that brings in small
+    orders lowers order value though it harms nobody, so read it beside the numerator itself.
+
+    Args:
+        numerator: Column with each person's total, such as their spend. Where the denominator is
+            0, a missing value counts as 0.
+        denominator: Column with what that is divided among, such as their orders. At least 0.
+
+    Examples:
+        >>> df = uplift_frames.datasets.make_campaign()
+        >>> top = df.uplift.at_k(0.2, outcome=uplift_frames.Ratio("spend", "outcome"))
+        >>> top["conf_low"].item() < 0 < top["conf_high"].item()  # more orders, not larger ones
+        True
+    """
+
+    numerator: Any
+    denominator: Any
+
+    __module__ = "uplift_frames"
+
+
 def form_of(outcome: object) -> tuple[Form, object]:
     """An outcome's form, and the column that it is named after."""
     if isinstance(outcome, Effects):
         return "effects", outcome.column
+    if isinstance(outcome, Ratio):
+        return "ratio", outcome.numerator
     if not isinstance(outcome, Totals):
         return "own", outcome
     if outcome.successes is not None:

@@ -26,6 +26,10 @@ def _no_chance(value: Any, bound: float) -> Any:
     return (value <= bound) | (value >= 1)
 
 
+def _vanishes(value: Any, bound: float) -> Any:
+    return (value > 0) & (value < bound)
+
+
 def _not_whole(value: Any, unit: float) -> Any:
     return value % unit != 0
 
@@ -46,6 +50,7 @@ LOWER_IS_BETTER = (
     "positive: see 'An outcome where lower is better' in the manual's recipes"
 )
 _WORTH = Limit(operator.lt, 0, "negative value", f"; it must be at least 0. {LOWER_IS_BETTER}")
+_VANISHING = Limit(_vanishes, 1 / LARGEST, "value", " too close to 0 to divide by; scale it up")
 _NO_CHANCE = "leave out people who had no chance of being in one of the arms"
 _CHANCE = (
     Limit(_no_chance, 0, "value", f" outside (0, 1); {_NO_CHANCE}"),
@@ -86,8 +91,8 @@ ROLES = {
     ),
     "treatment": Role("Column of arms.", "treatment", "labels"),
     "outcome": Role(
-        "Column that is binary or any finite number, `Totals` or `Effects`. Higher is better. "
-        "A list or dict of them adds the column `outcome` to the result.",
+        "Column that is binary or any finite number, `Totals`, `Effects` or `Ratio`. Higher is "
+        "better. A list or dict of them adds the column `outcome` to the result.",
         "outcome",
         "answers",
         several=True,
@@ -132,6 +137,7 @@ ROLES = {
     "resolution": Role("Pool scores into about this many cells, to bound memory.", None, "setting"),
     "count": Role(limits=TALLIED),
     "squares": Role(limits=_UNSIGNED),
+    "denominator": Role(holds="answers", limits=(*_UNSIGNED, _VANISHING)),
     "cost": Role(limits=_UNSIGNED),
     "value": Role(limits=(FINITE, _WORTH)),
     "incurred": Role(),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Integral, Real
 from operator import length_hint
@@ -13,7 +13,7 @@ import polars as pl
 
 from uplift_frames._errors import UpliftError, listed, shown
 from uplift_frames._request import arguments as valid
-from uplift_frames._request.outcomes import Effects, Totals, form_of
+from uplift_frames._request.outcomes import Effects, Ratio, Totals, form_of
 from uplift_frames._request.roles import ROLES, Limit
 from uplift_frames._rules.forms import Allocation, Form, HasForm
 
@@ -112,7 +112,7 @@ def is_several(role: str, value: object) -> bool:
 
 
 def slot(role: str, place: int, source: object, name: Hashable = None, **more: Any) -> Slot:
-    if isinstance(source, Totals | Effects):
+    if isinstance(source, Totals | Effects | Ratio):
         raise UpliftError(f"{type(source).__name__} is a kind of outcome=, not of {role}=.")
     if isinstance(source, HasForm):
         return _slot_of_rule(role, place, source._form, name)
@@ -177,10 +177,20 @@ def entries(role: str, value: object) -> list[tuple[Hashable, Any]]:
     return [(None, v.item() if isinstance(v, np.generic) else v) for v in valid.as_list(value)]
 
 
+def _outcome_slot(place: int, outcome: object, name: Hashable) -> Slot:
+    """Of a ratio, the numerator, which results name after both columns."""
+    own = slot("outcome", place, form_of(outcome)[1], name)
+    if name is not None or not isinstance(outcome, Ratio):
+        return own
+    return replace(own, name=f"{own.name} / {slot('denominator', place, outcome.denominator).name}")
+
+
 def slots_of(role: str, value: object) -> list[Slot]:
     keyed = isinstance(value, Mapping)
     slots = [
-        slot(role, place, form_of(each)[1] if role == "outcome" else each, name, keyed=keyed)
+        _outcome_slot(place, each, name)
+        if role == "outcome"
+        else slot(role, place, each, name, keyed=keyed)
         for place, (name, each) in enumerate(entries(role, value))
     ]
     # Expressions may share a name that no result shows.

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypedDict
 
 from uplift_frames._errors import UpliftError, listed, nearest, shown
 from uplift_frames._request import arguments as valid
-from uplift_frames._request.outcomes import Effects, Form, Totals, form_of
+from uplift_frames._request.outcomes import Effects, Form, Ratio, Totals, form_of
 from uplift_frames._request.roles import DEFAULTS, ROLES, TALLIED, Limit
 from uplift_frames._request.slots import (
     NOT_VALUES,
@@ -37,7 +37,7 @@ Name: TypeAlias = Hashable | _Expression | Callable[[Any], Any]
 """A column: its name, or an expression of the frame's own library."""
 Names: TypeAlias = Name | Sequence[Name]
 NamedColumns: TypeAlias = Names | Mapping[str, Name]
-_Outcome: TypeAlias = Name | Totals | Effects
+_Outcome: TypeAlias = Name | Totals | Effects | Ratio
 
 _MOST_CELLS = 2**24
 _RULES = ("rule", "assign")
@@ -143,7 +143,7 @@ class Study:
 
     def each_outcome(self) -> list[Study]:
         """A study for each outcome. Its slots keep their keys."""
-        own = ("outcome", "squares")
+        own = ("outcome", "squares", "denominator")
         return [
             replace(
                 self,
@@ -164,6 +164,14 @@ class Study:
             raise UpliftError(
                 f"{option} needs a treated and a control arm, and outcome=Effects(...) has none. "
                 "Leave it out, or pass the outcome itself."
+            )
+
+    def refuse_ratios(self) -> None:
+        if "ratio" in self.forms:
+            raise UpliftError(
+                "This call does not take outcome=Ratio(...), since a ratio does not add up over "
+                "people. Use at_k, bins, or across with metric='effect' or 'at_k'; or pass the "
+                "numerator as the outcome."
             )
 
     def refuse(self, caller: str, why: str, *roles: str) -> None:
@@ -216,11 +224,13 @@ def make_study(
     *,
     by_arm: Mapping[str, tuple[Limit, ...]] | None = None,
     if_no_score: str = "",
+    ratios: bool = False,
     **columns: Any,
 ) -> Study:
     """`columns` are the method's own; None for `score` or `outcome` says that it is not read.
 
-    Roles in `by_arm` map arms to columns, with more limits.
+    Roles in `by_arm` map arms to columns, with more limits. Only a method that compares the arms'
+    means takes `ratios` as outcomes.
     """
     given = {name: unbound(value) for name, value in {**DEFAULTS, **arguments}.items()}
     valid.choice("missing", given["missing"], "raise", "drop")
@@ -241,7 +251,7 @@ def make_study(
         name for name in ("score", "outcome") if name in columns and columns[name] is None
     ]
     for name in unread:
-        shapes_rows = name == "outcome" and "own" not in forms
+        shapes_rows = name == "outcome" and {"own", "ratio"}.isdisjoint(forms)
         if not (arguments.get(name) is None or isinstance(arguments[name], Bound) or shapes_rows):
             raise UpliftError(f"This call reads no {name}; leave out {name}=.")
     given |= columns | {"count": _shared_count(outcomes)}
@@ -250,13 +260,14 @@ def make_study(
             raise UpliftError("outcome=Effects(...) reads no arms; pass treatment=None.")
         given["treatment"], unread = None, [*unread, "treatment"]
 
+    if_no_score *= "ratio" not in forms  # it points to a method that refuses ratios
     if if_no_score and given["score"] is None:
         raise UpliftError(f"score= needs a column.{if_no_score}")
     slots = _slots(given, by_arm or {}, unread)
     if "outcome" in unread:
         forms = ("effects" if "effects" in forms else "own",)
     else:
-        slots = _with_totals(slots, outcomes)
+        slots = _with_parts(slots, outcomes)
     study = Study(
         tuple(slots),
         given["control"],
@@ -269,6 +280,8 @@ def make_study(
         lists_outcomes=is_several("outcome", given["outcome"]),
         if_no_score=if_no_score,
     )
+    if not ratios:
+        study.refuse_ratios()
     _check_combination(study, given)
     return study
 
@@ -307,13 +320,14 @@ def _shared_count(outcomes: Sequence[object]) -> object:
     }
     if len(shapes) > 1:
         raise UpliftError(
-            "The outcomes of one call must all be plain columns, all Effects, or all Totals "
-            "with the same count=. Make a call for each kind."
+            "The outcomes of one call must all be plain columns or Ratios, all Effects, or all "
+            "Totals with the same count=. Make a call for each kind."
         )
     return outcomes[0].count if outcomes and isinstance(outcomes[0], Totals) else None
 
 
-def _with_totals(slots: list[Slot], outcomes: Sequence[Any]) -> list[Slot]:
+def _with_parts(slots: list[Slot], outcomes: Sequence[Any]) -> list[Slot]:
+    """With what totals and ratios need beside the column that each is named after."""
     for place, each in enumerate(outcomes):
         form = form_of(each)[0]
         if form == "successes":
@@ -321,6 +335,8 @@ def _with_totals(slots: list[Slot], outcomes: Sequence[Any]) -> list[Slot]:
             slots[at] = replace(slots[at], limits=TALLIED, holds="numbers")
         elif form == "sum":
             slots.append(slot("squares", place, each.squares))
+        elif form == "ratio":
+            slots.append(slot("denominator", place, each.denominator))
     return slots
 
 
@@ -328,6 +344,11 @@ def _check_combination(study: Study, given: Mapping[str, Any]) -> None:
     for name in _NEED_ARMS:
         if given.get(name) is not None:
             study.require_arms(f"{name}=")
+    if study.has("adjust") and "ratio" in study.forms:
+        raise UpliftError(
+            "adjust= does not go with outcome=Ratio(...). Pass adjust=None, or adjust the "
+            "numerator as an outcome of its own."
+        )
     if study.has("adjust") and "sum" in study.forms:
         raise UpliftError("adjust= needs Totals with successes= or each=, not sum= and squares=.")
     if study.has("incurred") and {"sum", "successes"} & set(study.forms):

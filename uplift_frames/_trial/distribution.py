@@ -34,7 +34,11 @@ def with_distribution(
         return {"N": totals["rows"]} | totals
 
     y = rows.col("y")
-    found = summed(rows, {"zero": rows.real(y == 0)}, lows={"low": y}, highs={"high": y})
+    counts = {"zero": rows.real(y == 0)}
+    if design.ratio:  # only the rows with a denominator say what it is like
+        counted = rows.col("counted")
+        counts = {"zero": rows.real(counted & (y == 0)), "N": rows.real(counted)}
+    found = summed(rows, counts, lows={"low": y}, highs={"high": y})
     low, high = found["low"], found["high"]
     if 0 < np.maximum(-low, high).max() < 1 / LARGEST:
         raise UpliftError(f"{study.role('outcome')[0]} is too close to 0 to square; scale it up.")
@@ -42,6 +46,8 @@ def with_distribution(
     spend = (low >= 0) & (found["zero"] > found["N"] / 2)
     if spend.any() and not (design.folded or design.summarised or design.effects):
         described = replace(described, spend=spend)
+    if design.ratio:  # a centre would not cancel between arms whose denominators differ
+        return rows, described
 
     nearest_zero = np.clip(0.0, low, high)
     centres = np.where(np.abs(nearest_zero) > high - low, nearest_zero, 0.0)

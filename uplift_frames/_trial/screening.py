@@ -62,7 +62,7 @@ def _text_message(slot: Slot, values: pl.Series | None) -> str:
 
 
 def screen(rows: Rows, study: Study) -> Screened:
-    rows = without_empty_counts(rows, study)
+    rows = _with_empty_numerators_as_zero(without_empty_counts(rows, study), study)
     missing = {slot: _is_missing(rows, slot) for slot in study.slots}
     rows, in_arm, arm_keys, strays = _arms(rows, study, missing)
     asked = [slot for slot in study.slots if slot.holds == "answers"]
@@ -109,6 +109,22 @@ def screen(rows: Rows, study: Study) -> Screened:
     answers |= {k: answers[k] == 1 if k in binary else rows.real(answers[k]) for k in numeric}
     whole = counts.get("fractional") == 0
     return Screened(rows, complete, count, in_arm, arm_keys, answers, binary, whole)
+
+
+def _with_empty_numerators_as_zero(rows: Rows, study: Study) -> Rows:
+    """Someone with no orders has spent nothing, though a join leaves their spend missing."""
+    for below in study.role("denominator"):
+        (above,) = (slot for slot in study.role("outcome") if slot.place == below.place)
+        kind, given = rows.kinds[above.key], rows.col(above.key)
+        if rows.kinds[below.key] == "text":  # its labels are checked with the other answers
+            is_zero = rows.is_in(below.key, find_labels(rows, below).values("0"))
+        else:
+            is_zero = ~_is_missing(rows, below) & (rows.real(rows.col(below.key)) == 0)
+        zero = rows.lit("0" if kind == "text" else False if kind == "flag" else 0.0)
+        given = rows.text(above.key) if kind == "text" else given
+        filled = rows.when(is_zero & _is_missing(rows, above), zero, given)
+        rows = rows.with_columns({above.key: filled})
+    return rows
 
 
 def _arms(

@@ -104,18 +104,23 @@ def _with_outcome(trial: Trial, screened: Screened) -> Trial:
         propensity=study.has("propensity"),
         clustered=study.has("cluster"),
         adjusted=study.has("adjust"),
-        binary=binary and not study.effects,
+        binary=binary and form not in ("effects", "ratio"),
         copied=study.has("count"),
         summarised=form == "sum",
         effects=study.effects,
         grouped=trial.groups is not None,
         folded=study.has("fold"),
+        ratio=form == "ratio",
     )
     observed = rows.real(rows.col("y"))
     money = {"revenue": observed * rows.col("value0")} if study.has("value") else {}
     money |= {"paid": rows.real(rows.col("incurred0"))} if study.has("incurred") else {}
-    names = [*trial.columns, "y", *money]
-    rows = (rows.with_columns(money) if money else rows).settled(names)
+    added = dict(money)
+    for slot in study.role("denominator"):
+        denominator = rows.real(rows.col(f"y_{slot.key}"))
+        added |= {"denominator": denominator, "counted": denominator > 0}
+    names = [*trial.columns, "y", *added]
+    rows = (rows.with_columns(added) if added else rows).settled(names)
 
     if "y" not in design.flags:
         rows = rows.with_columns({"raw": observed, "hit": observed != 0, "y": observed})

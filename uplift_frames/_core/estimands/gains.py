@@ -42,10 +42,19 @@ def arm_ratio_gradient(total: Sums) -> Coefficients:
     return {"T": 1 / total["C"], "C": -arm_ratio(total) / total["C"]}
 
 
+def arm_mean(sums: Sums, outcome: Literal["Y", "raw_"], arm: str) -> Floats:
+    """Per person, or per unit of a ratio's denominator; null where the arm has none."""
+    divisor = sums[f"D{arm}"]
+    present = divisor > 0
+    if sums.design.ratio:  # a difference of running sums may be left just above 0 by rounding
+        present &= sums[f"counted_{arm}"] > 0
+    return null_unless(present, sums[outcome + arm] / divisor)
+
+
 def effect(treated: Sums, control: Sums) -> Floats:
     """m1 - m0; null where an arm is empty."""
-    both = (treated["T"] > 0) & (control["C"] > 0)
-    return null_unless(both, treated["Yt"] / treated["T"] - control["Yc"] / control["C"])
+    one, zero = arm_mean(treated, "Y", "t"), arm_mean(control, "Y", "c")
+    return one - zero
 
 
 def mean_gradient(sums: Sums, outcome: str, weight: str) -> Coefficients:
@@ -63,7 +72,7 @@ def lift(treated: Sums, control: Sums) -> Floats:
     Adjustment shifts both means of a slice by its covariates, so the effect is set against the
     controls' mean as observed.
     """
-    base = control["raw_c"] / control["C"]
+    base = arm_mean(control, "raw_", "c")
     ratio = effect(treated, control) / base
     return null_unless((treated["raw_t"] > 0) & (base > 0) & (ratio > -1), ratio)
 
@@ -79,18 +88,20 @@ class Contrast(NamedTuple):
 
     @property
     def features(self) -> tuple[str, ...]:
-        return (*Z, "raw_c") if self.relative else Z
+        return (*Z, "Dt", "Dc", *["raw_c"] * self.relative)
 
     def value(self, treated: Sums, control: Sums) -> Floats:
         return (lift if self.relative else effect)(treated, control)
 
     def gradients(self, treated: Sums, control: Sums) -> tuple[Coefficients, Coefficients]:
         """With respect to each arm's sums."""
-        one, zero = mean_gradient(treated, "Yt", "T"), mean_gradient(control, "Yc", "C")
+        of_treated, of_control = control.design.divisors
+        one = mean_gradient(treated, "Yt", of_treated)
+        zero = mean_gradient(control, "Yc", of_control)
         if not self.relative:
             return one, scaled(zero, -1.0)
-        per_base = over(control["C"], control["raw_c"])
-        base = mean_gradient(control, "raw_c" if control.design.adjusted else "Yc", "C")
+        per_base = over(control[of_control], control["raw_c"])
+        base = mean_gradient(control, "raw_c" if control.design.adjusted else "Yc", of_control)
         ratio = np.nan_to_num(effect(treated, control)) * per_base
         return scaled(one, per_base), scaled(added(zero, scaled(base, ratio)), -per_base)
 
@@ -103,7 +114,7 @@ DIFFERENCE = Contrast()
 
 def rounding_noise(total: Sums) -> Floats:
     """Per-person differences below this come from arithmetic, not from the data."""
-    means: Floats = np.abs(total["Yt"] / total["T"]) + np.abs(total["Yc"] / total["C"])
+    means: Floats = np.abs(total["Yt"] / total["Dt"]) + np.abs(total["Yc"] / total["Dc"])
     return 1e-14 * means
 
 

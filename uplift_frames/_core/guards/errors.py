@@ -8,6 +8,7 @@ from uplift_frames._core.slices import Arms
 
 _PRECISION, _PRECISION_OF_OWN_SUMS = 1e-13, 1e-17
 """Of the squares summed through a slice. A variance below this part of them is rounding."""
+_FEW_DENOMINATORS = 5
 
 
 def warn_of_lost_errors(data: TrialData, segment: Index, value: Floats, error: Floats) -> None:
@@ -19,6 +20,20 @@ def warn_of_lost_errors(data: TrialData, segment: Index, value: Floats, error: F
     )
 
 
+def warn_of_few_denominators(data: TrialData, arms: Arms, error: Floats) -> None:
+    """A ratio's noise shows only among the rows that have a denominator."""
+    fewest = np.minimum(*arms.counts)
+    data.findings.caution(
+        "Some intervals are too narrow to trust: {}. Use larger slices.",
+        np.isfinite(error) & (fewest < _FEW_DENOMINATORS),
+        lambda _: (
+            f"an arm of a slice has under {_FEW_DENOMINATORS} rows in which column "
+            f"{data.name('denominator')} is above 0"
+        ),
+        arms.segment,
+    )
+
+
 def warn_of_no_variation(data: TrialData, arms: Arms, error: Floats, *, own_sums: bool) -> None:
     """An effect's error is 0, or is lost in the rounding of the running sums.
 
@@ -27,7 +42,7 @@ def warn_of_no_variation(data: TrialData, arms: Arms, error: Floats, *, own_sums
     if data.design.effects:  # a known effect may well be constant
         return
     treated, control, through = arms.treated.sums, arms.control.sums, arms.treated.end.sums
-    per_treated, per_control, total = 1 / treated["T"], 1 / control["C"], arms.treated.end.total
+    per_treated, per_control, total = 1 / treated["Dt"], 1 / control["Dc"], arms.treated.end.total
     if data.design.clustered:
         squares = (treated["Yt"] * per_treated) ** 2 + (control["Yc"] * per_control) ** 2
         floor = _PRECISION**2 * squares

@@ -44,14 +44,21 @@ def require_arms_in_slices(
     for arms in people.slices:
         name, remedy = asked or _by_its_shares(arms)
         treated, control = arms.treated.sums["Nt"], arms.control.sums["Nc"]
+        if data.design.ratio:
+            treated, control = arms.counts
         data.findings.refuse(
             known & ~arms.present,
             lambda i, name=name, remedy=remedy, counts=(treated, control): (  # type: ignore[misc]
-                f"{name(i)} has {arm_counts(counts[0][i], counts[1][i])}; an effect needs both "
-                f"arms, so {remedy}"
+                f"{name(i)} has {arm_counts(counts[0][i], counts[1][i])}{_counted(data)}; an "
+                f"effect needs both arms, so {remedy}"
             ),
             arms.segment,
         )
+
+
+def _counted(data: TrialData) -> str:
+    """An arm whose denominator sums to 0 is as good as absent."""
+    return f" with column {data.name('denominator')} above 0" if data.design.ratio else ""
 
 
 def _by_its_shares(arms: Arms) -> Asked:
@@ -103,8 +110,8 @@ def require_both_arms(data: TrialData, tally: Tally) -> None:
     data.findings.refuse(
         ~tally.has_both_arms,
         lambda s: (
-            f"column {treatment} has {arm_counts(total['rows_t'][s], total['rows_c'][s])} among "
-            "the rows analysed; an effect needs both arms, so check the filters and "
-            "control= / treated="
+            f"column {treatment} has {arm_counts(total['counted_t'][s], total['counted_c'][s])}"
+            f"{_counted(data)} among the rows analysed; an effect needs both arms, so check the "
+            "filters and control= / treated="
         ),
     )

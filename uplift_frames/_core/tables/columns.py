@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from uplift_frames._core.arrays import CHUNK, Table, stretches
+from uplift_frames._core.estimands.gains import arm_mean
 from uplift_frames._core.result import typed
 from uplift_frames._core.sums import Sums
 from uplift_frames._core.threads import for_each
@@ -16,7 +17,7 @@ INTERVAL = typed("estimate") | typed("std_error conf_low conf_high", uncertain=T
 
 def arms(treated: Sums, control: Sums) -> Table:
     """The means are of the outcome as observed, also under adjustment."""
-    means = (treated["raw_t"] / treated["T"], control["raw_c"] / control["C"])
+    means = (arm_mean(treated, "raw_", "t"), arm_mean(control, "raw_", "c"))
     columns = dict(zip(ARMS, (treated["Nt"], control["Nc"], *means), strict=True))
     return {name: v * np.nan for name, v in columns.items()} if treated.design.effects else columns
 

@@ -7,7 +7,8 @@
     slices              any other, and always with folds   Wald's
 
 A lift takes the same on the logarithmic scale, and a ratio of two estimates takes Fieller's. With
-clusters, the multiplier is Student's, with the degrees of freedom of the thinnest slice.
+clusters, the multiplier is Student's, with the degrees of freedom of the thinnest slice. So it is
+for an outcome that is a `Ratio`, where few rows have a denominator.
 """
 
 from typing import NamedTuple
@@ -16,7 +17,11 @@ import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index, Table, null_unless
 from uplift_frames._core.data import TrialData
-from uplift_frames._core.guards.errors import warn_of_lost_errors, warn_of_no_variation
+from uplift_frames._core.guards.errors import (
+    warn_of_few_denominators,
+    warn_of_lost_errors,
+    warn_of_no_variation,
+)
 from uplift_frames._core.measure import Measurement
 from uplift_frames._core.slices import Arms
 from uplift_frames._core.variance.covariance import Covariance, covariance_of, units_in
@@ -125,7 +130,7 @@ class Intervals:
     def p_value(self, which: int = 0) -> Floats:
         """Wald's two-sided test against 0."""
         error = self.covariance.std_error(which)
-        return p_value(self._estimates[which].value, error, self._freedom(which))
+        return p_value(self._estimates[which].value, error, self.freedom(which))
 
     def of_ratio(self, top: int, bottom: int) -> Table:
         """Fieller's, in which the noisier of the two keeps its own score limits."""
@@ -176,15 +181,16 @@ class Intervals:
     def multiplier(self, which: int = 0) -> Floats:
         assert self._data.level is not None
         if which not in self._multipliers:
-            pointwise = critical(self._data.level, self._freedom(which))
+            pointwise = critical(self._data.level, self.freedom(which))
             self._multipliers[which] = (
                 pointwise if self._band is None else np.maximum(self._band, pointwise)
             )
         return self._multipliers[which]
 
-    def _freedom(self, which: int) -> Floats:
+    def freedom(self, which: int = 0) -> Floats:
         found = self.covariance.freedom
-        for arms in self._estimates[which].people.slices if self._data.design.clustered else ():
+        may_be_thin = self._data.design.clustered or self._data.design.ratio
+        for arms in self._estimates[which].people.slices if may_be_thin else ():
             if arms not in self._freedoms:
                 _, closed, few = units_in(self._data, self._tally)
                 self._freedoms[arms] = freedom_of_slice(self._data, arms, closed | few, closed)
@@ -218,8 +224,10 @@ class Intervals:
         if estimate.kind == "other" or self._curve or not estimate.people.slices:
             return
         (arms,) = estimate.people.slices
+        if self._data.design.ratio:
+            warn_of_few_denominators(self._data, arms, error)
         if estimate.kind == "lift":  # back on the outcome's own scale
-            error = error * arms.control.sums["raw_c"] / arms.control.sums["C"]
+            error = error * arms.control.sums["raw_c"] / arms.control.sums["Dc"]
         else:
             error = null_unless(~(choice.newcombe | choice.score), error)
         warn_of_no_variation(self._data, arms, error, own_sums=self._own_sums)

@@ -5,6 +5,7 @@ import numpy as np
 from uplift_frames._core.arrays import Flags, Floats
 from uplift_frames._core.data import TrialData
 from uplift_frames._core.slices import Arms
+from uplift_frames._core.sums import TERMS
 from uplift_frames._core.variance.clusters import cluster_products
 from uplift_frames._core.variance.influence import inside
 
@@ -18,22 +19,30 @@ def freedom(data: TrialData) -> Floats:
 
 
 def freedom_of_slice(data: TrialData, arms: Arms, usable: Flags, closed: Flags) -> Floats:
-    """For each slice of a clustered trial: Welch's, where that is far below the segment's.
+    """For each slice of a clustered trial or a ratio: Welch's, where far below the segment's.
 
     A score that sorts stores leaves few of them in a slice, however many the trial has. With n_g
     the weight of cluster g in one arm of the slice, that arm counts as k = (sum n_g)^2 / sum n_g^2
-    clusters, and its mean has a variance in proportion to 1/k.
+    clusters, and its mean has a variance in proportion to 1/k. For a ratio, n_g is the cluster's
+    denominator, and without clusters the row's, so that only those who have one count.
     """
     segment, total = arms.segment, arms.treated.end.total
     usual = freedom(data)[segment]
-    sizes = np.array([arms.treated.sums["T"], arms.control.sums["C"]])  # [arm, slice]
-    # The fewest clusters that a slice can hold, if it takes each of them whole.
-    fewest = (sizes / [total["T"], total["C"]]).min(axis=0) * data.clusters[1][segment]
-    if not (thin := usable[segment] & (fewest > 0) & (fewest < _PLENTY)).any():
+    named = list(zip(arms, data.design.divisors, strict=True))
+    sizes = np.array([rows.sums[name] for rows, name in named])  # [arm, slice]
+    thin = usable[segment] & (sizes > 0).all(axis=0)
+    if not data.design.ratio:
+        # The fewest clusters that a slice can hold, if it takes each of them whole.
+        fewest = (sizes / [total["T"], total["C"]]).min(axis=0) * data.clusters[1][segment]
+        thin &= fewest < _PLENTY
+    if not thin.any():
         return usual
-    ones = np.ones(len(segment))
-    counts = [inside(arms.treated, {"T": ones}), inside(arms.control, {"C": ones})]
-    variance = np.diagonal(cluster_products(data, counts, usable)).T / sizes**2  # 1/k
+    if data.design.clustered:
+        counts = [inside(rows, {name: np.ones(len(segment))}) for rows, name in named]
+        squares = np.diagonal(cluster_products(data, counts, usable)).T
+    else:
+        squares = np.array([rows.squared.term(TERMS[name] * 2) for rows, name in named])
+    variance = squares / sizes**2  # 1/k
     each = (1 / variance - 1).clip(min=1)
     welch = variance.sum(axis=0) ** 2 / (variance**2 / each).sum(axis=0)
     # The closed form understates each variance by about 1/k, which halving makes up for.

@@ -24,8 +24,12 @@ from uplift_frames._core.variance.influence import Influence
 
 
 def effective_sizes(people: Sums) -> tuple[Floats, Floats]:
-    """Kish's (sum a)^2 / sum a^2 for the treated and the controls, with a the rows' weights."""
-    treated, control = (over(people[arm] ** 2, people.term(TERMS[arm] * 2)) for arm in "TC")
+    """Kish's (sum a)^2 / sum a^2 for the treated and the controls, with a the rows' weights.
+
+    Of a ratio, a is the weight times the denominator.
+    """
+    arms = people.design.divisors
+    treated, control = (over(people[arm] ** 2, people.term(TERMS[arm] * 2)) for arm in arms)
     return treated, control
 
 

@@ -40,7 +40,7 @@ def score_distances(
         if logarithms:
             down, up = -mean * np.log1p(-down / mean), mean * np.log1p(up / mean)
         # `slope` is per unit of the arm's sum, so this is per unit of its mean.
-        weight = np.nan_to_num(each.slope * _sum(each.sums, each.arm))
+        weight = np.nan_to_num(each.slope * _sum(each.sums, each.arm, "denominator"))
         below += (weight * np.where(weight > 0, down, up)) ** 2
         above += (weight * np.where(weight > 0, up, down)) ** 2
         explained += weight**2 * variance
@@ -85,17 +85,20 @@ def _limits(of: Mean, z: Floats) -> _Limits:
     """The limits are the m + x with x^2 = z^2 (v + x (phi - 2 m) / n - x^2 / n).
 
     m is the mean, v its observed variance, n Kish's size of the arm, and phi the order value.
+    For a ratio, rows weigh by their denominators d, and so does their chance of a further order:
+    with weights a, 1/n is sum a^2 d^2 / (sum a d)^2, and beside phi it is sum a^2 d / (sum a d)^2.
     """
-    arm, size = of.arm, _sum(of.sums, of.arm)
+    arm, d = of.arm, "denominator"
+    size = _sum(of.sums, arm, d)
     mean = over(_sum(of.sums, arm, "y"), size)
-    per_row, first, second = (  # per_row is 1 / n
+    per_row, per_unit, first, second = (  # per_row and per_unit are the two forms of 1 / n
         over(_sum(of.squared, arm, *factors, power=2), size**2)
-        for factors in ((), ("y",), ("y", "y"))
+        for factors in ((d, d), (d,), ("y", d), ("y", "y"))
     )
     variance = (second - 2 * mean * first + mean**2 * per_row).clip(min=0)
     order = _order_value(of.sums, of.total) * _weight_of_buyers(of.total, arm)
     # The equation is a x^2 - b x - z^2 v = 0.
-    a, b = 1 + z**2 * per_row, z**2 * per_row * (order - 2 * mean)
+    a, b = 1 + z**2 * per_row, z**2 * (per_unit * order - 2 * per_row * mean)
     root = np.sqrt(b**2 + 4 * a * z**2 * variance)
     return _Limits(mean, variance, np.minimum((root - b) / (2 * a), mean), (root + b) / (2 * a))
 
