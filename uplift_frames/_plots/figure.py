@@ -79,6 +79,13 @@ def draw_apart(
     return figures
 
 
+def draw_alone(kind: str, tables: Tables, subject: Subject, ax: Any, text_size: float) -> None:
+    """One segment's tables, on a figure of their own, which grows to hold the legend beneath."""
+    panel = Panel(ax, subject, subject.outcomes[0], _is_binary(tables))
+    _DRAW[kind](panel, tables)
+    panel.legend_beneath(text_size)
+
+
 def _places(kind: str, subject: Subject) -> list[_Place]:
     split = None if kind in SIDE_BY_SIDE else subject.split
     segments: Sequence[int | None] = range(len(split.keys)) if split else [None]
@@ -98,8 +105,7 @@ def _fill(
     alike: dict[tuple[str, str], list[Panel]] = {}
     for target, place in zip(axes, places, strict=True):
         own = {name: _rows_of(table, place) for name, table in tables.items()}
-        binary = any("binary" in table and table["binary"].all() for table in own.values())
-        panel = Panel(target, subject, place.outcome, binary)
+        panel = Panel(target, subject, place.outcome, _is_binary(own))
         if not any(_has_numbers(table) for table in own.values()):
             target.text(
                 0.5, 0.5, "No estimate", color=GREY, ha="center", transform=target.transAxes
@@ -111,6 +117,10 @@ def _fill(
     for (kind, _), panels in alike.items():
         named = panels if apart or kind in _OWN_LEGENDS else panels[:1]
         _share_scales([panel.ax for panel in panels], max(p.legend() for p in named), own_figure)
+
+
+def _is_binary(tables: Tables) -> bool:
+    return any("binary" in table and table["binary"].all() for table in tables.values())
 
 
 def _has_numbers(table: pl.DataFrame) -> bool:
