@@ -13,6 +13,7 @@ from uplift_frames._api.decisions import cutoff, profit
 from uplift_frames._api.depth import at_k, bins
 from uplift_frames._api.diagnostics import calibration, check
 from uplift_frames._api.models import compare, summary
+from uplift_frames._api.monitor import monitor
 from uplift_frames._api.plan import plan
 from uplift_frames._api.plot import plot
 from uplift_frames._api.policy import policy
@@ -42,6 +43,7 @@ __all__ = [
     "curve",
     "cutoff",
     "datasets",
+    "monitor",
     "plan",
     "plot",
     "policy",

@@ -111,10 +111,15 @@ class Design:
         return ("Dt", "Dc") if self.ratio else ("T", "C")
 
     @property
+    def plain(self) -> bool:
+        """Whether each arm is a simple random sample."""
+        designed = self.weighted or self.propensity or self.clustered or self.adjusted
+        return not (designed or self.folded)
+
+    @property
     def counts_responders(self) -> bool:
         """Whether each arm is a plain binomial sample."""
-        plain = not (self.weighted or self.propensity or self.clustered or self.adjusted)
-        return plain and self.binary and not self.folded
+        return self.plain and self.binary
 
     @property
     def takes_score_limits(self) -> bool:
@@ -170,12 +175,17 @@ class Distribution:
     """Where the outcome is never negative and mostly 0, and takes the limits for spend."""
     offset: tuple[Floats, Floats] | None = None
     """The mean where that is far from 0, or else 0; and the standard deviation."""
+    binary: Flags | None = None
+    """Where it is only 0 or 1, if each segment is a call of its own and so must count as binary."""
 
     def centre_of(self, segment: Index) -> Centre:
         return None if self.centres is None else self.centres[segment]
 
     def is_spend(self, segment: Index) -> Flags:
         return np.zeros(len(segment), dtype=bool) if self.spend is None else self.spend[segment]
+
+    def is_binary(self, segment: Index) -> Flags:
+        return np.zeros(len(segment), dtype=bool) if self.binary is None else self.binary[segment]
 
 
 PLAIN = Distribution()

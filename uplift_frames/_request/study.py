@@ -103,10 +103,12 @@ class Study:
     priced: tuple[object, ...] = ()
     """The treated arms, where costs name them and no scores do."""
     independent: bool = False
-    """Each segment is a call of its own, as the groups of an expression are."""
+    """Each segment is a call of its own, as an expression's groups and `monitor`'s periods are."""
     if_no_score: str = ""
     """What to add to the message when the score is not there."""
     inner_limit: InnerLimit | None = None
+    selected_only: bool = False
+    """The rows that `rule` leaves out are not read at all."""
 
     def role(self, *roles: str) -> list[Slot]:
         return [slot for slot in self.slots if slot.role in roles]

@@ -38,19 +38,25 @@ def with_distribution(
     if design.ratio:  # only the rows with a denominator say what it is like
         counted = rows.col("counted")
         counts = {"zero": rows.real(counted & (y == 0)), "N": rows.real(counted)}
+    scorable = not (design.folded or design.summarised or design.effects)
+    if study.independent and scorable and not design.ratio:
+        counts["graded"] = rows.real((y != 0) & (y != 1))
     found = summed(rows, counts, lows={"low": y}, highs={"high": y})
     low, high = found["low"], found["high"]
     if 0 < np.maximum(-low, high).max() < 1 / LARGEST:
         raise UpliftError(f"{study.role('outcome')[0]} is too close to 0 to square; scale it up.")
     described = PLAIN
     spend = (low >= 0) & (found["zero"] > found["N"] / 2)
-    if spend.any() and not (design.folded or design.summarised or design.effects):
+    if spend.any() and scorable:
         described = replace(described, spend=spend)
+    binary = found.get("graded", np.ones(segments)) == 0
+    if binary.any():  # their score limits need the same sums as those of spend
+        described = replace(described, spend=spend & ~binary, binary=binary)
     if design.ratio:  # a centre would not cancel between arms whose denominators differ
         return rows, described
 
     nearest_zero = np.clip(0.0, low, high)
-    centres = np.where(np.abs(nearest_zero) > high - low, nearest_zero, 0.0)
+    centres = np.where((np.abs(nearest_zero) > high - low) & ~binary, nearest_zero, 0.0)
     if design.effects or study.has("value"):  # a centre would not cancel between the arms
         findings.caution(
             "Errors lose their digits: {}. Subtract its mean from it.",

@@ -93,6 +93,8 @@ def screen(rows: Rows, study: Study) -> Screened:
         counts = rows.aggregate([], counts=flags | required).collect().row(0, named=True)
         if not study.drop_missing:
             _refuse_missing({s: counts[s.key] for s in study.slots if counts.get(s.key)})
+        for slot in (slot for slot in study.inner if counts.get(slot.key)):
+            rows = rows.filter(~missing[slot])  # these lie in no segment
     for i, fault in enumerate(faults):
         if counts[f"fault{i}"]:
             raise UpliftError(
@@ -101,6 +103,7 @@ def screen(rows: Rows, study: Study) -> Screened:
     count = counts.get("complete", counts["rows"])
     if not count:
         why = f": all {counts['rows']:,} have a missing value" if counts["rows"] else ""
+        why = why or ": the rule selects nobody" * (study.selected_only and study.has("rule"))
         raise TooLittleError(
             f"There are no rows to analyse{why}. Check the filters and the columns used."
         )

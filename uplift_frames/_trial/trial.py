@@ -17,6 +17,7 @@ from uplift_frames._trial.labels import arm_numbers, numbered, warn_of_arms_as_m
 from uplift_frames._trial.rules import ranking_columns, with_rules
 from uplift_frames._trial.screening import Screened, screen
 from uplift_frames._trial.segments import Segments, group, split
+from uplift_frames._trial.selected import only_selected
 from uplift_frames._trial.totals import as_people, warn_of_counts_as_weights
 
 _FACTORS = {"weight": "w", "count": "copies"}
@@ -45,7 +46,8 @@ class Trial:
 
 def check_trials(rows: Rows, study: Study, most_segments: int | None = None) -> Iterator[Trial]:
     """A trial for each inner key and outcome, all on the same rows."""
-    screened, findings = screen(with_rules(rows, study), study), Findings(None)
+    rows = only_selected(with_rules(rows, study), study)
+    screened, findings = screen(rows, study), Findings(None)
     for own in study.each_split():
         yield from _trials_of_split(screened, own, findings, most_segments)
 

@@ -66,16 +66,18 @@ def _choose(data: TrialData, estimate: Estimate, method: str) -> _Choice:
     if method == "wald" or design.folded or not estimate.people.slices:
         return _Choice(none, none)
     first = estimate.people.slices[0]
-    spend = first.treated.end.tally.distribution.is_spend(estimate.segment)
+    distribution = first.treated.end.tally.distribution
+    spend = distribution.is_spend(estimate.segment)
     if estimate.kind == "lift":
         return _Choice(none, spend & (fewest_buyers(first) < _FEW_BUYERS) if spend.any() else none)
-    if not design.binary:
+    binary = distribution.is_binary(estimate.segment) | design.binary
+    if not binary.any():
         return _Choice(none, spend)
     few = none.copy()
     for arms in estimate.people.slices:
-        few |= (fewest_events(arms) < FEW_EVENTS) & arms.present
-    is_plain_effect = estimate.kind == "effect" and design.counts_responders
-    return _Choice(few, none) if is_plain_effect else _Choice(none, few)
+        few |= (fewest_events(arms) < FEW_EVENTS) & arms.present & binary
+    is_plain_effect = estimate.kind == "effect" and design.plain
+    return _Choice(few, spend) if is_plain_effect else _Choice(none, few | spend)
 
 
 def interval(data: TrialData, measured: Measurement) -> Table:

@@ -118,7 +118,8 @@ def _order_value(sums: Sums, total: Sums) -> Floats:
     """phi = sum y^2 / sum y over both arms: the size of the order that a unit of spend is part of.
 
     A slice may lack big orders by chance, so its orders count as at least as uneven as the
-    segment's. A slice with no buyers takes the segment's mean order.
+    segment's. A slice with no buyers takes the segment's mean order. A segment with none takes 1,
+    since on its own it would count as binary.
     """
     if sums.design.binary:
         return np.ones(1)
@@ -130,4 +131,5 @@ def _order_value(sums: Sums, total: Sums) -> Floats:
     (buyers, spent, squares), (all_buyers, all_spent, all_squares) = moments(sums), moments(total)
     unevenness = over(all_buyers * all_squares, all_spent**2)
     typical = np.where(buyers > 0, over(spent, buyers), over(all_spent, all_buyers))
-    return np.maximum(over(squares, np.where(buyers > 0, spent, 0.0)), unevenness * typical)
+    order = np.maximum(over(squares, np.where(buyers > 0, spent, 0.0)), unevenness * typical)
+    return np.where(all_buyers > 0, order, 1.0)

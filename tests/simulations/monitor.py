@@ -1,0 +1,169 @@
+"""False alarms, coverage and power of `monitor`, over whole runs with a look after every period.
+
+python -m tests.simulations.monitor [runs] [part of a world's name]
+
+Each run is a `by` segment. Unless a world says otherwise, the rule just breaks even in every
+period, which is the worst case for both alarms.
+"""
+
+import sys
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from uplift_frames import Totals, UpliftWarning, monitor
+
+PERIODS = 26
+SEASON = np.sin(np.arange(PERIODS) * 2 * np.pi / 13)
+HALF_WAY = np.arange(PERIODS) >= PERIODS // 2
+_ROWS_AT_ONCE = 1_500_000
+
+
+@dataclass(frozen=True)
+class World:
+    """Each number is one for all periods, or an array with one for each."""
+
+    people: object = 2_000
+    holdout: object = 0.5
+    baseline: object = 0.1
+    effect: object = 0.0375
+    break_even: float = 0.0375
+    spend: bool = False
+    """Buyers spend a lognormal amount with mean 50 and sigma 1."""
+    lasting: int = 0
+    """The people recur, in this many clusters that keep their arm and their habits."""
+    clustered: bool = True
+
+    def each_period(self, name):
+        return np.broadcast_to(getattr(self, name), PERIODS)
+
+    @property
+    def order(self):
+        return 50.0 if self.spend else 1.0
+
+    def log(self, rng, runs):
+        """People with the same outcome in the same arm share a row of `Totals`."""
+        if self.lasting:
+            return self._of_clusters(rng, runs)
+        people = self.each_period("people").astype(int)
+        held = rng.binomial(people, self.each_period("holdout"), (runs, PERIODS))
+        count = np.stack([held, people - held], axis=-1)
+        chance = self.each_period("baseline")[:, None] + np.outer(
+            self.each_period("effect"), [0, 1]
+        )
+        buyers = rng.binomial(count, chance).ravel()
+        keys = dict(zip(("run", "week", "treatment"), np.indices(count.shape), strict=True))
+        cells = pl.DataFrame({name: each.ravel() for name, each in keys.items()})
+        others = cells.with_columns(count=count.ravel() - buyers, each=pl.lit(0.0))
+        if not self.spend:
+            return pl.concat([others, cells.with_columns(count=buyers, each=pl.lit(1.0))])
+        amounts = self.order * rng.lognormal(-0.5, 1, buyers.sum())
+        bought = cells[np.arange(len(cells)).repeat(buyers)]
+        return pl.concat([others, bought.with_columns(count=pl.lit(1, pl.Int64), each=amounts)])
+
+    def _of_clusters(self, rng, runs):
+        shape, size = (runs, PERIODS, self.lasting), self.people // self.lasting
+        treated = np.arange(self.lasting) >= round(self.holdout * self.lasting)
+        # A person's own chance of buying varies far more than a store's.
+        habit = rng.beta(0.5, 4.5, shape[::2]) if size == 1 else rng.gamma(16, 1 / 160, shape[::2])
+        chance = habit[:, None] * self.baseline / 0.1
+        buyers = rng.binomial(
+            size, (chance + np.outer(self.each_period("effect"), treated)).clip(max=1)
+        )
+        keys = dict(zip(("run", "week", "cluster"), np.indices(shape), strict=True))
+        cells = pl.DataFrame({name: each.ravel() for name, each in keys.items()})
+        cells = cells.with_columns(treatment=np.broadcast_to(treated, shape).ravel())
+        outcomes = ((size - buyers, 0.0), (buyers, 1.0))
+        rows = [cells.with_columns(count=n.ravel(), each=pl.lit(y)) for n, y in outcomes]
+        return pl.concat(rows).filter(pl.col("count") > 0)
+
+    @property
+    def rows_in_a_run(self):
+        buyers = self.each_period("people") @ (
+            self.each_period("baseline") + self.each_period("effect")
+        )
+        return PERIODS * (4 + self.lasting) + buyers * self.spend
+
+    def watch(self, rng, runs):
+        """A row for each run: whether each alarm ever went off, and the bounds always held."""
+        table = monitor(
+            self.log(rng, runs),
+            time="week",
+            value=1,
+            cost=self.break_even * self.order,
+            horizon=PERIODS,
+            by="run",
+            outcome=Totals(count="count", each="each"),
+            cluster="cluster" if self.lasting and self.clustered else None,
+        )
+        people = self.each_period("people")
+        gain = (self.each_period("effect") - self.break_even) * self.order
+        truth = pl.lit(pl.Series((people * gain).cumsum() / people.cumsum())).gather("period")
+        missed = (pl.col("running_low") > truth) | (pl.col("running_high") < truth)
+        return (
+            table.with_columns(missed=missed)
+            .group_by("run")
+            .agg(
+                loss=pl.col("loss_since").is_not_null().any(),
+                drop=pl.col("drop_since").is_not_null().any(),
+                held=~pl.col("missed").any(),
+                weekly=(pl.col("conf_high") < 0).any(),
+            )
+        )
+
+
+def rare(baseline, effect, **more):
+    return World(baseline=baseline, effect=effect, break_even=effect, **more)
+
+
+TENFOLD = np.where(np.arange(PERIODS) % 3 == 2, 10, 1)
+SEASONS = {"holdout": 0.125 + 0.075 * SEASON, "baseline": 0.1 - 0.06 * SEASON}
+FALL = np.where(HALF_WAY, 0.025, 0.06)
+WORLDS = {
+    "even arms": World(20_000),
+    "5% holdout": World(20_000, 0.05),
+    "5% holdout, small": World(1_000, 0.05),
+    "rare, even arms": rare(0.002, 0.002),
+    "rare, 5% holdout": rare(0.005, 0.002, holdout=0.05),
+    "rare, no buyers without treatment": rare(0, 0.005),
+    "spend, even arms": rare(0.02, 0.01, spend=True),
+    "spend, 5% holdout": rare(0.02, 0.01, spend=True, holdout=0.05),
+    "spend, rare": rare(0.002, 0.002, spend=True),
+    "seasons": World(5_000, **SEASONS),
+    "seasons, spend": World(1_000, **SEASONS, spend=True),
+    "sizes tenfold apart": World(500 * TENFOLD, 0.1),
+    "sizes tenfold apart, spend": rare(0.01, 0.01, people=400 * TENFOLD, spend=True),
+    "roll-out, thirtyfold": World(np.geomspace(2_000, 60_000, PERIODS).round()),
+    "lasting holdout of 50 people": World(1_000, 0.05, lasting=1_000),
+    "lasting holdout of 100 people": World(1_000, 0.1, lasting=1_000),
+    "lasting holdout of 100 people, no cluster": World(1_000, 0.1, lasting=1_000, clustered=False),
+    "lasting holdout of 6 stores in 30": World(15_000, 0.2, lasting=30),
+    "a fall half-way": World(20_000, 0.05, effect=FALL),
+    "a fall half-way, lasting holdout": World(20_000, 0.05, effect=FALL, lasting=20_000),
+}
+
+
+def rates(world, runs, seed=0):
+    rng, step = np.random.default_rng(seed), max(int(_ROWS_AT_ONCE / world.rows_in_a_run), 1)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UpliftWarning)
+        batches = [world.watch(rng, min(step, runs - done)) for done in range(0, runs, step)]
+    return pl.concat(batches).drop("run").mean().row(0, named=True)
+
+
+def main(runs="2000", part=""):
+    print("| World | Loss alarm | Drop alarm | Bounds held | Weekly interval's alarm |")
+    for name in (name for name in WORLDS if part in name):
+        found = rates(WORLDS[name], int(runs))
+        print(
+            f"| {name} |",
+            " | ".join(f"{100 * each:.1f}" for each in found.values()),
+            "|",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
