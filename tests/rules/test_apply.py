@@ -1,17 +1,42 @@
 """`apply` on every host, SQL in three engines and a loaded copy all select the same people."""
 
+import math
+import os
 import sqlite3
+import sys
+import unicodedata
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 
 import duckdb
+import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
+import sqlglot
 
-from tests.rules.cases import MANY, RULES, expected, frame
-from uplift_frames import Rule
+from tests.rules.cases import (
+    ALL,
+    MANY,
+    NONE,
+    ODD,
+    REGIONS,
+    RULES,
+    at,
+    expected,
+    frame,
+    segmented,
+    top,
+)
+from uplift_frames import Rule, UpliftError
 
 FRAME = frame()
 EVERY = RULES | MANY
 EXPECTED = {name: expected(rule, FRAME) for name, rule in EVERY.items()}
+ON_SPARK = [["text keys", "integers", "arms at cost"], ["share by", "two keys"]]
+"""Each takes Spark about a second. With ALL_RULES_ON_SPARK=1, every case runs there."""
+if os.environ.get("ALL_RULES_ON_SPARK"):
+    ON_SPARK = [[name] for name in EVERY]
 
 
 def native(host, table):
@@ -67,3 +92,126 @@ def test_a_loaded_copy_gives_the_same_answers(name, tmp_path):
     loaded = Rule.load(tmp_path / "rule.json")
     assert loaded == EVERY[name]
     assert loaded.apply(FRAME)["treat"].to_list() == EXPECTED[name]
+
+
+@pytest.mark.either_client
+@pytest.mark.parametrize("names", ON_SPARK, ids=", ".join)
+def test_spark_gives_the_same_answers_by_apply_and_by_sql(spark_host, names):
+    people = spark_host.frame(FRAME.cast({"kind": pl.String}))
+    result = people.selectExpr("*", *(f"{EVERY[n].sql('spark')} AS `sql {n}`" for n in names))
+    for name in names:
+        result = EVERY[name].apply(result, name)
+    table = spark_host.table(result.filter(people["id"] >= 0)).sort("id")
+    assert table.columns == [*FRAME.columns, *(f"sql {name}" for name in names), *names]
+    for name in names:
+        assert table[name].to_list() == table[f"sql {name}"].to_list() == EXPECTED[name], name
+
+
+@pytest.mark.any_version
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "postgres", "spark"])
+def test_names_and_keys_stay_text_in_every_dialect(dialect):
+    tree = sqlglot.parse_one(RULES["text keys"].sql(dialect), dialect=dialect)
+    names = {".".join(p.name for p in each.parts) for each in tree.find_all(sqlglot.exp.Column)}
+    assert names == {"region", "score", "narrow", ODD}
+    assert set(REGIONS[:-1]) <= {each.this for each in tree.find_all(sqlglot.exp.Literal)}
+
+
+def test_sql_names_its_limits(monkeypatch):
+    with pytest.raises(UpliftError, match="Did you mean 'postgres'"):
+        RULES["share"].sql("postgresql")
+    with pytest.raises(UpliftError, match="no common way to write durations"):
+        segmented(["k"], {timedelta(1): ALL}).sql()
+    with pytest.raises(sqlite3.OperationalError, match="no such column: absent"):
+        in_sqlite(Rule("absent", threshold=-1), FRAME)
+    monkeypatch.delitem(sys.modules, "uplift_frames._rules.sql")
+    monkeypatch.setitem(sys.modules, "sqlglot", None)
+    with pytest.raises(ImportError, match=r"pip install 'uplift-frames\[sql\]'"):
+        RULES["share"].sql()
+
+
+@pytest.mark.any_version
+def test_sql_reads_a_threshold_that_is_a_row_s_own_score_exactly():
+    """SQLite 3.40 reads the shortest digits of these as a neighbouring float."""
+    for score in (0.000797772843841588, 0.0004520953806552444):
+        table = pl.DataFrame({"id": [0, 1], "score": [score, math.nextafter(score, -math.inf)]})
+        rule = Rule("score", threshold=score)
+        assert in_sqlite(rule, table) == in_duckdb(rule, table) == [True, False]
+
+
+@pytest.mark.any_version
+def test_a_mid_rank_exactly_at_the_cut_is_left_out():
+    for size in range(1, 120, 2):
+        table = pl.DataFrame({"score": np.arange(size)})
+        assert Rule("score", share=0.5).apply(table)["treat"].sum() == size // 2
+
+
+def test_a_lazy_frame_is_not_read_and_later_steps_change_no_answer():
+    def unread(_):
+        pytest.fail("The frame was read.")
+
+    rule = RULES["share by"]
+    rule.apply(FRAME.lazy().map_batches(unread))
+    plan = rule.apply(FRAME.lazy()).filter(pl.col("id") >= 200).head(50).select("treat")
+    for engine in ("streaming", "in-memory"):
+        assert plan.collect(engine=engine)["treat"].to_list() == EXPECTED["share by"][200:250]
+
+
+def test_spaces_and_the_storage_of_accents_do_not_matter(host):
+    keys = ["Zürich", unicodedata.normalize("NFD", " Zürich\t"), "zürich", "Zürich\u00a0"]
+    table = native(host, pl.DataFrame({"town": keys, "score": [4, 3, 2, 1]}))
+    by, within = segmented(["town"], {keys[1]: ALL}), segmented([], {(): top(0.3)}, ["town"])
+    assert host.table(by.apply(table))["treat"].to_list() == [True, True, None, True]
+    assert host.table(within.apply(table))["treat"].to_list() == [True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("key", "column"),
+    [
+        (date(2026, 3, 9), pd.Series([date(2026, 3, 9), date(2026, 3, 10), None])),
+        (datetime(2026, 3, 9), pd.to_datetime(["2026-03-09", "2026-03-10", None]).as_unit("ns")),
+        (pd.Period("2026-03"), pd.PeriodIndex(["2026-03", "2026-04", None], freq="M")),
+        (pd.Interval(0, 10), pd.cut([5, 15, 99], [0, 10, 20])),
+        (3.0, pd.array([3, 4, None], dtype="Int8")),
+        (3, pd.Categorical([3, 4, None])),
+        (Decimal("1.5"), pd.Series([Decimal("1.50"), Decimal(2), None])),
+        (time(9), pd.Series([time(9), time(10), None])),
+        (timedelta(1), pd.to_timedelta([1, 2, None], unit="D")),
+        (b"a", pd.Series([b"a", b"b", None])),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_keys_match_in_the_types_of_pandas(key, column):
+    rule, table = segmented(["k"], {key: ALL, None: NONE}), pd.DataFrame({"k": column})
+    assert rule.apply(table)["treat"].tolist() == [True, pd.NA, False]
+    assert rule.apply(table[2:])["treat"].tolist() == [False]
+
+
+def test_pandas_keeps_its_index_and_its_own_frame():
+    table = pd.DataFrame({0: [0.5, None, 0.1]}, index=["b", "b", "a"])
+    result = Rule(0, threshold=0.2).apply(table, name="send")
+    assert (list(table), list(result.index)) == ([0], ["b", "b", "a"])
+    assert (result["send"].dtype, result["send"].tolist()) == ("boolean", [True, pd.NA, False])
+    result.loc["a", "send"] = True
+
+
+@pytest.mark.parametrize("name", ["everybody", "text keys", "share within", "arms"])
+def test_a_frame_with_no_rows_gets_an_empty_column(host, name):
+    result = host.table(RULES[name].apply(native(host, FRAME.clear())))
+    assert (result.columns, len(result)) == ([*FRAME.columns, "treat"], 0)
+
+
+@pytest.mark.parametrize(
+    ("rule", "name", "message"),
+    [
+        (Rule("Score", share=0.1), "treat", "no column 'Score' for the rule.*Did you mean 'score'"),
+        (segmented(["town"], {"a": ALL}), "treat", "no column 'town' for the rule to read"),
+        (Rule("region", share=0.1), "treat", "'region', which the rule reads, holds text"),
+        (segmented(["region"], {3: at(0.1)}), "treat", "keys for column 'region' are numbers"),
+        (segmented(["store"], {"3": ALL}), "treat", "keys for column 'store' are text"),
+        (RULES["share"], "id", "already has a column 'id'"),
+    ],
+    ids=range(6),
+)
+def test_a_frame_that_does_not_fit_is_refused_at_the_call(host, rule, name, message):
+    with pytest.raises(UpliftError, match=message):
+        rule.apply(native(host, FRAME), name)

@@ -329,6 +329,8 @@ def rows_from(columns: pl.DataFrame | pl.LazyFrame, study: Study) -> PolarsRows:
         dtype = schema[slot.key]
         if slot.holds == "keys" and dtype.is_decimal():
             kinds[slot.key] = "other"  # kept exact, as two identifiers may share a float
+        elif slot.role == "rule_key":
+            continue  # a column of nulls has no type yet, and takes that of the rule's keys
         elif kinds[slot.key] == "real" and not (slot.holds == "keys" and dtype.is_float()):
             widened += [] if dtype == pl.Float64 else [pl.col(slot.key).cast(pl.Float64)]
     few = isinstance(columns, pl.DataFrame) and len(columns) < _FEW_ROWS

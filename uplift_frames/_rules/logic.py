@@ -95,7 +95,9 @@ def _best_arm(form: Allocation, language: Language, labels: Sequence[Any]) -> An
         for place, arm in enumerate(form.arms, 1)
     ]
     best = language.first(list(zip(wins, labels, strict=True)), control)
-    known = [language.is_known(column) for column in form.scores]
-    known += [abs(language.number(arm.score)) <= _LARGEST for arm in form.arms]
-    known += [cost(arm) > 0.0 for arm in form.arms if not arm.has_fixed_cost]
+    costs = [arm.cost for arm in form.arms if not arm.has_fixed_cost]
+    known = [language.is_known(each) & (language.number(each) > 0.0) for each in costs]
+    scores = [language.number(arm.score) for arm in form.arms]
+    known += [language.is_known(arm.score) for arm in form.arms]
+    known += [(score >= -_LARGEST) & (score <= _LARGEST) for score in scores]
     return language.first([(reduce(and_, known), best)])

@@ -83,8 +83,9 @@ def _of_amount(value: Any) -> Any:
 def _of_record(record: Record) -> dict[str, Any]:
     saved = {field.name: getattr(record, field.name) for field in fields(record)}
     rows = [{str(name): to_json(v) for name, v in row.items()} for row in saved.pop("segments")]
-    amounts = {name: _of_amount(value) for name, value in saved.items()}
-    return amounts | {"models": int(record.models), "segments": rows}
+    for name, value in saved.items():
+        saved[name] = _of_amount(value) if float in _RECORD[name] else to_json(value)
+    return saved | {"segments": rows}
 
 
 def from_text(text: str | bytes) -> tuple[Form, Record | None]:

@@ -71,11 +71,10 @@ class _Term:
     def __invert__(self) -> _Term:
         return _Term(exp.Not(this=self.node), self.sql)
 
-    def __abs__(self) -> _Term:
-        return self.sql.call("ABS", self)
-
     def cast(self, kind: str) -> _Term:
-        return _Term(exp.Cast(this=self.node, to=exp.DataType.build(kind)), self.sql)
+        return _Term(
+            exp.Cast(this=self.node, to=exp.DataType(this=exp.DataType.Type[kind])), self.sql
+        )
 
     def is_null(self) -> _Term:
         return _Term(exp.Is(this=self.node, expression=exp.Null()), self.sql)
@@ -123,8 +122,10 @@ class _Sql:
             return self.call("TYPEOF", self._column(column)).is_in("integer", "real")
         if self._dialect in ("postgres", "snowflake"):  # where NaN equals NaN
             return self.number(column) != self.constant("NaN").cast("DOUBLE")
-        # Spark's ISNAN(NULL) is false, which is harmless: the logic then compares a null.
-        return ~self.call("IS_NAN" if self._dialect == "bigquery" else "ISNAN", self.number(column))
+        score = self.number(column)
+        is_number = ~self.call("IS_NAN" if self._dialect == "bigquery" else "ISNAN", score)
+        # Only Spark's ISNAN(NULL) is false, and not null.
+        return ~score.is_null() & is_number if self._dialect == "spark" else is_number
 
     def first(self, cases: Sequence[tuple[_Term, _Term]], otherwise: _Term | None = None) -> _Term:
         branches = [exp.If(this=condition.node, true=value.node) for condition, value in cases]

@@ -34,9 +34,21 @@ class _Tagged(NamedTuple):
     read: Callable[[Any], Any]
 
 
+def _decimal(text: str) -> Decimal:
+    if not isinstance(text, str) or Decimal(text).is_nan():
+        raise ValueError(text)
+    return Decimal(text)
+
+
+def _tuple(items: list[Any]) -> tuple[Any, ...]:
+    if not isinstance(items, list):
+        raise TypeError(items)
+    return (*map(from_json, items),)
+
+
 _TAGS = {
     "float": _Tagged(float, repr, lambda text: {"inf": math.inf, "-inf": -math.inf}[text]),
-    "decimal": _Tagged(Decimal, str, lambda text: Decimal(text + "")),
+    "decimal": _Tagged(Decimal, str, _decimal),
     "datetime": _Tagged(datetime, datetime.isoformat, datetime.fromisoformat),
     "date": _Tagged(date, date.isoformat, date.fromisoformat),
     "time": _Tagged(time, time.isoformat, time.fromisoformat),
@@ -45,7 +57,7 @@ _TAGS = {
         bytes, lambda v: base64.b64encode(v).decode(), lambda t: base64.b64decode(t, validate=True)
     ),
     "uuid": _Tagged(UUID, str, UUID),
-    "tuple": _Tagged(tuple, lambda v: [*map(to_json, v)], lambda v: (*map(from_json, [] + v),)),  # noqa: RUF005
+    "tuple": _Tagged(tuple, lambda v: [*map(to_json, v)], _tuple),
     "period": _Tagged(pd.Period, lambda v: [str(v), v.freqstr], lambda v: pd.Period(*v)),
     "interval": _Tagged(
         pd.Interval,
@@ -67,7 +79,7 @@ def plain(value: Any) -> Any:
     """Python's own value for one of NumPy or pandas. Every missing value is None."""
     if isinstance(value, tuple):
         return tuple(map(plain, value))
-    if pd.isna(value) is True or pd.isna(value) is np.True_:
+    if pd.api.types.is_scalar(value) and pd.isna(value):
         return None
     if isinstance(value, pd.Timestamp | np.datetime64):
         return pd.Timestamp(value).to_pydatetime(warn=False)
