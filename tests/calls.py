@@ -100,8 +100,8 @@ CALLS = {
     ),
     "allocate": Call(
         "allocate",
-        {"score": {1: "score"}, "cost": {1: "cost"}, "points": 3},
-        (*AS_PREDICTIONS, "spark", "squares", "outcomes", "fold", "bad segment"),
+        {"score": {1: "score"}, "cost": {1: "cost"}, "points": 3, "value": 9},
+        (*AS_PREDICTIONS, "squares", "outcomes", "fold", "bad segment"),
         refuses=("within", "fold"),
     ),
     "policy": Call(
@@ -143,7 +143,8 @@ COLUMNS = {
     "profit": f"{DEPTH} incremental total_cost {INTERVAL} random",
     "cutoff": f"{DEPTH} incremental total_cost naive {INTERVAL} treat_all pays "
     "share_low share_high",
-    "allocate": f"budget total_cost threshold {INTERVAL} random share_1",
+    "allocate": f"budget total_cost threshold {INTERVAL} random profit profit_low profit_high "
+    "share_1",
     "policy": f"rule term {INTERVAL}",
     "plan": "model reference treated_share n effect power std_error metric share",
     "profile": "model share column label top rest standardized imbalance",

@@ -11,6 +11,8 @@ import pytest
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("UPLIFT_FRAMES_DATA", ROOT.parent / "shared" / "data"))
 DESIGN = ("weight", "propensity", "cluster")
+ARMS = ("a", "b", "c")
+SCORES, COSTS = ({arm: f"{what}_{arm}" for arm in ARMS} for what in ("score", "cost"))
 WOMENS_EMAIL = {
     "treatment": "segment",
     "treated": "Womens E-Mail",
@@ -37,6 +39,17 @@ def simulate(n=600, *design, seed=0, ties=False, binary=True, clusters=300):
     extra = {"weight": rng.uniform(0.3, 2.5, n), "propensity": chance, "cluster": cluster}
     data |= {"week": rng.integers(3, size=n), "channel": rng.integers(2, size=n)}
     return data | {name: extra[name] for name in design}
+
+
+def several_arms(n, seed=0):
+    rng = np.random.default_rng(seed)
+    data = {"treatment": np.resize(["control", *ARMS], n), "outcome": rng.standard_normal(n)}
+    data |= {name: rng.standard_normal(n) for name in SCORES.values()}
+    return (
+        data
+        | {name: rng.uniform(0.2, 2, n) for name in COSTS.values()}
+        | {"w": rng.uniform(0.5, 2, n)}
+    )
 
 
 def design_of(data):

@@ -2,7 +2,7 @@
 
 Spark checks, groups and sums; only a tally reaches the driver. Scores are always pooled, into
 65,536 cells unless `resolution` says otherwise. Each method runs at once and returns a small
-Spark DataFrame. `allocate` is refused.
+Spark DataFrame.
 """
 
 from pyspark.sql import DataFrame as _DataFrame

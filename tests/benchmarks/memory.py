@@ -23,6 +23,11 @@ from tests.benchmarks.measuring import (
 )
 
 RESOLUTION, PART = 65_536, 5_000_000
+THREE_ARMS = {
+    "treatment": "arm",
+    "score": {1: "score", 2: "other", 3: pl.col("other") - pl.col("score")},
+    "cost": {1: 1, 2: 2, 3: pl.col("score").abs() + 0.5},
+}
 CALLS = {
     "qini": ("`qini()`", {}),
     "at_k": ("`at_k(0.2)`", {"k": 0.2}),
@@ -31,18 +36,20 @@ CALLS = {
     "cutoff": ("`cutoff(value=40, cost=1)`", {"value": 40, "cost": 1}),
     "compare": ("`compare()` of two models", {"score": ["score", "other"]}),
     "policy": ('`policy(rule=pl.col("score") > 0)`', {"rule": pl.col("score") > 0}),
+    "allocate": ("`allocate()` of three arms", THREE_ARMS),
 }
 RUNS = {method: (method, 1) for method in CALLS if method != "policy"}
 RUNS |= {f"{method}_5": (method, 5) for method in ("qini", "at_k", "policy")}
 
 
 def write_trial(folder, rows):
-    """Files with two models' distinct scores."""
+    """Files with two models' distinct scores, and an `arm` that is the control or one of three."""
     parts = [folder / f"part{seed}.parquet" for seed in range(-(-rows // PART))]
     for seed, part in enumerate(parts):
         data = trial(min(PART, rows - seed * PART), "normal", seed)
-        noise = np.random.default_rng([1, seed]).standard_normal(len(data["score"]))
-        frame = pl.DataFrame(data | {"other": data["score"] + noise})
+        rng, size = np.random.default_rng([1, seed]), len(data["score"])
+        other = data["score"] + rng.standard_normal(size)
+        frame = pl.DataFrame(data | {"other": other, "arm": rng.integers(4, size=size)})
         frame.cast({pl.Int64: pl.Int8}).write_parquet(part, compression="lz4")
     return parts
 

@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.optimize import linprog
 
 from tests import oracle
-from tests.trials import assert_same, design_of, simulate
+from tests.trials import ARMS, COSTS, SCORES, assert_same, design_of, several_arms, simulate
 from uplift_frames import UpliftError, UpliftWarning
 
 
@@ -94,21 +94,6 @@ def test_cutoff_refuses_integers_that_a_float_cannot_hold(any_host):
     data = simulate(100) | {"score": 2**60 + np.arange(100)}
     with pytest.raises(UpliftError, match=r"2\*\*53"):
         any_host.cutoff(data, value=5, cost=1)
-
-
-ARMS = ("a", "b", "c")
-SCORES, COSTS = ({arm: f"{what}_{arm}" for arm in ARMS} for what in ("score", "cost"))
-
-
-def several_arms(n, seed=0):
-    rng = np.random.default_rng(seed)
-    data = {"treatment": np.resize(["control", *ARMS], n), "outcome": rng.standard_normal(n)}
-    data |= {name: rng.standard_normal(n) for name in SCORES.values()}
-    return (
-        data
-        | {name: rng.uniform(0.2, 2, n) for name in COSTS.values()}
-        | {"w": rng.uniform(0.5, 2, n)}
-    )
 
 
 def solved(data, scores, costs, weight, budget):
@@ -234,7 +219,6 @@ def test_a_segment_that_lacks_an_arm_has_no_allocation(host):
         ({"score": "score_a"}, "maps each arm"),
         ({"budget": [1, -1]}, "budget must be at least 0"),
         ({"budget": 1, "points": 5}, "leave out one"),
-        ({"resolution": 100}, "every row at once"),
         ({"propensity": dict.fromkeys(ARMS, "p")}, "lacks 'control'"),
         ({"propensity": dict.fromkeys(["control", *ARMS], "p")}, "add up to more than 1"),
     ],

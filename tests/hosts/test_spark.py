@@ -158,11 +158,6 @@ def test_a_tally_past_the_limit_is_refused(spark_host, monkeypatch):
         spark_host.qini(simulate(300))
 
 
-def test_allocate_is_refused(spark_host):
-    with pytest.raises(UpliftError, match="does not run on Spark"):
-        spark_host.allocate(simulate(30), score={1: "score"}, cost={1: 1})
-
-
 @pytest.mark.either_client
 def test_plot(spark_host, eager):
     from matplotlib.figure import Figure

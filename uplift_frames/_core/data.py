@@ -11,6 +11,7 @@ from uplift_frames._core.needs import Needs
 from uplift_frames._core.nesting import Nesting
 from uplift_frames._core.sums import Design, Sums, Term
 from uplift_frames._core.tally import Tally
+from uplift_frames._core.upgrades import Offers
 from uplift_frames._core.variance.influence import Influence
 
 
@@ -61,6 +62,17 @@ class TraitSums:
     centre: Floats
 
 
+@dataclass(frozen=True)
+class Upgrades:
+    """A trial whose rows are the upgrades of `upgrades.py`, ranked by their return on cost."""
+
+    data: "TrialData"
+    tally: Tally
+    pair_sums: Callable[[Floats, Mapping[str, float]], Floats]
+    """From the cells' lowest returns, falling, and a slope for some factors: [cell, cell], the sum
+    of z z' over all pairs of one person's upgrades, where z = w (slopes . factors)."""
+
+
 class TrialData(Protocol):
     """A checked trial: the tally of each ranking, and second looks at its rows."""
 
@@ -90,8 +102,8 @@ class TrialData(Protocol):
     def flaws(self, name: str) -> Flaws:
         """Those flaws alone, for a result that reads no ranking of its own."""
 
-    def against_control(self, arm: int) -> "TrialData":
-        """The trial of one treated arm, numbered from 1, and the control."""
+    def upgrades(self, offers: Offers, needs: Needs) -> "Upgrades":
+        """For a trial of several arms, with a score for each."""
 
     def sums_in_cells(self, tally: Tally, edges: Index, terms: Sequence[Term]) -> Sums:
         """Each cell's own sums, where cell j pools blocks `edges[j]` to `edges[j + 1]`."""
@@ -140,16 +152,10 @@ class TrialData(Protocol):
     def clusters(self) -> tuple[Floats, Floats]:
         """Per segment, the number of clusters in all, and in the arm that has fewest."""
 
-    def cluster_sums(self, tally: Tally, edges: Index, segments: Flags) -> ClusterSums:
+    def cluster_sums(
+        self, tally: Tally, edges: Index, segments: Flags, terms: Sequence[Term] | None = None
+    ) -> ClusterSums:
         """Sums in the chosen segments, where cell j pools blocks `edges[j]` to `edges[j + 1]`."""
 
     def cluster_stand_ins(self, tally: Tally, edges: Index, segments: Flags) -> ClusterSums:
         """Those sums, or fewer made-up clusters that have the same sums of products."""
-
-    def rows_by_segment(self) -> Iterator[dict[str, Floats]]:
-        """The factors themselves, for a result that cannot be had from sums."""
-
-    def accumulate(
-        self, key: Floats, columns: dict[str, Floats]
-    ) -> tuple[Floats, dict[str, Floats]]:
-        """The distinct keys, highest first, and each column's running sum through them."""

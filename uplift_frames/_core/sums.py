@@ -57,6 +57,8 @@ TERMS: dict[str, Term] = {
     "rows_c": ("c",),
     "hits_t": ("t", "hit"),
     "hits_c": ("c", "hit"),
+    "people": ("w", "first"),  # this and the next are of upgrades; see upgrades.py
+    "steps": ("steps",),
     "dcost": ("d", "w", "cost0"),
     "ddN": ("d", "d", "w"),
 }

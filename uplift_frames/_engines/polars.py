@@ -166,12 +166,16 @@ class PolarsRows(Rows):
             parts = (batch.lazy().filter(kept).select(*shared, **own) for kept, own in variants)
             return pl.concat(parts).collect(engine="in-memory")
 
+        used = [each for kept, own in variants for each in (kept, *own.values())]
+        read = self.select(sorted({*shared, *(n for e in used for n in e.meta.root_names())}))
+        if not self.streamed:
+            return replace(self, plan=stack(read.collect()).lazy())
         # Batch by batch: a union of plans would read the source once for each variant.
         schema = self.plan.select(*shared, **variants[0][1]).collect_schema()
-        plan = self.plan.map_batches(
+        plan = read.plan.map_batches(
             stack,
             schema=schema,
-            streamable=self.streamed,
+            streamable=True,
             predicate_pushdown=False,
             projection_pushdown=False,
             slice_pushdown=False,

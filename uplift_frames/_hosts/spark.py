@@ -80,11 +80,6 @@ def _with_sources(frame: DataFrame, slots: Sequence[Slot]) -> DataFrame:
 
 def _run(frame: DataFrame, question: Question) -> tuple[Answer, types.StructType]:
     study = question.study
-    if study.separate_arms and study.has("score"):
-        raise UpliftError(
-            "allocate needs every row at once, so it does not run on Spark. Sample the frame, "
-            "and call it on the result of toPandas()."
-        )
     expressions = computed(study, lambda each: isinstance(each, Column), "a Spark Column", sql.lit)
     columns = _columns(frame, study, expressions)
     schema = columns.schema

@@ -12,7 +12,6 @@ from uplift_frames._core.tally import Keys, Scores, Tally
 from uplift_frames._engines.columns import threads_for
 from uplift_frames._engines.polars import collect_as_written
 from uplift_frames._engines.rows import Rows, term_column
-from uplift_frames._ranking.order import order_of
 
 
 @dataclass(frozen=True)
@@ -104,11 +103,3 @@ def to_tally(
         starts = np.append(0, np.maximum(np.diff(starts), 1).cumsum())
     tally = Tally(design, starts, sums, ranking.name, scores, threads=threads_for(firsts[-1]))
     return tally, empty + np.arange(len(empty))
-
-
-def accumulate_steps(score: Floats, columns: dict[str, Floats]) -> tuple[Floats, dict[str, Floats]]:
-    """The same step for an allocation's upgrades, which are ranked by their return on cost."""
-    rows, closes, _ = order_of(score)
-    values = {name: pl.Series(each[rows]) for name, each in columns.items()}
-    sums = cumulative_sums(values, np.array([len(rows)]), np.flatnonzero(closes))
-    return score[rows[closes]], dict(zip(columns, sums, strict=True))

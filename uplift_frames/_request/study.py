@@ -70,6 +70,7 @@ class StudyArguments(TrialArguments, total=False):
 class AllocationArguments(TrialArguments, total=False):
     score: Mapping[Any, Name]
     propensity: Mapping[Any, Name] | None
+    resolution: int | None
 
 
 class PolicyArguments(TrialArguments, total=False):

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import Flags, Floats, Index
-from uplift_frames._core.data import ClusterSums, Formulas, Stratifier, TraitSums
+from uplift_frames._core.data import ClusterSums, Formulas, Stratifier, TraitSums, Upgrades
 from uplift_frames._core.findings import Findings
 from uplift_frames._core.flaws import Flaws
 from uplift_frames._core.guards.people import refuse_light_weights, require_both_arms
@@ -17,9 +17,9 @@ from uplift_frames._core.guards.ranking import find_flaws
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.sums import TERMS, Design, Sums, Term
 from uplift_frames._core.tally import Tally
+from uplift_frames._core.upgrades import Offers
 from uplift_frames._core.variance.influence import Influence
 from uplift_frames._engines.rows import Expr, Named, Rows, per_segment, term_column
-from uplift_frames._ranking.accumulate import accumulate_steps
 from uplift_frames._ranking.counting import STRATUM, sums_by_stratum
 from uplift_frames._request.question import Guards
 from uplift_frames._run.products import BlockMap, block_map, in_rows, products
@@ -28,6 +28,7 @@ from uplift_frames._run.stand_ins import MOST_CELLS, stand_in_clusters
 from uplift_frames._run.tallies import tally_of, with_cells
 from uplift_frames._run.traits import Traits
 from uplift_frames._trial.trial import Trial
+from uplift_frames._trial.upgrades import RETURN_ON_COST, pair_sums, upgrades_of
 
 _GLANCE = Needs(False, span=lambda rows: (0 * rows, 0 * rows))
 """For a result that reads no ranking of its own."""
@@ -64,8 +65,6 @@ class _Row:
 class EngineData:
     """Implements `TrialData`, which documents the methods."""
 
-    accumulate = staticmethod(accumulate_steps)
-
     def __init__(self, trial: Trial, needs: Needs, guards: Guards) -> None:
         self._trial, self._needs, self._guards = trial, needs, guards
         self._flaws: dict[str, Flaws] = {}
@@ -97,6 +96,8 @@ class EngineData:
         return replace(tally, inspected=self._flaws[name])
 
     def flaws(self, name: str) -> Flaws:
+        if name not in self._flaws and self._trial.study.separate_arms:
+            self._flaws[name] = self._against_control(self.models.index(name) + 1).flaws(name)
         if name not in self._flaws:
             tally = self._tally(self._trial, name, _GLANCE)
             refuse_light_weights(self, tally)
@@ -119,7 +120,12 @@ class EngineData:
             found = replace(found, biased=found.biased | self._trial.uneven)
         self._flaws[tally.name] = found
 
-    def against_control(self, arm: int) -> "EngineData":
+    def upgrades(self, offers: Offers, needs: Needs) -> Upgrades:
+        trial = upgrades_of(self._trial, offers)
+        data, tally = EngineData(trial, needs, self._guards), tally_of(trial, RETURN_ON_COST, needs)
+        return Upgrades(data, tally, partial(pair_sums, self._trial, offers))
+
+    def _against_control(self, arm: int) -> "EngineData":
         trial, rows = self._trial, self._trial.rows
         pair = replace(
             trial,
@@ -240,15 +246,6 @@ class EngineData:
         found = self._by_segment(clusters, counts={name: rows.col(name) > 0 for name in arms})
         return found["rows"], np.min([found[name] for name in arms], axis=0)
 
-    def rows_by_segment(self) -> Iterator[dict[str, Floats]]:
-        table = self._trial.rows.collect()
-        if self.design.clustered:
-            table = table.with_columns(pl.col("cluster").rank("dense").over("segment") - 1)
-        frames = table.partition_by("segment", as_dict=True)
-        for segment in range(self.segments):
-            frame = frames.pop((segment,), table.clear())
-            yield {column.name: column.cast(pl.Float64).to_numpy() for column in frame}
-
     def _cluster_cells(
         self, tally: Tally, edges: Index, segments: Flags, terms: Sequence[Term]
     ) -> Rows:
@@ -257,8 +254,11 @@ class EngineData:
         rows = rows.filter(rows.col("cell") >= 0)
         return rows.sum_terms(["segment", "cluster", "cell"], terms, self.design)
 
-    def cluster_sums(self, tally: Tally, edges: Index, segments: Flags) -> ClusterSums:
-        terms = self.design.terms(block_map(tally).features)
+    def cluster_sums(
+        self, tally: Tally, edges: Index, segments: Flags, terms: Sequence[Term] | None = None
+    ) -> ClusterSums:
+        terms = terms or self.design.terms(block_map(tally).features)
+        terms = sorted({self.design.simplify(term) for term in terms})
         table = self._cluster_cells(tally, edges, segments, terms).collect()
         table = table.sort("segment", "cluster", "cell")
         cluster = table.select(pl.struct("segment", "cluster").rle_id()).to_series()

@@ -1,188 +1,113 @@
-"""Sharing one budget among several treatments (Sverdrup, Wu, Athey and Wager)."""
+"""Sharing one budget among several treatments (Sverdrup, Wu, Athey and Wager).
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+Upgrades are bought in order of their return on cost, so a budget is a cut through their ranking.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Index, null_unless, over, sum_by
-from uplift_frames._core.cuts import ROUNDING
-from uplift_frames._core.variance.clusters import running_products
-
-Accumulate: TypeAlias = Callable[[Floats, dict[str, Floats]], tuple[Floats, dict[str, Floats]]]
-"""From a score and columns per step: the distinct scores, highest first, and cumulative sums."""
-
-
-@dataclass(frozen=True)
-class People:
-    """One segment. Arm 0 is control; `scores` and `costs` are [arm - 1, row]."""
-
-    arm: Index
-    outcome: Floats
-    weight: Floats
-    """Of all the row's `copies` together."""
-    copies: Floats
-    clustered: bool
-    inverse_propensity: Floats | None
-    unit: Index
-    """Each row's cluster, or without clusters its own number."""
-    scores: Floats
-    costs: Floats
-
-    def evaluation(self) -> tuple[Floats, Floats]:
-        """Each arm's mean, and each row's weighted residual: w (y - mean) / p."""
-        arms = len(self.scores) + 1
-        if self.inverse_propensity is None:
-            weight = (
-                self.weight * (self.weight.sum() / sum_by(self.arm, self.weight, arms))[self.arm]
-            )
-        else:
-            weight = self.weight * self.inverse_propensity
-        means = sum_by(self.arm, weight * self.outcome, arms) / sum_by(self.arm, weight, arms)
-        return means, weight * (self.outcome - means[self.arm])
+from uplift_frames._core.arrays import Floats, Index, null_unless, over, running_sums
+from uplift_frames._core.cuts import ROUNDING, Cuts, cut_at_mass
+from uplift_frames._core.data import Row, TrialData
+from uplift_frames._core.needs import Needs
+from uplift_frames._core.sums import Term
+from uplift_frames._core.tally import Tally
+from uplift_frames._core.upgrades import Offers
+from uplift_frames._core.variance.influence import Estimate, Influence
 
 
-@dataclass(frozen=True)
-class Steps:
-    """Upgrades of one row from one arm to a dearer and better one."""
-
-    row: Index
-    old_arm: Index
-    new_arm: Index
-    extra_cost: Floats
-    ratio: Floats
-    """Extra score per extra cost."""
-
-    def cost_and_gain(self, people: People) -> tuple[Floats, Floats]:
-        means, residual = people.evaluation()
-        weight, arm = people.weight[self.row], people.arm[self.row]
-        gain = weight * (means[self.new_arm] - means[self.old_arm])
-        gain += residual[self.row] * (1.0 * (arm == self.new_arm) - (arm == self.old_arm))
-        return weight * self.extra_cost, gain
+def path_needs(cuts: Callable[[Tally], Sequence[Cuts]]) -> Needs:
+    return Needs(False, ("Yt", "cost0", "people"), ("steps",), cuts=cuts, located=True)
 
 
-def hull_steps(scores: Floats, costs: Floats) -> Steps:
-    """Walk every row's upper-left concave hull of (cost, score) from (0, 0), all rows at once."""
-    row = np.arange(scores.shape[1])
-    arm, ceiling = np.zeros(len(row), dtype=np.int32), np.full(len(row), np.inf)
-    score, cost, rounds = np.zeros(len(row)), np.zeros(len(row)), []
-    while len(row):
-        best, best_ratio = np.zeros_like(arm), np.zeros(len(row))
-        best_cost = np.full(len(row), np.inf)
-        for other in range(len(scores)):
-            extra = costs[other].take(row) - cost
-            ratio = (scores[other].take(row) - score) / extra
-            # On a straight stretch of the hull, stop at each arm: the cheaper comes first.
-            as_good = (ratio == best_ratio) & (ratio > 0) & (extra < best_cost)
-            better = np.flatnonzero((extra > 0) & ((ratio > best_ratio) | as_good))
-            best[better] = other + 1
-            best_ratio[better], best_cost[better] = ratio.take(better), extra.take(better)
-        moves = np.flatnonzero(best > 0)
-        row, ceiling = row[moves], np.minimum(best_ratio, ceiling)[moves]  # against rounding
-        rounds.append((row, arm[moves], best[moves], best_cost[moves], ceiling))
-        arm = best[moves]
-        score, cost = scores[arm - 1, row], costs[arm - 1, row]
-    return Steps(*(np.concatenate(parts) for parts in zip(*rounds, strict=True)))
+def offers_in(data: TrialData, prices: Sequence[float | str]) -> tuple[Offers, Floats, Floats]:
+    """The arms' means and chances; and each segment's rows, and their weight."""
+    arms = range(len(data.arms))
+
+    def sums(row: Row) -> dict[str, object]:
+        found = {"N": row["w"]}
+        for arm in arms:
+            size = row.when(row.arm("arm") == arm, row["w*ipw"], 0.0)
+            found |= {f"size{arm}": size, f"sum{arm}": size * row["y"]}
+        return found
+
+    totals = data.totals(sums)
+    sizes, outcomes = (np.array([totals[f"{name}{a}"] for a in arms]) for name in ("size", "sum"))
+    scales = np.ones_like(sizes) if data.design.propensity else totals["N"] / sizes
+    return Offers(prices, outcomes / sizes, scales), totals["rows"], totals["N"]
 
 
-class Path:
-    """All upgrades in order of their ratio, with equal ratios pooled into blocks."""
+def cut_at_budgets(tally: Tally, segment: Index, budgets: Floats) -> Cuts:
+    return cut_at_mass(tally, segment, budgets, "cost0")
 
-    def __init__(self, people: People, scores: Floats, accumulate: Accumulate) -> None:
-        self.people, self.steps = people, hull_steps(scores, people.costs)
-        self.cost, self.gain = self.steps.cost_and_gain(people)
-        columns = {"cost": self.cost, "gain": self.gain, "steps": people.copies[self.steps.row]}
-        self.ratios, sums = accumulate(self.steps.ratio, columns)
-        self.cumulative = {name: np.append(0.0, values) for name, values in sums.items()}
-        self.total_cost = float(self.cumulative["cost"][-1])
 
-    def at(self, name: str, position: Floats, axis: str = "cost") -> Floats:
-        values: Floats = np.interp(position, self.cumulative[axis], self.cumulative[name])
-        return values
+def gain_at_margin(cuts: Cuts) -> Floats:
+    """lambda: the gain per cost of the 2 sqrt(steps) steps on each side of each cut."""
+    place, reach = cuts.sums["steps"], 2 * np.sqrt(cuts.total["steps"])
+    above, below = (
+        cut_at_mass(cuts.tally, cuts.segment, (place + side * reach).clip(min=0), "steps").sums
+        for side in (-1, 1)
+    )
+    return over(below["Yt"] - above["Yt"], below["cost0"] - above["cost0"])
 
-    def cut(self, budgets: Floats) -> tuple[Index, Floats]:
-        """The block in which each budget runs out, and the fraction of it that is taken."""
-        cost = self.cumulative["cost"]
-        block = np.searchsorted(cost[1:], budgets * (1 - ROUNDING)).clip(max=len(cost) - 2)
-        return block, over(budgets - cost[block], cost[block + 1] - cost[block]).clip(0, 1)
 
-    def thresholds(self, budgets: Floats) -> Floats:
-        """A price at which just the upgrades bought are worth it; null where a tie is split."""
-        block, fraction = self.cut(budgets)
-        # Between blocks any price in the gap will do, and its middle is safe from rounding.
-        between = (self.ratios[block] + np.append(self.ratios, 0.0)[block + 1]) / 2
-        splits = (fraction > 0) & (np.diff(self.cumulative["steps"])[block] > 1)
-        whole = budgets >= self.cumulative["cost"][block + 1] * (1 - ROUNDING)
-        price = np.where(whole, between, null_unless(~splits, self.ratios[block]))
-        return np.where(budgets >= self.total_cost * (1 - ROUNDING), 0.0, price)
+def net_gain(cuts: Cuts, value: float, price: Floats) -> Estimate:
+    """Per person: `value` times the gain above each cut, less `price` times its cost."""
+    people = cuts.total["people"]
+    above = {"Yt": value / people, "cost0": -price / people}
+    net = cuts.sums.dot(above)
+    influence = Influence(cuts.tally, cuts.segment, {"people": -net / people}, ((cuts, above),))
+    return Estimate(cuts.segment, net, lambda: influence)
 
-    def cells(self, block: Index) -> tuple[Index, Index, int]:
-        """Pool the steps between cut blocks: each step's cell, each cut's cell, and the count."""
-        ratios = np.unique(-self.ratios[block])
-        above = np.searchsorted(ratios, -self.steps.ratio)
-        cell = 2 * above + (ratios.take(above, mode="clip") == -self.steps.ratio)
-        return cell, 2 * np.searchsorted(ratios, -self.ratios[block]) + 1, 2 * len(ratios) + 1
 
-    def shares(self, budgets: Floats) -> Floats:
-        """[arm - 1, budget]: the share of people who get each arm."""
-        (block, fraction), steps = self.cut(budgets), self.steps
-        cell, cut_cell, cells = self.cells(block)
-        weight, shares = self.people.weight[steps.row] / self.people.weight.sum(), []
-        for arm in range(1, len(self.people.scores) + 1):
-            moved = sum_by(
-                cell, weight * (1.0 * (steps.new_arm == arm) - (steps.old_arm == arm)), cells
-            )
-            shares.append(moved.cumsum()[cut_cell] - (1 - fraction) * moved[cut_cell])
-        return np.where(np.array(shares) < ROUNDING, 0.0, np.minimum(shares, 1.0))
+def gain_within(cuts: Cuts, budgets: Floats) -> Estimate:
+    """The gain per person at fixed budgets. Money spent on one person is lost at the margin."""
+    binds = budgets <= cuts.total["cost0"] * (1 + ROUNDING)
+    margin = np.where(binds, gain_at_margin(cuts), 0.0)
+    return replace(net_gain(cuts, 1.0, margin), value=cuts.sums["Yt"] / cuts.total["people"])
 
-    def squared_influence(self, budgets: Floats) -> Floats:
-        """f = x - w mean(x), with x the row's gain less lambda times its cost, above the cut."""
-        steps, weight, unit = self.cumulative["steps"], self.people.weight, self.people.unit
-        place, reach = self.at("steps", budgets), 2 * np.sqrt(steps[-1])
-        ends = [
-            {n: self.at(n, place + side * reach, "steps") for n in ("gain", "cost")}
-            for side in (-1, 1)
-        ]
-        margin = over(ends[1]["gain"] - ends[0]["gain"], ends[1]["cost"] - ends[0]["cost"])
-        margin[budgets > self.total_cost * (1 + ROUNDING)] = 0.0  # a slack budget binds nobody
-        mean = (self.at("gain", budgets) - margin * self.at("cost", budgets)) / weight.sum()
 
-        block, fraction = self.cut(budgets)
-        cell, cut_cell, cells = self.cells(block)
-        # Each row's own weight goes in one more cell, past every cut.
-        keys = np.concatenate(
-            [unit[self.steps.row] * (cells + 1) + cell, unit * (cells + 1) + cells]
-        )
-        # Asking for the index selects a merge sort, and the keys are a few sorted runs.
-        entries, _, entry = np.unique(keys, return_index=True, return_inverse=True)
-        of_step, of_row = entry[: len(cell)], entry[len(cell) :]
-        values = {
-            "gain": sum_by(of_step, self.gain, len(entries)),
-            "cost": sum_by(of_step, self.cost, len(entries)),
-            "N": sum_by(of_row, weight, len(entries)),
-        }
-        if not self.people.clustered:  # m copies of f have the squares of one sqrt(m) f
-            root = np.sqrt(self.people.copies)[entries // (cells + 1)]
-            values = {name: sums / root for name, sums in values.items()}
-        products = running_products(
-            *np.divmod(entries, cells + 1),
-            values,
-            np.array([0, cells + 1]),
-            (np.zeros(len(budgets), dtype=np.intp), cut_cell, fraction),
-            [{"gain": np.ones(len(budgets)), "cost": -margin}],
-            [{"N": -mean}],
-        )
-        return products[0, 0]  # type: ignore[no-any-return]
+def returns_around(tally: Tally, block: Index) -> tuple[Floats, Floats]:
+    """The highest return on cost below each block, or 0; and the lowest in the block."""
+    after = block + 1
+    is_last = after == tally.starts[tally.segment_of(block) + 1]
+    left_out = np.where(is_last, 0.0, tally.scores.highest(after.clip(max=len(tally) - 1)))
+    return left_out, tally.scores.lowest(block)
 
-    def jackknife_changes(self, budgets: Floats) -> Iterator[Floats]:
-        """Leave out each cluster in turn, with the same budget per person."""
-        place, people = np.searchsorted(-self.ratios, -self.steps.ratio) + 1, self.people
-        for left_out in range(people.unit.max() + 1):
-            kept = replace(people, weight=people.weight * (people.unit != left_out))
-            cost, gain = (
-                sum_by(place, values, len(self.ratios) + 1).cumsum()
-                for values in self.steps.cost_and_gain(kept)
-            )
-            share = kept.weight.sum() / people.weight.sum()
-            yield np.interp([budgets * share], cost, gain) / share - self.at("gain", budgets)
+
+def thresholds(cuts: Cuts) -> Floats:
+    """A price at which just the upgrades bought are worth it; null where a tie is split."""
+    # Between blocks any price in the gap will do, and its middle is safe from rounding.
+    between = np.mean(returns_around(cuts.tally, cuts.block), axis=0)
+    splits = (cuts.fraction > 0) & (cuts.within_block["steps"] > 1)
+    inside = null_unless(~splits, cuts.tally.scores.highest(cuts.block))
+    buys_all = cuts.mass >= cuts.total["cost0"] * (1 - ROUNDING)
+    return np.where(buys_all, 0.0, np.where(cuts.fraction == 1, between, inside))
+
+
+def edges_around(tally: Tally, blocks: Index) -> Index:
+    """Block numbers that set apart each of these blocks."""
+    return np.unique(np.concatenate([tally.starts, blocks, blocks + 1]))
+
+
+def with_terms(upgrades: TrialData, cuts: Cuts, terms: Iterable[Term]) -> Cuts:
+    """The same cuts through a tally of further terms, which are summed between the cuts only."""
+    tally, edges = cuts.tally, edges_around(cuts.tally, cuts.block)
+    wanted = sorted({tally.design.simplify(term) for term in terms})
+    cells, pooled = upgrades.sums_in_cells(tally, edges, wanted), tally.pooled(edges)
+    further = {term: running_sums(cells.term(term), pooled.starts) for term in wanted}
+    pooled = replace(pooled, cumulative={**pooled.cumulative, **further})
+    return replace(cuts, tally=pooled, block=np.searchsorted(edges, cuts.block))
+
+
+def moved(arm: int) -> Term:
+    """Summed above a cut, it is the weight of the people who get that arm."""
+    return ("w", f"moved{arm}")
+
+
+def share_of(cuts: Cuts, arm: int) -> Floats:
+    """The share of people who get that arm, from cuts that have the term `moved(arm)`."""
+    share = cuts.sums.term(moved(arm)) / cuts.total["people"]
+    return np.where(share < ROUNDING, 0.0, np.minimum(share, 1.0))

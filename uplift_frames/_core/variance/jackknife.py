@@ -1,14 +1,15 @@
 """The delete-one-cluster jackknife, for trials with too few clusters for the closed form."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, running_sums, sum_by
+from uplift_frames._core.arrays import Flags, Floats, Index, running_sums, sum_by
 from uplift_frames._core.data import TrialData
 from uplift_frames._core.findings import Findings
+from uplift_frames._core.sums import Term
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import counted
 
@@ -44,16 +45,30 @@ def jackknifed(changes: Iterable[Floats], count: Floats) -> Floats:
     return covariance
 
 
-def tallies_without_one_cluster(data: TrialData, tally: Tally, few: Flags) -> Iterator[Tally]:
-    """The r-th tally lacks the r-th cluster of each segment in `few`. Other segments are empty.
+def _affordable_edges(data: TrialData, tally: Tally, few: Flags) -> Index:
+    """Pooling a long ranking bounds the work, and moves the error very little.
 
-    A long ranking is pooled first, which bounds the work and moves the error very little. Cells
-    that are no ranking stay apart.
+    Strata, which are no ranking, stay apart.
     """
     affordable = data.entry_limit // int(data.clusters[0][few].sum())
     cells = len(tally) if tally.scored is None else np.clip(affordable, _FEWEST_CELLS, _MOST_CELLS)
-    edges = tally.coarse_edges(np.where(few, cells, 1))
-    entries, starts = data.cluster_sums(tally, edges, few), np.searchsorted(edges, tally.starts)
+    return tally.coarse_edges(np.where(few, cells, 1))
+
+
+def tallies_without_one_cluster(
+    data: TrialData,
+    tally: Tally,
+    few: Flags,
+    edges: Index | None = None,
+    terms: Sequence[Term] | None = None,
+) -> Iterator[Tally]:
+    """The r-th tally lacks the r-th cluster of each segment in `few`. Other segments are empty.
+
+    The blocks between neighbouring `edges` are pooled. `terms` replace the tally's features.
+    """
+    edges = _affordable_edges(data, tally, few) if edges is None else edges
+    entries = data.cluster_sums(tally, edges, few, terms)
+    starts = np.searchsorted(edges, tally.starts)
     first_entry = np.searchsorted(entries.segment, entries.segment)
     turn = entries.cluster - entries.cluster[first_entry]
     order = np.argsort(turn, kind="stable")
