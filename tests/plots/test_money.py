@@ -56,3 +56,12 @@ def test_money_that_follows_the_outcome_is_drawn_as_profit_gives_it(eager):
 def test_the_cost_plot_needs_a_cost(eager):
     with pytest.raises(UpliftError, match="needs something spent"):
         eager.frame(DATA).uplift.plot("cost", value=5)
+
+
+@pytest.mark.parametrize("level", [0.95, None])
+def test_with_a_value_an_allocation_is_drawn_as_its_profit(eager, level):
+    options = {"score": {1: "score"}, "cost": {1: 2}, "value": 9, "points": 4, "level": level}
+    ax = eager.frame(DATA).uplift.plot("allocate", **options)
+    expected = eager.allocate(DATA, **options).select("budget", "profit").to_numpy().T
+    np.testing.assert_allclose(line(ax, "Arms chosen by score and cost"), expected)
+    assert ax.get_title() == "Profit by budget"

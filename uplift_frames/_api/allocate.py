@@ -44,8 +44,8 @@ def allocate(
             that is worth spending.
         population: The size of the campaign. Money and gains are scaled from the trial to it,
             and `budget` is on that scale.
-        value: What one unit of the outcome is worth, as a number. It adds the profit. To pick the
-            budget that earns most, use `choose`.
+        value: What one unit of the outcome is worth, as a number. It adds the profit, which the
+            plot then draws. To pick the budget that earns most, use `choose`.
 
     Returns:
         `budget, total_cost, threshold, estimate, std_error, conf_low, conf_high, random`, and

@@ -54,6 +54,9 @@ def cost(panel: Panel, tables: Tables) -> None:
 
 def budgets(panel: Panel, table: pl.DataFrame) -> None:
     table = table.sort("budget")
+    if "profit" in table.columns:
+        _profit_by_budget(panel, table)
+        return
     panel.line(table["budget"], table, look(), "Arms chosen by score and cost")
     panel.baseline(table["budget"].to_numpy(), table["random"], "No targeting by score")
     if len(table) == 1:
@@ -61,6 +64,17 @@ def budgets(panel: Panel, table: pl.DataFrame) -> None:
     panel.ax.set_xlim(left=0)
     _spending_axes(panel, "Budget, in the units of cost")
     panel.title("Gain by budget")
+
+
+def _profit_by_budget(panel: Panel, table: pl.DataFrame) -> None:
+    names = {"profit": "estimate", "profit_low": "conf_low", "profit_high": "conf_high"}
+    profits = table.select(**{new: old for old, new in names.items() if old in table.columns})
+    panel.line(table["budget"], profits, look(), "Arms chosen by score and cost")
+    panel.ax.axhline(0, color="black", linewidth=0.9, label="Break-even")
+    panel.ax.set_xlim(left=0)
+    _spending_axes(panel, "Budget, in the units of cost")
+    panel.label(panel.ax.yaxis, f"Profit from extra {panel.outcome}, after cost")
+    panel.title("Profit by budget")
 
 
 def _spending_axes(panel: Panel, x: str) -> None:
