@@ -110,6 +110,17 @@ CALLS = {
         (*AS_PREDICTIONS, "fold", "bad segment"),
         refuses=("within", "fold"),
     ),
+    "across": Call(
+        "across",
+        {"columns": ["week", "channel"]},
+        ("ranks", "within", "fold", "no level", "bad segment", "drift", "effects"),
+        refuses=("within", "fold"),
+    ),
+    "across-qini": Call(
+        "across",
+        BOTH | {"columns": "channel", "metric": "qini"},
+        ("within", "no level", "bad segment", "effects", "spark"),
+    ),
     "plan": Call(
         "plan",
         {"n": 1_000},
@@ -146,6 +157,8 @@ COLUMNS = {
     "allocate": f"budget total_cost threshold {INTERVAL} random profit profit_low profit_high "
     "share_1",
     "policy": f"rule term {INTERVAL}",
+    "across": f"model column label n {INTERVAL} difference difference_low difference_high "
+    "p_value p_adjusted p_any metric share",
     "plan": "model reference treated_share n effect power std_error metric share",
     "profile": "model share column label top rest standardized imbalance",
 }

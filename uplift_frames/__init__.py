@@ -6,6 +6,7 @@ Each method is also a function here that takes the frame first.
 
 from uplift_frames import datasets
 from uplift_frames._api import accessor as _accessor
+from uplift_frames._api.across import across
 from uplift_frames._api.allocate import allocate
 from uplift_frames._api.areas import autoc, auuc, qini
 from uplift_frames._api.curves import curve
@@ -32,6 +33,7 @@ __all__ = [
     "Totals",
     "UpliftError",
     "UpliftWarning",
+    "across",
     "allocate",
     "at_k",
     "autoc",

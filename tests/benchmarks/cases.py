@@ -13,7 +13,7 @@ from tests.benchmarks.measuring import trial
 
 
 class Data:
-    def __init__(self, rows, scores="uniform", models=1, segments=0, outcome="binary"):
+    def __init__(self, rows, scores="uniform", models=1, segments=0, outcome="binary", traits=0):
         columns, rng = (
             trial(rows, "uniform" if scores == "tied" else scores),
             np.random.default_rng(1),
@@ -24,6 +24,8 @@ class Data:
             columns["outcome"] = columns["outcome"] + rng.standard_normal(rows)
         if segments:
             columns["group"] = rng.integers(segments, size=rows)
+        self.traits = [f"trait{i}" for i in range(traits)]
+        columns |= {name: rng.integers(10, size=rows) for name in self.traits}
         others = {f"model{i}": columns["score"] + i * rng.random(rows) for i in range(1, models)}
         self.columns, self.models = columns | others, ["score", *others]
         self.arrays = (columns["outcome"], columns["score"], columns["treatment"])
@@ -139,6 +141,15 @@ def pandas_comparison(data):
     ]
 
 
+def across(data):
+    return data.polars.uplift.across(data.traits)
+
+
+def policy_by_each(data):
+    tables = [data.polars.uplift.policy(by=trait) for trait in data.traits]
+    return pl.concat(table.filter(term="effect").select("estimate") for table in tables)
+
+
 PERFECT = {"normalize": "perfect", "level": None}
 AT_K = Peer("scikit-uplift `uplift_at_k`", sklift("uplift_at_k", "overall", 0.2))
 QINI = Peer("scikit-uplift `qini_auc_score`", sklift("qini_auc_score"), call("qini", **PERFECT))
@@ -219,6 +230,13 @@ TIMED = {
         call("cutoff", by="group", **MONEY),
         rows=300_000,
         data={"segments": 300},
+    ),
+    "across": Case(
+        "`across()` of five columns, ten groups each",
+        across,
+        Peer("`policy(by=)` for each column", policy_by_each),
+        data={"traits": 5},
+        released=False,
     ),
     "allocate": Case(
         "`allocate()` of four arms, {rows:,} rows",

@@ -54,9 +54,9 @@ def test_a_plain_trial_agrees_with_polars(spark_host, eager, name):
 @pytest.mark.either_client
 def test_segments_and_every_design_argument_agree_with_polars(spark_host, eager, call):
     data = simulate(2_400, *EVERY_DESIGN, binary=False, clusters=900)
-    found, expected = (
-        call.designed(host, data, by="group", adjust="covariate") for host in (spark_host, eager)
-    )
+    # Adjustment comes before any method and makes every plan slow, so two calls stand for all.
+    study = {"by": "group", "adjust": "covariate" if call.method in ("bins", "cutoff") else None}
+    found, expected = (call.designed(host, data, **study) for host in (spark_host, eager))
     assert_same(found, expected, 1e-6, 1e-8)
 
 

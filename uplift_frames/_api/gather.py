@@ -14,7 +14,7 @@ from uplift_frames._request.question import Question
 from uplift_frames._run.executor import Answer
 from uplift_frames._trial.segments import Segments, as_text
 
-_UNLISTED = {"segment": int, "binary": bool, "overall": float, "holds": str}
+_UNLISTED = {"segment": int, "binary": bool, "overall": float, "holds": str, "place": int}
 """What the core works out for readers, beyond the columns that a method returns."""
 
 

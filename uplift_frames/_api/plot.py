@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, cast, get_args
 
 import polars as pl
 
+from uplift_frames._api.across import across
 from uplift_frames._api.allocate import allocate
 from uplift_frames._api.curves import curve
 from uplift_frames._api.decisions import cutoff, profit
@@ -124,6 +125,7 @@ _KINDS = {
     "cost": _Kind(own_parameters(cutoff), _cost),
     "allocate": _as_method(allocate),
     "policy": _Kind(own_parameters(policy) | own_parameters(_policy), _policy),
+    "across": _as_method(across),
     "plan": _as_method(plan),
     "profile": _as_method(profile),
     "overview": _Kind(
@@ -147,6 +149,7 @@ def plot(
         "cost",
         "allocate",
         "policy",
+        "across",
         "plan",
         "profile",
         "overview",
@@ -160,9 +163,9 @@ def plot(
     Args:
         kind: "uplift", "qini" and "rate" take the options of `curve`; without `points` they draw
             every distinct score up to 2,000, and past that a grid of 200. "at_k", "bins",
-            "compare", "allocate", "plan" and "profile" take those methods' options. "balance"
-            (the treated share) and "calibration" take `bins`. "profit" and "cost" (the extra
-            outcome against what it costs) take the options of `cutoff`. "policy" takes that
+            "compare", "across", "allocate", "plan" and "profile" take those methods' options.
+            "balance" (the treated share) and "calibration" take `bins`. "profit" and "cost" (the
+            extra outcome against what it costs) take the options of `cutoff`. "policy" takes that
             method's, and the `term` to draw: by default "profit" with `value`, and otherwise
             "effect" ("incremental" with `assign`). "overview" shows Qini, uplift@k, bins and
             calibration, and takes `points`, `band` and `bins`.

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from uplift_frames._errors import UpliftError, counted
-from uplift_frames._plots import across, curves, money, people, slices
+from uplift_frames._plots import curves, forest, money, people, side_by_side, slices
 from uplift_frames._plots.panel import AS_TYPED, GREY, Panel
 from uplift_frames._plots.subject import OVERVIEW, SIDE_BY_SIDE, Subject, Tables
 
@@ -19,7 +19,7 @@ _DRAW: dict[str, Callable[[Panel, Tables], None]] = {
     "uplift": lambda panel, tables: curves.gain(panel, tables["uplift"]),
     "qini": lambda panel, tables: curves.gain(panel, tables["qini"]),
     "rate": lambda panel, tables: curves.rate(panel, tables["rate"]),
-    "at_k": lambda panel, tables: across.at_k(panel, tables["at_k"]),
+    "at_k": lambda panel, tables: side_by_side.at_k(panel, tables["at_k"]),
     "bins": lambda panel, tables: slices.bins(panel, tables["bins"]),
     "balance": lambda panel, tables: slices.balance(panel, tables["bins"]),
     "calibration": lambda panel, tables: slices.calibration(panel, tables["bins"]),
@@ -27,7 +27,8 @@ _DRAW: dict[str, Callable[[Panel, Tables], None]] = {
     "profit": money.profit,
     "cost": money.cost,
     "allocate": lambda panel, tables: money.budgets(panel, tables["allocate"]),
-    "policy": lambda panel, tables: across.policy(panel, tables["policy"]),
+    "policy": lambda panel, tables: side_by_side.policy(panel, tables["policy"]),
+    "across": lambda panel, tables: forest.across(panel, tables["across"]),
     "plan": lambda panel, tables: people.plan(panel, tables["plan"]),
     "profile": lambda panel, tables: people.profile(panel, tables["profile"]),
 }
@@ -45,6 +46,8 @@ class _Place(NamedTuple):
 
 def draw(kind: str, tables: Tables, subject: Subject, ax: Any) -> Any:
     """One figure, with a panel for each segment and outcome."""
+    if kind == "across":
+        tables = {kind: forest.with_every_group(tables[kind])}
     places = _places(kind, subject)
     kinds, outcomes = len({place.kind for place in places}), len(subject.outcomes)
     by_segment = places[0].segment is not None
@@ -130,10 +133,11 @@ def _has_numbers(table: pl.DataFrame) -> bool:
 
 def _height_for_rows(kind: str, tables: Tables, first: _Place) -> float:
     """In inches, for the kinds that give each row of their table a line."""
-    if kind not in ("compare", "profile"):
+    if kind not in ("compare", "profile", "across"):
         return 0.0
     rows = _rows_of(tables[kind], first)
     lines = len(rows) if kind == "compare" else len(rows) / rows["model"].n_unique()
+    lines += rows["column"].n_unique() + 2 if kind == "across" else 0  # headings, and the legend
     return min(1.6 + max(0.22 * lines, 0.11 * len(rows)), _TALLEST)
 
 

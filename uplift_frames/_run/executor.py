@@ -36,6 +36,7 @@ def answer(rows: Rows, question: Question) -> Answer:
         for trial in check_trials(rows, study, question.most_segments):
             label = {slot.role: str(slot.name) for slot in trial.study.role("outcome")}
             data = EngineData(_ready_to_rank(trial, needs), needs, question.guards)
+            data.tests *= len(study.each_split())  # all inner keys share the guards' level
             guard_trial(data)
             parts += [label | _in_segments_of_by(part, trial) for part in result.parts(data)]
         parts = result.combined(parts) if isinstance(result, Combining) else parts

@@ -9,6 +9,7 @@ import numpy as np
 from uplift_frames._core.arrays import Table
 from uplift_frames._core.data import TrialData
 from uplift_frames._core.needs import Needs
+from uplift_frames._core.nesting import Combining
 from uplift_frames._core.result import Columns, PerModel, Result
 from uplift_frames._core.tally import Tally
 
@@ -16,7 +17,7 @@ _MOST_BLOCKS_KEPT = 4_000_000
 
 
 @dataclass(frozen=True)
-class Bundle:
+class Bundle(Combining):
     """Each part names its result under `table`, and says whether the outcome is `binary`."""
 
     results: Mapping[str, Result]
@@ -53,6 +54,13 @@ class Bundle:
                 yield from parts_of(name)
         for of_one_model in zip(*map(parts_of, in_step), strict=True):
             yield from of_one_model
+
+    def combined(self, parts: list[Table]) -> list[Table]:
+        found: list[Table] = []
+        for name, result in self.results.items():
+            own = [part for part in parts if part["table"] == name]
+            found += result.combined(own) if isinstance(result, Combining) else own
+        return found
 
 
 class _Remembering:
