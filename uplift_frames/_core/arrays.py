@@ -28,7 +28,7 @@ def over(numerator: Floats | float, denominator: Floats) -> Floats:
 
 
 def null_unless(keep: Flags, values: Floats) -> Floats:
-    return values if keep.all() else np.where(keep, values, np.nan)
+    return values if np.count_nonzero(keep) == keep.size else np.where(keep, values, np.nan)
 
 
 def runs(segment: Index) -> Iterator[tuple[int, slice]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -92,19 +92,19 @@ class Cuts:
         reach = window(self.total["rows"], self.share) * self.total["N"]
         own = ~(self.within_block["N"] < 2 * reach)
 
-        def edge(direction: int, own_fraction: float) -> Sums:
-            far = cut_at_mass(self.tally, self.segment, self.mass + direction * reach)
-            block = np.where(own, self.block, far.block)
-            return replace(
-                far, block=block, fraction=np.where(own, own_fraction, far.fraction)
-            ).sums
-
-        around = edge(1, 1.0) - edge(-1, 0.0)
+        # The windows' tops and then their bottoms, found in one search.
+        count, mass = len(self), np.concatenate([self.mass - reach, self.mass + reach])
+        edges = cut_at_mass(self.tally, np.concatenate([self.segment, self.segment]), mass)
+        if own.any():
+            edges.block.reshape(2, count)[:, own] = self.block[own]
+            edges.fraction.reshape(2, count)[:, own] = [[0.0], [1.0]]
+        around = edges.sums.take(slice(count, None)) - edges.sums.take(slice(count))
         return {name: over(around[name], around["N"]) for name in names}
 
 
 def window(rows: Floats, share: Floats) -> Floats:
-    return np.nan_to_num(np.minimum(2 / np.sqrt(rows), np.minimum(share, 1 - share) / 2))
+    reach = np.minimum(2 / np.sqrt(rows), np.minimum(share, 1 - share) / 2)
+    return np.where(np.isnan(reach), 0.0, reach)
 
 
 def cut_at_mass(tally: Tally, segment: Index, mass: Floats, axis: str = "N") -> Cuts:
@@ -120,8 +120,8 @@ def cut_at_mass(tally: Tally, segment: Index, mass: Floats, axis: str = "N") -> 
 
 def cut_at_shares(tally: Tally, shares: Floats, axis: str = "N") -> Cuts:
     """Every share in every segment. Unweighted, a share k takes floor(k N) whole rows."""
-    segment = np.repeat(np.arange(tally.segments), len(shares))
-    mass = np.outer(tally.total[axis], shares).ravel()
+    segment = np.arange(tally.segments).repeat(len(shares))
+    mass = (tally.total[axis][:, None] * shares).ravel()
     if not tally.design.weighted:
         mass = np.floor(mass * (1 + 1e-14))  # 0.29 * 100 is 28.999999999999996
     return cut_at_mass(tally, segment, mass, axis)

@@ -16,6 +16,8 @@ _DTYPES: dict[type, pl.DataType] = {
     str: pl.String(),
 }
 _SHORT = 1_000
+_FEW_ROWS = 4
+"""So few are quicker to hand to polars row by row than column by column."""
 
 
 def polars_schema(schema: Mapping[str, type], inner: pl.DataType | None) -> dict[str, pl.DataType]:
@@ -39,16 +41,26 @@ def result_order(answer: Answer) -> tuple[np.ndarray, np.ndarray | None]:
     return segment[order], order
 
 
+def _row(part: Table, kinds: Mapping[str, type], number: int) -> dict[str, object]:
+    values = (part[n] if isinstance(part[n], str) else part[n].item(number) for n in kinds)
+    return {
+        name: None if value is None or value != value else kind(value)  # NaN is null
+        for (name, kind), value in zip(kinds.items(), values, strict=True)
+    }
+
+
 def polars_table(
-    answer: Answer, columns: Mapping[str, type], keys: Mapping[str, str]
+    answer: Answer, kinds: Mapping[str, type], keys: Mapping[str, str]
 ) -> pl.DataFrame:
     """`keys` renames the `by` columns from their slots."""
     inner = answer.segments.inner
-    schema = polars_schema(columns, None if inner is None else inner.dtype)
-    keyed = [name for name, kind in columns.items() if issubclass(kind, InnerKey)]
+    schema = polars_schema(kinds, None if inner is None else inner.dtype)
+    keyed = [name for name, kind in kinds.items() if issubclass(kind, InnerKey)]
 
     def frame(part: Table) -> pl.DataFrame:
         rows, columns, constants = len(part["segment"]), [], {}
+        if 0 < rows <= _FEW_ROWS and not keyed:
+            return pl.DataFrame([_row(part, kinds, i) for i in range(rows)], schema)
         for name, dtype in schema.items():
             values = part[name]
             if name in keyed:

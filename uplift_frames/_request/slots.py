@@ -186,6 +186,8 @@ def _outcome_slot(place: int, outcome: object, name: Hashable) -> Slot:
 
 
 def slots_of(role: str, value: object) -> list[Slot]:
+    if value is None:
+        return []
     keyed = isinstance(value, Mapping)
     slots = [
         _outcome_slot(place, each, name)

@@ -18,7 +18,7 @@ def quantile(probability: Floats | float, freedom: Floats) -> Floats:
     """Student's t quantile, which is the normal one where `freedom` is infinite."""
     from scipy.special import ndtri, stdtrit
 
-    result = np.broadcast_to(ndtri(probability), freedom.shape).copy()
+    result = np.full(freedom.shape, ndtri(probability))
     finite = np.isfinite(freedom)
     if np.ndim(probability):
         result[finite] = stdtrit(freedom[finite], np.asarray(probability)[finite])

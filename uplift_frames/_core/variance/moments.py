@@ -35,12 +35,19 @@ def blockwise_products(influences: Sequence[Influence]) -> Floats:
 
 def prefix_products(left: Influence, right: Influence) -> Floats:
     """One sum for each pair of estimates, taken side by side from the two."""
-    total = np.zeros(len(left.segment))
-    others = right.as_prefixes
-    for cuts, coefficients in left.as_prefixes:
-        for other_cuts, other_coefficients in others:
-            total += _shared_rows(cuts, other_cuts).products(coefficients, other_coefficients)
+    total, lefts, rights = np.zeros(len(left.segment)), _parts(left), _parts(right)
+    for place, (cuts, form) in enumerate(lefts):
+        # In a square, each pair of different parts comes twice.
+        for step, (other_cuts, other_form) in enumerate(lefts[place:] if left is right else rights):
+            both = _shared_rows(left, cuts, other_cuts).products(form, other_form)
+            total += 2 * both if left is right and step else both
     return total
+
+
+def _parts(influence: Influence) -> list[tuple[Cuts | None, Coefficients]]:
+    """Each K with the cuts above which it applies; None for the whole segment."""
+    parts: list[tuple[Cuts | None, Coefficients]] = [*influence.prefixes]
+    return [*parts, (None, influence.everywhere)] if influence.everywhere else parts
 
 
 def joint_products(influence: Influence) -> Callable[[slice], Floats]:
@@ -80,8 +87,12 @@ def joint_products(influence: Influence) -> Callable[[slice], Floats]:
     return of
 
 
-def _shared_rows(left: Cuts, right: Cuts) -> Sums:
+def _shared_rows(influence: Influence, left: Cuts | None, right: Cuts | None) -> Sums:
     """Sums weighted by phi^a phi^b: the shallower cut, with both fractions if in one block."""
+    if left is None:
+        return influence.tally.total.take(influence.segment) if right is None else right.sums
+    if right is None or (left is right and (left.fraction == 1).all()):
+        return left.sums
     block = np.minimum(left.block, right.block)
     fraction = np.where(left.block == block, left.fraction, 1.0)
     fraction *= np.where(right.block == block, right.fraction, 1.0)
