@@ -65,14 +65,21 @@ def seen(monkeypatch):
 def assert_summed_lazily(seen):
     """Nothing is left to do after the plan: neither a restart nor the reading at ends of ties."""
 
+    def holds(table, sums):
+        """Counts lie side by side in a column of UInt64."""
+        found = [column.to_numpy() for column in table if column.dtype != pl.UInt64]
+        for column in table.select(pl.col(pl.UInt64)):
+            for count in (np.uint16, np.uint32):
+                found += list(column.to_numpy()[:, None].view(count).T)
+        return any(np.array_equal(each, sums) for each in found)
+
     def gives(table, tally):
-        pairs = zip(table, tally.cumulative.values(), strict=False)
-        return table.width == len(tally.cumulative) and all(np.array_equal(*p) for p in pairs)
+        return all(holds(table, sums) for sums in tally.cumulative.values())
 
     assert seen.tallies
     for tally in seen.tallies:
         text, table, asker = next((p for p in seen.plans if gives(p[1], tally)), ("", None, None))
-        assert asker == "cumulative_sums"
+        assert asker == "_run_plan"
         assert text.count(".cum_sum()") == table.width
         assert text.count(".over(") == table.width * (tally.segments > 1)
 

@@ -45,6 +45,7 @@ def test_small_pieces_on_threads_give_the_numbers_of_one_piece(monkeypatch, meth
     whole = getattr(trial, method)(**CALLS[method])
     monkeypatch.setattr("uplift_frames._core.tally.CHUNK", 17)
     monkeypatch.setattr("uplift_frames._ranking.accumulate.threads_for", lambda _: 3)
+    monkeypatch.setattr("uplift_frames._ranking.running.BATCH_BLOCKS", 29)
     monkeypatch.setattr("uplift_frames._engines.polars._FEW_ROWS", 0)
     monkeypatch.setattr("uplift_frames._engines.batches._SLICE_ROWS", 83)
     assert_same(getattr(trial, method)(**CALLS[method]), whole, rel_tol=1e-7)

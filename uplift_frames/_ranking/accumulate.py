@@ -1,6 +1,6 @@
 """The step that every path shares: cumulative sums down a ranking, read at the end of each tie."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,8 @@ from uplift_frames._core.arrays import CHUNK, Floats, Index, stretches
 from uplift_frames._core.sums import Design, Term
 from uplift_frames._core.tally import Keys, Scores, Tally
 from uplift_frames._engines.columns import threads_for
-from uplift_frames._engines.polars import collect_as_written
 from uplift_frames._engines.rows import Rows, term_column
+from uplift_frames._ranking.running import cumulative_sums
 
 
 @dataclass(frozen=True)
@@ -57,25 +57,6 @@ def entries_of(blocks: pl.DataFrame, segments: int) -> Entries:
     )
 
 
-def cumulative_sums(
-    values: Mapping[str, pl.Series], sizes: Index, ends: Index | None = None
-) -> list[np.ndarray]:
-    """The running sums of every tally, on every path, as one lazy plan.
-
-    Each of `values` is (entries,), with `sizes[s]` entries in segment s. The sums restart at each
-    segment, so that none inherits another's rounding, and are read at `ends`: (blocks,).
-    """
-    columns, sums = dict(values), pl.col(list(values)).cum_sum()
-    if len(sizes) > 1:
-        segment = np.arange(len(sizes), dtype=np.uint32).repeat(sizes)
-        columns["segment"], sums = pl.Series(segment).set_sorted(), sums.over("segment")
-    if ends is not None:
-        sums = sums.gather(pl.Series(ends, dtype=pl.get_index_type()))
-    select = pl.LazyFrame.select if threads_for(sizes.sum()) > 1 else pl.LazyFrame.select_seq
-    table = collect_as_written(select(pl.DataFrame(columns).lazy(), sums))
-    return [column.to_numpy() for column in table.get_columns()]
-
-
 def to_tally(
     entries: Entries, ranking: Ranking, terms: Sequence[Term], design: Design, segments: int
 ) -> tuple[Tally, Index]:
@@ -88,8 +69,8 @@ def to_tally(
     def padded(values: np.ndarray) -> np.ndarray:
         return np.insert(values, empty, 0) if len(empty) else values
 
-    values = {term_column(term): pl.Series(entries.values(term)) for term in terms}
-    sums = dict(zip(terms, map(padded, cumulative_sums(values, entries.sizes, ends)), strict=True))
+    running = cumulative_sums([entries.values(term) for term in terms], firsts, ends)
+    sums = dict(zip(terms, map(padded, running), strict=True))
 
     highest, means = ranking.highest_keys, ranking.mean_scores
     scores = Scores(
