@@ -220,6 +220,8 @@ def test_a_plan_from_sums_and_squares_points_to_each():
     ask, sums = {"k": 0.2, "effect": 2.0}, Totals("n", sum="spend", squares="squares")
     with pytest.warns(UpliftWarning, match="may be too small.*each="):
         df.uplift.plan("at_k", outcome=sums, **ask)
+    steady = df.with_columns(spend=pl.col("spend") + 50, squares=(pl.col("spend") + 50) ** 2)
+    assert_same(*(steady.uplift.plan("at_k", outcome=each, **ask) for each in (sums, "spend")))
     # The areas take Wald's interval on rows too, so sums lose nothing.
     assert_same(*(df.uplift.plan(outcome=each, effect=0.5) for each in (sums, "spend")))
 

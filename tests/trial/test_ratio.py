@@ -5,6 +5,8 @@ import polars as pl
 import pytest
 from matplotlib.figure import Figure
 
+from tests.simulations import ratios
+from tests.simulations.bounds import outside
 from tests.trials import assert_same, design_of, simulate
 from uplift_frames import Effects, Ratio, Totals, UpliftError, UpliftWarning
 
@@ -109,6 +111,10 @@ def test_every_ranking_path_agrees(ties, monkeypatch):
     for call, expected in zip(calls, sorted_plainly, strict=True):
         assert_same(call(), expected)
         assert_same(call(resolution=65_536), expected, 1e-6, 1e-8)
+
+
+def test_intervals_cover():
+    assert not outside(ratios.coverage(ratios.World(rows=600), 300), 95, 300)
 
 
 def test_an_expression_gives_the_estimate():

@@ -52,7 +52,8 @@ class Plan:
         return areas.get(self.metric) or Top(np.array(shares))
 
     def needs(self, uncertain: bool) -> Needs:
-        needs = replace(self._measured(self.shares).needs(True), counts=("hits_t", "hits_c"))
+        counts = ("hits_t", "hits_c", "YYt", "YYc")
+        needs = replace(self._measured(self.shares).needs(True), counts=counts)
         return needs if self.reference is None else replace(needs, paired=True, span=None)
 
     def parts(self, data: TrialData) -> Iterator[Table]:
@@ -60,7 +61,7 @@ class Plan:
         base = None if self.reference is None else self._pilot(data, self.reference)[1]
         for model in (number for number in numbers if number != self.reference):
             total, pilots = self._pilot(data, model)
-            self._warn_of_sums(data)
+            self._warn_of_sums(data, total)
             _warn_of_small_pilot(data, total)
             name = data.models[model]
             reference = None if self.reference is None else data.models[self.reference]
@@ -110,13 +111,18 @@ class Plan:
             pilots.append(_Pilot(tally, guarded(tally, estimate), arms))
         return tally.total, pilots
 
-    def _warn_of_sums(self, data: TrialData) -> None:
-        if data.design.summarised and self.metric == "at_k" and self.reference is None:
-            data.findings.note(
-                "The plan may be too small: Totals with sum= and squares= does not show whether "
-                "most outcomes are 0, so the trial is sized for Wald's interval, which is too "
-                "narrow on spend. Group by the outcome as well, and pass Totals with each=."
-            )
+    def _warn_of_sums(self, data: TrialData, total: Sums) -> None:
+        if not data.design.summarised or self.metric != "at_k" or self.reference is not None:
+            return
+        # Spend is mostly 0 and never negative, so its standard deviation is above its mean.
+        summed, squares = total["Yt"] + total["Yc"], total["YYt"] + total["YYc"]
+        data.findings.caution(
+            "The plan may be too small: {}. From sum= and squares= the trial is sized for Wald's "
+            "interval, which is then too narrow. Group by the outcome as well, and pass Totals "
+            "with each=.",
+            (summed > 0) & (total["N"] * squares > 2 * summed**2),
+            lambda _: f"column {data.name('outcome')} may be mostly 0, as spend is",
+        )
 
     def _trials(
         self, data: TrialData, total: Sums, squares: Floats, events: Floats

@@ -161,6 +161,11 @@ class Intervals:
         """The bounds of the top's effect, or lift, less that of everyone."""
         own, multiplier = self._estimates[top], self.multiplier(top)
         (arms,) = own.people.slices
+        if self._data.design.ratio:
+            # Satterthwaite: the top's few rows give only the part 1 - k of this variance.
+            assert self._data.level is not None
+            degrees = self.freedom(top) / (1 - arms.treated.end.share) ** 2
+            multiplier = critical(self._data.level, np.fmin(degrees, self.covariance.freedom))
         is_part = (arms.treated.end.share != 1) | (arms.control.end.share != 1)
         error = self.covariance.difference_error(top, overall) * is_part
         choice = _choose(self._data, own, self._method)
