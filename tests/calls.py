@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 from tests.trials import design_of
+from uplift_frames import Rule
 
 CHECKS = {
     "columns": "The result has the columns listed here, in their dtypes.",
@@ -121,6 +122,12 @@ CALLS = {
         BOTH | {"columns": "channel", "metric": "qini"},
         ("within", "no level", "bad segment", "effects", "spark"),
     ),
+    "monitor": Call(
+        "monitor",
+        {"rule": Rule("score", threshold=0.1), "time": "week", "value": 9, "cost": "cost"},
+        (*AS_PREDICTIONS, "fold", "no level", "outcomes", "bad segment", "drift"),
+        refuses=("within", "fold"),
+    ),
     "plan": Call(
         "plan",
         {"n": 1_000},
@@ -159,6 +166,7 @@ COLUMNS = {
     "policy": f"rule term {INTERVAL}",
     "across": f"model column label n {INTERVAL} difference difference_low difference_high "
     "p_value p_adjusted p_any metric share",
+    "monitor": f"period n {INTERVAL} running running_low running_high loss_since drop_since status",
     "plan": "model reference treated_share n effect power std_error metric share",
     "profile": "model share column label top rest standardized imbalance",
 }
@@ -167,7 +175,7 @@ TEXT = "model rule reference kind normalize metric strategy term check status de
 DTYPES = dict.fromkeys([*TEXT.split(), "column", "label"], pl.String)
 """Of the result columns that are not Float64."""
 DTYPES |= dict.fromkeys(["identified", "pays"], pl.Boolean)
-DTYPES |= dict.fromkeys(["bin", "group"], pl.Int64)
+DTYPES |= dict.fromkeys(["bin", "group", "period", "loss_since", "drop_since"], pl.Int64)
 
 EVERY_DESIGN = ("weight", "propensity", "cluster")
 DESIGNS = [(), ("weight",), ("propensity",), ("cluster",), EVERY_DESIGN]

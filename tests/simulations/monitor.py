@@ -1,6 +1,6 @@
 """False alarms, coverage and power of `monitor`, over whole runs with a look after every period.
 
-python -m tests.simulations.monitor [runs] [part of a world's name]
+python -m tests.simulations.monitor [part of a world's name]
 
 Each run is a `by` segment. Unless a world says otherwise, the rule just breaks even in every
 period, which is the worst case for both alarms.
@@ -35,6 +35,7 @@ class World:
     lasting: int = 0
     """The people recur, in this many clusters that keep their arm and their habits."""
     clustered: bool = True
+    runs: int = 2_000
 
     def each_period(self, name):
         return np.broadcast_to(getattr(self, name), PERIODS)
@@ -125,6 +126,7 @@ WORLDS = {
     "even arms": World(20_000),
     "5% holdout": World(20_000, 0.05),
     "5% holdout, small": World(1_000, 0.05),
+    "90% holdout, small": World(1_000, 0.9),
     "rare, even arms": rare(0.002, 0.002),
     "rare, 5% holdout": rare(0.005, 0.002, holdout=0.05),
     "rare, no buyers without treatment": rare(0, 0.005),
@@ -136,12 +138,15 @@ WORLDS = {
     "sizes tenfold apart": World(500 * TENFOLD, 0.1),
     "sizes tenfold apart, spend": rare(0.01, 0.01, people=400 * TENFOLD, spend=True),
     "roll-out, thirtyfold": World(np.geomspace(2_000, 60_000, PERIODS).round()),
-    "lasting holdout of 50 people": World(1_000, 0.05, lasting=1_000),
-    "lasting holdout of 100 people": World(1_000, 0.1, lasting=1_000),
-    "lasting holdout of 100 people, no cluster": World(1_000, 0.1, lasting=1_000, clustered=False),
+    "lasting holdout of 50 people": World(1_000, 0.05, lasting=1_000, runs=1_000),
+    "lasting holdout of 100 people": World(1_000, 0.1, lasting=1_000, runs=1_000),
+    "lasting holdout of 100 people, no cluster": World(
+        1_000, 0.1, lasting=1_000, runs=1_000, clustered=False
+    ),
     "lasting holdout of 6 stores in 30": World(15_000, 0.2, lasting=30),
+    "a rare outcome that treatment harms": World(baseline=0.004, effect=-0.003, break_even=0),
     "a fall half-way": World(20_000, 0.05, effect=FALL),
-    "a fall half-way, lasting holdout": World(20_000, 0.05, effect=FALL, lasting=20_000),
+    "a fall half-way, lasting holdout": World(20_000, 0.05, effect=FALL, lasting=20_000, runs=200),
 }
 
 
@@ -153,10 +158,10 @@ def rates(world, runs, seed=0):
     return pl.concat(batches).drop("run").mean().row(0, named=True)
 
 
-def main(runs="2000", part=""):
+def main(part=""):
     print("| World | Loss alarm | Drop alarm | Bounds held | Weekly interval's alarm |")
     for name in (name for name in WORLDS if part in name):
-        found = rates(WORLDS[name], int(runs))
+        found = rates(WORLDS[name], WORLDS[name].runs)
         print(
             f"| {name} |",
             " | ".join(f"{100 * each:.1f}" for each in found.values()),

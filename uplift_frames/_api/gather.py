@@ -15,6 +15,7 @@ from uplift_frames._run.executor import Answer
 from uplift_frames._trial.segments import Segments, as_text
 
 _UNLISTED = {"segment": int, "binary": bool, "overall": float, "holds": str, "place": int}
+_UNLISTED |= {"counted": bool}
 """What the core works out for readers, beyond the columns that a method returns."""
 
 
@@ -33,7 +34,7 @@ def gather(frame: object, questions: Mapping[str, Question], most_segments: int)
     slots = {slot.key: slot for each in questions.values() for slot in each.study.slots}
     study = replace(first.study, slots=tuple(slots.values()))
     results = Bundle({name: question.result for name, question in questions.items()})
-    answer = ask_now(frame, Question(study, results, most_segments))
+    answer = ask_now(frame, Question(study, results, most_segments, first.guards))
 
     tables = {}
     for name, question in questions.items():

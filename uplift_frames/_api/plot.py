@@ -15,6 +15,7 @@ from uplift_frames._api.depth import at_k, bins
 from uplift_frames._api.gather import gather
 from uplift_frames._api.method import Method, check_keywords, own_parameters, publish
 from uplift_frames._api.models import compare
+from uplift_frames._api.monitor import monitor
 from uplift_frames._api.plan import plan
 from uplift_frames._api.policy import policy
 from uplift_frames._api.profile import profile
@@ -24,11 +25,12 @@ from uplift_frames._core.tables.curves import Curve
 from uplift_frames._core.tables.profit import Profit
 from uplift_frames._errors import UpliftError, warn
 from uplift_frames._hosts.dispatch import AnyFrame
-from uplift_frames._plots.subject import OVERVIEW, SIDE_BY_SIDE
+from uplift_frames._plots.subject import OVERVIEW, SIDE_BY_SIDE, Split
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.arms import is_amount
 from uplift_frames._request.question import Question
 from uplift_frames._request.roles import DEFAULTS
+from uplift_frames._trial.segments import as_text
 
 _GRID, _EXACT_UP_TO = 200, 2_000
 _MOST_IN_A_PANEL = 400
@@ -102,6 +104,11 @@ def _one_term(table: pl.DataFrame, term: object) -> pl.DataFrame:
     return table.filter(term=term)
 
 
+def _periods(table: pl.DataFrame, question: Question) -> Split:
+    periods = table.unique("place").sort("place")["period"]
+    return Split([str(question.study.inner[0].name)], [[as_text(each)] for each in periods])
+
+
 def _overview(**options: Any) -> dict[str, Question]:
     parts = (_KINDS[kind] for kind in ("qini", "rate", "bins"))
     return {
@@ -126,6 +133,7 @@ _KINDS = {
     "allocate": _as_method(allocate),
     "policy": _Kind(own_parameters(policy) | own_parameters(_policy), _policy),
     "across": _as_method(across),
+    "monitor": _as_method(monitor),
     "plan": _as_method(plan),
     "profile": _as_method(profile),
     "overview": _Kind(
@@ -150,6 +158,7 @@ def plot(
         "allocate",
         "policy",
         "across",
+        "monitor",
         "plan",
         "profile",
         "overview",
@@ -163,9 +172,9 @@ def plot(
     Args:
         kind: "uplift", "qini" and "rate" take the options of `curve`; without `points` they draw
             every distinct score up to 2,000, and past that a grid of 200. "at_k", "bins",
-            "compare", "across", "allocate", "plan" and "profile" take those methods' options.
-            "balance" (the treated share) and "calibration" take `bins`. "profit" and "cost" (the
-            extra outcome against what it costs) take the options of `cutoff`. "policy" takes that
+            "compare", "across", "monitor", "allocate", "plan" and "profile" take those methods'
+            options. "balance" (the treated share) and "calibration" take `bins`. "profit" and
+            "cost" (the extra outcome against its cost) take those of `cutoff`. "policy" takes that
             method's, and the `term` to draw: by default "profit" with `value`, and otherwise
             "effect" ("incremental" with `assign`). "overview" shows Qini, uplift@k, bins and
             calibration, and takes `points`, `band` and `bins`.
@@ -191,6 +200,8 @@ def plot(
     tables, subject, answer = gather(frame, asked, _most_segments(kind, asked))
     if kind == "policy":
         tables = {kind: _one_term(tables[kind], options.get("term"))}
+    if kind == "monitor":
+        subject = replace(subject, periods=_periods(tables[kind], asked[kind]))
     warn(answer.warnings)
 
     from uplift_frames._plots.figure import draw

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from uplift_frames._errors import UpliftError, counted
-from uplift_frames._plots import curves, forest, money, people, side_by_side, slices
+from uplift_frames._plots import curves, forest, money, monitor, people, side_by_side, slices
 from uplift_frames._plots.panel import AS_TYPED, GREY, Panel
 from uplift_frames._plots.subject import OVERVIEW, SIDE_BY_SIDE, Subject, Tables
 
@@ -28,13 +28,14 @@ _DRAW: dict[str, Callable[[Panel, Tables], None]] = {
     "cost": money.cost,
     "allocate": lambda panel, tables: money.budgets(panel, tables["allocate"]),
     "policy": lambda panel, tables: side_by_side.policy(panel, tables["policy"]),
+    "monitor": lambda panel, tables: monitor.monitor(panel, tables["monitor"]),
     "across": lambda panel, tables: forest.across(panel, tables["across"]),
     "plan": lambda panel, tables: people.plan(panel, tables["plan"]),
     "profile": lambda panel, tables: people.profile(panel, tables["profile"]),
 }
 _TALLEST = 40.0
-_OWN_LEGENDS = ("profit", "cost")
-"""These name each segment's own choice."""
+_OWN_LEGENDS = ("profit", "cost", "monitor")
+"""These name each segment's own choice, or alarms."""
 
 
 class _Place(NamedTuple):

@@ -11,7 +11,7 @@ from uplift_frames._plots.numbers import percent, plain_number
 from uplift_frames._plots.panel import AS_TYPED, GREY, Panel
 from uplift_frames._plots.subject import Split
 
-_MOST_NAMES, _MOST_DATES = 40, 12
+_MOST_NAMES, MOST_DATES = 40, 12
 _SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 
 
@@ -82,7 +82,7 @@ def _dots(panel: Panel, table: pl.DataFrame, key: str, split: Split) -> np.ndarr
     panel.ax.axhline(0, color="black", linewidth=0.9)
     panel.ax.set_xlim(x.min() - step / 2, x.max() + step / 2)
     panel.ax.grid(False, axis="x")
-    _name_keys(panel, x, split, _MOST_DATES if joined.any() else _MOST_NAMES)
+    name_keys(panel, x, split, MOST_DATES if joined.any() else _MOST_NAMES)
     return x
 
 
@@ -100,7 +100,7 @@ def _step(x: np.ndarray) -> float:
     return float(np.median(np.diff(np.sort(x)))) if len(x) > 1 else 1.0
 
 
-def _name_keys(panel: Panel, x: np.ndarray, split: Split, most: int) -> None:
+def name_keys(panel: Panel, x: np.ndarray, split: Split, most: int) -> None:
     """As many keys as there is room for, slanted if they would touch."""
     room, shown = np.ptp(x) / most, [0]
     for place in range(1, len(x)):

@@ -44,6 +44,8 @@ class Subject:
     n_given: bool = False
     priced: bool = False
     budget: float | None = None
+    periods: Split | None = None
+    """Those of `monitor`, in the order of their places."""
 
 
 def trait_name(row: Mapping[str, Any]) -> str:
