@@ -122,7 +122,10 @@ def test_every_path_gives_the_same_verdict_at_five_percent(eager, method, resolu
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         table = eager.run(method, trial(treatment), resolution=resolution, level=None, **options)
-    assert (table["estimate"][0] is None, len(caught)) == (share > 0.05, share > 0.05)
+    (warning,) = caught  # a run too short for a gap is still an uneven treated share
+    assert (table["estimate"][0] is None, "has a gap" in str(warning.message)) == (
+        share > 0.05,
+    ) * 2
 
 
 @pytest.mark.parametrize(("run", "is_gap"), [(29, False), (31, True)])

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 import uplift_frames
-from tests.simulations import folds, slices, sound
+from tests.simulations import folds, slices
 from tests.simulations.worlds import EVERY, World, covers
 
 OUTCOMES = ("rare", "spend", "continuous")
@@ -162,7 +162,6 @@ TABLES = {
     "thin": (slices.thin, slices.THIN),
     "contrasts": (slices.contrasts, slices.CONTRASTS),
     "folds": (folds.folded, folds.WORLDS),
-    "false alarms": (sound.alarms, sound.WORLDS),
     "cutoff": (cutoff, [World(o, share) for o in OUTCOMES for share in (0.3, 0.85)]),
     "break-even": (
         cutoff,

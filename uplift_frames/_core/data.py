@@ -28,6 +28,11 @@ class Row(Protocol):
 
     def when(self, condition: Any, then: Any, otherwise: Any) -> Any: ...
 
+    def log(self, values: Any) -> Any: ...
+
+    def place_among(self, values: Any, edges: Floats) -> Any:
+        """How many of the rising `edges` lie below each value, as an integer."""
+
 
 Formulas: TypeAlias = Callable[[Row], Mapping[str, Any]]
 Stratifier: TypeAlias = tuple[Callable[[Row], Any], int]
@@ -112,8 +117,13 @@ class TrialData(Protocol):
         """How many clusters with treated rows, and with controls, each such cell is the first of
         its span to hold."""
 
-    def totals(self, sums: Formulas, ends: Formulas | None = None) -> dict[str, Floats]:
-        """Per segment: `rows` and each of `sums` over people; `low_` and `high_` of each `ends`."""
+    def totals(
+        self, sums: Formulas, ends: Formulas | None = None, *, squared: bool = False
+    ) -> dict[str, Floats]:
+        """Per segment: `rows` and each of `sums` over people; `low_` and `high_` of each `ends`.
+
+        With `squared`, each person's value, or each cluster's total, is squared before the sum.
+        """
 
     def unranked(
         self,

@@ -1,6 +1,7 @@
 """What the guards found in one ranking: gaps, and segments whose effects are biased."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,6 +22,14 @@ class Flaws:
     end: Floats = field(default_factory=lambda: np.zeros(0))
     sound_depth: Floats | None = None
     """Per segment, the weight above the first row of any gap's run. None without gaps."""
+    explained: Flags | bool = False
+    """Per segment: a warning has named why the arms differ, so no later guard need guess."""
+    reasons: Mapping[int, str] = field(default_factory=dict)
+    """By segment, what the test that made it `biased` saw."""
+
+    def with_bias(self, where: Flags, reason: Callable[[int], str]) -> "Flaws":
+        reasons = {s: reason(s) for s in np.flatnonzero(where).tolist()}
+        return replace(self, biased=self.biased | where, reasons=reasons | dict(self.reasons))
 
     @property
     def whole(self) -> Flags:

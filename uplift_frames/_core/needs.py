@@ -37,8 +37,10 @@ class Needs:
             squared = self.features
         elif design.weighted or design.propensity or design.ratio:
             squared = ("T", "C", "Dt", "Dc")  # for the drift test, and the arms' effective sizes
-        counts = (*self.counts, *["surprise"] * design.propensity)
+        counts = (*self.counts, *["surprise", "expected"] * design.propensity)
         terms = design.terms((*self.features, *counts), squared)
+        if design.weighted and design.propensity:  # for the test of the treated share
+            terms = sorted({*terms, *design.terms(squared=("Nt", "Nc"))})
         if self.variance and self.slices and design.takes_score_limits:
             return sorted({*terms, *spend_terms(design)})
         return terms

@@ -6,6 +6,7 @@ A *term* is a product of row columns, which an engine knows how to sum:
     y      outcome, adjusted and centred          ipw   1 / chance of the row's own arm
     raw    outcome as observed                    hit   the observed outcome is not 0
     cost0  cost of treating the row               d     centred score
+    chance the propensity: of being treated      explained  what adjustment took off y
     copies how many people the row stands for; with `Totals`, a factor of every term
     revenue, paid   the outcome's worth, and the money incurred; both adjusted like y
     denominator     of a `Ratio`, whose numerator is y; 1 for any other outcome
@@ -52,6 +53,7 @@ TERMS: dict[str, Term] = {
     "raw_t": ("t", "w", "ipw", "raw"),
     "raw_c": ("c", "w", "ipw", "raw"),
     "surprise": ("log_ipw",),
+    "expected": ("w", "chance"),
     "rows": (),
     "rows_t": ("t",),
     "rows_c": ("c",),

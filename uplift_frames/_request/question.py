@@ -10,7 +10,7 @@ from uplift_frames._request.study import Study
 
 
 class Guards(NamedTuple):
-    """How the guards for gaps and drift act."""
+    """How the guards act."""
 
     look: bool = True
     nulls: bool = True
@@ -19,6 +19,8 @@ class Guards(NamedTuple):
     """How many drift tests share one level, if not those of this call."""
     horizon: int | None = None
     """The level is shared by this many periods, however few of them the frame holds yet."""
+    splits: int = 1
+    """The level is also shared by this many ways of splitting the same rows."""
 
 
 @dataclass(frozen=True)

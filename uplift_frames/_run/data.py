@@ -13,7 +13,7 @@ from uplift_frames._core.data import ClusterSums, Formulas, Stratifier, TraitSum
 from uplift_frames._core.findings import Findings
 from uplift_frames._core.flaws import Flaws
 from uplift_frames._core.guards.people import refuse_light_weights, require_both_arms
-from uplift_frames._core.guards.ranking import find_flaws
+from uplift_frames._core.guards.ranking import Look, find_flaws
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.sums import TERMS, Design, Sums, Term
 from uplift_frames._core.tally import Tally
@@ -61,6 +61,12 @@ class _Row:
     def when(self, condition: Expr, then: Expr, otherwise: Expr) -> Expr:
         return self.rows.when(condition, then, otherwise)
 
+    def log(self, values: Expr) -> Expr:
+        return self.rows.log(values)
+
+    def place_among(self, values: Expr, edges: Floats) -> Expr:
+        return self.rows.place_among(values, edges)
+
 
 class EngineData:
     """Implements `TrialData`, which documents the methods."""
@@ -71,10 +77,8 @@ class EngineData:
         self.design, self.findings, self.level = trial.design, trial.findings, trial.study.level
         self.segments, self.models, self.arms = len(trial.segments), trial.study.models, trial.arms
         self.entry_limit, self._traits = trial.rows.entry_limit, Traits(trial)
-        self.nesting, self.tests = (
-            trial.segments.nesting,
-            np.full(self.segments, 1.0 * self.segments),
-        )
+        self.nesting = trial.segments.nesting
+        self.tests = np.full(self.segments, float(guards.tests or self.segments * guards.splits))
         if self.nesting and guards.horizon:
             self.tests = self.nesting.outer_so_far * float(guards.horizon)
 
@@ -110,14 +114,12 @@ class EngineData:
             is_finest = finest is self._trial and finest.study.resolution is not None
             return tally if is_finest else self._tally(finest, tally.name, Needs(False))
 
-        guards, found = self._guards, Flaws(np.zeros(self.segments, dtype=bool))
-        if guards.look:
+        found = self._trial.flaws or Flaws(np.zeros(self.segments, dtype=bool))
+        if self._guards.look:
+            score = f"{'rank' if self.design.grouped else 'score'}{self.models.index(tally.name)}"
             findings = Findings(None) if self._needs.diagnostic else self.findings
-            tests = guards.tests or self.tests * len(self.models)
-            seen = find_flaws(self, tally, finer, findings, tests, nulls=guards.nulls)
-            found = seen if guards.nulls else found
-        if self._trial.uneven is not None:
-            found = replace(found, biased=found.biased | self._trial.uneven)
+            seen = find_flaws(self, Look(tally, finer, score, findings, self._guards.nulls), found)
+            found = seen if self._guards.nulls else found
         self._flaws[tally.name] = found
 
     def upgrades(self, offers: Offers, needs: Needs) -> Upgrades:
@@ -127,6 +129,9 @@ class EngineData:
 
     def _against_control(self, arm: int) -> "EngineData":
         trial, rows = self._trial, self._trial.rows
+        if self.design.propensity:
+            own = rows.col(f"chance{arm}")
+            rows = rows.with_columns({"chance": own / (own + rows.col("chance0"))})
         pair = replace(
             trial,
             study=replace(trial.study, separate_arms=False),
@@ -162,13 +167,20 @@ class EngineData:
     def _by_segment(self, rows: Rows, **columns: Named) -> dict[str, Floats]:
         return dict(per_segment(rows.aggregate(["segment"], **columns).collect(), self.segments))
 
-    def totals(self, sums: Formulas, ends: Formulas | None = None) -> dict[str, Floats]:
+    def totals(
+        self, sums: Formulas, ends: Formulas | None = None, *, squared: bool = False
+    ) -> dict[str, Floats]:
         row = _Row(self._trial.rows, self.design)
         summed, ranged = sums(row), ends(row) if ends else {}
         summed = {name: row.rows.real(values) for name, values in summed.items()}
+        if squared and not self.design.clustered:
+            summed = {name: values * values for name, values in summed.items()}
         if self.design.copied:
             copies = row.rows.col("copies")
             summed = {name: values * copies for name, values in summed.items()} | {"people": copies}
+        if squared and self.design.clustered:
+            row.rows = row.rows.aggregate(["segment", "cluster"], sums=summed)
+            summed = {name: row.rows.col(name) * row.rows.col(name) for name in summed}
         found = self._by_segment(
             row.rows,
             sums=summed,
@@ -215,7 +227,7 @@ class EngineData:
             origin=origin,
         )
         require_both_arms(self, tally)
-        return tally if along is None else replace(tally, inspected=self.flaws(along))
+        return replace(tally, inspected=self._trial.flaws if along is None else self.flaws(along))
 
     def traits(
         self, tally: Tally, of_blocks: Mapping[str, Floats], weights: Formulas

@@ -6,13 +6,16 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from uplift_frames._core.arrays import Flags, Floats
-from uplift_frames._core.guards.drift import uneven_groups
+from uplift_frames._core.arrays import Floats
+from uplift_frames._core.flaws import Flaws
+from uplift_frames._core.guards.groups import uneven_groups
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.sums import PLAIN
 from uplift_frames._core.tables.checks import LARGE_TIE, largest_tie
 from uplift_frames._core.tally import Tally
 from uplift_frames._engines.rows import per_segment
+from uplift_frames._request.question import Guards
+from uplift_frames._run.data import EngineData
 from uplift_frames._run.products import block_map
 from uplift_frames._run.tallies import tally_of
 from uplift_frames._trial.trial import Trial
@@ -38,6 +41,7 @@ def ranked_in_groups(trial: Trial, needs: Needs) -> Trial:
         rows=by_group,
         distribution=PLAIN,
         segments=groups,
+        findings=replace(trial.findings, describe=None),  # the groups' names hold the segments'
     )
     added: list[str] = []
     for slot in study.role("score"):
@@ -45,7 +49,7 @@ def ranked_in_groups(trial: Trial, needs: Needs) -> Trial:
         if study.has("within"):
             _warn_of_large_ties(trial, tally)
         if not added:
-            trial = replace(trial, uneven=_uneven_segments(trial, tally))
+            trial = _with_uneven_groups(trial, EngineData(apart, needs, Guards()), tally)
         rank, centred = f"rank{slot.place}", f"centred{slot.place}"
         shares, means = _shares_and_means(tally)
         by_group = (
@@ -85,23 +89,16 @@ def _warn_of_large_ties(trial: Trial, tally: Tally) -> None:
     )
 
 
-def _uneven_segments(trial: Trial, tally: Tally) -> Flags | None:
-    """Every slice mixes the groups, so no look along the ranking would show this."""
-    design, groups = trial.design, trial.groups
-    if groups is None or design.propensity or design.clustered or design.effects:
-        return None
-    by = [slot.key for slot in trial.study.splits]
+def _with_uneven_groups(trial: Trial, apart: EngineData, tally: Tally) -> Trial:
+    """A segment is biased if its groups differ in their treated shares."""
+    groups, by = trial.groups, [slot.key for slot in trial.study.splits]
+    assert groups is not None
     segment = groups.keys.select(pl.struct(by).rle_id()).to_series() if by else [0] * len(groups)
-    uneven, own, pooled = uneven_groups(tally.total, np.asarray(segment))
-    replace(trial.findings, describe=None).caution(
-        "The treated share differs between the groups that are pooled: {}. That biases every "
-        "effect. Pass propensity= with each row's chance of treatment, and leave out any group "
-        "that lacks an arm.",
-        uneven,
-        lambda g: f"it is {own[g]:.1%} in {groups.describe(g)}, against {pooled[g]:.1%} in all",
-    )
+    uneven = uneven_groups(apart, tally.total, np.asarray(segment), groups.describe)
     if not uneven.any():
-        return None
+        return trial
     rows = trial.rows.lookup("group", {"uneven": uneven})
     found = rows.aggregate(["segment"], counts={"uneven": rows.col("uneven")}).collect()
-    return per_segment(found, len(trial.segments))["uneven"] > 0
+    biased = per_segment(found, len(trial.segments))["uneven"] > 0
+    flaws = trial.flaws or Flaws(np.zeros(len(biased), dtype=bool))
+    return replace(trial, flaws=flaws.with_bias(biased, lambda _: "its groups differ in it"))

@@ -41,7 +41,7 @@ def adjusted(
 ) -> Rows:
     """Replace each y by y - beta . (x - mean x), with beta and the means fitted per segment.
 
-    `shape` counts the segments and the arms.
+    What was taken off `y` is kept as `explained`. `shape` counts the segments and the arms.
     """
     people = rows.col("copies") if design.copied else rows.real(~rows.is_null(rows.col("t")))
     weight = people * rows.col("w") if design.weighted else people
@@ -81,6 +81,7 @@ def adjusted(
         "The adjustment is overfitted, so errors are too small: {}. Use fewer columns in adjust=.",
         has_arms & (found["people"] < _ROWS_PER_COVARIATE * len(covariates)),
         lambda s: f"{found['people'][s]:.0f} rows fit {counted(len(covariates), 'slope')}",
+        kind="narrow",
     )
     for place, name in enumerate(outcomes, start=1 + len(centred)):
         own = [*range(1 + len(centred)), place]
@@ -89,5 +90,6 @@ def adjusted(
         )
         rows = rows.lookup("segment", {f"slope{i}": each.copy() for i, each in enumerate(slopes.T)})
         explained = sum((rows.col(f"slope{i}") * x for i, x in enumerate(centred)), 0.0)
-        rows = rows.with_columns({name: rows.col(name) - explained})
+        kept = {"explained": explained} if name == "y" else {}
+        rows = rows.with_columns({name: rows.col(name) - explained, **kept})
     return rows

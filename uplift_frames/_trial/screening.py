@@ -63,7 +63,7 @@ def _text_message(slot: Slot, values: pl.Series | None) -> str:
 
 def screen(rows: Rows, study: Study) -> Screened:
     rows = _with_empty_numerators_as_zero(without_empty_counts(rows, study), study)
-    missing = {slot: _is_missing(rows, slot) for slot in study.slots}
+    missing = {slot: is_missing(rows, slot) for slot in study.slots}
     rows, in_arm, arm_keys, strays = _arms(rows, study, missing)
     asked = [slot for slot in study.slots if slot.holds == "answers"]
     answers = {slot.key: _answers(rows, slot) for slot in asked}
@@ -122,10 +122,10 @@ def _with_empty_numerators_as_zero(rows: Rows, study: Study) -> Rows:
         if rows.kinds[below.key] == "text":  # its labels are checked with the other answers
             is_zero = rows.is_in(below.key, find_labels(rows, below).values("0"))
         else:
-            is_zero = ~_is_missing(rows, below) & (rows.real(rows.col(below.key)) == 0)
+            is_zero = ~is_missing(rows, below) & (rows.real(rows.col(below.key)) == 0)
         zero = rows.lit("0" if kind == "text" else False if kind == "flag" else 0.0)
         given = rows.text(above.key) if kind == "text" else given
-        filled = rows.when(is_zero & _is_missing(rows, above), zero, given)
+        filled = rows.when(is_zero & is_missing(rows, above), zero, given)
         rows = rows.with_columns({above.key: filled})
     return rows
 
@@ -174,7 +174,7 @@ def _refuse_missing(gaps: Mapping[Slot, int]) -> None:
         )
 
 
-def _is_missing(rows: Rows, slot: Slot) -> Expr:
+def is_missing(rows: Rows, slot: Slot) -> Expr:
     column, kind = rows.col(slot.key), rows.kinds[slot.key]
     null = rows.is_null(column, or_nan=kind == "real")
     return null | (rows.text(slot.key) == "") if kind == "text" else null
@@ -190,7 +190,7 @@ def _faults(rows: Rows, study: Study) -> list[Fault]:
             continue
         value = rows.real(rows.col(slot.key))
         if ROLES[slot.role].nullable:  # both engines order NaN above every bound
-            value = rows.when(_is_missing(rows, slot), rows.lit(None), value)
+            value = rows.when(is_missing(rows, slot), rows.lit(None), value)
         if slot.role == "score" and kind == "wide":
             beyond = (value >= 2.0**63) | (value < -(2.0**63))
             faults.append(Fault(slot, beyond, "integer", " too large for Int64; pass their ranks"))

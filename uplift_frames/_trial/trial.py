@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from uplift_frames._core.arrays import Flags
 from uplift_frames._core.findings import Findings
+from uplift_frames._core.flaws import Flaws
 from uplift_frames._core.sums import PLAIN, Design, Distribution
 from uplift_frames._engines.rows import Expr, Rows
 from uplift_frames._errors import UpliftError
-from uplift_frames._request.arms import label_key
 from uplift_frames._request.study import Study
 from uplift_frames._rules.forms import Targeting
 from uplift_frames._trial.adjustment import adjusted, covariates_of
+from uplift_frames._trial.assignment import assignment_factors, with_dropped_rows
 from uplift_frames._trial.distribution import with_distribution
 from uplift_frames._trial.labels import arm_numbers, numbered, warn_of_arms_as_models
 from uplift_frames._trial.rules import ranking_columns, with_rules
@@ -19,8 +19,6 @@ from uplift_frames._trial.screening import Screened, screen
 from uplift_frames._trial.segments import Segments, group, split
 from uplift_frames._trial.selected import only_selected
 from uplift_frames._trial.totals import as_people, warn_of_counts_as_weights
-
-_FACTORS = {"weight": "w", "count": "copies"}
 
 
 @dataclass(frozen=True)
@@ -40,8 +38,10 @@ class Trial:
     """With `within` or `fold`, what the column `group` numbers."""
     columns: tuple[str, ...] = ()
     distribution: Distribution = PLAIN
-    uneven: Flags | None = None
-    """The segments whose groups differ in their treated shares."""
+    before_drop: Rows | None = None
+    """If rows were dropped: all those whose arm and design are known, with `dropped` marked."""
+    flaws: Flaws | None = None
+    """What the guards have found before any ranking."""
 
 
 def check_trials(rows: Rows, study: Study, most_segments: int | None = None) -> Iterator[Trial]:
@@ -63,6 +63,7 @@ def _trials_of_split(
         )
     if not study.separate_arms:
         warn_of_arms_as_models(study, screened.arm_keys[1], findings)
+    before_drop = with_dropped_rows(rows, study, screened)
     if screened.complete is not None:
         rows = rows.filter(screened.complete)
     if screened.whole_weights and not study.has("count"):
@@ -90,7 +91,7 @@ def _trials_of_split(
         study, rows, screened.count, Design(), segments, findings, arms, groups, (*names,)
     )
     for own in study.each_outcome():
-        yield _with_outcome(replace(shared, study=own), screened)
+        yield _with_outcome(replace(shared, study=own, before_drop=before_drop), screened)
 
 
 def _with_outcome(trial: Trial, screened: Screened) -> Trial:
@@ -134,6 +135,7 @@ def _with_outcome(trial: Trial, screened: Screened) -> Trial:
     if covariates := covariates_of(rows, study):
         shape = (len(trial.segments), len(trial.arms))
         rows = adjusted(rows, ["y", *money], covariates, design, shape, trial.findings)
+        names.append("explained")
         rows = rows.settled(names)
     return replace(trial, rows=rows, count=count, design=design, columns=(*names,))
 
@@ -141,41 +143,14 @@ def _with_outcome(trial: Trial, screened: Screened) -> Trial:
 def _factors(rows: Rows, study: Study, screened: Screened) -> dict[str, Expr]:
     """Those that all outcomes share."""
 
-    def real(key: str) -> Expr:
-        return rows.real(rows.col(key))
-
-    control, *treated = screened.arms
-    columns = {"t": ~control}
-    if study.separate_arms or study.has("adjust"):
-        columns["arm"] = numbered(rows, treated)
-    for slot in study.role("weight", "count", "cost", "value"):
-        columns[_FACTORS.get(slot.role, slot.key)] = real(slot.key)
+    columns = assignment_factors(rows, study, screened)
+    columns |= {slot.key: rows.real(rows.col(slot.key)) for slot in study.role("cost", "value")}
     for slot in study.role("rule", "assign", "reference"):
         columns[slot.key] = (
             arm_numbers(rows, slot, screened.arm_keys)
             if slot.holds == "labels"
             else numbered(rows, [screened.answers[slot.key]])
         )
-    if study.has("cluster"):
-        is_text = rows.kinds["cluster0"] == "text"
-        columns["cluster"] = rows.text("cluster0") if is_text else rows.col("cluster0")
-    if study.separate_arms and study.has("propensity"):
-        given = [label_key(slot.arm) for slot in study.role("propensity")]
-        lacking = [keys[0] for keys in screened.arm_keys if keys[0] not in given]
-        if lacking:
-            raise UpliftError(
-                f"propensity= needs a column for every arm, and lacks {lacking[0]!r}."
-            )
-        chances = [real(f"propensity{given.index(keys[0])}") for keys in screened.arm_keys]
-        own = (
-            rows.real(flag) * chance for flag, chance in zip(screened.arms, chances, strict=True)
-        )
-        columns["ipw"] = sum(chances, 0.0) / sum(own, 0.0)
-    elif study.has("propensity"):
-        chance = real("propensity0")
-        columns["ipw"] = 1.0 / rows.when(control, 1.0 - chance, chance)
-    if "ipw" in columns:
-        columns["log_ipw"] = rows.log(columns["ipw"])
     return columns
 
 

@@ -27,6 +27,7 @@ def warn_of_late_arm(data: TrialData, tally: Tally) -> None:
         "there. Check that the score does not depend on the treatment, or use more rows.",
         tally.has_both_arms & (share > _LATE_ARM_SHARE) & tally.flaws.whole,
         lambda s: f"the top {share[s]:.1%} by {tally.name!r} lies before both arms have appeared",
+        kind="gap",
     )
 
 

@@ -1,23 +1,25 @@
-"""The rank-sum test of the arms: do the treated sit higher in the ranking than the controls?"""
+"""The rank-sum test of the arms: do the treated sit higher in the ranking than the controls?
+
+It finds a treated share that changes steadily. `along.py` has the test for any other shape.
+"""
 
 from collections.abc import Callable
 from math import prod
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Index
+from uplift_frames._core.arrays import Floats
 from uplift_frames._core.cuts import cut_at_mass
 from uplift_frames._core.data import TrialData
-from uplift_frames._core.sums import Coefficients, Sums
-from uplift_frames._core.tally import Chunk, Tally, has_both_arms
+from uplift_frames._core.sums import Coefficients
+from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._core.variance.covariance import influence_products
 from uplift_frames._core.variance.freedom import freedom
 from uplift_frames._core.variance.influence import Influence
 from uplift_frames._core.variance.intervals import p_value
 
-DRIFT_P_VALUE = 0.001
-_NEVER_BELOW = 3.2
-"""A smaller z is above that p-value, however few tests share it."""
+LEVEL = 0.001
+"""The chance that a sound call is told that its treated share varies along a ranking."""
 
 
 class RankSum:
@@ -76,26 +78,20 @@ def drift_p_value(data: TrialData, tally: Tally, depth: Floats | None) -> Floats
     return p_value(test.difference, np.sqrt(variance), freedom(data))
 
 
-def find_drift(
-    data: TrialData, tally: Tally, coarse: Tally, depth: Floats | None, tests: Floats | int
-) -> tuple[Flags, Floats]:
-    """Where the share drifts, and the p-values there. All the `tests` of a call share one level."""
-    test = RankSum(coarse, depth)
-    variance = test.variance(None, shuffled=True)
-    suspected = has_both_arms(test.top) & (test.difference**2 > _NEVER_BELOW**2 * variance)
-    if not suspected.any():
-        return suspected, np.ones(tally.segments)
-
-    top, design = test.top, tally.design
-    units = top["N"] ** 2 / top.products(everyone := dict.fromkeys("TC", np.ones(1)), everyone)
+def cautious_p_value(data: TrialData, tally: Tally, depth: Floats | None) -> Floats:
+    """The same test, kept valid in the far tail, where thousands of segments put its level."""
+    test, design = RankSum(tally, depth), tally.design
     if design.clustered:
-        test, units = RankSum(tally, depth), data.clusters[0]
+        units = data.clusters[0]
+    else:  # Kish's effective number of rows
+        everyone = dict.fromkeys("TC", np.ones(1))
+        units = test.top["N"] ** 2 / test.top.products(everyone, everyone)
+    clusters = data if design.clustered else None
+    variance = test.variance(clusters, shuffled=True)
     if design.weighted or design.clustered:
-        looked = data if design.clustered else None
-        variance = np.maximum(*(test.variance(looked, shuffled=each) for each in (True, False)))
+        variance = np.maximum(variance, test.variance(clusters, shuffled=False))
     size = _as_normal(np.abs(test.difference) / np.sqrt(variance), test, units)
-    p_values = p_value(size, np.ones(len(size)), freedom(data))
-    return suspected & (p_values < DRIFT_P_VALUE / tests), p_values
+    return p_value(size, np.ones(len(size)), freedom(data))
 
 
 def _as_normal(size: Floats, test: RankSum, units: Floats) -> Floats:
@@ -110,21 +106,3 @@ def _as_normal(size: Floats, test: RankSum, units: Floats) -> Floats:
     tails = (test.moment(4) / second**2 - 3).clip(min=0) * (1 - 6 * share * (1 - share))
     u = size * np.sqrt(np.maximum(skew, tails) / lopsided) + 1e-4
     return size * np.sqrt(2 * ((1 + u) * np.log1p(u) - u)) / u  # type: ignore[no-any-return]
-
-
-def uneven_groups(total: Sums, segment: Index) -> tuple[Flags, Floats, Floats]:
-    """Which groups' treated shares differ from their segments', and those two shares.
-
-    The chance of a share q among n rows is under exp(-n KL(q, p)), however small the group.
-    """
-    from scipy.special import rel_entr
-
-    own = total["T"] / total["N"]
-    pooled = (np.bincount(segment, total["T"]) / np.bincount(segment, total["N"]))[segment]
-    weights, residuals = {"T": np.ones(1), "C": np.ones(1)}, {"T": 1 - pooled, "C": -pooled}
-    squares = np.maximum(
-        total.products(weights, weights),
-        total.products(residuals, residuals) / (pooled - pooled**2),
-    )
-    surprise = total["N"] ** 2 / squares * (rel_entr(own, pooled) + rel_entr(1 - own, 1 - pooled))
-    return surprise > np.log(2 * len(own) / DRIFT_P_VALUE), own, pooled

@@ -17,6 +17,7 @@ def warn_of_lost_errors(data: TrialData, segment: Index, value: Floats, error: F
         np.isfinite(value) & np.isnan(error) & data.design.clustered,
         lambda _: "leaving out a single cluster leaves no estimate",
         segment,
+        kind="clusters",
     )
 
 
@@ -31,6 +32,7 @@ def warn_of_few_denominators(data: TrialData, arms: Arms, error: Floats) -> None
             f"{data.name('denominator')} is above 0"
         ),
         arms.segment,
+        kind="narrow",
     )
 
 
@@ -62,4 +64,5 @@ def warn_of_no_variation(data: TrialData, arms: Arms, error: Floats, *, own_sums
             "too little beside its largest values"
         ),
         arms.segment,
+        kind="narrow",
     )

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +11,10 @@ from uplift_frames._core.arrays import Floats
 from uplift_frames._core.data import TrialData
 from uplift_frames._core.findings import Findings
 from uplift_frames._core.flaws import Flaws
-from uplift_frames._core.guards.drift import find_drift
+from uplift_frames._core.guards.along import SharesAlong
+from uplift_frames._core.guards.drift import LEVEL, cautious_p_value
 from uplift_frames._core.guards.gaps import Outline, Runs, find_gaps
+from uplift_frames._core.guards.propensity import PROPENSITY_LEVEL, warn_of_contradiction
 from uplift_frames._core.tally import Tally
 
 GAP_REMEDY = (
@@ -18,41 +22,93 @@ GAP_REMEDY = (
 )
 
 
-def find_flaws(
-    data: TrialData,
-    tally: Tally,
-    finer: Callable[[], Tally],
-    findings: Findings,
-    tests: Floats | int,
-    nulls: bool = True,
-) -> Flaws:
-    """`finer` ranks again with less pooling. Without `nulls`, the caller leaves its numbers in."""
-    found = Flaws(np.zeros(tally.segments, dtype=bool))
-    if tally.design.effects:
-        return found
-    outline = Outline.of(tally)
-    is_pooled = tally.scores.highest_keys is not None
-    if is_pooled and (len(outline.suspects.first) or outline.may_hide_gaps):
-        outline = Outline.of(tally := finer())
+_NEAR_MISS, _NEAR_MISS_IN_Z = 10, 0.5
+"""How near to failing a first look must come, as a factor in p or a distance in z, for the tests
+to be made on the finest tally. So all paths give one verdict, and sound data costs little."""
+
+
+class Look(NamedTuple):
+    """What the guards need to look along one model's ranking."""
+
+    tally: Tally
+    finer: Callable[[], Tally]
+    """Ranks again with less pooling."""
+    score: str
+    """The factor that holds the rows' scores."""
+    findings: Findings
+    nulls: bool
+    """What needs the people in a gap will be null. Otherwise the caller leaves its numbers in."""
+
+
+def find_flaws(data: TrialData, look: Look, flaws: Flaws) -> Flaws:
+    """Add to the `flaws` that the trial has whatever its ranking."""
+    if data.design.effects:
+        return flaws
+    look = look._replace(finer=cache(look.finer))
+    tally, outline = look.tally, Outline.of(look.tally)
+    if tally.scores.highest_keys is not None and (
+        len(outline.suspects.first) or outline.may_hide_gaps
+    ):
+        outline = Outline.of(tally := look.finer())
     if len(outline.suspects.first):
         gaps, start, end = find_gaps(data, outline)
-        found = Flaws(found.biased, gaps.segment, start, end, _depth_above(tally, gaps))
-        _warn_of_gaps(findings, tally, gaps, nulls)
-        outline = Outline(tally, np.union1d(outline.edges, gaps.first))
-    if tally.design.propensity:
-        return found
-    drifts, p_values = find_drift(data, tally, outline.pooled, found.sound_depth, tests)
-    findings.caution(
+        depth = _depth_above(tally, gaps)
+        flaws = replace(flaws, segment=gaps.segment, start=start, end=end, sound_depth=depth)
+        _warn_of_gaps(look.findings, tally, gaps, look.nulls)
+    return _with_drift(data, look._replace(tally=tally), flaws)
+
+
+def _with_drift(data: TrialData, look: Look, flaws: Flaws) -> Flaws:
+    """Above any gap, the treated share must be constant, or else follow the propensity."""
+    design, depth = data.design, flaws.sound_depth
+    level = (PROPENSITY_LEVEL if design.propensity else LEVEL / 2) / len(data.models)
+    limit = level / data.tests
+    along = SharesAlong(look.tally, depth)
+    uneven, steady = along.p_value < _NEAR_MISS * limit, np.zeros(data.segments, dtype=bool)
+    if not design.propensity:
+        from scipy.special import ndtr
+
+        steady = 2 * ndtr(-along.trend() - _NEAR_MISS_IN_Z) < limit
+    if not (uneven.any() or steady.any()):
+        return flaws
+
+    if look.tally.scores.highest_keys is not None:
+        along = SharesAlong(look.finer(), depth)
+    uneven = (along.p_value < limit) & along.tally.has_both_arms
+    if uneven.any() and (design.clustered or (design.weighted and design.propensity)):
+        uneven &= along.confirmed(data, look.score, level)
+    name = along.tally.name
+
+    def contradiction(s: int) -> str:
+        where, found, expected = along.worst(s)
+        return f"{where} {name!r} it expects {expected:.1%} to be treated, and {found:.1%} are"
+
+    if design.propensity:
+        return warn_of_contradiction(look.findings, flaws, uneven, contradiction)
+    p_values = cautious_p_value(data, along.tally, depth) if steady.any() else np.ones(len(steady))
+    steady &= p_values < limit
+
+    def drift(s: int) -> str:
+        if steady[s]:
+            return f"p {in_words(p_values[s])} for {name!r}"
+        where, found, expected = along.worst(s)
+        return f"it is {found:.1%} {where} {name!r}, against {expected:.1%} in all"
+
+    together = ", or households or stores were randomised together, which needs cluster="
+    together *= not design.clustered
+    look.findings.caution(
         "The treated share drifts along the ranking: {}. That biases whatever pools people along "
-        "it. Pass propensity= with each row's chance of treatment.",
-        drifts,
-        lambda s: f"p {_p(p_values[s])} for {tally.name!r}",
+        "it. Pass propensity= with each row's chance of treatment. If all had the same chance, the "
+        f"scores may come from a model that was fitted on these rows{together}.",
+        (uneven | steady) & ~np.asarray(flaws.explained),
+        drift,
+        kind="drift",
     )
-    return replace(found, biased=drifts)
+    return flaws.with_bias(uneven | steady, drift)
 
 
-def _p(value: float) -> str:
-    return f"= {value:.1g}" if value > 1e-99 else "< 1e-99"
+def in_words(p_value: float, digits: int = 1) -> str:
+    return f"= {p_value:.{digits}g}" if p_value > 1e-99 else "< 1e-99"
 
 
 def _depth_above(tally: Tally, gaps: Runs) -> Floats | None:
@@ -81,4 +137,5 @@ def _warn_of_gaps(findings: Findings, tally: Tally, gaps: Runs, nulls: bool) -> 
         np.ones(len(total), dtype=bool),
         explain,
         gaps.segment,
+        kind="gap",
     )

@@ -8,7 +8,7 @@ import numpy as np
 from uplift_frames._core.arrays import Flags, Floats, over
 from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands.strata import Strata
-from uplift_frames._core.guards.drift import DRIFT_P_VALUE
+from uplift_frames._core.guards.drift import LEVEL
 from uplift_frames._core.guards.people import arm_counts
 from uplift_frames._core.variance.covariance import influence_products
 from uplift_frames._core.variance.intervals import p_value
@@ -57,6 +57,7 @@ def require_arms_in_groups(data: TrialData, strata: Strata, assigns: bool, untol
             "treated. To compare, keep each arm in each group.",
             answered & lacking,
             describe(given, arm),
+            kind="gap",
         )
         complete &= ~lacking
     if layout.reference.any():
@@ -88,7 +89,7 @@ def warn_of_uneven_arms(
         labels = [f"{label} and {other}" for label, other in product(labels, others)]
     groups = layout.given * (layout.reference.max() + 1) + layout.reference
     tests = list(product(range(len(labels)), layout.arms))
-    limit = DRIFT_P_VALUE / (len(tests) * data.tests * rules)
+    limit = LEVEL / (len(tests) * data.tests * rules)
     for number, arm in tests:
         sides = (tested & (groups == number), tested & (groups != number))
         differs, shares = _differs(data, strata, sides, arm, limit, untold)
@@ -102,6 +103,7 @@ def warn_of_uneven_arms(
                 f"{shares[0][s]:.1%} of the people {label} are {what}, and "
                 f"{shares[1][s]:.1%} of the others"
             ),
+            kind="drift",
         )
 
 

@@ -1,8 +1,101 @@
 """The guards that need no ranking. The executor runs them once, for every method."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from operator import itemgetter
+
+import numpy as np
+
+from uplift_frames._core.arrays import Floats
 from uplift_frames._core.data import TrialData
-from uplift_frames._core.guards.costs import warn_of_uneven_costs
+from uplift_frames._core.findings import Findings, Trouble
+from uplift_frames._core.flaws import Flaws
+from uplift_frames._core.guards.balance import Failure, Test, arm_means, failures
+from uplift_frames._core.guards.propensity import propensity_tests, with_contradiction
+
+_LEVEL = 1e-6
+"""Of the tests of costs, covariates and dropped rows."""
+_DROPPED = (
+    "missing='drop' leaves out a different share of each arm: {}. The rows that remain are not "
+    "comparable, which biases every effect. Fill in what is missing, such as 0 for those who "
+    "bought nothing. For a mean per order or per visit, pass outcome=Ratio(numerator, denominator)."
+)
+_COVARIATE = (
+    "The arms differ in what adjust= subtracts, beyond chance: {}. A covariate may have been "
+    "measured after treatment, and then takes the effect away with it. Adjust only for columns "
+    "from before the treatment."
+)
+_COST = (
+    "The arms differ in their cost: {}, which is beyond chance. cost= is what treating a person "
+    "would cost, known beforehand in both arms; pass money spent because of what happened as "
+    "incurred=. If this cost was known beforehand, the arms hold different people, as in a "
+    "deployment's log."
+)
 
 
-def guard_trial(data: TrialData) -> None:
-    warn_of_uneven_costs(data)
+def guard_trial(
+    data: TrialData, before_drop: TrialData | None, findings: Findings, *, pool: bool
+) -> Flaws:
+    """Test what must be alike in the arms. Every tally of the trial starts from these flaws.
+
+    Args:
+        before_drop: The trial with its incomplete rows, if it had any; `dropped` marks them.
+        findings: Hears of a contradicted propensity.
+        pool: Whether the segments are also tested together.
+    """
+    flaws, design = Flaws(np.zeros(data.segments, dtype=bool)), data.design
+    if design.effects:
+        return flaws
+    arms: Sequence[int | None] = range(len(data.arms)) if len(data.arms) > 2 else [None]
+
+    def of_each_arm(factor: str) -> list[Test]:
+        trait = itemgetter(factor)
+        return [Test(trait, _LEVEL / len(arms), arm) for arm in arms]
+
+    if before_drop is not None:
+        tests = of_each_arm("dropped")
+        for test, failure in _failed(tests, failures(before_drop, tests, pool=pool))[:1]:
+            _warn(before_drop, test, failure, _DROPPED, "dropped", "{:.1%} of {}".format)
+            flaws = replace(flaws, explained=failure.segments | failure.pooled)
+
+    costs = {column: Test(itemgetter(key), _LEVEL) for key, column in data.names("cost").items()}
+    covariates = of_each_arm("explained") if design.adjusted else []
+    propensities = propensity_tests(arms) if design.propensity else []
+    tests = [*propensities, *covariates, *costs.values()]
+    failed = dict(_failed(tests, failures(data, tests, pool=pool)))
+    for test in (test for test in propensities if test in failed):
+        flaws = with_contradiction(data, findings, flaws, test, failed[test])
+    for test in [test for test in covariates if test in failed][:1]:
+        _warn(data, test, failed[test], _COVARIATE, "covariate", "{:+.3g} for {}".format)
+    for column, test in (each for each in costs.items() if each[1] in failed):
+        lead = f"column {column} (cost) averages "
+        _warn(data, test, failed[test], _COST, "costs", "{:.4g} for {}".format, lead)
+    return flaws
+
+
+def _failed(tests: Sequence[Test], found: Sequence[Failure]) -> list[tuple[Test, Failure]]:
+    return [(test, failure) for test, failure in zip(tests, found, strict=True) if failure]
+
+
+def _warn(
+    data: TrialData,
+    test: Test,
+    failure: Failure,
+    template: str,
+    kind: Trouble,
+    words: Callable[[Floats, str], str],
+    lead: str = "",
+) -> None:
+    """Give the trait's mean on both sides, in `words`."""
+    sides = ["the treated", "the controls"]
+    if test.arm is not None:
+        sides = [f"arm {data.arms[test.arm]!r}", "the other arms"]
+    means = arm_means(data, test)
+
+    def explain(s: int) -> str:
+        return lead + " and ".join(map(words, means[:, s], sides))
+
+    if failure.pooled:
+        data.findings.note(template.replace("{}", explain(-1)), kind=kind)
+    else:
+        data.findings.caution(template, failure.segments, explain, kind=kind)

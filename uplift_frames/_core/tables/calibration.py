@@ -145,4 +145,5 @@ def _explain_nulls(data: TrialData, slope: Measurement, bias: Measurement) -> No
         "The calibration slope is null: {}.",
         np.isnan(slope.value) & np.isfinite(bias.value),
         lambda _: f"column {name!r} holds one score only" + " in each group" * data.design.grouped,
+        kind="one_score",
     )

@@ -9,8 +9,9 @@ import numpy as np
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, over, sum_by
 from uplift_frames._core.data import Row, TrialData
 from uplift_frames._core.estimands.gains import overall_effect
-from uplift_frames._core.guards.drift import DRIFT_P_VALUE, drift_p_value
-from uplift_frames._core.guards.ranking import GAP_REMEDY
+from uplift_frames._core.flaws import Flaws
+from uplift_frames._core.guards.drift import LEVEL, drift_p_value
+from uplift_frames._core.guards.ranking import GAP_REMEDY, in_words
 from uplift_frames._core.measure import measure
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import typed
@@ -27,6 +28,9 @@ FEW_EFFECTIVE_ROWS = 100
 LARGE_TIE = 0.1
 EXTREME_PROPENSITY = 0.02
 POWER = 0.8
+CONTRADICTED = (
+    "that biases every effect, so give each row's chance of being treated, and keep all rows"
+)
 
 
 class Check(NamedTuple):
@@ -34,9 +38,12 @@ class Check(NamedTuple):
     value: Floats
     warns: Flags
     found: Callable[[int], str]
-    remedy: str
+    remedy: str | Callable[[int], str]
     needs_rows: bool = False
     """It cannot be had from sums and squares."""
+
+    def remedy_in(self, segment: int) -> str:
+        return self.remedy if isinstance(self.remedy, str) else self.remedy(segment)
 
 
 @dataclass(frozen=True)
@@ -48,14 +55,31 @@ class Checks:
 
     def parts(self, data: TrialData) -> Iterator[Table]:
         of_trial: list[Check] = []
+        extremes: Check | None = None
         for model in range(len(data.models)):
             tally = data.ranked(model)
             of_trial = of_trial or list(_trial_checks(data, tally))
             checks = [_ties(tally), *of_trial]
+            if data.design.propensity:
+                extremes = extremes or _extreme_propensities(data)
+                checks.append(_propensity(extremes, tally.flaws))
             if not data.design.effects:
                 checks = [_responders(tally), _drift(data, tally), *checks]
                 checks.append(_overlap(data, tally))
             yield from (_rows(tally, check) for check in checks)
+
+
+@dataclass(frozen=True)
+class TrialChecks(Checks):
+    """Those that read no score."""
+
+    def parts(self, data: TrialData) -> Iterator[Table]:
+        tally = data.unranked(lambda _: {}, self.needs(data.level is not None), "")
+        checks = [] if data.design.effects else [_responders(tally)]
+        checks += _trial_checks(data, tally)
+        if data.design.propensity:
+            checks.append(_propensity(_extreme_propensities(data), tally.flaws))
+        return (_rows(tally, check) for check in checks)
 
 
 def _trial_checks(data: TrialData, tally: Tally) -> Iterator[Check]:
@@ -64,8 +88,6 @@ def _trial_checks(data: TrialData, tally: Tally) -> Iterator[Check]:
         yield _detectable_effect(data, tally, data.level)
     if tally.design.clustered:
         yield _clusters(data)
-    if tally.design.propensity:
-        yield _propensity(data)
 
 
 def _rows(tally: Tally, check: Check) -> Table:
@@ -76,7 +98,7 @@ def _rows(tally: Tally, check: Check) -> Table:
         status = np.full(tally.segments, None)
         return labels | {"status": status, "value": check.value * np.nan, "detail": unknown}
     details = [
-        f"{check.found(s)}{'; ' + check.remedy if check.warns[s] else ''}."
+        f"{check.found(s)}{'; ' + check.remedy_in(s) if check.warns[s] else ''}."
         if usable[s]
         else "This segment lacks an arm; merge it with another or leave it out."
         for s in range(tally.segments)
@@ -112,18 +134,25 @@ def _drift(data: TrialData, tally: Tally) -> Check:
     if depth is not None:  # above any gap, unless the ranking begins with one
         depth = np.where(depth > 0, depth, tally.total["N"])
     p_values = drift_p_value(data, tally, depth)
-    drifts, weighted = p_values < DRIFT_P_VALUE, tally.design.propensity
+    steady, weighted, flaws = p_values < LEVEL, tally.design.propensity, tally.flaws
+    drifts = steady | (flaws.biased & (not weighted))
+
+    def found(s: int) -> str:
+        if drifts[s] and not steady[s]:
+            return f"The treated share is uneven, though it shows no trend: {flaws.reasons[s]}"
+        if not np.isfinite(p_values[s]):
+            return "There are too few rows above the gap to test for drift"
+        return (
+            f"The treated share{', weighted by propensity,' * weighted} "
+            f"{'drifts' if drifts[s] else 'shows no drift'} along the ranking "
+            f"(p {in_words(p_values[s], 2)})"
+        )
+
     return Check(
         "treated_share_drift",
         p_values,
         drifts,
-        lambda s: (
-            f"The treated share{', weighted by propensity,' * weighted} "
-            f"{'drifts' if drifts[s] else 'shows no drift'} along the ranking "
-            f"(p = {p_values[s]:.2g})"
-            if np.isfinite(p_values[s])
-            else "There are too few rows above the gap to test for drift"
-        ),
+        found,
         "a gap at its top does that by itself, so deal with the gap first"
         if from_top and tally.segments == 1
         else "check that the propensities are the ones used to assign treatment"
@@ -232,7 +261,21 @@ def _clusters(data: TrialData) -> Check:
     )
 
 
-def _propensity(data: TrialData) -> Check:
+def _propensity(extremes: Check, flaws: Flaws) -> Check:
+    """A contradiction is the graver fault, so it is the one told."""
+
+    def found(s: int) -> str:
+        if not flaws.biased[s]:
+            return extremes.found(s)
+        return f"The arms contradict the propensity, as {flaws.reasons[s]}"
+
+    def remedy(s: int) -> str:
+        return CONTRADICTED if flaws.biased[s] else extremes.remedy_in(s)
+
+    return extremes._replace(warns=extremes.warns | flaws.biased, found=found, remedy=remedy)
+
+
+def _extreme_propensities(data: TrialData) -> Check:
     def distance(row: Row) -> Any:
         own = 1.0 / row["ipw"]
         return row.when(own < 0.5, own, 1.0 - own)

@@ -32,6 +32,7 @@ def warn_of_thin_arm(findings: Findings, clusters: Floats, in_arm: Floats) -> No
             if in_arm[s] < clusters[s]
             else f"the rows come from only {counted(clusters[s], 'cluster')}"
         ),
+        kind="clusters",
     )
 
 
