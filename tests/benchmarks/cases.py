@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -150,6 +150,16 @@ def policy_by_each(data):
     return pl.concat(table.filter(term="effect").select("estimate") for table in tables)
 
 
+def monitor(data, *, by_policy=False, threshold=None):
+    """The effect in each of the groups, which stand for periods."""
+    from uplift_frames import Rule
+
+    rule = None if threshold is None else Rule("score", threshold=threshold)
+    if by_policy:
+        return data.polars.uplift.policy(rule, by="group").filter(term="effect")["estimate"]
+    return data.polars.uplift.monitor(rule, time="group")
+
+
 PERFECT = {"normalize": "perfect", "level": None}
 AT_K = Peer("scikit-uplift `uplift_at_k`", sklift("uplift_at_k", "overall", 0.2))
 QINI = Peer("scikit-uplift `qini_auc_score`", sklift("qini_auc_score"), call("qini", **PERFECT))
@@ -238,6 +248,16 @@ TIMED = {
         data={"traits": 5},
         released=False,
     ),
+    **{
+        name: Case(
+            f"`monitor({given})` of 52 periods",
+            partial(monitor, threshold=threshold),
+            Peer("`policy(by=)`", partial(monitor, by_policy=True, threshold=threshold)),
+            data={"segments": 52},
+            released=False,
+        )
+        for name, given, threshold in (("monitor", "", None), ("monitor_rule", "rule", THRESHOLD))
+    },
     "allocate": Case(
         "`allocate()` of four arms, {rows:,} rows",
         allocate,
