@@ -18,7 +18,11 @@ ROUNDING = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Cuts:
-    """Each cut takes the blocks above `block` and `fraction` of it: `mass` of the sum `axis`."""
+    """Places in a ranking. Every array is (cuts,).
+
+    A cut takes all the blocks above `block`, and `fraction` of that one. What it takes adds up to
+    `mass` of the sum named `axis`, which is the weight unless the cut follows an arm or a cost.
+    """
 
     tally: Tally
     segment: Index

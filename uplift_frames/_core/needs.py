@@ -14,6 +14,7 @@ class Needs:
     """What a tally must hold. The less is needed, the faster the path an engine may take."""
 
     variance: bool
+    """Standard errors are wanted, so the products of the `features` are summed too."""
     features: tuple[str, ...] = Z
     """The sums on which the estimates and their influence rest."""
     counts: tuple[str, ...] = ()
@@ -26,8 +27,8 @@ class Needs:
     """From each segment's rows, the shares between which alone the order is read, if any."""
     located: bool = False
     """Each row's block is wanted, whatever the design."""
-    slices: bool = False
-    """Intervals are given for slices, so spend needs sums of its own."""
+    slices: bool = True
+    """Intervals may be given for slices, whose score limits need sums of their own."""
     diagnostic: bool = False
     """The result itself reports gaps and drift, so they raise no warning."""
 

@@ -204,7 +204,11 @@ class _Window(Sums):
 
 
 class Chunk:
-    """A run of blocks small enough for the cache. It may begin or end inside a segment."""
+    """A run of blocks small enough for the cache. It may begin or end inside a segment.
+
+    Its sums have one value for each of its blocks. `openers` and `closers` are the places, in the
+    chunk, of the blocks that begin and that end a segment.
+    """
 
     def __init__(self, tally: Tally, start: int, stop: int, relay: Relay | None = None) -> None:
         self.tally, self.blocks, self._relay = tally, slice(start, stop), relay
@@ -275,7 +279,7 @@ class Chunk:
         return self.after[name] - self.before[name]
 
     def broadcast(self, per_segment: Floats) -> Floats:
-        """Each block's value of something that is constant in a segment."""
+        """Repeat each segment's value for its blocks. Within one segment, that one value."""
         values = per_segment[self.segments]
         return values if len(values) == 1 else values.repeat(self._edges[1:] - self._edges[:-1])
 

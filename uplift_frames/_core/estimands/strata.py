@@ -60,7 +60,7 @@ class Strata:
 
     @cached_property
     def _within(self) -> Sums:
-        """[segment, stratum]. A jackknife leaves one stratum of the segments that it skips."""
+        """Each stratum's own sums, [segment, stratum]. A jackknife's skipped segments have one."""
         starts = self.tally.starts[:, None]
         through = self.tally.through(
             np.minimum(starts[:-1] + range(len(self.layout)), starts[1:] - 1)

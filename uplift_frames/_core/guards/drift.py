@@ -34,6 +34,7 @@ class RankSum:
         self.difference = self._summed(lambda c, rank: c.within.dot(self._contrast(c, rank)))
 
     def _ranks(self, chunk: Chunk) -> Floats:
+        """Each block's mid-rank, from -1/2 at the top to 1/2. It is 0 below the depth."""
         rank = (chunk.through["N"] + chunk.before["N"]) / chunk.broadcast(2 * self.top["N"]) - 0.5
         return rank if self._depth is None else np.where(rank < 0.5, rank, 0.0)
 
@@ -47,7 +48,10 @@ class RankSum:
         }
 
     def _either_arm(self, chunk: Chunk, rank: Floats) -> Coefficients:
-        """Its squares sum to the variance over shuffles, which no small arm can understate."""
+        """Coefficients whose squares sum to the variance if the arms were shuffled.
+
+        That variance uses the ranks of all rows, so a small arm cannot understate it.
+        """
         return dict.fromkeys("TC", rank / chunk.broadcast(np.sqrt(self.top["T"] * self.top["C"])))
 
     def moment(self, power: int) -> Floats:
@@ -56,7 +60,7 @@ class RankSum:
         )
 
     def variance(self, data: TrialData | None, *, shuffled: bool) -> Floats:
-        """Over the design's units, or without `data` over rows."""
+        """Of the difference, per segment. Given `data`, it counts clusters; otherwise rows."""
         form = self._either_arm if shuffled else self._contrast
         if data is None:
             return self._summed(lambda c, rank: c.within.products(k := form(c, rank), k))

@@ -1,4 +1,11 @@
-"""Stretches of a ranking that lack an arm beyond chance, as in a deployment's log."""
+"""Gaps: stretches of a ranking that lack an arm beyond chance, as in a deployment's log.
+
+They are found in three steps, so that a sound trial pays for the first alone:
+
+1. `Outline` pools the tally into about 64 cells. Runs of cells with one arm are the `suspects`.
+2. `long_runs` splits the cells at the ends of each suspect into blocks, to find its true ends.
+3. `find_gaps` keeps the runs that are too long for chance, counting the units that were assigned.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +20,9 @@ from uplift_frames._core.sums import Sums
 from uplift_frames._core.tally import Chunk, Tally
 
 _LEAST_SHARE = 0.05
+"""Of the segment's weight. A shorter run is no gap."""
 _BEYOND_CHANCE, _BEYOND_SHUFFLING = np.log(1e9), np.log(1e8)
+"""A run's surprise is -ln of its chance. A gap's exceeds both; see `_surprise`."""
 _CELLS, _WIDEST_CELL, _FINER = 64, 0.02, 16
 """A gap is over twice as wide as a cell, so it holds a whole one."""
 _MIXED = 0.75
@@ -21,7 +30,7 @@ _MIXED = 0.75
 
 
 class Runs(NamedTuple):
-    """Each is the blocks from `first` up to `stop`, which hold the `treated` arm or the other."""
+    """Run i is blocks `first[i]` up to `stop[i]`. All its rows are `treated[i]`, or none is."""
 
     segment: Index
     first: Index
@@ -36,7 +45,7 @@ class Runs(NamedTuple):
 
 
 class Outline:
-    """A tally in a few narrow cells, which is all that the guards read of a sound trial."""
+    """A tally pooled into narrow cells: cell j is blocks `edges[j]` up to `edges[j + 1]`."""
 
     def __init__(self, tally: Tally, edges: Index) -> None:
         self.tally, self.edges, self.pooled = tally, edges, tally.pooled(edges)
@@ -52,6 +61,7 @@ class Outline:
 
     @cached_property
     def wide(self) -> Index:
+        """The cells that hold too much of their segment to rule out a gap."""
         return np.flatnonzero(
             self.within["N"] > self.cells.broadcast(_WIDEST_CELL * self.pooled.total["N"])
         )
@@ -66,12 +76,13 @@ class Outline:
         return bool((scores.highest(blocks) != scores.lowest(blocks)).any())
 
     def parted(self, cells: Index, most: int) -> Outline:
-        """With each of these cells in `most` parts, or in its blocks."""
+        """Split each of these cells into `most` parts, or into its blocks if they are fewer."""
         firsts = even_parts(self.edges[cells], np.diff(self.edges)[cells], most)
         return Outline(self.tally, np.sort(np.append(np.delete(self.edges, cells), firsts)))
 
     def _one_arm_runs(self) -> Runs:
-        """In cells."""
+        """Every run of cells that holds one arm only. `first` and `stop` count cells here."""
+        # 1 for a cell of treated rows, -1 for one of controls, and 0 for a mixed one.
         arm = (self.within["rows_c"] == 0).view(np.int8) - (self.within["rows_t"] == 0).view(
             np.int8
         )
@@ -84,7 +95,7 @@ class Outline:
 
     @cached_property
     def suspects(self) -> Runs:
-        """In cells: runs that would be gaps if they went on through the cell on either side."""
+        """Runs of cells that could be gaps, each widened by the cell on either side."""
         found, starts = self._one_arm_runs(), self.pooled.starts
         if not len(found.first):
             return found
@@ -100,7 +111,7 @@ class Outline:
         return widest.take(usable & unlikely & (sums["N"] > _LEAST_SHARE * total["N"]))
 
     def long_runs(self) -> Runs:
-        """In blocks, to their very ends."""
+        """The suspects' runs in blocks, to their very ends, if they still hold enough weight."""
         suspects = self.suspects
         ends = np.union1d(suspects.first, suspects.stop - 1)
         finer = self.parted(ends, len(self.tally))
@@ -136,9 +147,11 @@ def find_gaps(data: TrialData, outline: Outline) -> tuple[Runs, Floats, Floats]:
 
 
 def _surprise(data: TrialData, tally: Tally, found: Runs) -> tuple[Floats, Floats]:
-    """-ln of each run's chance: as q^r or by the propensities, and if the arms were shuffled.
+    """Two measures of how unlikely each run is, both as -ln of a chance. Each is (runs,).
 
-    The second keeps a short segment from being all gap because its few rows sort by arm.
+    The first takes r units in a row at their arm's share q outside the run, q^r, or else their own
+    propensities. The second is the run's chance if the segment's arms were shuffled. It keeps a
+    short segment from being all gap because its few rows happen to sort by arm.
     """
     from scipy.special import gammaln
 
@@ -161,7 +174,11 @@ def _surprise(data: TrialData, tally: Tally, found: Runs) -> tuple[Floats, Float
 
 
 def _units(data: TrialData, tally: Tally, edges: Index, found: Runs) -> tuple[Floats, Floats]:
-    """What was assigned to each arm between the edges: clusters, or whole blocks, or rows."""
+    """Count the units of assignment in each cell. Returns (treated, control), each (cells,).
+
+    The units are clusters if those were assigned whole. Otherwise they are blocks if no tie holds
+    both arms, since a score may belong to a store that was assigned whole. Otherwise they are rows.
+    """
     pooled = tally.pooled(edges)
     within = Chunk(pooled, 0, len(pooled)).within
     counts = np.array([within["rows_t"], within["rows_c"]])
@@ -184,7 +201,11 @@ def _units(data: TrialData, tally: Tally, edges: Index, found: Runs) -> tuple[Fl
 
 
 def _rows_until_clusters(data: TrialData, tally: Tally, gaps: Runs, share: Floats) -> Floats:
-    """The part of each run's rows that passes before that share of its clusters has appeared."""
+    """For each gap, the part of its rows that pass before `share` of its clusters have appeared.
+
+    Clusters that lie all along the ranking appear within a few rows, so the gap begins early.
+    `ends` and `seen` are (gaps, steps), with steps that grow geometrically from the gap's top.
+    """
     steps = np.geomspace(1, gaps.stop - gaps.first, _CELLS).T.round().astype(np.intp)
     ends = gaps.first[:, None] + steps
     outer = np.unique(np.concatenate([tally.starts, gaps.first, gaps.stop]))

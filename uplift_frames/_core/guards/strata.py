@@ -24,8 +24,11 @@ def _groups(data: TrialData, rule: str, assigns: bool) -> list[str]:
     return [f"{verb} by {rule}" for verb in verbs]
 
 
-def require_arms_in_groups(data: TrialData, strata: Strata, assigns: bool, untold: Flags) -> None:
-    """The rule's own terms need each arm among those given it; the comparisons need more."""
+def require_arms_in_groups(data: TrialData, strata: Strata, assigns: bool, unwarned: Flags) -> None:
+    """Refuse a rule whose own people lack an arm. Warn where only its comparisons lack one.
+
+    The warning is given only in the segments that are still `unwarned`.
+    """
     layout, findings, answered = strata.layout, data.findings, strata.tally.has_both_arms
     labels = _groups(data, repr(strata.tally.name), assigns)
 
@@ -47,7 +50,7 @@ def require_arms_in_groups(data: TrialData, strata: Strata, assigns: bool, untol
             lambda s, found=found: f"{found(s)}; an effect needs both arms, so widen the rule",  # type: ignore[misc]
         )
         answered &= ~lacking
-    answered &= untold
+    answered &= unwarned
     complete = answered.copy()
     for given, arm in product((0, *layout.arms), layout.arms):
         lacking = strata.lacks_arm(layout.given == given, arm) & (strata.share(arm).value > 0)
@@ -69,7 +72,7 @@ def require_arms_in_groups(data: TrialData, strata: Strata, assigns: bool, untol
 
 
 def warn_of_uneven_arms(
-    data: TrialData, strata: Strata, assigns: bool, rules: int, untold: Flags
+    data: TrialData, strata: Strata, assigns: bool, rules: int, unwarned: Flags
 ) -> None:
     """Set each group of the rule and reference against the others: has it its share of each arm?
 
@@ -92,8 +95,8 @@ def warn_of_uneven_arms(
     limit = LEVEL / (len(tests) * data.tests * rules)
     for number, arm in tests:
         sides = (tested & (groups == number), tested & (groups != number))
-        differs, shares = _differs(data, strata, sides, arm, limit, untold)
-        untold = untold & ~differs
+        differs, shares = _differs(data, strata, sides, arm, limit, unwarned)
+        unwarned = unwarned & ~differs
         what = "treated" if len(layout.arms) == 1 else f"in arm {data.arms[arm]!r}"
         data.findings.caution(
             "The treated share differs between the groups of a rule: {}. An effect that pools "
@@ -108,10 +111,16 @@ def warn_of_uneven_arms(
 
 
 def _differs(
-    data: TrialData, strata: Strata, sides: Sequence[Flags], arm: int, limit: Floats, open_: Flags
+    data: TrialData,
+    strata: Strata,
+    sides: Sequence[Flags],
+    arm: int,
+    limit: Floats,
+    unwarned: Flags,
 ) -> tuple[Flags, list[Floats]]:
-    """By the larger of the variance seen and the one that chance alone would give.
+    """Per segment: whether the arm's share differs between two sets of strata, and both shares.
 
+    The test takes the larger of the variance seen and the one that chance alone would give.
     The latter takes the largest p (1 - p) between the two shares, which keeps a small group's
     test from rejecting too often.
     """
@@ -128,7 +137,7 @@ def _differs(
         each = over(sign, sums["N"])
         variance += bernoulli * sums.products({"T": each, "C": each}, {"T": each, "C": each})
         contrast.append((side, {"N": each * np.sqrt(bernoulli)}))
-    differs = open_ & (_chance(gap.value, variance) < limit)
+    differs = unwarned & (_chance(gap.value, variance) < limit)
     if differs.any() and (data.design.clustered or data.design.weighted):
         influences = [gap.influence(), strata.influence(*contrast)]
         variances = np.diagonal(influence_products(data, influences, differs))

@@ -42,7 +42,8 @@ class Area(PerModel):
         return "auuc" if self.gain == "uplift" else self.gain
 
     def needs(self, uncertain: bool) -> Needs:
-        return Needs(uncertain, (*Z, *areas.PERFECT_SUMS) if self.normalize == "perfect" else Z)
+        features = (*Z, *areas.PERFECT_SUMS) if self.normalize == "perfect" else Z
+        return Needs(uncertain, features, slices=False)
 
     def measure(self, data: TrialData, tally: Tally) -> Measurement:
         """The area per person or as a ratio; for `final`, its two parts."""

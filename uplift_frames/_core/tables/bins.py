@@ -34,9 +34,7 @@ class Bins(PerModel):
     columns = _PLACES | typed("score_min score_max n") | ARMS | typed("predicted") | INTERVAL
 
     def needs(self, uncertain: bool) -> Needs:
-        return Needs(
-            uncertain, self.contrast.features, cuts=partial(_edges, self.shares), slices=True
-        )
+        return Needs(uncertain, self.contrast.features, cuts=partial(_edges, self.shares))
 
     def table(self, data: TrialData, tally: Tally) -> Table:
         rows = Slice(*_edges(self.shares, tally))
@@ -78,7 +76,7 @@ class Balance(PerModel):
     columns = _PLACES | INTERVAL
 
     def needs(self, uncertain: bool) -> Needs:
-        return Needs(uncertain, cuts=partial(_edges, self.shares), diagnostic=True)
+        return Needs(uncertain, cuts=partial(_edges, self.shares), slices=False, diagnostic=True)
 
     def table(self, data: TrialData, tally: Tally) -> Table:
         rows = Slice(*_edges(self.shares, tally))

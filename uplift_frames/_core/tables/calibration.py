@@ -74,7 +74,7 @@ def _loss(tally: Tally) -> Estimate:
 
 def measure_calibration(data: TrialData, model: int, *, uncertain: bool) -> list[Measurement]:
     """The slope and the bias. The slope is null for a constant score; both for an infinite one."""
-    name, needs = data.models[model], Needs(uncertain, _SUMS)
+    name, needs = data.models[model], Needs(uncertain, _SUMS, slices=False)
     for_bias = for_slope = _standardised(data, f"score{model}", needs, name)
     if data.design.grouped:
         for_slope = _standardised(data, f"centred{model}", needs, name)

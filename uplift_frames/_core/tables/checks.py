@@ -51,7 +51,7 @@ class Checks:
     columns = typed("model check status", str) | typed("value") | typed("detail", str)
 
     def needs(self, uncertain: bool) -> Needs:
-        return Needs(uncertain, counts=("hits_t", "hits_c"), diagnostic=True)
+        return Needs(uncertain, counts=("hits_t", "hits_c"), slices=False, diagnostic=True)
 
     def parts(self, data: TrialData) -> Iterator[Table]:
         of_trial: list[Check] = []

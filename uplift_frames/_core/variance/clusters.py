@@ -1,4 +1,8 @@
-"""Sums of f^a f^b over clusters, for estimates that are read at cuts."""
+"""Sums of f^a f^b over clusters, for estimates that are read at cuts.
+
+The engine sums each cluster's rows in cells: the blocks that hold a cut, and the runs between
+them. An *entry* is one cluster in one cell. A cluster's influence f_g is linear in its entries.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
@@ -18,7 +22,7 @@ _VALUES_AT_A_TIME = 2**21
 def _entries(
     data: TrialData, influences: Sequence[Influence], segments: Flags
 ) -> tuple[ClusterSums, Index]:
-    """Cluster sums over the fewest cells that will do: each cut block, and the runs between."""
+    """The entries, and the edges of their cells, in blocks."""
     tally = influences[0].tally
     blocks = [cuts.block for influence in influences for cuts, _ in influence.prefixes]
     is_edge = np.zeros(len(tally) + 1, dtype=bool)
@@ -32,11 +36,11 @@ def _cell_of(cuts: Cuts, edges: Index) -> Index:
 
 
 def cluster_products(data: TrialData, influences: Sequence[Influence], segments: Flags) -> Floats:
-    """[a, b, estimate]."""
+    """[a, b, estimate]: for influences a and b, the sum over clusters of f^a f^b."""
     entries, edges = _entries(data, influences, segments)
     segment = influences[0].segment
     all_cuts = {cuts for influence in influences for cuts, _ in influence.prefixes}
-    if len(all_cuts) == 1:
+    if len(all_cuts) == 1:  # as along a curve, which may have a cut for every row
         cuts = all_cuts.pop()
         centre = cuts.tally.distribution.centre_of(segment)
         above = [centred(dict(i.prefixes).get(cuts, {}), centre) for i in influences]
@@ -87,6 +91,7 @@ def running_products(
         return products
     first = np.flatnonzero(np.diff(cluster, prepend=-1))
     sizes = np.diff(first, append=len(cluster))
+    # For each entry: its cluster's sum over the cells above it, and over all cells.
     earlier, whole = {}, {}
     for name, value in values.items():
         so_far = np.concatenate([[0.0], value[:-1].cumsum()])
@@ -95,6 +100,7 @@ def running_products(
 
     @cache
     def above_both(i: str, j: str) -> Floats:
+        """(cuts,): the sum over clusters of Z_i(cut) Z_j(cut)."""
         square = sum_by(cell, values[i] * values[j], cells)
         cross = sum_by(cell, earlier[i] * values[j] + values[i] * earlier[j], cells)
         untaken = (1 - fraction**2) * square[cut_cell] + (1 - fraction) * cross[cut_cell]
@@ -103,6 +109,7 @@ def running_products(
     for i, j in product(values, repeat=2):
         mixed = sum_by(cell, values[i] * whole[j], cells)
         running_mixed, both_above = running_sums(mixed, starts), above_both(*sorted((i, j)))
+        # The sums over clusters of Z_i(cut) Z_j(end), and of Z_i(end) Z_j(end).
         one_above = running_mixed[cut_cell] - (1 - fraction) * mixed[cut_cell]
         neither = running_mixed[starts[segment + 1] - 1]
         for a, b in product(range(len(above)), repeat=2):

@@ -26,7 +26,7 @@ from uplift_frames._core.variance.moments import blockwise_products, joint_produ
 
 @dataclass(frozen=True)
 class Covariance:
-    """How several lists of estimates vary together: `matrix[a, b, estimate]`."""
+    """`matrix[a, b, i]` is the covariance of value i of Estimate a with value i of Estimate b."""
 
     matrix: Floats
     freedom: Floats
@@ -45,11 +45,13 @@ def _root(variance: Floats) -> Floats:
 
 
 class Units(NamedTuple):
-    """The independent units of each segment, and whether it takes the closed form or jackknife."""
+    """Per segment: its number of independent units, and which kind of variance it takes."""
 
     size: Floats
     closed: Flags
+    """The closed form, from the influences."""
     few: Flags
+    """The jackknife. A segment with neither has no variance."""
 
 
 def units_of(data: TrialData, rows: Floats, usable: Flags) -> Units:

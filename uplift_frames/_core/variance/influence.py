@@ -35,7 +35,10 @@ def added(left: Coefficients, right: Coefficients) -> Coefficients:
 
 @dataclass(frozen=True, eq=False)
 class Influence:
-    """K for several estimates at once, as the sum of three parts."""
+    """K for several estimates at once, as the sum of three parts.
+
+    Each part maps the names of sums, such as "Yt", to one coefficient for each estimate.
+    """
 
     tally: Tally
     segment: Index
@@ -113,7 +116,10 @@ def inside(rows: Slice, coefficients: Coefficients) -> Influence:
 
 @dataclass(frozen=True)
 class Estimate:
-    """Per-person values. The influence is worked out only if uncertainty is asked for."""
+    """One quantity in several places, such as each segment or each cut. Arrays are (places,).
+
+    Values are per person. The influence is worked out only if uncertainty is asked for.
+    """
 
     segment: Index
     value: Floats

@@ -37,7 +37,10 @@ def warn_of_thin_arm(findings: Findings, clusters: Floats, in_arm: Floats) -> No
 
 
 def jackknifed(changes: Iterable[Floats], count: Floats) -> Floats:
-    """[a, b, estimate], from the change in [list, estimate] as each of `count` is left out."""
+    """The covariance [a, b, estimate] over `count` clusters.
+
+    `changes` has one array [a, estimate] for each cluster: how the estimates move without it.
+    """
     first: Any = 0.0
     second: Any = 0.0
     for change in changes:
@@ -71,6 +74,7 @@ def tallies_without_one_cluster(
     entries = data.cluster_sums(tally, edges, few, terms)
     starts = np.searchsorted(edges, tally.starts)
     first_entry = np.searchsorted(entries.segment, entries.segment)
+    # An entry's turn is its cluster's number within its segment.
     turn = entries.cluster - entries.cluster[first_entry]
     order = np.argsort(turn, kind="stable")
     bounds = np.searchsorted(turn[order], np.arange(turn.max() + 2))

@@ -34,7 +34,7 @@ def blockwise_products(influences: Sequence[Influence]) -> Floats:
 
 
 def prefix_products(left: Influence, right: Influence) -> Floats:
-    """One sum for each pair of estimates, taken side by side from the two."""
+    """(estimates,): the sum over rows of f f', for the i-th estimate of each influence."""
     total, lefts, rights = np.zeros(len(left.segment)), _parts(left), _parts(right)
     for place, (cuts, form) in enumerate(lefts):
         # In a square, each pair of different parts comes twice.
@@ -60,6 +60,7 @@ def joint_products(influence: Influence) -> Callable[[slice], Floats]:
     names = sorted({name for _, form in prefixes for name in form})
 
     def matrices(cuts: Cuts, form: Coefficients) -> tuple[Cuts, Floats, Floats]:
+        """Both are [estimate, sum]: the coefficients K, and the sums of (K . z) z above the cut."""
         sums, forms = Sums(cuts.tally.design, cuts.sums.term), np.zeros((2, len(cuts), len(names)))
         for place, name in enumerate(names):
             forms[0, :, place] = form.get(name, 0.0)
@@ -72,6 +73,7 @@ def joint_products(influence: Influence) -> Callable[[slice], Floats]:
         size = part.stop - part.start
         total, unsure = np.zeros((size, size)), np.zeros((size, size), dtype=bool)
         for (left, form, with_sums), (right, other, other_with_sums) in product(sides, repeat=2):
+            # [left estimate, right estimate]: whether the left prefix lies inside the right one.
             apart = left.block[part, None] - right.block[part]
             inside = (apart < 0) | ((apart == 0) & (right.fraction[part] == 1))
             total += np.where(
