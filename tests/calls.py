@@ -99,6 +99,12 @@ CALLS = {
         {"value": 9, "cost": "cost", "points": 8, "budget": 90},
         ("effects", "outcomes", "fold"),
     ),
+    "choose": Call(
+        "choose",
+        BOTH | {"value": 9, "cost": "cost", "points": 12},
+        ("no level", "outcomes", "fold", "expressions", "effects"),
+        table=lambda rule: pl.DataFrame(rule.segments, schema_overrides={"pays": pl.Boolean}),
+    ),
     "allocate": Call(
         "allocate",
         {"score": {1: "score"}, "cost": {1: "cost"}, "points": 3, "value": 9},
@@ -171,6 +177,7 @@ COLUMNS = {
     "profile": "model share column label top rest standardized imbalance",
 }
 """The result columns of each method, after those of `by`."""
+COLUMNS["choose"] = COLUMNS["cutoff"]
 TEXT = "model rule reference kind normalize metric strategy term check status detail verdict"
 DTYPES = dict.fromkeys([*TEXT.split(), "column", "label"], pl.String)
 """Of the result columns that are not Float64."""

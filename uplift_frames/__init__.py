@@ -9,6 +9,7 @@ from uplift_frames._api import accessor as _accessor
 from uplift_frames._api.across import across
 from uplift_frames._api.allocate import allocate
 from uplift_frames._api.areas import autoc, auuc, qini
+from uplift_frames._api.choose import choose
 from uplift_frames._api.curves import curve
 from uplift_frames._api.decisions import cutoff, profit
 from uplift_frames._api.depth import at_k, bins
@@ -41,6 +42,7 @@ __all__ = [
     "bins",
     "calibration",
     "check",
+    "choose",
     "compare",
     "curve",
     "cutoff",

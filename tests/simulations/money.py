@@ -12,8 +12,7 @@ import polars as pl
 
 from tests.simulations.coverage import EVERY, covers, simulate
 from tests.simulations.worlds import ORDER_VALUE, World
-from uplift_frames._core.tables.cutoff import Cutoff
-from uplift_frames._core.tables.profit import Profit
+from uplift_frames._core.tables.depths import Search
 
 REBATE = 0.1
 """The part of a treated person's purchase that a coupon pays back."""
@@ -106,7 +105,10 @@ def threshold(strength, replications, rows=2_000):
         table = frame.uplift.cutoff(value=1, by=pl.int_range(pl.len()) // rows)
         return 100 * covers(table, 0.3 * strength * rows).mean()
 
-    with patch.object(Cutoff, "_estimate", Profit._estimate):
+    def at_fixed_share(search, cuts, tally):
+        return search.prices.profit.above(cuts.on(tally), fixed_share=True)
+
+    with patch.object(Search, "estimate", at_fixed_share):
         fixed = covered()
     return {"with the share held fixed": fixed, "`cutoff`": covered()}
 

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 from uplift_frames._api.method import method
 from uplift_frames._core.estimands.money import Prices
 from uplift_frames._core.tables.cutoff import Cutoff
+from uplift_frames._core.tables.depths import Search
 from uplift_frames._core.tables.profit import Profit
 from uplift_frames._errors import UpliftError, shown
 from uplift_frames._request import arguments as valid
@@ -67,7 +68,8 @@ def cutoff(
 
     The candidates are nobody, the grid of depths, and the depth at which the budget runs out,
     each moved to the edge of a tie. With `incurred`, they are the grid depths whose `total_cost`
-    fits the budget. If the corrected profit is not above 0, the answer is nobody.
+    fits the budget. If the corrected profit is not above 0, the answer is nobody. Each model gets
+    a row of its own; to pick among models, or for a rule to deploy, use `choose`.
 
     Args:
         value: The worth of one unit of outcome: a number, or a column.
@@ -82,8 +84,9 @@ def cutoff(
         `model, share, n, threshold, incremental, total_cost, naive, estimate, std_error,
         conf_low, conf_high, treat_all, pays, share_low, share_high`. `score >= threshold` selects
         exactly the rows counted. `naive` is the uncorrected peak, and `treat_all` the profit from
-        treating everyone. `pays` says that the simultaneous lower limit is above 0. The depths
-        that cannot be told from the best lie between `share_low` and `share_high`.
+        treating everyone. `pays` says that the simultaneous lower limit is above 0; it is false
+        where the treated share drifts or the propensity is contradicted. The depths that cannot
+        be told from the best lie between `share_low` and `share_high`.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
@@ -92,9 +95,15 @@ def cutoff(
         (True, True)
     """
     checked, prices = _money("cutoff", study, value, cost, incurred)
-    points = valid.count("points", points, valid.MOST_JOINT_POINTS, " in cutoff")
+    return Question(checked, Cutoff(search_of("cutoff", prices, budget, population, points)))
+
+
+def search_of(
+    caller: str, prices: Prices, budget: object, population: object, points: object
+) -> Search:
+    points = valid.count("points", points, valid.MOST_JOINT_POINTS, f" in {caller}")
     budget = None if budget is None else valid.amount("budget", budget)
-    return Question(checked, Cutoff(prices, people(population), points, budget))
+    return Search(prices, people(population), points, budget)
 
 
 def _money(

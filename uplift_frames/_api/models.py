@@ -76,7 +76,9 @@ def summary(k: float = 0.2, **study: Unpack[StudyArguments]) -> Question:
         `model, qini, qini_low, qini_high, p_value, share, at_k, at_k_low, at_k_high, overall,
         behind_best, p_behind_best, slope, verdict`. `behind_best` is the best Qini less this one.
         Its p-value is adjusted over all pairs, since the best was picked from the same data.
-        `slope` is from `calibration`, and null for a constant or infinite score.
+        `slope` is from `calibration`, and null for a constant or infinite score. The verdict
+        against random allows for the number of models, so it can disagree with `p_value` and
+        `qini_low`, which are each model's own. `choose` shows how much of the winner is luck.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()

@@ -13,6 +13,7 @@ from uplift_frames._core.sums import Design, Sums, Term
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.upgrades import Offers
 from uplift_frames._core.variance.influence import Influence
+from uplift_frames._core.variance.knots import Knots
 
 
 class Row(Protocol):
@@ -157,6 +158,9 @@ class TrialData(Protocol):
 
         Each estimate's f is the sum of several from `in_rows`. The sets cover all segments.
         """
+
+    def knot_products(self, knots: Sequence[Knots]) -> Floats:
+        """[segment, a, b]: the same sums for every pair of knots, through each model's in turn."""
 
     @property
     def clusters(self) -> tuple[Floats, Floats]:

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 
 from uplift_frames._core.arrays import Floats, Index
 from uplift_frames._core.sums import Design, Term
+from uplift_frames._core.variance.knots import Knots
 from uplift_frames._engines.batches import group_in_batches, group_in_slices, in_batches, names_read
 from uplift_frames._engines.columns import columns_of, columns_reader
 from uplift_frames._engines.counting import count_by_number
 from uplift_frames._engines.keys import float_key, order_keys
+from uplift_frames._engines.knots import products_in_batches, products_of_columns
 from uplift_frames._engines.progress import logged_pass
 from uplift_frames._engines.rows import Kind, Named, Rows
 from uplift_frames._engines.spanning import from_clusters
@@ -272,6 +274,14 @@ class PolarsRows(Rows):
             return super().sum_by_number(name, count, terms, design, segments)
         columns = columns_of(self, name, terms, design, segments)
         return count_by_number(columns, count, lambda number: number, terms)[1]
+
+    def knot_products(self, knots: Sequence[Knots], clustered: bool) -> Floats:
+        if clustered and self.streamed:
+            return products_of_columns(self, knots)
+        if clustered or self.few:
+            every_row = self.held(self.plan.collect_schema().names())
+            return products_in_batches([every_row], knots, clustered)
+        return products_in_batches(in_batches(self.plan, small=True), knots, clustered)
 
     def sum_leaves(
         self, tree: KeyTree, opening: Opening | None, terms: Sequence[Term], design: Design

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from uplift_frames._core.arrays import Floats, Index
 from uplift_frames._core.sums import Design, Term
+from uplift_frames._core.variance.knots import Knots
+from uplift_frames._engines.knots import products_by_grouping
 from uplift_frames._engines.spanning import from_pairs
 from uplift_frames._engines.tree import KeyTree, Opening
 from uplift_frames._rules.values import KeyType
@@ -220,6 +222,10 @@ class Rows(ABC):
         table = self.with_columns({"segment": flat}).sum_terms(["segment"], terms, design)
         found = per_segment(table.collect(), segments * count)
         return {term: found[term_column(term)] for term in terms}
+
+    def knot_products(self, knots: Sequence[Knots], clustered: bool) -> Floats:
+        """Sum f^a f^b over rows or clusters, for all pairs of knots: (segments, a, b)."""
+        return products_by_grouping(self, knots, clustered)
 
     def sum_leaves(
         self, tree: KeyTree, opening: Opening | None, terms: Sequence[Term], design: Design

@@ -198,10 +198,11 @@ def _run(frame: pd.DataFrame, question: Question) -> tuple[Answer, dict[str, _Co
 @ask_now.register
 def _answer(frame: pd.DataFrame, question: Question) -> Answer:
     found, columns = _run(frame, question)
-    if len(by := question.study.role("by")) != 1:
-        return found
-    keys = columns[by[0].key].restore(found.segments.keys.to_series())
-    return replace(found, segments=replace(found.segments, on_a_scale=_on_a_scale(keys)))
+    segments, by = found.segments, question.study.role("by")
+    keys = [columns[slot.key].restore(segments.keys[slot.key]) for slot in by]
+    scale = _on_a_scale(keys[0]) if len(keys) == 1 else None
+    restored = list(zip(*keys, strict=True))
+    return replace(found, segments=replace(segments, on_a_scale=scale, restored=restored))
 
 
 def _on_a_scale(keys: "pd.Series[Any]") -> pl.Series | None:

@@ -19,10 +19,11 @@ from uplift_frames._core.sums import TERMS, Design, Sums, Term
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.upgrades import Offers
 from uplift_frames._core.variance.influence import Influence
+from uplift_frames._core.variance.knots import Knots
 from uplift_frames._engines.rows import Expr, Named, Rows, per_segment, term_column
 from uplift_frames._ranking.counting import STRATUM, sums_by_stratum
 from uplift_frames._request.question import Guards
-from uplift_frames._run.products import BlockMap, block_map, in_rows, products
+from uplift_frames._run.products import BlockMap, block_map, in_rows, knot_products, products
 from uplift_frames._run.spanning import products_between
 from uplift_frames._run.stand_ins import MOST_CELLS, stand_in_clusters
 from uplift_frames._run.tallies import tally_of, with_cells
@@ -247,6 +248,9 @@ class EngineData:
         self, estimates: Sequence[Sequence[Any]], sets: Sequence[slice]
     ) -> Iterator[Floats]:
         return products_between(self._trial.rows, estimates, sets)
+
+    def knot_products(self, knots: Sequence[Knots]) -> Floats:
+        return knot_products(self._trial, knots)
 
     @cached_property
     def clusters(self) -> tuple[Floats, Floats]:

@@ -12,6 +12,7 @@ from uplift_frames._core.arrays import Floats, Index
 from uplift_frames._core.sums import TERMS, centred
 from uplift_frames._core.tally import Chunk, Origin, Tally
 from uplift_frames._core.variance.influence import Influence
+from uplift_frames._core.variance.knots import Knots
 from uplift_frames._engines.rows import Rows, per_segment
 from uplift_frames._ranking.sorting import SortedRows
 from uplift_frames._trial.trial import Trial
@@ -98,3 +99,17 @@ def products(trial: Trial, influences: Sequence[InRows]) -> Floats:
     for a, b in pairs:
         found[a, b] = found[b, a] = sums[f"p{a}_{b}"]
     return found
+
+
+def knot_products(trial: Trial, knots: Sequence[Knots]) -> Floats:
+    rows, design = trial.rows, trial.design
+    terms = {f"z_{name}": design.simplify(TERMS[name]) for name in knots[0].features}
+    columns = {name: rows.real(rows.term(term, design)) for name, term in terms.items()}
+    if design.copied and not design.clustered:  # each f is that of all the row's people
+        columns = {name: z / rows.col("copies") ** 0.5 for name, z in columns.items()}
+    for number, each in enumerate(knots):
+        score = f"{'rank' if design.grouped else 'score'}{trial.study.models.index(each.model)}"
+        columns[f"ranked{number}"] = rows.real(rows.col(score))
+    keys = ["segment", *["cluster"] * design.clustered]
+    rows = rows.with_columns(columns).select([*keys, *columns])
+    return rows.knot_products(knots, design.clustered)

@@ -1,6 +1,6 @@
 """Segments: the distinct `by` keys in order, and each row's number among them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,6 +30,8 @@ class Segments:
     """Where the last slot is an inner key."""
     inner: pl.Series | None = None
     """In `outer`, the inner key of each of the finer segments."""
+    restored: list[tuple[Hashable, ...]] | None = None
+    """The keys as the caller has them, from a host that gave some as text."""
 
     @property
     def outer(self) -> "Segments":
@@ -39,6 +41,10 @@ class Segments:
         firsts = [stretch.start for stretch in self.nesting.siblings]
         *by, inner = self.slots
         return Segments(by, self.keys[firsts].drop(inner.key), inner=self.keys[inner.key])
+
+    def as_given(self) -> list[tuple[Hashable, ...]]:
+        """Each segment's key, in the caller's own values."""
+        return (self.restored or self.keys.rows()) if self.slots else [()]
 
     def __len__(self) -> int:
         return len(self.keys) if self.slots else 1

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Index, Table, null_unless
+from uplift_frames._core.arrays import Flags, Floats, Index, Table, null_unless
 from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands import gains
 from uplift_frames._core.needs import Needs
@@ -16,6 +16,7 @@ from uplift_frames._core.tables.comparison import differences, pairs_of
 from uplift_frames._core.tables.top import Top
 from uplift_frames._core.variance.chooser import paired_interval
 from uplift_frames._core.variance.covariance import Covariance, Pairing
+from uplift_frames._core.variance.draws import normal_draws, simultaneous_critical
 from uplift_frames._core.variance.intervals import holm, p_value
 
 _FROM_TOP = {
@@ -68,6 +69,7 @@ class Summary:
                 "p_value": p_value(qini, error, errors.freedom),
                 "p_behind_best": _p_behind(columns, errors, order[0]),
             }
+            columns["unlike_random"] = _unlike_random(columns, errors, level)
             columns["verdict"] = _verdicts(columns, order[0], 1 - level)
         ranked = {
             name: np.take_along_axis(v, order, axis=0).T.ravel() for name, v in columns.items()
@@ -98,6 +100,25 @@ def _p_behind(columns: Table, errors: Covariance, best: Index) -> Floats:
     return null_unless(np.isfinite(qini), adjusted[:, best, segment])
 
 
+def _unlike_random(columns: Table, errors: Covariance, level: float) -> Flags:
+    """Whose Qini lies outside a band about 0 that holds all the models at once.
+
+    Alike models count as fewer than unlike ones, so a copy changes nothing.
+    """
+    qini, p_values, alpha = columns["qini"], columns["p_value"], 1 - level
+    clear: Flags = p_values < alpha / len(qini)  # Bonferroni's band is the widest there can be
+    in_doubt = (p_values < alpha) & ~clear
+    for segment in np.flatnonzero(in_doubt.any(axis=0)):
+        known = np.flatnonzero(np.isfinite(p_values[:, segment]))
+        covariance = errors.matrix[:, :, segment][np.ix_(known, known)]
+        error = np.sqrt(np.diag(covariance).clip(min=0))
+        band = simultaneous_critical(
+            normal_draws(covariance), error, level, errors.freedom[segment]
+        )
+        clear[known, segment] |= np.abs(qini[known, segment]) > band * error
+    return clear
+
+
 def _verdicts(columns: Table, best: Index, alpha: float) -> np.ndarray:
     qini, p_values, drifts = columns["qini"], columns["p_value"], columns["drifts"]
     highest = columns["behind_best"] == 0
@@ -110,7 +131,7 @@ def _verdicts(columns: Table, best: Index, alpha: float) -> np.ndarray:
         if drifts[model, s]:
             return "no verdict: the treated share drifts along the ranking; pass propensity="
         direction = "better" if qini[model, s] > 0 else "worse"
-        clear = p_values[model, s] < alpha
+        clear = columns["unlike_random"][model, s]
         words = f"{direction} than random" if clear else "cannot be told from random"
         if len(qini) == 1 or drifts[best[s], s]:
             return words

@@ -1,0 +1,194 @@
+"""Measures what `choose` claims for the best of many models, and `summary`'s verdict on them.
+
+python -m tests.simulations.choose [--only TABLE ...] [--replications N]
+"""
+
+import argparse
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtr, ndtri
+
+from tests.simulations.worlds import ORDER_SPREAD, ORDER_VALUE
+from uplift_frames._api.choose import choice_question
+from uplift_frames._core.tables.choice import Choice
+from uplift_frames._core.tables.cutoff import best_depths, contests
+from uplift_frames._core.tables.depths import Depths
+from uplift_frames._hosts.dispatch import ask_now
+
+FOLDS, NOISE_FEATURES = 5, 3
+SKILL = 0.7
+"""Each model's correlation with merit. Two models then have a correlation of about 0.5."""
+_SCORES = np.linspace(6, -6, 2_401)
+_VALUES_IN_BATCH = 2_000_000
+
+
+@dataclass(frozen=True)
+class Market:
+    """Money is counted in mean effects. With merit standard normal, a person's effect is twice
+    the normal distribution function of it where some "gain", and otherwise the same for all."""
+
+    profit: str
+    """Some "gain", all break "even", or all "lose" a quarter."""
+    outcome: str = "binary"
+    holdout: float = 0.5
+    models: int = 1
+    rows: int = 10_000
+    segments: int = 1
+    folded: bool = False
+    baseline: float = 0.05
+    lift: float = 0.04
+
+    @cached_property
+    def names(self):
+        return [f"model{number}" for number in range(self.models)]
+
+    @property
+    def money(self):
+        unit = self.lift * (ORDER_VALUE if self.outcome == "spend" else 1)
+        return {"value": 1 / unit, "cost": 1.25 if self.profit == "lose" else 1}
+
+    def draw(self, rng):
+        """A trial, and each model's correlation with merit in each fold."""
+        size = self.rows * self.segments
+        merit, treated = rng.standard_normal(size), rng.random(size) > self.holdout
+        effect = self.lift * (2 * ndtr(merit) if self.profit == "gain" else 1)
+        outcome = 1.0 * (rng.random(size) < self.baseline + treated * effect)
+        if self.outcome == "spend":
+            outcome *= ORDER_VALUE * rng.lognormal(-(ORDER_SPREAD**2) / 2, ORDER_SPREAD, size)
+        columns = {"treatment": treated, "outcome": outcome, "fold": np.arange(size) % FOLDS}
+        columns["segment"], skills = np.arange(size) // self.rows, []
+        for name in self.names:
+            score = SKILL * merit + np.sqrt(1 - SKILL**2) * rng.standard_normal(size)
+            columns[name], skill = self._fit(rng, score, columns) if self.folded else (score, [1])
+            skills.append(SKILL * np.array(skill))
+        return pl.DataFrame(columns), skills
+
+    def _fit(self, rng, signal, columns):
+        """Out-of-fold least squares of the transformed outcome, on the signal and on noise."""
+        x = np.column_stack([signal, rng.standard_normal((len(signal), NOISE_FEATURES))])
+        centred = columns["outcome"] - columns["outcome"].mean()
+        y = centred * np.where(columns["treatment"], 1 / (1 - self.holdout), -1 / self.holdout)
+        score, skills = np.empty(len(y)), []
+        for own in (slice(fold, None, FOLDS) for fold in range(FOLDS)):
+            slopes = np.linalg.solve(x.T @ x - x[own].T @ x[own], x.T @ y - x[own].T @ y[own])
+            score[own] = x[own] @ slopes
+            skills.append(slopes[0] / np.linalg.norm(slopes))
+        return score, skills
+
+    def earned(self, skills, threshold):
+        """The true profit on a segment's number of new people, from standard normal scores."""
+        middles, people = (_SCORES[1:] + _SCORES[:-1]) / 2, -np.diff(ndtr(_SCORES))
+        effect = np.mean([2 * ndtr(r * middles / np.sqrt(2 - r**2)) for r in skills], axis=0)
+        each = (effect if self.profit == "gain" else 1) - self.money["cost"]
+        return self.rows * np.interp(-threshold, -_SCORES, np.append(0, np.cumsum(each * people)))
+
+
+class _EachAlone(Choice):
+    """A choice in every segment, with no total, so that a segment can stand for a whole trial."""
+
+    def parts(self, data):
+        numbers = range(len(data.models))
+        models = [Depths(data, self.search, data.ranked(m), len(numbers) - 1) for m in numbers]
+        return [best_depths(data, self.search, models, contests(data, models))]
+
+
+def _batches(market, replications):
+    rng, size = np.random.default_rng(0), max(_VALUES_IN_BATCH // (market.rows * market.models), 1)
+    for start in range(0, replications, min(size, 100)):
+        drawn = [market.draw(rng) for _ in range(min(size, 100, replications - start))]
+        frames = (frame.with_columns(segment=number) for number, (frame, _) in enumerate(drawn))
+        yield pl.concat(frames), [skills for _, skills in drawn]
+
+
+def one_rule(market, replications):
+    """Percentages of trials; and the mean overstatements, in standard errors of the rule."""
+    fold = {"fold": "fold"} if market.folded else {}
+    question = choice_question(score=market.names, by="segment", **fold, **market.money)
+    question, found = replace(question, result=_EachAlone(question.result.search)), []
+    for frame, skills in _batches(market, replications):
+        (table,) = ask_now(frame, question).parts
+        cut = -ndtri(table["share"]) if market.folded else table["threshold"]
+        cut = np.where(table["share"] == 1, -np.inf, np.where(table["share"] == 0, np.inf, cut))
+        each = zip(skills, table["winner"], cut, strict=True)
+        truth = [market.earned(own[winner], threshold) for own, winner, threshold in each]
+        columns = ("share", "naive", "estimate", "std_error", "conf_low", "conf_high", "pays")
+        found.append(pl.DataFrame({name: table[name] for name in columns} | {"truth": truth}))
+    treats, truth = pl.col("share") > 0, pl.col("truth")
+    holds = truth.is_between("conf_low", "conf_high")
+    luck = ((pl.col("naive", "estimate") - truth) / pl.col("std_error")).filter(treats).mean()
+    figures = {"holds": holds.or_(~treats), "if treating": holds.filter(treats), "treats": treats}
+    figures["pays"] = pl.col("pays")
+    percentages = {name: 100 * flags.mean() for name, flags in figures.items()}
+    return pl.concat(found).select(luck, **percentages).row(0, named=True)
+
+
+def total(market, replications):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(replications):
+        frame, skills = market.draw(rng)
+        rule = frame.uplift.choose(score=market.names, by="segment", **market.money)
+        truth = sum(
+            market.earned(skills[market.names.index(row["model"])], row["threshold"])
+            for row in rule.segments
+        )
+        found.append([rule.profit_low > truth, rule.profit_high < truth, rule.share > 0, rule.pays])
+    names = ("low above", "high below", "treats", "pays")
+    return dict(zip(names, 100 * np.mean(found, axis=0), strict=True))
+
+
+def verdicts(market, replications):
+    """How often any model is called better than random, and how often one's own p-value says so."""
+    own = (pl.col("p_value") < 0.05) & (pl.col("qini") > 0)
+    found = [
+        frame.uplift.summary(score=market.names, by="segment")
+        .group_by("segment")
+        .agg(pl.col("verdict").str.starts_with("better").any(), own.any())
+        for frame, _ in _batches(market, replications)
+    ]
+    return pl.concat(found).select(100 * pl.col("verdict", "p_value").mean()).row(0, named=True)
+
+
+def _markets(profits=("gain", "even", "lose"), holdouts=(0.5, 0.1), **settings):
+    each = product(profits, ("binary", "spend"), holdouts)
+    return [Market(*world, **settings) for world in each]
+
+
+_RARE = [
+    Market("even", holdout=holdout, rows=20_000, baseline=baseline, lift=baseline / 2)
+    for baseline, holdout in product((0.01, 0.02, 0.05), (0.1, 0.05))
+]
+TABLES = {
+    "1": (one_rule, _markets(), 1_000),
+    "5": (one_rule, _markets(models=5), 500),
+    "50": (one_rule, _markets(models=50), 200),
+    "folds": (one_rule, _markets(("gain", "even"), models=5, folded=True), 300),
+    "rare": (one_rule, [*_RARE, *(replace(each, profit="gain") for each in _RARE)], 1_000),
+    "segments": (total, _markets(rows=1_000, segments=30), 200),
+    "segments, 3": (total, _markets(("even",), rows=1_000, segments=30, models=3), 100),
+    "summary": (verdicts, _markets(("even",), models=50), 300),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--replications", type=int)
+    parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("--rows", nargs="+", type=int, help="of each table, counted from 0")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for title in options.only:
+        measure, markets, replications = TABLES[title]
+        for market in [markets[row] for row in options.rows or range(len(markets))]:
+            found = measure(market, options.replications or replications)
+            world = f"{market.profit}, {market.outcome}, {market.baseline:g}, {market.holdout:g}"
+            figures = (f"{name} {value:.1f}" for name, value in found.items() if value is not None)
+            print(f"| {title} | {world} | {' | '.join(figures)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
