@@ -53,6 +53,16 @@ def mean(values, weight, empty=np.nan):
     return (weight * values).sum() / weight.sum() if weight.sum() > 0 else empty
 
 
+def gains_of_arms(data, arms, weight):
+    """[arm, row]: each row's doubly robust gain from each arm, over the first."""
+    outcomes = []
+    for arm in arms:
+        inside = data["treatment"] == arm
+        average = mean(data["outcome"], weight * inside)
+        outcomes.append(average + inside * (data["outcome"] - average) / mean(inside, weight))
+    return np.array(outcomes) - outcomes[0]
+
+
 def effect(data, member=1.0):
     treated, control = arm_weights(data)
     return mean(data["outcome"], treated * member) - mean(data["outcome"], control * member)

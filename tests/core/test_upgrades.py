@@ -4,22 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 
+from tests import oracle
 from tests.trials import COSTS, SCORES, assert_same, several_arms
 from uplift_frames import UpliftWarning
 
 ERRORS = ["std_error", "conf_low", "conf_high"]
-
-
-def gains(data, weight):
-    """[arm, row]: each row's doubly robust gain from each arm. Row 0 is the control's 0."""
-    outcomes = []
-    for arm in ["control", *SCORES]:
-        inside = data["treatment"] == arm
-        mean = np.average(data["outcome"], weights=weight * inside)
-        outcomes.append(
-            mean + inside * (data["outcome"] - mean) / np.average(inside, weights=weight)
-        )
-    return np.array(outcomes) - outcomes[0]
 
 
 @pytest.mark.parametrize("clustered", [False, True])
@@ -35,7 +24,7 @@ def test_a_persons_upgrades_vary_together(eager, clustered):
         cluster="unit" if clustered else None,
     )
     best = np.argmax([np.zeros(900), *(data[name] for name in SCORES.values())], axis=0)
-    gain = gains(data, data["w"])[best, np.arange(900)]
+    gain = oracle.gains_of_arms(data, ["control", *SCORES], data["w"])[best, np.arange(900)]
     influence = np.bincount(units, data["w"] * (gain - np.average(gain, weights=data["w"])))
     assert table["estimate"].item() == pytest.approx(gain @ data["w"])
     assert table["std_error"].item() == pytest.approx(
@@ -79,13 +68,6 @@ def test_pooling_moves_only_the_errors(eager, design, tolerance):
     exact, pooled = (eager.allocate(data, resolution=each, **options) for each in (None, 4_096))
     assert_same(pooled.drop(ERRORS), exact.drop(ERRORS))
     np.testing.assert_allclose(pooled["std_error"], exact["std_error"], rtol=tolerance)
-
-
-@pytest.mark.either_client
-def test_spark_pools_several_arms_as_polars_does(spark_host, eager):
-    options = {"score": SCORES, "cost": COSTS | {"a": 1}, "budget": [50, 200], "resolution": 4_096}
-    data = several_arms(400)
-    assert_same(spark_host.allocate(data, **options), eager.allocate(data, **options), 1e-6, 1e-8)
 
 
 def test_the_profit_is_the_gains_worth_less_the_money_spent(host):

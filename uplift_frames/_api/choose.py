@@ -1,11 +1,12 @@
 """From a trial to a rule that can be deployed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Unpack, cast
 
 import numpy as np
 
-from uplift_frames._api.decisions import money_columns, prices_of, search_of
+from uplift_frames._api.choose_arms import price_question, rule_of_arms
+from uplift_frames._api.decisions import money_columns, prices_of, require_level, search_of
 from uplift_frames._api.method import check_keywords, own_parameters, publish
 from uplift_frames._api.rule import Rule
 from uplift_frames._core.arrays import Table
@@ -14,7 +15,7 @@ from uplift_frames._errors import UpliftError, warn
 from uplift_frames._hosts.dispatch import AnyFrame, ask_now
 from uplift_frames._request.question import Question
 from uplift_frames._request.roles import DEFAULTS
-from uplift_frames._request.study import Name, Slot, Study, StudyArguments, make_study
+from uplift_frames._request.study import ChoiceArguments, Name, Slot, Study, make_study
 from uplift_frames._rules.forms import Record, Selection, Targeting
 from uplift_frames._trial.segments import Segments
 
@@ -26,12 +27,12 @@ def choose(
     frame: AnyFrame,
     *,
     value: float | Name,
-    cost: float | Name = 0,
+    cost: float | Name | Mapping[Any, float | Name] = 0,
     incurred: Name | None = None,
     budget: float | None = None,
     population: float | None = None,
     points: int = 100,
-    **study: Unpack[StudyArguments],
+    **study: Unpack[ChoiceArguments],
 ) -> Rule:
     """The most profitable model and depth as a `Rule`, with the profit corrected for picking both.
 
@@ -40,8 +41,13 @@ def choose(
     With `by`, each of up to 1,000 segments has its own model and depth, and all get nobody unless
     their total profit is above 0.
 
-    It takes one outcome and needs a `level`. A rule reads columns by name, so `score`, `by` and
-    `within` cannot be expressions.
+    With `cost` as a mapping of arms, the rule gives each person an arm. `score`, `cost` and
+    `propensity` are then as in `allocate`, and `value` is a number. The rule is the price on
+    `allocate`'s path that earns most, among `points` even budgets up to `budget` or the most that
+    is worth spending. It takes no `by`, `incurred`, `within` or `fold`.
+
+    It takes one outcome and needs a `level`. A rule reads columns by name, so `score`, `by`,
+    `within` and an arm's `cost` cannot be expressions.
 
     Args:
         value, cost, incurred, budget, population, points: As in `cutoff`.
@@ -58,7 +64,9 @@ def choose(
         ('score', True)
     """
     check_keywords("choose()", study, [*own_parameters(choose), *DEFAULTS])
-    question = choice_question(
+    has_arms = isinstance(cost, Mapping)
+    ask: Callable[..., Question] = price_question if has_arms else choice_question
+    question = ask(
         value=value,
         cost=cost,
         incurred=incurred,
@@ -74,6 +82,8 @@ def choose(
         )
     answer = ask_now(frame, question)
     warn(map(_with_its_effect, answer.warnings))
+    if has_arms:
+        return rule_of_arms(question, answer)
     return rule_from(question, answer.parts[0], answer.segments)
 
 
@@ -91,10 +101,7 @@ def choice_question(
     checked = make_study(study, **money_columns(value, cost, incurred))
     prices = prices_of("choose", checked, value, cost)
     search, models = search_of("choose", prices, budget, population, points), len(checked.models)
-    if checked.level is None:
-        raise UpliftError(
-            "A rule records how sure its profit is, so choose needs a level such as 0.95, not None."
-        )
+    require_level(checked)
     if models > MOST_MODELS:
         raise UpliftError(
             f"choose takes up to {MOST_MODELS} models, not {models:,}. Narrow them down on other "
@@ -110,7 +117,8 @@ def choice_question(
 
 def unnamed_columns(study: Study) -> list[Slot]:
     """The expressions among the columns that a rule would have to read."""
-    return [slot for slot in study.role("score", "by", "within") if slot.computed]
+    roles = ("score", "cost") if study.separate_arms else ("score", "by", "within")
+    return [slot for slot in study.role(*roles) if slot.computed]
 
 
 def rule_from(question: Question, table: Table, segments: Segments) -> Rule:

@@ -98,6 +98,13 @@ def cutoff(
     return Question(checked, Cutoff(search_of("cutoff", prices, budget, population, points)))
 
 
+def require_level(study: Study) -> None:
+    if study.level is None:
+        raise UpliftError(
+            "A rule records how sure its profit is, so choose needs a level such as 0.95, not None."
+        )
+
+
 def search_of(
     caller: str, prices: Prices, budget: object, population: object, points: object
 ) -> Search:

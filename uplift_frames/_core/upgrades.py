@@ -8,7 +8,8 @@ cost. As with `Effects`, each row is its own treated person, so `Yt` sums the ga
     steps       how many steps of the hull it spans; several where they are equally good
     first       1 on each person's first row
     moved<a>    1 if it leads to arm a, -1 if it leaves it, and otherwise 0
-    seen<a>     the person's ipw if the trial gave them arm a, and otherwise 0
+    given<a>    1 if the trial gave the person arm a
+    seen<a>     the same, times their ipw
     outcome     the person's outcome
 
 Someone whom no arm is expected to help has one row of no steps, with a score of 0. So everybody

@@ -69,7 +69,15 @@ class StudyArguments(TrialArguments, total=False):
 
 class AllocationArguments(TrialArguments, total=False):
     score: Mapping[Any, Name]
-    propensity: Mapping[Any, Name] | None
+    propensity: Mapping[Any, Name | float] | None
+    resolution: int | None
+
+
+class ChoiceArguments(TrialArguments, total=False):
+    score: NamedColumns | Mapping[Any, Name]
+    propensity: Name | float | Mapping[Any, Name | float] | None
+    within: Names | None
+    fold: Name | None
     resolution: int | None
 
 

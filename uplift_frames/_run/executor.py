@@ -1,5 +1,6 @@
 """From a host's rows to the parts of an answer. Every host and every method goes through here."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from math import isqrt
 
@@ -27,6 +28,8 @@ class Answer:
     parts: list[Table]
     segments: Segments
     warnings: list[str]
+    control: Hashable
+    """The control's label as the column holds it, where labels were read."""
 
 
 def answer(rows: Rows, question: Question) -> Answer:
@@ -41,7 +44,7 @@ def answer(rows: Rows, question: Question) -> Answer:
             data = EngineData(ready, needs, guards)
             parts += [label | _in_segments_of_by(part, trial) for part in result.parts(data)]
         parts = result.combined(parts) if isinstance(result, Combining) else parts
-    return Answer(parts, trial.segments.outer, trial.findings.messages())
+    return Answer(parts, trial.segments.outer, trial.findings.messages(), trial.control)
 
 
 def _in_segments_of_by(part: Table, trial: Trial) -> Table:

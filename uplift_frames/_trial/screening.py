@@ -1,6 +1,6 @@
 """The input rules: which rows count, and which values are refused."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 import polars as pl
@@ -30,6 +30,8 @@ class Screened:
     """Outcomes and rules by their keys: a flag if they hold only yes and no, or else a float."""
     binary: set[str]
     whole_weights: bool
+    control: Hashable
+    """The control's label as the column holds it, where labels were read."""
 
 
 def check_kinds(rows: Rows, study: Study, held: pl.DataFrame | None = None) -> None:
@@ -64,7 +66,7 @@ def _text_message(slot: Slot, values: pl.Series | None) -> str:
 def screen(rows: Rows, study: Study) -> Screened:
     rows = _with_empty_numerators_as_zero(without_empty_counts(rows, study), study)
     missing = {slot: is_missing(rows, slot) for slot in study.slots}
-    rows, in_arm, arm_keys, strays = _arms(rows, study, missing)
+    rows, in_arm, arm_keys, strays, control = _arms(rows, study, missing)
     asked = [slot for slot in study.slots if slot.holds == "answers"]
     answers = {slot.key: _answers(rows, slot) for slot in asked}
     numeric = [slot.key for slot in asked if rows.kinds[slot.key] not in ("flag", "text")]
@@ -111,7 +113,7 @@ def screen(rows: Rows, study: Study) -> Screened:
     binary = {key for key in answers if not counts.get(f"graded_{key}")}
     answers |= {k: answers[k] == 1 if k in binary else rows.real(answers[k]) for k in numeric}
     whole = counts.get("fractional") == 0
-    return Screened(rows, complete, count, in_arm, arm_keys, answers, binary, whole)
+    return Screened(rows, complete, count, in_arm, arm_keys, answers, binary, whole, control)
 
 
 def _with_empty_numerators_as_zero(rows: Rows, study: Study) -> Rows:
@@ -132,23 +134,28 @@ def _with_empty_numerators_as_zero(rows: Rows, study: Study) -> Rows:
 
 def _arms(
     rows: Rows, study: Study, missing: Mapping[Slot, Expr]
-) -> tuple[Rows, list[Expr], list[list[str]], dict[str, Expr]]:
-    """The rows in the arms, each arm's flag and keys, and any flag of rows yet to be explained."""
+) -> tuple[Rows, list[Expr], list[list[str]], dict[str, Expr], Hashable]:
+    """The rows in the arms; each arm's flag and keys; any flag of rows yet to be explained; and
+    the control's label."""
     if study.effects:
         everyone = ~missing[study.slots[0]] | missing[study.slots[0]]
-        return rows, [~everyone, everyone], [["0"], ["1"]], {}
+        return rows, [~everyone, everyone], [["0"], ["1"]], {}, None
     (treatment,) = study.role("treatment")
     unlabelled = study.control is None and not study.treated and not study.separate_arms
     if unlabelled and (kind := rows.kinds[treatment.key]) in ("flag", "integer", "real"):
         # 0/1 needs no look at the labels, unless the count of strays says otherwise.
         values = (False, True) if kind == "flag" else (0, 1)
         in_arm = [rows.is_in(treatment.key, [value]) for value in values]
-        return rows, in_arm, [["0"], ["1"]], {"stray": ~any_of([*in_arm, missing[treatment]])}
+        strays = {"stray": ~any_of([*in_arm, missing[treatment]])}
+        return rows, in_arm, [["0"], ["1"]], strays, None
     labels = find_labels(rows, treatment)
     arm_keys = choose_arms(labels, study)
     if left_out := labels.values(set(labels.spellings).difference(*arm_keys)):
         rows = rows.filter(~rows.is_in(treatment.key, left_out))
-    return rows, [rows.is_in(treatment.key, labels.values(k)) for k in arm_keys], arm_keys, {}
+    in_arm = [rows.is_in(treatment.key, labels.values(keys)) for keys in arm_keys]
+    # Of several spellings, the shortest has no stray spaces.
+    control = min(labels.values(arm_keys[0]), key=lambda label: len(str(label)), default=None)
+    return rows, in_arm, arm_keys, {}, control
 
 
 def _answers(rows: Rows, slot: Slot) -> Expr:

@@ -1,6 +1,6 @@
 """A checked trial: the rows to analyse, with the columns that terms are products of."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from uplift_frames._core.findings import Findings
@@ -42,6 +42,8 @@ class Trial:
     """If rows were dropped: all those whose arm and design are known, with `dropped` marked."""
     flaws: Flaws | None = None
     """What the guards have found before any ranking."""
+    control: Hashable = None
+    """As in `Screened`."""
 
 
 def check_trials(rows: Rows, study: Study, most_segments: int | None = None) -> Iterator[Trial]:
@@ -90,8 +92,9 @@ def _trials_of_split(
     shared = Trial(
         study, rows, screened.count, Design(), segments, findings, arms, groups, (*names,)
     )
+    shared = replace(shared, before_drop=before_drop, control=screened.control)
     for own in study.each_outcome():
-        yield _with_outcome(replace(shared, study=own, before_drop=before_drop), screened)
+        yield _with_outcome(replace(shared, study=own), screened)
 
 
 def _with_outcome(trial: Trial, screened: Screened) -> Trial:

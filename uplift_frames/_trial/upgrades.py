@@ -33,7 +33,7 @@ def upgrades_of(trial: Trial, offers: Offers) -> Trial:
     factors = {"t": ~rows.is_null(rows.col("arm"))}
     for arm in arms:
         new, old, given = (rows.real(rows.col(name) == arm) for name in ("new", "old", "arm"))
-        factors |= {f"moved{arm}": new - old, f"seen{arm}": given * ipw}
+        factors |= {f"moved{arm}": new - old, f"given{arm}": given, f"seen{arm}": given * ipw}
     kinds = {**rows.kinds, RETURN_ON_COST.key: "real"}
     return replace(
         trial,

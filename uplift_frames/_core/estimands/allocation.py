@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Index, null_unless, over, running_sums
+from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, over, running_sums
 from uplift_frames._core.cuts import ROUNDING, Cuts, cut_at_mass
 from uplift_frames._core.data import Row, TrialData
 from uplift_frames._core.needs import Needs
@@ -111,3 +111,18 @@ def share_of(cuts: Cuts, arm: int) -> Floats:
     """The share of people who get that arm, from cuts that have the term `moved(arm)`."""
     share = cuts.sums.term(moved(arm)) / cuts.total["people"]
     return np.where(share < ROUNDING, 0.0, np.minimum(share, 1.0))
+
+
+def observed(arm: int) -> Term:
+    """Summed above a cut: the people whom the trial gave that arm, among those who get it there.
+
+    The control's counts those who are moved away from it, and so is negative.
+    """
+    return (f"moved{arm}", f"given{arm}")
+
+
+def has_both_arms(cuts: Cuts, arms: int) -> Flags:
+    """Whether those who get an arm include a control, and someone to whom the trial gave theirs."""
+    controls, *treated = (cuts.sums.term(observed(arm)) for arm in range(arms))
+    both: Flags = (controls < 0) & (np.sum(treated, axis=0) > 0)
+    return both
