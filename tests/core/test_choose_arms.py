@@ -86,8 +86,8 @@ def test_the_candidates_vary_together_as_their_people_or_clusters_do(eager, monk
 
 
 def test_totals_choose_as_their_people_do(eager):
-    frame = pl.DataFrame(trial(400)).with_columns(count=1 + (pl.int_range(400) % 5 == 0))
-    people = frame[np.arange(400).repeat(frame["count"])]
+    frame = pl.DataFrame(trial(500)).with_columns(count=1 + (pl.int_range(500) % 5 == 0))
+    people = frame[np.arange(500).repeat(frame["count"])]
     (row,) = frame.uplift.choose(outcome=Totals(count="count", each="outcome"), **OFFER).segments
     assert row == pytest.approx(people.uplift.choose(**OFFER).segments[0])
 
@@ -196,5 +196,5 @@ def test_what_a_rule_of_arms_refuses(options, message):
 @pytest.mark.either_client
 def test_spark_chooses_as_polars_does(spark_host, eager):
     options = OFFER | {"cost": COSTS | {"a": 1}, "points": 5, "resolution": 4_096}
-    found, expected = (h.frame(trial(400)).uplift.choose(**options) for h in (spark_host, eager))
+    found, expected = (h.frame(trial(500)).uplift.choose(**options) for h in (spark_host, eager))
     assert found.segments[0] == pytest.approx(expected.segments[0])
