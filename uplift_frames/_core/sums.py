@@ -158,15 +158,24 @@ class Design:
 
     @cached_property
     def _simplified(self) -> dict[Term, Term]:
-        return {}
+        return _SPELLINGS.setdefault(self, {})
 
     def terms(self, names: Iterable[str] = (), squared: Iterable[str] = ()) -> list[Term]:
         """The terms behind the usual sums, `names`, and all pairwise products of `squared`."""
-        wanted = [TERMS[name] for name in (*_ALWAYS, *names)]
-        wanted += [TERMS[name] for name in _UNADJUSTED if self.adjusted]
-        pairs = (_product(a, b) for a, b in combinations_with_replacement(squared, 2))
-        wanted += [term for term in pairs if term is not None]
-        return sorted({self.simplify(term) for term in wanted} - {()})
+        return list(_terms(self, tuple(names), tuple(squared)))
+
+
+_SPELLINGS: dict[Design, dict[Term, Term]] = {}
+"""What `simplify` has found so far, which equal designs share."""
+
+
+@cache
+def _terms(design: Design, names: tuple[str, ...], squared: tuple[str, ...]) -> list[Term]:
+    wanted = [TERMS[name] for name in (*_ALWAYS, *names)]
+    wanted += [TERMS[name] for name in _UNADJUSTED if design.adjusted]
+    pairs = (_product(a, b) for a, b in combinations_with_replacement(squared, 2))
+    wanted += [term for term in pairs if term is not None]
+    return sorted({design.simplify(term) for term in wanted} - {()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,7 +229,6 @@ def centred(coefficients: Coefficients, centre: Centre) -> Coefficients:
     return shifted
 
 
-@cache
 def _simplify(
     term: Term, ones: frozenset[str], copied: bool, effects: bool, flags: frozenset[str]
 ) -> Term:
@@ -250,7 +258,8 @@ class Sums:
     ) -> None:
         self.design, self.centre = design, centre
         self._read = read
-        self._known: dict[Term, Floats] = {}
+        self._known: dict[Term | str, Floats] = {}
+        """Under every spelling and name by which each sum has been asked for."""
         self._quotients: dict[tuple[str, str], Floats] = {}
 
     def alike(self, read: Callable[[Term], Floats]) -> Sums:
@@ -258,17 +267,22 @@ class Sums:
         return Sums(self.design, read, self.centre)
 
     def term(self, term: Term) -> Floats:
-        term = self.design.simplify(term)
-        if term not in self._known:
-            self._known[term] = self._read(term) if term else self["rows_t"] + self["rows_c"]
-        return self._known[term]
+        known = self._known
+        if term not in known:
+            simple = self.design.simplify(term)
+            if simple not in known:
+                known[simple] = self._read(simple) if simple else self["rows_t"] + self["rows_c"]
+            known[term] = known[simple]
+        return known[term]
 
     def __getitem__(self, name: str) -> Floats:
-        if not self.design.adjusted:
-            name = _UNADJUSTED.get(name, name)
-        if self.centre is not None and name in _CENTRED_ON:
-            return self.term(TERMS[name]) + self.centre * self[_CENTRED_ON[name]]
-        return self.term(TERMS[name])
+        if name in self._known:
+            return self._known[name]
+        own = name if self.design.adjusted else _UNADJUSTED.get(name, name)
+        if self.centre is not None and own in _CENTRED_ON:
+            return self.term(TERMS[own]) + self.centre * self[_CENTRED_ON[own]]
+        found = self._known[name] = self.term(TERMS[own])
+        return found
 
     def per(self, top: str, bottom: str) -> Floats:
         """One sum over another, or 0 where that is 0."""

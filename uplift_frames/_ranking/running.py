@@ -1,11 +1,14 @@
 """The running sums of every tally, on every path: one lazy polars plan of `cum_sum`."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import CHUNK, Index, stretches
+from uplift_frames._core.threads import in_threads
+from uplift_frames._engines.columns import threads_for
 from uplift_frames._engines.polars import collect_as_written
 
 BATCH_BLOCKS = 2**18
@@ -24,38 +27,38 @@ def cumulative_sums(
     32 bits, so a 64-bit integer has room for several side by side, and none can overflow into the
     next. Adding such integers adds each of the counts.
     """
-    entries, narrow = int(firsts[-1]), (firsts[1:] - firsts[:-1]).max() < 2**16
-    blocks = entries if ends is None else len(ends)
-    count_type, side_by_side = (np.uint16, 4) if narrow else (np.uint32, 2)
-    flags = [term for term, each in enumerate(values) if each.dtype == bool]
-    columns = [flags[at] for at in stretches(len(flags), side_by_side)]
-    columns += [[term] for term in range(len(values)) if term not in flags]
-    whole = np.int32 if entries < 2**31 else np.int64
-    sums = [np.empty(blocks, whole if each.dtype == bool else each.dtype) for each in values]
+    blocks = int(firsts[-1]) if ends is None else len(ends)
+    longest = (firsts[1:] - firsts[:-1]).max()
+    count_type, room = (np.uint16, 4) if longest < 2**16 else (np.uint32, 2)
+    flags = [each for each in values if each.dtype == bool]
+    reals = [each for each in values if each.dtype != bool]
+    shared = -(-len(flags) // room)  # how many columns the counts need
+    sums = [np.empty(blocks, each) for each in [np.uint64] * shared + [r.dtype for r in reals]]
 
-    start = 0
-    for batch in stretches(blocks, BATCH_BLOCKS):
-        stop = batch.stop if ends is None else int(ends[batch.stop - 1]) + 1
-        steps = []
-        for terms in columns:
-            counts, own_type = terms[0] in flags, values[terms[0]].dtype
-            shape = (stop - start, side_by_side if counts else 1)
-            column = np.zeros(shape, count_type if counts else own_type)
-            for place, term in enumerate(terms):
-                column[:, place] = values[term][start:stop]
-                if start and start not in firsts:  # the last batch ended inside a segment
-                    column[0, place] += sums[term][batch.start - 1]
-            steps.append(column.view(np.uint64 if counts else own_type).ravel())
+    def read(batch: slice) -> tuple[slice, slice, list[np.ndarray]]:
+        """A batch of blocks, their entries, and a copy of each column there."""
+        entries = batch
+        if ends is not None:
+            entries = slice(ends[batch.start - 1] + 1 if batch.start else 0, ends[batch][-1] + 1)
+        counts = np.zeros((shared, entries.stop - entries.start, room), count_type)
+        for number, each in enumerate(flags):
+            counts[number // room, :, number % room] = each[entries]
+        copies = [each[entries].copy() for each in reals]
+        return batch, entries, [*counts.view(np.uint64)[..., 0], *copies]
 
-        sizes = np.diff(firsts.clip(start, stop)) if len(firsts) > 2 else None
-        table = _run_plan(steps, sizes, None if ends is None else ends[batch] - start)
-        for terms, summed in zip(columns, table.get_columns(), strict=True):
-            column = summed.to_numpy()[:, None]
-            column = column.view(count_type) if terms[0] in flags else column
-            for place, term in enumerate(terms):
-                sums[term][batch] = column[:, place]
-        start = stop
-    return sums
+    batches = in_threads(read, stretches(blocks, BATCH_BLOCKS), threads_for(blocks), busy=True)
+    for batch, entries, columns in batches:
+        if entries.start and entries.start not in firsts:  # the last batch ended inside a segment
+            for column, so_far in zip(columns, sums, strict=True):
+                column[0] += so_far[batch.start - 1]
+        sizes = np.diff(firsts.clip(entries.start, entries.stop)) if len(firsts) > 2 else None
+        table = _run_plan(columns, sizes, None if ends is None else ends[batch] - entries.start)
+        for so_far, summed in zip(sums, table.get_columns(), strict=True):
+            so_far[batch] = summed.to_numpy()
+
+    counts = (each[:, None].view(count_type).T for each in sums[:shared])
+    of_flags, of_reals = chain.from_iterable(counts), iter(sums[shared:])
+    return [next(of_flags if each.dtype == bool else of_reals) for each in values]
 
 
 def _run_plan(steps: Sequence[np.ndarray], sizes: Index | None, ends: Index | None) -> pl.DataFrame:
