@@ -94,3 +94,11 @@ def test_every_path_of_a_ranking(monkeypatch, seen, method, way, by):
     getattr(FRAME.with_columns(score=score).uplift, method)(by=by, **CALLS[method], **options)
     assert seen.paths == {path}
     assert_summed_lazily(seen)
+
+
+@pytest.mark.parametrize("by", [None, "group"])
+@pytest.mark.parametrize("resolution", [None, 64])
+def test_the_strata_of_a_rule(seen, resolution, by):
+    FRAME.uplift.policy(rule=pl.col("score") > 0.5, by=by, resolution=resolution)
+    assert any(tally.scored is None for tally in seen.tallies)
+    assert_summed_lazily(seen)

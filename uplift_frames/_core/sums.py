@@ -151,22 +151,32 @@ class Design:
 
     def simplify(self, term: Term) -> Term:
         """One spelling for terms that are equal in this design, so each is summed once."""
-        known = self._simplified
-        if term not in known:
-            known[term] = _simplify(term, self._ones, self.copied, self.effects, self.flags)
-        return known[term]
+        return self.spellings[term]
 
     @cached_property
-    def _simplified(self) -> dict[Term, Term]:
-        return _SPELLINGS.setdefault(self, {})
+    def spellings(self) -> _Spellings:
+        return _spellings_of(self)
 
     def terms(self, names: Iterable[str] = (), squared: Iterable[str] = ()) -> list[Term]:
         """The terms behind the usual sums, `names`, and all pairwise products of `squared`."""
         return list(_terms(self, tuple(names), tuple(squared)))
 
 
-_SPELLINGS: dict[Design, dict[Term, Term]] = {}
-"""What `simplify` has found so far, which equal designs share."""
+class _Spellings(dict[Term | str, Term]):
+    """From any term, or the name of a sum, to its simplest spelling. It fills as it is read."""
+
+    def __init__(self, design: Design) -> None:
+        self._design = design
+
+    def __missing__(self, asked: Term | str) -> Term:
+        design, term = self._design, asked
+        if isinstance(term, str):
+            term = TERMS[term if design.adjusted else _UNADJUSTED.get(term, term)]
+        self[asked] = _simplify(term, design._ones, design.copied, design.effects, design.flags)
+        return self[asked]
+
+
+_spellings_of = cache(_Spellings)
 
 
 @cache
@@ -253,36 +263,35 @@ def _product(a: str, b: str) -> Term | None:
 class Sums:
     """Sums over several sets of rows at once, each read when first asked for."""
 
+    _reads_rows = False
+    """Whether `read` can give the empty term, or else the two arms' rows are added up."""
+
     def __init__(
         self, design: Design, read: Callable[[Term], Floats], centre: Centre = None
     ) -> None:
         self.design, self.centre = design, centre
-        self._read = read
-        self._known: dict[Term | str, Floats] = {}
-        """Under every spelling and name by which each sum has been asked for."""
+        self._read, self._spellings = read, design.spellings
+        self._known: dict[Term, Floats] = {}
         self._quotients: dict[tuple[str, str], Floats] = {}
 
     def alike(self, read: Callable[[Term], Floats]) -> Sums:
         """Other sums in the same segments."""
         return Sums(self.design, read, self.centre)
 
-    def term(self, term: Term) -> Floats:
-        known = self._known
-        if term not in known:
-            simple = self.design.simplify(term)
-            if simple not in known:
-                known[simple] = self._read(simple) if simple else self["rows_t"] + self["rows_c"]
-            known[term] = known[simple]
-        return known[term]
+    def __getitem__(self, asked: str | Term) -> Floats:
+        """The sum of a term; or a sum by its name in `TERMS`, with any centring undone."""
+        term = self._spellings[asked]
+        found = self._known.get(term)
+        if found is None:
+            can_read = term or self._reads_rows
+            found = self._read(term) if can_read else self["rows_t"] + self["rows_c"]
+            self._known[term] = found
+        if self.centre is None or not isinstance(asked, str):
+            return found
+        name = asked if self.design.adjusted else _UNADJUSTED.get(asked, asked)
+        return found + self.centre * self[_CENTRED_ON[name]] if name in _CENTRED_ON else found
 
-    def __getitem__(self, name: str) -> Floats:
-        if name in self._known:
-            return self._known[name]
-        own = name if self.design.adjusted else _UNADJUSTED.get(name, name)
-        if self.centre is not None and own in _CENTRED_ON:
-            return self.term(TERMS[own]) + self.centre * self[_CENTRED_ON[own]]
-        found = self._known[name] = self.term(TERMS[own])
-        return found
+    term = __getitem__
 
     def per(self, top: str, bottom: str) -> Floats:
         """One sum over another, or 0 where that is 0."""

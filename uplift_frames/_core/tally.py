@@ -197,10 +197,7 @@ def has_both_arms(sums: Sums) -> Flags:
 class _Window(Sums):
     """Part of a wider run of sums, which works out each of them once for all its windows."""
 
-    def term(self, term: Term) -> Floats:
-        if term not in self._known:
-            self._known[term] = self._read(term)
-        return self._known[term]
+    _reads_rows = True
 
 
 class Chunk:

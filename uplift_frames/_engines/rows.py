@@ -50,8 +50,6 @@ class Rows(ABC):
     kinds: Mapping[str, Kind]
     entry_limit: int = 20_000_000
     """About how many rows a collected table may have."""
-    remote: bool = False
-    """Whether rows live on other machines, and must stay there."""
 
     @abstractmethod
     def col(self, name: str) -> Expr: ...
@@ -167,8 +165,17 @@ class Rows(ABC):
         return self.select(names)
 
     def joined_to_itself(self, on: Sequence[str]) -> Self:
-        """Every pair of rows with equal `on`, the second's columns ending in `_2`, if `remote`."""
+        """Every pair of rows with equal `on`, the second's columns ending in `_2`.
+
+        Only an engine whose rows must stay on other machines needs this.
+        """
         raise NotImplementedError
+
+    def collect_clusters(self, starts: Index, columns: Sequence[str]) -> pl.DataFrame:
+        """From a row for each `segment`, `cluster` and `cell`: those rows, or else fewer made-up
+        clusters with the same sums of products of `columns`. Segment s starts at cell `starts[s]`.
+        """
+        return self.collect()
 
     def products_between(self, names: Sequence[str], sets: Sequence[slice]) -> Iterator[Floats]:
         """From a row for each `segment` and `cluster`, an array for each set of segments.

@@ -16,8 +16,10 @@ from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from uplift_frames._core.arrays import Index
 from uplift_frames._engines.progress import logged_pass
 from uplift_frames._engines.rows import Kind, Named, Rows, all_of
+from uplift_frames._engines.stand_ins import MOST_CELLS, stand_in_clusters
 from uplift_frames._errors import UpliftError
 from uplift_frames._rules.values import SPACES, KeyType
 
@@ -53,7 +55,6 @@ class SparkRows(Rows):
     frame: DataFrame
     kinds: Mapping[str, Kind]
     entry_limit = MOST_COLLECTED // 2
-    remote = True
 
     def col(self, name: str) -> Column:
         return sql.col(name)
@@ -180,6 +181,11 @@ class SparkRows(Rows):
         pairs = lists.select("*", sql.inline("all"))
         second = sql.inline("all").alias(*(f"{name}_2" for name in others))
         return replace(self, frame=pairs.select(*on, *others, second))
+
+    def collect_clusters(self, starts: Index, columns: Sequence[str]) -> pl.DataFrame:
+        if np.diff(starts).max() > MOST_CELLS:
+            return self.collect()
+        return stand_in_clusters(self, starts, columns)
 
     def aggregate(
         self,

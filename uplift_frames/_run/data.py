@@ -21,12 +21,10 @@ from uplift_frames._core.upgrades import Offers
 from uplift_frames._core.variance.influence import Influence
 from uplift_frames._core.variance.knots import Knots
 from uplift_frames._engines.rows import Expr, Named, Rows, per_segment, term_column
-from uplift_frames._ranking.counting import STRATUM, sums_by_stratum
 from uplift_frames._request.question import Guards
 from uplift_frames._run.products import BlockMap, block_map, in_rows, knot_products, products
 from uplift_frames._run.spanning import products_between
-from uplift_frames._run.stand_ins import MOST_CELLS, stand_in_clusters
-from uplift_frames._run.tallies import tally_of, with_cells
+from uplift_frames._run.tallies import STRATUM, tally_of, tally_of_strata, with_cells
 from uplift_frames._run.traits import Traits
 from uplift_frames._trial.trial import Trial
 from uplift_frames._trial.upgrades import RETURN_ON_COST, pair_sums, upgrades_of
@@ -203,30 +201,16 @@ class EngineData:
 
         def with_stratum(rows: Rows) -> Rows:
             row = _Row(rows, self.design)
-            columns = {**factors(row), STRATUM.key: stratum(row)}
+            columns = {**factors(row), STRATUM: stratum(row)}
             return row.rows.with_columns(columns)
 
         def locate(rows: Rows, block: str) -> Rows:
-            number = rows.col("segment") * rows.lit(size) + rows.col(STRATUM.key)
+            number = rows.col("segment") * rows.lit(size) + rows.col(STRATUM)
             return with_stratum(rows).with_columns({block: number})
 
-        trial, blocks = (
-            replace(self._trial, rows=with_stratum(self._trial.rows)),
-            self.segments * size,
-        )
-        cumulative = {
-            term: sums.reshape(-1, size).cumsum(axis=1).ravel()
-            for term, sums in sums_by_stratum(trial, size, needs.terms(self.design)).items()
-        }
+        trial = replace(self._trial, rows=with_stratum(self._trial.rows))
         origin = BlockMap(locate, np.arange(0), needs.features)
-        tally = Tally(
-            self.design,
-            np.arange(0, blocks + 1, size),
-            cumulative,
-            name,
-            distribution=trial.distribution,
-            origin=origin,
-        )
+        tally = replace(tally_of_strata(trial, size, needs, name), origin=origin)
         require_both_arms(self, tally)
         return replace(tally, inspected=self._trial.flaws if along is None else self.flaws(along))
 
@@ -275,19 +259,19 @@ class EngineData:
     ) -> ClusterSums:
         terms = terms or self.design.terms(block_map(tally).features)
         terms = sorted({self.design.simplify(term) for term in terms})
-        table = self._cluster_cells(tally, edges, segments, terms).collect()
+        return self._by_cluster(self._cluster_cells(tally, edges, segments, terms).collect(), terms)
+
+    def cluster_stand_ins(self, tally: Tally, edges: Index, segments: Flags) -> ClusterSums:
+        # Unweighted, N is read as the two arms' counts added up.
+        features = [*block_map(tally).features, *([] if self.design.weighted else ["Nt", "Nc"])]
+        terms = sorted({self.design.simplify(TERMS[name]) for name in features} - {()})
+        cells = self._cluster_cells(tally, edges, segments, terms)
+        starts, columns = np.searchsorted(edges, tally.starts), [*map(term_column, terms)]
+        return self._by_cluster(cells.collect_clusters(starts, columns), terms)
+
+    def _by_cluster(self, table: pl.DataFrame, terms: Sequence[Term]) -> ClusterSums:
         table = table.sort("segment", "cluster", "cell")
         cluster = table.select(pl.struct("segment", "cluster").rle_id()).to_series()
         segment, cell = (table[name].cast(pl.Int64).to_numpy() for name in ("segment", "cell"))
         sums = Sums(self.design, lambda term: table[term_column(term)].cast(pl.Float64).to_numpy())
         return ClusterSums(segment, cluster.cast(pl.Int64).to_numpy(), cell, sums, terms)
-
-    def cluster_stand_ins(self, tally: Tally, edges: Index, segments: Flags) -> ClusterSums:
-        starts = np.searchsorted(edges, tally.starts)
-        if not self._trial.rows.remote or np.diff(starts).max() > MOST_CELLS:
-            return self.cluster_sums(tally, edges, segments)
-        # Unweighted, N is read as the two arms' counts added up.
-        features = [*block_map(tally).features, *([] if self.design.weighted else ["Nt", "Nc"])]
-        terms = sorted({self.design.simplify(TERMS[name]) for name in features} - {()})
-        cells = self._cluster_cells(tally, edges, segments, terms)
-        return stand_in_clusters(cells, starts, terms, self.design)

@@ -2,13 +2,19 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.tally import Tally
 from uplift_frames._ranking.accumulate import to_tally
 from uplift_frames._ranking.choice import rank
+from uplift_frames._ranking.running import cumulative_sums
 from uplift_frames._request.study import Slot
 from uplift_frames._run.products import BlockMap
 from uplift_frames._trial.trial import Trial
+
+STRATUM = "stratum"
+"""The column that numbers each row's stratum."""
 
 
 def tally_of(trial: Trial, slot: Slot, needs: Needs) -> Tally:
@@ -17,6 +23,16 @@ def tally_of(trial: Trial, slot: Slot, needs: Needs) -> Tally:
     tally, padding = to_tally(entries, ranking, needs.terms(design), design, len(trial.segments))
     origin = BlockMap(ranking.locate, padding, needs.features)
     return replace(tally, distribution=trial.distribution, origin=origin)
+
+
+def tally_of_strata(trial: Trial, count: int, needs: Needs, name: str) -> Tally:
+    """A tally that ranks nobody: its blocks are each segment's `count` strata, in their order."""
+    design, segments, terms = trial.design, len(trial.segments), needs.terms(trial.design)
+    sums = trial.rows.sum_by_number(STRATUM, count, terms, design, segments)
+    starts = np.arange(0, segments * count + 1, count)
+    running = cumulative_sums([sums[term] for term in terms], starts)
+    cumulative = dict(zip(terms, running, strict=True))
+    return Tally(design, starts, cumulative, name, distribution=trial.distribution)
 
 
 def with_cells(trial: Trial, at_least: int) -> Trial:

@@ -9,21 +9,17 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
+import polars as pl
 
 from uplift_frames._core.arrays import Index
-from uplift_frames._core.data import ClusterSums
-from uplift_frames._core.sums import Design, Sums, Term
-from uplift_frames._engines.rows import Rows, term_column
+from uplift_frames._engines.rows import Rows
 
 MOST_CELLS = 420
 """Per segment: enough for 200 cuts. The matrix of products grows with its square."""
 
 
-def stand_in_clusters(
-    cells: Rows, starts: Index, terms: Sequence[Term], design: Design
-) -> ClusterSums:
-    """`cells` has a row per segment, cluster and cell; segment s starts at cell `starts[s]`."""
-    columns = [term_column(term) for term in terms]
+def stand_in_clusters(cells: Rows, starts: Index, columns: Sequence[str]) -> pl.DataFrame:
+    """See `Rows.collect_clusters`."""
     pairs = cells.select(["segment", "cluster", "cell", *columns]).joined_to_itself(
         ["segment", "cluster"]
     )
@@ -37,6 +33,7 @@ def stand_in_clusters(
     for (segment,), found in sorted(table.partition_by("segment", as_dict=True).items()):
         first, width = int(starts[segment]), int(starts[segment + 1] - starts[segment])
         a, b = (found[name].to_numpy() - first for name in ("cell", "cell_2"))
+        # gram[cell a, column i, cell b, column j]
         gram = np.zeros((width, len(columns), width, len(columns)))
         for i, j in places:
             gram[a, i, b, j] = gram[b, j, a, i] = found[f"p{i}_{j}"].to_numpy()
@@ -44,10 +41,8 @@ def stand_in_clusters(
         cluster, cell = np.divmod(np.arange(len(made_up)), width)
         parts.append((np.full(len(cell), segment), clusters + cluster, first + cell, made_up))
         clusters += len(made_up) // width
-    segment, cluster, cell, values = (np.concatenate(part) for part in zip(*parts, strict=True))
-    return ClusterSums(
-        segment, cluster, cell, Sums(design, lambda t: values[:, terms.index(t)]), terms
-    )
+    *keys, values = (np.concatenate(part) for part in zip(*parts, strict=True))
+    return pl.DataFrame([*keys, *values.T], ["segment", "cluster", "cell", *columns], orient="col")
 
 
 def _root(gram: np.ndarray) -> np.ndarray:
