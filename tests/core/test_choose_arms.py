@@ -6,6 +6,7 @@ import pytest
 
 import uplift_frames
 from tests import oracle
+from tests.calls import COLUMNS
 from tests.trials import ARMS, COSTS, SCORES, several_arms
 from uplift_frames import Rule, Totals, UpliftError, UpliftWarning
 from uplift_frames._core.tables import price
@@ -48,6 +49,7 @@ def test_the_rule_gives_the_arms_that_were_counted(host, options):
     assert rule.share == pytest.approx(np.average(arm > 0, weights=weight))
     assert 0 < rule.profit_low < rule.profit < row["naive"]
     assert rule.pays
+    assert list(row) == COLUMNS["cutoff"].split()
     assert len(repr(rule.threshold)) <= 8
 
 
