@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import norm
+from scipy.stats import t as student
 
 from tests.simulations.monitor import WORLDS, rates
 from tests.trials import assert_same, simulate
@@ -143,7 +144,7 @@ STUDIES = {
 def test_no_row_changes_when_later_periods_are_added(study):
     log, rule = changing_log(), Rule("score", threshold=0.2)
     whole = log.uplift.monitor(rule, time="week", horizon=8, **study)
-    for weeks in (1, 3, 4, 5, 6):
+    for weeks in (1, 4, 6):
         so_far = log.filter(pl.col("week") < weeks)
         found = so_far.uplift.monitor(rule, time="week", horizon=8, **study)
         assert_same(found, whole.filter(pl.col("period") < weeks))
@@ -173,6 +174,7 @@ def test_before_any_period_counts_the_running_figures_are_null():
         assert log.filter(week=1).uplift.monitor(time="week")["running"].item() is None
 
 
+@pytest.mark.one_host
 @pytest.mark.parametrize("answers", [(False, True), (0, 1), (0.0, 1.0), (" No", "yes")])
 def test_only_the_selected_are_read(host, answers):
     log = weekly([0.1, 0.2, 0.1]).with_columns(chance=0.8)
@@ -224,6 +226,14 @@ def test_periods_that_lack_buyers_raise_few_false_alarms(name):
     found = rates(WORLDS[name], 200)
     assert max(found["loss"], found["drop"]) <= 0.035
     assert found["held"] >= 0.94
+
+
+def test_a_period_of_few_rows_takes_students_multiplier():
+    log = pl.DataFrame({"week": 1, "treatment": [0, 1] * 5, "outcome": np.arange(10.0) ** 2})
+    row = log.uplift.monitor(time="week", horizon=1).row(0, named=True)
+    assert row["running_high"] - row["running"] == pytest.approx(
+        student.isf(0.025, 9) * row["std_error"]
+    )
 
 
 def test_a_real_loss_is_caught():

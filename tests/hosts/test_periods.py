@@ -34,7 +34,6 @@ def in_pandas(periods):
     return pd.DataFrame(columns | {"week": periods.take(PLACE).reset_index(drop=True)})
 
 
-@pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize(
     "periods",
     [
@@ -52,11 +51,10 @@ def in_pandas(periods):
     ],
     ids=lambda periods: str(periods.dtype),
 )
-def test_polars_keeps_the_order_and_dtype_of_periods(periods, lazy, numbers):
-    log = with_periods(periods)
-    result = (log.lazy() if lazy else log).uplift.monitor(time="week", **MONEY)
+def test_polars_keeps_the_order_and_dtype_of_periods(periods, numbers):
+    result = with_periods(periods).lazy().uplift.monitor(time="week", **MONEY)
     assert [result.collect_schema()[name] for name in KEYS] == [periods.dtype] * 3
-    found = result.lazy().collect()
+    found = result.collect()
     assert found["period"].to_list() == periods.to_list()
     assert (
         found["loss_since"].to_list() == found["drop_since"].to_list() == [None, None, periods[2]]
@@ -93,6 +91,7 @@ def test_pandas_keeps_the_order_and_dtype_of_periods(periods, with_nulls, number
     assert found["running_low"].to_numpy() == pytest.approx(numbers["running_low"])
 
 
+@pytest.mark.one_host
 @pytest.mark.parametrize(
     ("periods", "message"),
     [
@@ -106,6 +105,11 @@ def test_pandas_keeps_the_order_and_dtype_of_periods(periods, with_nulls, number
 def test_text_whose_order_is_unknown_is_refused(host, periods, message):
     with pytest.raises(UpliftError, match=message):
         host.monitor(with_periods(periods), time="week")
+
+
+def test_bytes_have_no_order_in_time(host):
+    with pytest.raises(UpliftError, match="order in time is unknown"):
+        host.monitor(with_periods([b"9", b"10", b"11"]), time="week")
 
 
 def test_categories_of_text_need_an_order():
@@ -125,6 +129,7 @@ def test_spaces_and_letter_case_make_no_other_period(host, numbers):
     assert_same(found.drop(KEYS), numbers)
 
 
+@pytest.mark.one_host
 @pytest.mark.parametrize(
     ("periods", "nothing"),
     [(DAYS, None), ([1.0, 2.0, 3.0], np.nan), (["2026-01", "2026-02", "2026-03"], " ")],

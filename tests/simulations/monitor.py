@@ -34,6 +34,8 @@ class World:
     """Buyers spend a lognormal amount with mean 50 and sigma 1."""
     lasting: int = 0
     """The people recur, in this many clusters that keep their arm and their habits."""
+    uneven: bool = False
+    """The clusters' sizes are lognormal, with sigma 1."""
     clustered: bool = True
     runs: int = 2_000
 
@@ -70,6 +72,8 @@ class World:
         # A person's own chance of buying varies far more than a store's.
         habit = rng.beta(0.5, 4.5, shape[::2]) if size == 1 else rng.gamma(16, 1 / 160, shape[::2])
         chance = habit[:, None] * self.baseline / 0.1
+        if self.uneven:
+            size = np.ceil(size * rng.lognormal(-0.5, 1, (runs, 1, self.lasting))).astype(int)
         buyers = rng.binomial(
             size, (chance + np.outer(self.each_period("effect"), treated)).clip(max=1)
         )
@@ -137,6 +141,7 @@ WORLDS = {
     "seasons, spend": World(1_000, **SEASONS, spend=True),
     "sizes tenfold apart": World(500 * TENFOLD, 0.1),
     "sizes tenfold apart, spend": rare(0.01, 0.01, people=400 * TENFOLD, spend=True),
+    "16 people a period, who all spend": World(16, baseline=1, effect=0, break_even=0, spend=True),
     "roll-out, thirtyfold": World(np.geomspace(2_000, 60_000, PERIODS).round()),
     "lasting holdout of 50 people": World(1_000, 0.05, lasting=1_000, runs=1_000),
     "lasting holdout of 100 people": World(1_000, 0.1, lasting=1_000, runs=1_000),
@@ -144,6 +149,7 @@ WORLDS = {
         1_000, 0.1, lasting=1_000, runs=1_000, clustered=False
     ),
     "lasting holdout of 6 stores in 30": World(15_000, 0.2, lasting=30),
+    "lasting holdout of 6 uneven stores in 30": World(15_000, 0.2, lasting=30, uneven=True),
     "a rare outcome that treatment harms": World(baseline=0.004, effect=-0.003, break_even=0),
     "a fall half-way": World(20_000, 0.05, effect=FALL),
     "a fall half-way, lasting holdout": World(20_000, 0.05, effect=FALL, lasting=20_000, runs=200),

@@ -8,11 +8,12 @@ from uplift_frames._request.study import Slot
 _MONTH, _DAY = "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _CLOCK = r"([01]\d|2[0-4])(:[0-5]\d(:[0-6]\d(\.\d+)?)?)?(Z|\+00:00)?"
 _ISO = rf"(?-u)^\d{{4}}(-{_MONTH}(-{_DAY}( {_CLOCK})?)?|-W(0[1-9]|[1-4]\d|5[0-3])(-[1-7])?)?$"
+_TEXTS = (pl.String, pl.Categorical, pl.Binary)
 
 
 def is_iso_text(keys: pl.DataFrame, slot: Slot) -> bool:
     """Whether these are periods that only their text puts in order. An Enum has its own order."""
-    return slot.role == "time" and keys[slot.key].dtype in (pl.String, pl.Categorical)
+    return slot.role == "time" and keys[slot.key].dtype in _TEXTS
 
 
 def in_iso_form(name: str) -> pl.Expr:
@@ -23,6 +24,8 @@ def in_iso_form(name: str) -> pl.Expr:
 
 def require_iso(found: pl.DataFrame, slot: Slot) -> None:
     """Text is sorted as text, which is the order of time only within one ISO form."""
+    if found[slot.key].dtype == pl.Binary:
+        raise UpliftError(f"{slot} holds bytes, whose order in time is unknown; pass dates.")
     found = found.select(
         typed=pl.col(slot.key).cast(pl.String).str.slice(0, 40), iso=in_iso_form(slot.key)
     ).sort("iso", "typed")

@@ -29,6 +29,10 @@ from uplift_frames._core.variance.intervals import FEW_EVENTS
 from uplift_frames._core.variance.looks import multipliers
 from uplift_frames._core.variance.pooled import effective_sizes
 
+_FEW_ROWS = 200
+"""A period with fewer takes Student's multipliers. This far out in the tail, the noise in its
+variance matters, though it does not in an ordinary interval."""
+
 
 @dataclass(frozen=True)
 class _Periods:
@@ -78,13 +82,15 @@ class Monitor:
         measured, total = measure(data, strata.tally, statistic, required=False), strata.tally.total
         intervals, gain = Intervals(data, measured), measured.value + 0.0
         own = {"estimate": gain} | intervals.of()
+        treated, control = effective_sizes(total)
+        rows = np.maximum(treated if data.design.effects else treated + control, 2)
         periods = _Periods(
             total["N"],
             gain,
             ((own["conf_high"] - gain) / intervals.multiplier()) ** 2,
-            np.sum([over(1.0, size) for size in effective_sizes(total)], axis=0),
+            over(1.0, treated) + over(1.0, control),
             _has_few_buyers(strata.tally),
-            intervals.covariance.freedom,
+            np.minimum(intervals.covariance.freedom, np.where(rows < _FEW_ROWS, rows - 1, np.inf)),
             np.isfinite(own["std_error"]) & ~data.findings.names(data.segments),
         )
         each_set = covariances_between(data, measured.estimates[0].influence(), own["std_error"])
