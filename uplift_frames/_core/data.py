@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from uplift_frames._core.arrays import Flags, Floats, Index
 from uplift_frames._core.findings import Findings
@@ -79,6 +79,17 @@ class Upgrades:
     of z z' over all pairs of one person's upgrades, where z = w (slopes . factors)."""
 
 
+class RuleSegments(NamedTuple):
+    """A trial split further by the segments of a `Rule`."""
+
+    data: "TrialData"
+    """Its one model, in `score0`, is the score that the rule reads. `selected` is a factor."""
+    outer: Index
+    """For each of its segments, the call's own segment. They are in order."""
+    sides: Sequence[tuple["TrialData", Sums]]
+    """Only those left out, and only the selected, with their sums. Empty without `by`."""
+
+
 class TrialData(Protocol):
     """A checked trial: the tally of each ranking, and second looks at its rows."""
 
@@ -110,6 +121,9 @@ class TrialData(Protocol):
 
     def upgrades(self, offers: Offers, needs: Needs) -> "Upgrades":
         """For a trial of several arms, with a score for each."""
+
+    def rule_segments(self, factor: str, selected: Callable[[Row], Any]) -> RuleSegments | None:
+        """Of the `Rule` whose answers that factor holds. None if it has no score or segments."""
 
     def sums_in_cells(self, tally: Tally, edges: Index, terms: Sequence[Term]) -> Sums:
         """Each cell's own sums, where cell j pools blocks `edges[j]` to `edges[j + 1]`."""

@@ -47,6 +47,12 @@ class Findings:
     describe: Callable[[int], str] | None
     """Names a segment. None when the frame is not split."""
     _found: dict[str, _Found] = field(default_factory=dict)
+    _recorded_as: Callable[[int], list[int]] = lambda number: [number]
+
+    def of_parts(self, describe: Callable[[int], str], outer: Index) -> "Findings":
+        """For a finer split. What is said of a part counts against its `outer` segment."""
+        is_split = self.describe is not None
+        return Findings(describe, self._found, lambda part: [int(outer[part])] * is_split)
 
     def refuse(
         self, where: Flags, explain: Callable[[int], str], segment: Index | None = None
@@ -71,7 +77,7 @@ class Findings:
             found, detail = self._found.setdefault(template, _Found(kind)), explain(place)
             if self.describe:
                 detail = f"in segment {self.describe(number)}, {detail}"
-                found.segments.add(number)
+                found.segments.update(self._recorded_as(number))
             found.details[detail] = None
 
     def note(self, message: str, *, kind: Trouble = "other") -> None:

@@ -1,6 +1,6 @@
 """The core's view of a checked trial: its tallies, and second looks at the rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,7 +9,15 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._core.arrays import Flags, Floats, Index
-from uplift_frames._core.data import ClusterSums, Formulas, Stratifier, TraitSums, Upgrades
+from uplift_frames._core.data import (
+    ClusterSums,
+    Formulas,
+    Row,
+    RuleSegments,
+    Stratifier,
+    TraitSums,
+    Upgrades,
+)
 from uplift_frames._core.findings import Findings
 from uplift_frames._core.flaws import Flaws
 from uplift_frames._core.guards.people import refuse_light_weights, require_both_arms
@@ -22,7 +30,9 @@ from uplift_frames._core.variance.influence import Influence
 from uplift_frames._core.variance.knots import Knots
 from uplift_frames._engines.rows import Expr, Named, Rows, per_segment, term_column
 from uplift_frames._request.question import Guards
+from uplift_frames._rules.forms import Targeting
 from uplift_frames._run.products import BlockMap, block_map, in_rows, knot_products, products
+from uplift_frames._run.rule_segments import along_rule, sums_by_side
 from uplift_frames._run.spanning import products_between
 from uplift_frames._run.tallies import STRATUM, tally_of, tally_of_strata, with_cells
 from uplift_frames._run.traits import Traits
@@ -138,6 +148,29 @@ class EngineData:
             arms=[self.arms[0], self.arms[arm]],
         )
         return EngineData(pair, self._needs, self._guards)
+
+    def rule_segments(self, factor: str, selected: Callable[[Row], Any]) -> RuleSegments | None:
+        rules = [slot for slot in self._trial.study.slots if slot.rule is not None]
+        slot = next((slot for slot in rules if slot.key == factor), None)
+        if slot is None or not isinstance(form := slot.rule, Targeting):
+            return None
+        if not (form.by or form.scores):
+            return None
+        flag = selected(_Row(self._trial.rows, self.design))
+        trial, outer = along_rule(self._trial, slot, form, flag)
+
+        def data_of(rows: Rows) -> EngineData:
+            data = EngineData(replace(trial, rows=rows), self._needs, self._guards)
+            # All the call's rules share one level, and so do the tests along and between.
+            data.tests = (self.tests * np.bincount(outer, minlength=self.segments))[outer]
+            data.tests *= len(rules) * (3 if form.by else 1)
+            return data
+
+        rows, sides = trial.rows, []
+        if form.by:
+            sums = sums_by_side(trial, _GLANCE)
+            sides = [(data_of(rows.filter(rows.col("selected") == n)), sums[n]) for n in (0, 1)]
+        return RuleSegments(data_of(rows), outer, sides)
 
     def _in_cells(self, tally: Tally, edges: Index) -> Rows:
         """The rows, with their `cell` in place of their segment."""

@@ -55,7 +55,7 @@ def with_rules(rows: Rows, study: Study) -> Rows:
             columns = {slot.key: answer(form, language, [*map(str, form.labels)])}
         else:
             score, segment = ranking_columns(slot.key)
-            columns = {slot.key: answer(form, language), score: language.own_score}
+            columns = {slot.key: answer(form, language), score: language.ranked_by}
             columns[segment] = rows.col(language.segment)
         kind: Kind = "text" if isinstance(form, Allocation) else "flag"
         rows = _with_kinds(language.rows.with_columns(columns), {slot.key: kind})
@@ -202,11 +202,26 @@ class _OnPeople(_OnRows):
     """A share counts `weight` and the people of `Totals`, and no window holds all the rows."""
 
     @cached_property
-    def _in_top_share(self) -> Expr:
+    def _lowest(self) -> Expr:
+        """The lowest score that is selected in each row's group."""
         (score, groups), cuts = self._ranking, [each.number for each in self._form.selections]
         segment, name = self.segment, self._free_name()
         groups = list(dict.fromkeys([segment, *groups]))
         lowest = lowest_selected(self.rows, self._study, score, groups, np.array(cuts))
         self.rows = self.rows.join(lowest.rename({"lowest": name}), groups)
-        # A group that is not in the table has nobody, so its rows must not look unanswered.
-        return self.rows.when(self.rows.col(score) >= self.rows.col(name), True, False)
+        return self.rows.col(name)
+
+    @cached_property
+    def _in_top_share(self) -> Expr:
+        return self.own_score >= self._lowest
+
+    @property
+    def ranked_by(self) -> Expr:
+        """A score that puts a segment's selected first, for the guards to look along.
+
+        With `within`, each group has its own cut, so this is the distance above that.
+        """
+        if not (self._form.within and self._form.has_share):
+            return self.own_score
+        is_finite = (self._lowest > -math.inf) & (self._lowest < math.inf)
+        return self.own_score - self.rows.when(is_finite, self._lowest, 0.0)

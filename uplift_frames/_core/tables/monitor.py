@@ -72,7 +72,7 @@ class Monitor:
         assert data.level is not None
         assert data.nesting is not None
         (rule,), prices = self.policy.rules, self.policy.prices
-        strata = self.policy._strata(data, rule, [prices] if prices else [])
+        strata, _ = self.policy.guarded_strata(data, rule, [prices] if prices else [])
 
         def statistic(tally: Tally) -> list[Estimate]:
             here = Strata(tally, strata.layout)

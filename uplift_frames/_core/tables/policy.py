@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Table, null_unless
+from uplift_frames._core.arrays import Flags, Table, null_unless
 from uplift_frames._core.data import Row, TrialData
 from uplift_frames._core.estimands import gains
 from uplift_frames._core.estimands.money import INCREMENTAL, Amount, Prices
 from uplift_frames._core.estimands.strata import Strata, layout, strata_shape, summed
+from uplift_frames._core.guards.rules import depth_of, guard_rule
 from uplift_frames._core.guards.strata import (
     require_arms_in_groups,
     warn_of_uneven_arms,
@@ -88,13 +89,29 @@ class Policy:
         for rule in self.rules:
             if rule.threshold is not None and np.isnan(rule.threshold):
                 data.findings.note(_NO_THRESHOLD)
-            strata = self._strata(data, rule, prices)
+            strata, clear = self.guarded_strata(data, rule, prices)
             self._guard(data, rule, strata)
-            for term, columns in self._terms(data, rule, strata, prices):
+            for term, columns in self._terms(data, strata, prices, clear):
                 yield {"segment": strata.segment, "rule": rule.name, "term": term} | columns
 
+    def guarded_strata(
+        self, data: TrialData, rule: FixedRule, prices: Sequence[Prices]
+    ) -> tuple[Strata, Flags]:
+        """With the flaws along every score in use; and where the reference's people meet no gap."""
+        strata = self._strata(data, rule, prices)
+        flaws, selected = strata.tally.flaws, strata.sums(strata.layout.given > 0)["N"]
+        clear = flaws.whole
+        if self.has_reference and rule.factor and not clear.all():  # along a threshold's score
+            clear = flaws.clear(strata.segment, depth_of(data, rule.factor, "reference0"))
+        for factor in filter(None, (rule.factor, "reference0")):
+            # A deployment's log has its own gap, and would seem to drift along any other score.
+            if flaws.whole.all():
+                flaws, also = guard_rule(data, factor, rule.gives, selected, flaws)
+                clear = clear & also
+        return replace(strata, tally=replace(strata.tally, inspected=flaws)), clear
+
     def _guard(self, data: TrialData, rule: FixedRule, strata: Strata) -> None:
-        """Where the guards along a threshold's score have warned, these say nothing more."""
+        """Where the guards along a score have warned, these say nothing more."""
         flaws = strata.tally.flaws
         require_arms_in_groups(data, strata, self.assigns, flaws.whole)
         # The drift test already sets a threshold's two groups against each other.
@@ -159,7 +176,7 @@ class Policy:
         return found
 
     def _terms(
-        self, data: TrialData, rule: FixedRule, strata: Strata, prices: Sequence[Prices]
+        self, data: TrialData, strata: Strata, prices: Sequence[Prices], clear: Flags
     ) -> Iterator[tuple[str, Table]]:
         """Each term's columns, on the campaign's scale."""
         tally, first = strata.tally, self._estimates(strata, prices)
@@ -170,9 +187,6 @@ class Policy:
             )
             return [e.only(clear) if term == "vs_reference" else e for term, e in here.items()]
 
-        clear = tally.flaws.whole
-        if self.has_reference and not clear.all():
-            clear = tally.flaws.clear(strata.segment, _depth_of_reference(data, rule))
         measured, place = measure(data, tally, statistic, required=False), list(first).index
         values = {term: measured.estimates[place(term)].value + 0.0 for term in first}
         ratios = _RATIOS if prices else {}
@@ -187,15 +201,3 @@ class Policy:
             elif intervals:
                 table |= intervals.of(place(term))
             yield term, table if term in _NOT_TOTALS else rescaled(table, people)
-
-
-def _depth_of_reference(data: TrialData, rule: FixedRule) -> Floats:
-    """The weight down to the lowest score that the reference selects."""
-    assert rule.factor is not None
-    score = rule.factor
-    lowest = data.totals(
-        lambda _: {}, lambda row: {"score": row.when(row["reference0"] == 1, row[score], np.inf)}
-    )["low_score"]
-    return data.totals(
-        lambda row: {"depth": row.when(row[score] >= row.per_segment(lowest), row["w"], 0.0)}
-    )["depth"]
