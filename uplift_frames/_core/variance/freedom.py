@@ -11,6 +11,8 @@ from uplift_frames._core.variance.influence import inside
 
 _PLENTY = 30
 """Clusters in an arm, or degrees of freedom. Past this, more hardly narrow an interval."""
+_PLENTY_FOR_RATIOS = 100
+"""Order values are skewed, so their variance takes more rows to settle."""
 
 
 def freedom(data: TrialData) -> Floats:
@@ -35,6 +37,8 @@ def freedom_of_slice(data: TrialData, arms: Arms, usable: Flags, closed: Flags) 
         # The fewest clusters that a slice can hold, if it takes each of them whole.
         fewest = (sizes / [total["T"], total["C"]]).min(axis=0) * data.clusters[1][segment]
         thin &= fewest < _PLENTY
+    elif not data.design.clustered:  # score limits already allow for few rows
+        thin &= ~arms.treated.end.tally.distribution.is_spend(segment)
     if not thin.any():
         return usual
     if data.design.clustered:
@@ -47,4 +51,5 @@ def freedom_of_slice(data: TrialData, arms: Arms, usable: Flags, closed: Flags) 
     welch = variance.sum(axis=0) ** 2 / (variance**2 / each).sum(axis=0)
     # The closed form understates each variance by about 1/k, which halving makes up for.
     welch = np.where(closed[segment], np.maximum(welch / 2, 1), welch)
-    return np.where(thin & (welch < np.minimum(usual / 2, _PLENTY)), welch, usual)
+    plenty = _PLENTY_FOR_RATIOS if data.design.ratio else _PLENTY
+    return np.where(thin & (welch < np.minimum(usual / 2, plenty)), welch, usual)
