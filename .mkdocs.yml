@@ -20,6 +20,7 @@ nav:
   - Guides:
       - tutorial.md
       - decisions.md
+      - rules.md
       - uncertainty.md
       - gallery.md
       - recipes.md

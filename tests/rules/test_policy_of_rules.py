@@ -82,6 +82,7 @@ def test_a_rule_of_arms_acts_as_assign(host):
     by_column = host.policy(columns, assign="rule", reference="old", **options)
     assert_frame_equal(host.policy(data, ARMS, reference=other, **options), by_column)
     assert_frame_equal(host.policy(columns, assign=ARMS, reference="old", **options), by_column)
+    assert_frame_equal(host.policy(data, ARMS), host.policy(columns, assign="rule", control="none"))
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,9 @@ def _study_of_arms(
     treated = set(map(label_key, study.treated))
     for arm in (arm for arm in costs if treated and label_key(arm) not in treated):
         raise UpliftError(f"The arm {arm!r} has a cost but is not in treated=.")
-    return replace(study, priced=tuple(costs)), amounts
+    controls = [slot.rule.control for slot in study.slots if isinstance(slot.rule, Allocation)]
+    control = controls[0] if controls and study.control is None else study.control
+    return replace(study, priced=tuple(costs), control=control), amounts
 
 
 def _thresholds(threshold: object, study: Study) -> list[FixedRule]:

@@ -52,7 +52,8 @@ def _selected(form: Targeting, selection: Selection, row: Mapping[str, Any]) -> 
     if selection.kind == "threshold":
         return f"those with {column} of {number} or more"
     inside = f" within each {' and '.join(map(repr, form.within))}" * bool(form.within)
-    if not isinstance(share := row.get("share"), float):
+    share = row.get("share")
+    if not isinstance(share, float) or _percent(share) == f"{selection.number * 100:.12g}%":
         return f"the top {selection.number * 100:.12g}% by {column}{inside}"
     return f"the top {_percent(share)} by {column}{inside} (a mid-rank under {number})"
 
