@@ -22,8 +22,8 @@ mostly wait for Python's lock."""
 def over(numerator: Floats | float, denominator: Floats) -> Floats:
     """A quotient that counts as 0 where the denominator is 0, as an empty arm's mean does."""
     quotient: Floats = numerator / denominator
-    if not denominator.all():
-        quotient[denominator == 0] = 0.0
+    if np.count_nonzero(empty := denominator == 0):
+        quotient[empty] = 0.0
     return quotient
 
 

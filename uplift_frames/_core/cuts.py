@@ -34,12 +34,17 @@ class Cuts:
     def __len__(self) -> int:
         return len(self.block)
 
+    @property
+    def whole(self) -> bool:
+        """Whether every cut ends at the end of its block."""
+        return not np.count_nonzero(self.fraction != 1)
+
     @cached_property
     def sums(self) -> Sums:
         through = self.tally.through(self.block)
-        whole = self.fraction == 1
-        if whole.all():
+        if self.whole:
             return through
+        whole = self.fraction == 1
         before, fraction = self.tally.before(self.block, self.segment), self.fraction
 
         def read(term: Term) -> Floats:
@@ -115,9 +120,14 @@ def cut_at_mass(tally: Tally, segment: Index, mass: Floats, axis: str = "N") -> 
     """Cuts that take `mass` of their segments."""
     total = tally.total[axis][segment]
     mass, slack = np.minimum(mass, total), ROUNDING * total
-    sought = np.where((mass == total) & (axis == "N"), np.inf, mass - slack)
-    block = tally.first_block(segment, lambda sums: sums[axis] >= sought)
-    low, high = tally.before(block, segment)[axis], tally.through(block)[axis]
+    if axis == "N" and tally.one_person_each:  # a block's depth is its number, so no search
+        high = np.maximum(np.ceil(np.fmin(mass - slack, total)), 1.0)
+        low = high - 1
+        block = tally.starts[segment] + low.astype(np.intp)
+    else:
+        sought = np.where((mass == total) & (axis == "N"), np.inf, mass - slack)
+        block = tally.first_block(segment, lambda sums: sums[axis] >= sought)
+        low, high = tally.before(block, segment)[axis], tally.through(block)[axis]
     fraction = np.where((high <= mass + slack) & (mass > 0), 1.0, over(mass - low, high - low))
     return Cuts(tally, segment, block, fraction, mass, axis)
 

@@ -111,6 +111,13 @@ class Tally:
     def total(self) -> Sums:
         return self.through(self.starts[1:] - 1)
 
+    @cached_property
+    def one_person_each(self) -> bool:
+        """Whether every block is one row that weighs 1, as in a plain trial without ties."""
+        if self.scored is None or self.design.weighted or self.design.copied:
+            return False
+        return not np.count_nonzero(self.total["rows"] != self.starts[1:] - self.starts[:-1])
+
     @property
     def has_both_arms(self) -> Flags:
         return has_both_arms(self.total)
@@ -120,7 +127,7 @@ class Tally:
         cumulative = self.cumulative  # not `self`: a cycle would keep a large tally alive
         return Sums(
             self.design,
-            lambda term: np.asarray(cumulative[term][blocks], np.float64),
+            lambda term: cumulative[term][blocks].astype(np.float64, copy=False),
             self.centre_at(blocks),
         )
 

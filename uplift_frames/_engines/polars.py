@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Self, cast
 
 import numpy as np
@@ -43,11 +43,12 @@ _MOST_NUMBERS_COUNTED = 2**15
 """In all segments. With more, the sums leave the processor's cache, and a group-by is as fast."""
 _MOST_SEGMENTS_COUNTED = 16
 """With more, a place for every prefix of a tree's first pass would take too much memory."""
+_AS_WRITTEN = pl.QueryOptFlags.none()
 
 
 def collect_as_written(plan: pl.LazyFrame) -> pl.DataFrame:
     """For a plan on which the optimiser and the streaming engine would cost more than they save."""
-    return plan.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
+    return plan.collect(engine="in-memory", optimizations=_AS_WRITTEN)
 
 
 def by_numpy(
@@ -59,6 +60,12 @@ def by_numpy(
         return pl.Series(function(*(column.to_numpy() for column in batch)), dtype=dtype)
 
     return pl.map_batches(columns, apply, dtype, is_elementwise=True)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _whole_number(value: int) -> pl.Expr:
+    """Building a typed literal takes as long as running it on a small frame."""
+    return pl.lit(value, pl.Int64 if type(value) is int else None)
 
 
 def _kind_of(dtype: pl.DataType) -> Kind:
@@ -90,7 +97,7 @@ class PolarsRows(Rows):
         return pl.col(name)
 
     def lit(self, value: object) -> pl.Expr:
-        return pl.lit(value, pl.Int64 if type(value) is int else None)
+        return _whole_number(value) if isinstance(value, int) else pl.lit(value)
 
     def when(self, condition: pl.Expr, then: pl.Expr, otherwise: pl.Expr) -> pl.Expr:
         return pl.when(condition).then(then).otherwise(otherwise)

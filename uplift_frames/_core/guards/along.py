@@ -24,8 +24,8 @@ class SharesAlong:
 
     def __init__(self, tally: Tally, depth: Floats | None) -> None:
         self.tally, shape = tally, (len(_EDGES), tally.segments)
-        segment = np.tile(np.arange(tally.segments), len(_EDGES))
-        masses = np.outer(_EDGES, tally.total["N"] if depth is None else depth).ravel()
+        segment = np.arange(len(_EDGES) * tally.segments) % tally.segments
+        masses = (_EDGES[:, None] * (tally.total["N"] if depth is None else depth)).ravel()
         cuts = cut_at_mass(tally, segment, masses)
         # Each edge moves to the nearer end of its block, so that a tie lies in one cell.
         self._edges: Index = (cuts.block + (cuts.fraction >= 0.5)).reshape(shape)
@@ -34,7 +34,7 @@ class SharesAlong:
         whole = above.take(slice(-1, None))
         fitted = not tally.design.propensity
         expected = whole["Nt"] / whole["N"] if fitted else cells["expected"] / cells["N"]
-        self._expected = np.broadcast_to(expected, cells["N"].shape)
+        self._expected = np.full(cells["N"].shape, expected)
         counts = Counts.of(cells, whole)
         self.p_value, self._parts, self._tested = g_test(counts, self._expected, fitted=fitted)
 

@@ -44,6 +44,9 @@ class Runs(NamedTuple):
         return tally.through(self.stop - 1) - tally.before(self.first, self.segment)
 
 
+_NO_RUNS = Runs(np.arange(0), np.arange(0), np.arange(0), np.zeros(0, dtype=bool))
+
+
 class Outline:
     """A tally pooled into narrow cells: cell j is blocks `edges[j]` up to `edges[j + 1]`."""
 
@@ -55,7 +58,9 @@ class Outline:
     @classmethod
     def of(cls, tally: Tally) -> Outline:
         outline = cls(tally, tally.coarse_edges(np.full(tally.segments, _CELLS)))
-        while len(wide := outline.wide[np.diff(outline.edges)[outline.wide] > 1]):
+        while len(outline.wide) and len(
+            wide := outline.wide[np.diff(outline.edges)[outline.wide] > 1]
+        ):
             outline = outline.parted(wide, _FINER)
         return outline
 
@@ -82,6 +87,8 @@ class Outline:
 
     def _one_arm_runs(self) -> Runs:
         """Every run of cells that holds one arm only. `first` and `stop` count cells here."""
+        if np.count_nonzero(mixed := self.within["rows_c"] * self.within["rows_t"]) == len(mixed):
+            return _NO_RUNS
         # 1 for a cell of treated rows, -1 for one of controls, and 0 for a mixed one.
         arm = (self.within["rows_c"] == 0).view(np.int8) - (self.within["rows_t"] == 0).view(
             np.int8

@@ -131,7 +131,8 @@ class Estimate:
 
     def only(self, where: Flags) -> Estimate:
         """Null elsewhere."""
-        return replace(self, value=null_unless(where, self.value))
+        value = null_unless(where, self.value)
+        return self if value is self.value else replace(self, value=value)
 
     def times(self, factor: float) -> Estimate:
         factors = np.full(len(self.value), factor)

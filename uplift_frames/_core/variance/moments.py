@@ -93,7 +93,7 @@ def _shared_rows(influence: Influence, left: Cuts | None, right: Cuts | None) ->
     """Sums weighted by phi^a phi^b: the shallower cut, with both fractions if in one block."""
     if left is None:
         return influence.tally.total.take(influence.segment) if right is None else right.sums
-    if right is None or (left is right and (left.fraction == 1).all()):
+    if right is None or (left is right and left.whole):
         return left.sums
     block = np.minimum(left.block, right.block)
     fraction = np.where(left.block == block, left.fraction, 1.0)
