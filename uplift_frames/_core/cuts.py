@@ -107,7 +107,8 @@ class Cuts:
         if own.any():
             edges.block.reshape(2, count)[:, own] = self.block[own]
             edges.fraction.reshape(2, count)[:, own] = [[0.0], [1.0]]
-        around = edges.sums.take(slice(count, None)) - edges.sums.take(slice(count))
+        sums = edges.sums
+        around = self.total.alike(lambda term: sums[term][count:] - sums[term][:count])
         return {name: over(around[name], around["N"]) for name in names}
 
 

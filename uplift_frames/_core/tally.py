@@ -103,6 +103,12 @@ class Tally:
         assert self.scored is not None
         return self.scored
 
+    def with_flaws(self, flaws: Flaws | None) -> Tally:
+        """Unlike `replace`, this keeps the totals that have been read."""
+        other = object.__new__(Tally)
+        vars(other).update(vars(self), inspected=flaws)
+        return other
+
     @property
     def flaws(self) -> Flaws:
         return self.inspected or Flaws(np.zeros(self.segments, dtype=bool))
@@ -139,10 +145,10 @@ class Tally:
 
     def before(self, blocks: Index, segment: Index) -> Sums:
         """Sums from the top of the segment to the start of each block."""
-        first = blocks == self.starts[segment]
+        first, previous = blocks == self.starts[segment], blocks - 1
         return Sums(
             self.design,
-            lambda term: np.where(first, 0.0, self.cumulative[term][blocks - 1]),
+            lambda term: np.where(first, 0.0, self.cumulative[term][previous]),
             self.distribution.centre_of(segment),
         )
 
@@ -192,8 +198,8 @@ class Tally:
 
     def pooled(self, edges: Index) -> Tally:
         """The tally in which the blocks between neighbouring edges are one."""
-        cumulative = {term: sums[edges[1:] - 1] for term, sums in self.cumulative.items()}
-        starts = np.searchsorted(edges, self.starts)
+        lasts, starts = edges[1:] - 1, edges.searchsorted(self.starts)
+        cumulative = {term: sums[lasts] for term, sums in self.cumulative.items()}
         return replace(self, starts=starts, cumulative=cumulative, scored=None, origin=None)
 
 

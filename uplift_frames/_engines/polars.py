@@ -62,12 +62,16 @@ def by_numpy(
     return pl.map_batches(columns, apply, dtype, is_elementwise=True)
 
 
+# On a small frame, building an expression takes as long as running it, so the common ones are kept.
+_column = lru_cache(maxsize=256)(pl.col)
+
+
 @lru_cache(maxsize=256, typed=True)
 def _whole_number(value: int) -> pl.Expr:
-    """Building a typed literal takes as long as running it on a small frame."""
     return pl.lit(value, pl.Int64 if type(value) is int else None)
 
 
+@lru_cache(maxsize=256)
 def _kind_of(dtype: pl.DataType) -> Kind:
     if dtype == pl.Boolean:
         return "flag"
@@ -92,9 +96,15 @@ class PolarsRows(Rows):
     """Too few rows to repay the optimiser, the streaming engine or a second thread."""
     summed: bool = False
     """The plan starts from groups that are in memory, so running it is no pass."""
+    source: tuple[pl.LazyFrame, pl.DataFrame] | None = None
+    """An earlier plan, and its rows in memory. They are these rows for as long as it is `plan`."""
+
+    @property
+    def _in_memory(self) -> pl.DataFrame | None:
+        return self.source[1] if self.source and self.source[0] is self.plan else None
 
     def col(self, name: str) -> pl.Expr:
-        return pl.col(name)
+        return _column(name)
 
     def lit(self, value: object) -> pl.Expr:
         return _whole_number(value) if isinstance(value, int) else pl.lit(value)
@@ -333,9 +343,19 @@ class PolarsRows(Rows):
         return logged_pass("streamed", read) if self.streamed and not self.summed else read()
 
     def settled(self, names: Sequence[str]) -> Self:
-        return self.select(names) if self.streamed else replace(self, plan=self.held(names).lazy())
+        if self.streamed:
+            return self.select(names)
+        frame = self._run(names)
+        return replace(self, plan=(plan := frame.lazy()), source=(plan, frame))
+
+    def may_be_null(self, name: str) -> bool:
+        return (frame := self._in_memory) is None or frame.get_column(name).has_nulls()
 
     def held(self, names: Sequence[str]) -> pl.DataFrame:
+        frame = self._in_memory
+        return frame if frame is not None and self.few else self._run(names)
+
+    def _run(self, names: Sequence[str]) -> pl.DataFrame:
         # The streaming engine would cut even untouched columns into many pieces.
         plan = self._select(names)
         return collect_as_written(plan) if self.few else plan.collect(engine="in-memory")
@@ -356,4 +376,5 @@ def rows_from(columns: pl.DataFrame | pl.LazyFrame, study: Study) -> PolarsRows:
             widened += [] if dtype == pl.Float64 else [pl.col(slot.key).cast(pl.Float64)]
     few = isinstance(columns, pl.DataFrame) and len(columns) < _FEW_ROWS
     plan = columns.lazy().with_columns(widened) if widened else columns.lazy()
-    return PolarsRows(plan, kinds, streamed=study.resolution is not None, few=few)
+    source = (plan, columns) if isinstance(columns, pl.DataFrame) and not widened else None
+    return PolarsRows(plan, kinds, study.resolution is not None, few=few, source=source)

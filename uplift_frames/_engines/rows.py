@@ -156,6 +156,10 @@ class Rows(ABC):
     def collect(self, most: int | None = None) -> pl.DataFrame:
         """Run the plan. With `most`, stop after that many rows."""
 
+    def may_be_null(self, name: str) -> bool:
+        """False only where the engine knows so without reading the column."""
+        return True
+
     def held(self, names: Sequence[str]) -> pl.DataFrame:
         """Every row in memory, in order, with these columns at least."""
         return self.select(names).collect()

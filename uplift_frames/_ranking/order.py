@@ -45,22 +45,25 @@ def order_of(
     if not size:
         return order
 
+    words = np.empty(size, _U64)
+
+    def start_with_keys(at: slice) -> tuple[int, int]:
+        words[at].view(np.int64)[:] = keys = order_keys(scores[at])
+        return int(keys.min()), int(keys.max())
+
     # 1. Find how many bits each field of a word needs.
-    ranges = in_threads(lambda at: (scores[at].max(), scores[at].min()), parts, threads)
-    extremes = order_keys(np.ravel(list(ranges))).tolist()
-    lowest, key_bits = min(extremes), (max(extremes) - min(extremes)).bit_length()
+    lows, highs = zip(*in_threads(start_with_keys, parts, threads), strict=True)
+    lowest, key_bits = min(lows), (max(highs) - min(lows)).bit_length()
     pattern_bits = int(patterns.max()).bit_length()
     low_bits = (size - 1).bit_length() + pattern_bits  # the row number and the pattern
     segment_bits = 0 if segment is None else int(segment.max()).bit_length()
     dropped = max(segment_bits + key_bits + low_bits - 64, 0)
-    words = np.empty(size, _U64)
     row_numbers = np.arange(0, min(size, CHUNK) << pattern_bits, 1 << pattern_bits, dtype=_U64)
 
     def pack(at: slice) -> bool:
         """Fill a stretch of the words, and say whether any dropped bit was set."""
         word = words[at]
-        # A difference that overflows wraps to the right unsigned distance.
-        np.subtract(order_keys(scores[at]), np.int64(lowest), out=word.view(np.int64))
+        word -= _U64(lowest % 2**64)  # wraps around to the distance from the lowest key
         loses_bits = bool(int(np.bitwise_or.reduce(word)) % 2**dropped)
         word >>= _U64(dropped)
         if segment is not None and segment_bits:

@@ -1,6 +1,7 @@
 """The running sums of every tally, on every path: one lazy polars plan of `cum_sum`."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import chain
 
 import numpy as np
@@ -13,7 +14,6 @@ from uplift_frames._engines.polars import collect_as_written
 
 BATCH_BLOCKS = 2**18
 """The plan runs on this many blocks at a time, so that it needs little memory of its own."""
-_CUM_SUMS = pl.exclude("segment").cum_sum()
 
 
 def cumulative_sums(
@@ -61,14 +61,20 @@ def cumulative_sums(
     return [next(of_flags if each.dtype == bool else of_reals) for each in values]
 
 
+@cache
+def _cum_sums(columns: int) -> pl.Expr:
+    return pl.col(*(f"sum{number}" for number in range(columns))).cum_sum()
+
+
 def _run_plan(steps: Sequence[np.ndarray], sizes: Index | None, ends: Index | None) -> pl.DataFrame:
     """Sum, restart at each segment so that none inherits another's rounding, and read at `ends`."""
-    columns, sums = [pl.Series(f"sum{i}", each) for i, each in enumerate(steps)], _CUM_SUMS
+    frame, sums = pl.Series("sum0", steps[0]).to_frame(), _cum_sums(len(steps))
+    others = [pl.Series(f"sum{number}", each) for number, each in enumerate(steps[1:], 1)]
     if sizes is not None:
         segment = np.arange(len(sizes), dtype=np.uint32).repeat(sizes)
-        columns, sums = [*columns, pl.Series("segment", segment).set_sorted()], sums.over("segment")
+        others, sums = [*others, pl.Series("segment", segment).set_sorted()], sums.over("segment")
     if ends is not None:
         sums = sums.gather(pl.Series(ends, dtype=pl.get_index_type()))
-    plan = pl.DataFrame(columns).lazy()
+    plan = (frame.hstack(others) if others else frame).lazy()
     on_threads = len(steps[0]) > CHUNK
     return collect_as_written(plan.select(sums) if on_threads else plan.select_seq(sums))

@@ -49,7 +49,7 @@ class Slot:
 
     @property
     def computed(self) -> bool:
-        return is_expression(self.source)
+        return type(self.source) is not str and is_expression(self.source)
 
     @property
     def column(self) -> Hashable:

@@ -120,6 +120,8 @@ class Study:
     """The rows that `rule` leaves out are not read at all."""
 
     def role(self, *roles: str) -> list[Slot]:
+        if self._roles.isdisjoint(roles):
+            return []
         return [slot for slot in self.slots if slot.role in roles]
 
     def has(self, *roles: str) -> bool:
@@ -149,11 +151,13 @@ class Study:
 
     def each_split(self) -> list[Study]:
         """A study for each inner key, or this one if there is none."""
-        shared = tuple(slot for slot in self.slots if slot not in self.inner)
+        shared = [slot for slot in self.slots if not ROLES[slot.role].inner]
         return [replace(self, slots=(*shared, slot)) for slot in self.inner] or [self]
 
     def each_outcome(self) -> list[Study]:
         """A study for each outcome. Its slots keep their keys."""
+        if len(self.forms) == 1:
+            return [self]
         own = ("outcome", "squares", "denominator")
         return [
             replace(
@@ -308,7 +312,7 @@ def _slots(
                 slot(name, place, column, arm=arm, limits=limits)
                 for place, (arm, column) in enumerate(given[name].items())
             ]
-        elif role.holds != "setting":
+        elif role.holds != "setting" and (role.default or given.get(name) is not None):
             found = slots_of(name, given.get(name))
             if not found and role.default and name not in unread:
                 raise UpliftError(f"{name}= needs a column.")

@@ -106,7 +106,7 @@ class EngineData:
         tally = self._tally(self._trial, name, self._needs)
         require_both_arms(self, tally)
         self._inspect(tally)
-        return replace(tally, inspected=self._flaws[name])
+        return tally.with_flaws(self._flaws[name])
 
     def flaws(self, name: str) -> Flaws:
         if name not in self._flaws and self._trial.study.separate_arms:

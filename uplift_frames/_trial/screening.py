@@ -76,7 +76,11 @@ def screen(rows: Rows, study: Study) -> Screened:
     flags |= {f"graded_{key}": (answers[key] != 0) & (answers[key] != 1) for key in numeric}
     if study.has("weight"):
         flags["fractional"] = rows.real(rows.col("weight0")) % 1 != 0
-    required = {slot.key: flag for slot, flag in missing.items() if not ROLES[slot.role].nullable}
+    required = {
+        slot.key: flag
+        for slot, flag in missing.items()
+        if not ROLES[slot.role].nullable and _may_be_missing(rows, slot)
+    }
     lopsided = list(lopsided_columns(rows, study, in_arm, missing, answers))
     once = strays | flags_of(lopsided)
     counts = rows.aggregate([], counts=flags | required | once).collect().row(0, named=True)
@@ -187,6 +191,11 @@ def is_missing(rows: Rows, slot: Slot) -> Expr:
     return null | (rows.text(slot.key) == "") if kind == "text" else null
 
 
+def _may_be_missing(rows: Rows, slot: Slot) -> bool:
+    """NaN and blank text are missing too."""
+    return rows.kinds[slot.key] in ("real", "text") or rows.may_be_null(slot.key)
+
+
 def _faults(rows: Rows, study: Study) -> list[Fault]:
     faults = []
     for slot in study.slots:
@@ -195,17 +204,17 @@ def _faults(rows: Rows, study: Study) -> list[Fault]:
             continue
         if slot.holds == "answers" and kind == "flag":
             continue
+        limits = [limit for limit in slot.limits if kind == "real" or limit.bound != LARGEST]
+        if not limits and kind != "wide":
+            continue
         value = rows.real(rows.col(slot.key))
         if ROLES[slot.role].nullable:  # both engines order NaN above every bound
             value = rows.when(is_missing(rows, slot), rows.lit(None), value)
         if slot.role == "score" and kind == "wide":
             beyond = (value >= 2.0**63) | (value < -(2.0**63))
             faults.append(Fault(slot, beyond, "integer", " too large for Int64; pass their ranks"))
-        for breaks, bound, noun, remedy in slot.limits:
-            if kind == "real" or bound != LARGEST:
-                faults.append(
-                    Fault(slot, breaks(value, bound), noun, remedy.format(role=slot.role))
-                )
+        for breaks, bound, noun, remedy in limits:
+            faults.append(Fault(slot, breaks(value, bound), noun, remedy.format(role=slot.role)))
     if study.separate_arms and study.has("propensity"):
         slots = study.role("propensity")
         total = sum((rows.real(rows.col(slot.key)) for slot in slots[1:]), rows.col(slots[0].key))

@@ -56,11 +56,14 @@ class Segments:
         )
 
 
+_UNSPLIT = Segments([], pl.DataFrame())
+
+
 def split(rows: Rows, study: Study, findings: Findings) -> tuple[Rows, Segments, Findings]:
     """Add the column `segment`. The findings that come back add to the same warnings."""
     slots = study.splits
     if not slots:
-        return rows.with_columns({"segment": rows.lit(0)}), Segments([], pl.DataFrame()), findings
+        return rows.with_columns({"segment": rows.lit(0)}), _UNSPLIT, findings
     if study.inner:
         rows, segments = _nested(rows, study)
     else:

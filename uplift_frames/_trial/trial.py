@@ -89,12 +89,10 @@ def _trials_of_split(
         (rows, groups), names = group(rows, study, findings), [*names, "group"]
 
     arms = [", ".join(keys) for keys in screened.arm_keys]
-    shared = Trial(
-        study, rows, screened.count, Design(), segments, findings, arms, groups, (*names,)
-    )
-    shared = replace(shared, before_drop=before_drop, control=screened.control)
+    known = (screened.count, Design(), segments, findings, arms, groups, (*names,))
     for own in study.each_outcome():
-        yield _with_outcome(replace(shared, study=own), screened)
+        shared = Trial(own, rows, *known, before_drop=before_drop, control=screened.control)
+        yield _with_outcome(shared, screened)
 
 
 def _with_outcome(trial: Trial, screened: Screened) -> Trial:

@@ -58,9 +58,7 @@ class Outline:
     @classmethod
     def of(cls, tally: Tally) -> Outline:
         outline = cls(tally, tally.coarse_edges(np.full(tally.segments, _CELLS)))
-        while len(outline.wide) and len(
-            wide := outline.wide[np.diff(outline.edges)[outline.wide] > 1]
-        ):
+        while len(wide := outline.wide) and len(wide := wide[np.diff(outline.edges)[wide] > 1]):
             outline = outline.parted(wide, _FINER)
         return outline
 
@@ -68,7 +66,7 @@ class Outline:
     def wide(self) -> Index:
         """The cells that hold too much of their segment to rule out a gap."""
         return np.flatnonzero(
-            self.within["N"] > self.cells.broadcast(_WIDEST_CELL * self.pooled.total["N"])
+            self.within["N"] > self.cells.broadcast(_WIDEST_CELL * self.tally.total["N"])
         )
 
     @property

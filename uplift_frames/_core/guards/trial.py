@@ -61,7 +61,8 @@ def guard_trial(
     costs = {column: Test(itemgetter(key), _LEVEL) for key, column in data.names("cost").items()}
     covariates = of_each_arm("explained") if design.adjusted else []
     propensities = propensity_tests(arms) if design.propensity else []
-    tests = [*propensities, *covariates, *costs.values()]
+    if not (tests := [*propensities, *covariates, *costs.values()]):
+        return flaws
     failed = dict(_failed(tests, failures(data, tests, pool=pool)))
     for test in (test for test in propensities if test in failed):
         flaws = with_contradiction(data, findings, flaws, test, failed[test])

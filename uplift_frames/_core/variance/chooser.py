@@ -121,11 +121,12 @@ class Intervals:
         self.covariance = covariance or covariance_of(data, measured, products)
         self._freedoms: dict[Arms, Floats] = {}
         self._multipliers: dict[int, Floats] = {}
+        self._choices: dict[int, _Choice] = {}
 
     def of(self, which: int = 0) -> Table:
         """`std_error`, `conf_low` and `conf_high`."""
         estimate, error = self._estimates[which], self.covariance.std_error(which)
-        choice = _choose(self._data, estimate, self._method)
+        choice = self._choice(which)
         self._warn(estimate, error, choice)
         return self._bounds(estimate, error, self.multiplier(which), choice)
 
@@ -168,7 +169,7 @@ class Intervals:
             multiplier = critical(self._data.level, np.fmin(degrees, self.covariance.freedom))
         is_part = (arms.treated.end.share != 1) | (arms.control.end.share != 1)
         error = self.covariance.difference_error(top, overall) * is_part
-        choice = _choose(self._data, own, self._method)
+        choice = self._choice(top)
         bounds = wald(advantage, error, multiplier)
         if choice.newcombe.any():
             few = choice.newcombe & (fewest_events(arms) < FEW_EVENTS)
@@ -203,6 +204,11 @@ class Intervals:
                 self._freedoms[arms] = freedom_of_slice(self._data, arms, closed | few, closed)
             found = np.minimum(found, self._freedoms[arms])
         return found
+
+    def _choice(self, which: int) -> _Choice:
+        if which not in self._choices:
+            self._choices[which] = _choose(self._data, self._estimates[which], self._method)
+        return self._choices[which]
 
     def _bounds(self, estimate: Estimate, error: Floats, z: Floats, choice: _Choice) -> Table:
         value = estimate.value + 0.0
