@@ -23,7 +23,7 @@ class Trial:
     """Every group has the same effect at each score, but its own baseline."""
 
     outcome: str = "binary"
-    """Binary, spend or normal."""
+    """Binary, spend, normal, or order value: a `Ratio` of spend to purchases."""
     sizes: tuple[int, ...] = (300,) * 6
     holdout: float = 0.5
     rate: float = 0.05
@@ -51,7 +51,14 @@ class Trial:
     @property
     def study(self):
         roles = ["cluster"] * bool(self.clusters) + ["weight", "propensity"] * self.weighted
-        return {role: role for role in roles} | {"by": "replication"}
+        study = {role: role for role in roles} | {"by": "replication"}
+        if self.outcome == "order value":
+            study["outcome"] = uplift_frames.Ratio("outcome", pl.col("outcome") > 0)
+        return study
+
+    @property
+    def metrics(self):
+        return list(METRICS)[: 2 if self.outcome == "order value" else None]
 
     def draw(self, rng, replications):
         count = len(self.sizes)
@@ -76,8 +83,10 @@ class Trial:
             outcome = 2 * mean + rng.standard_normal(shape) * np.where(treatment, 1, 1.5)
         else:
             outcome = rng.random(shape) < self.rate * mean
-        if self.outcome == "spend":
+        if self.outcome in ("spend", "order value"):
             outcome = outcome * rng.lognormal(4, 1, shape)
+        if self.outcome == "order value":
+            outcome = outcome * (1 + 0.2 * treatment)
         columns = {
             "replication": np.arange(replications).repeat(shape[1]),
             "group": group,
@@ -97,7 +106,7 @@ class Trial:
             yield self.draw(rng, min(batch, replications - done))
 
 
-def findings(trial, replications, metrics=METRICS):
+def findings(trial, replications, metrics):
     """For each metric, how often `p_any` and the smallest `p_adjusted` are under 0.05, in percent.
 
     Trials without the test are left out.
@@ -117,27 +126,27 @@ UNEVEN = (20, 50, 100, 300, 1_000, 3_000)
 NULL = [
     Trial(sizes=(2_000,) * 3, rate=0.2),
     Trial(sizes=(2_000,) * 2, holdout=0.05),
-    Trial(holdout=0.1),
     Trial(sizes=UNEVEN),
     Trial(sizes=UNEVEN, holdout=0.05),
     Trial(sizes=(100,) * 50),
     Trial(sizes=(300,) * 20, holdout=0.1, rate=0.02),
-    Trial(sizes=(300,) * 20, holdout=0.9),
+    Trial(sizes=(300,) * 10, holdout=0.9),
     Trial(sizes=(600,) * 6, holdout=0.2, weighted=True),
     Trial("spend", (1_000,) * 6),
     Trial("spend", (1_000,) * 6, 0.05),
     Trial("spend", UNEVEN, 0.1),
-    Trial("spend", (200,) * 30, 0.2, rate=0.2),
+    Trial("order value", (1_000,) * 4, 0.2, rate=0.1),
+    Trial("order value", UNEVEN, rate=0.2),
     Trial("normal", (20,) * 50),
     Trial("normal", (100,) * 20, 0.05),
     Trial("normal", UNEVEN, 0.1),
     Trial("normal", (200,) * 6, clusters=20),
-    Trial("normal", (200,) * 20, clusters=40),
-    Trial("normal", (500,) * 6, 0.1, clusters=100),
+    Trial("normal", (120,) * 16, clusters=30),
+    Trial("normal", (200,) * 4, 0.1, clusters=100),
     Trial("normal", (200,) * 6, clusters=60, nested=True),
-    Trial("normal", (500,) * 10, clusters=250, skewed=True),
-    Trial(sizes=UNEVEN, holdout=0.2, rate=0.1, clusters=300),
-    Trial("spend", (600,) * 6, 0.1, clusters=1_000),
+    Trial("normal", (300,) * 6, clusters=60, skewed=True),
+    Trial(sizes=(30, 100, 1_000), holdout=0.2, rate=0.1, clusters=500),
+    Trial("spend", (600,) * 4, 0.2, rate=0.1, clusters=1_000),
 ]
 ALTERNATIVES = [
     Trial(sizes=(5_000,) * 4, rate=0.1, gap=0.7),
@@ -179,19 +188,22 @@ def beside_regression(trial, replications):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=2_000)
+    parser.add_argument("--replications", type=int, default=1_000)
     parser.add_argument("--null", nargs="*", type=int, default=range(len(NULL)))
     parser.add_argument("--power", nargs="*", type=int, default=range(len(ALTERNATIVES)))
     options = parser.parse_args()
     print_header("Trial", *METRICS)
     for trial in (NULL[number] for number in options.null):
-        found = findings(trial, options.replications).values()
-        print_row(trial.label, *(f"{joint:.1f}, {holm:.1f}" for joint, holm in found))
-    print_header("Trial", "Power of `p_any`", "Of the regression", "Largest gap in p")
+        found = findings(trial, options.replications, trial.metrics)
+        cells = {metric: f"{joint:.1f}, {holm:.1f}" for metric, (joint, holm) in found.items()}
+        print_row(trial.label, *(cells.get(metric, "") for metric in METRICS))
+    print_header(
+        "Trial", "Power of `p_any`", "Of the regression", "Mean gap between their p-values"
+    )
     for trial in (ALTERNATIVES[number] for number in options.power):
-        p_values = beside_regression(trial, options.replications // 2)
+        p_values = beside_regression(trial, options.replications)
         powers = (f"{100 * power:.1f}" for power in (p_values < 0.05).mean(axis=1))
-        print_row(trial.label, *powers, f"{np.abs(p_values[0] - p_values[1]).max():.3f}")
+        print_row(trial.label, *powers, f"{np.abs(p_values[0] - p_values[1]).mean():.4f}")
 
 
 if __name__ == "__main__":
