@@ -133,6 +133,22 @@ def test_with_one_group_the_tests_are_null_and_other_columns_keep_theirs(eager):
     assert_same(table[1:], eager.across(DATA, "group"))
 
 
+def test_a_segment_without_an_arm_is_null_with_one_warning(eager):
+    data = DATA | {"treatment": DATA["treatment"] * DATA["channel"]}
+    with pytest.warns(UpliftWarning, match="channel=0, group=0.* no treated") as caught:
+        table = eager.across(data, "group", by="channel")
+    assert len(caught) == 1
+    assert table["p_adjusted"].is_null().to_list() == [True] * 3 + [False] * 3
+
+
+@pytest.mark.parametrize(("metric", "k"), [("effect", None), ("at_k", 0.5), ("qini", None)])
+def test_a_streamed_frame_gives_nearly_the_exact_tests(metric, k):
+    frame = pl.DataFrame(simulate(3_000, "cluster", clusters=900))
+    options = {"columns": ["group", "channel"], "metric": metric, "k": k, "cluster": "cluster"}
+    streamed = frame.lazy().uplift.across(**options, resolution=512).collect()
+    assert_same(streamed, frame.uplift.across(**options), rel_tol=0.02, abs_tol=1e-3)
+
+
 @pytest.mark.parametrize("value", [0.0, 1.0, 0.1])
 def test_an_outcome_that_never_varies_shows_no_difference(eager, quiet, value):
     data = DATA | {"outcome": np.full(1_800, value)}

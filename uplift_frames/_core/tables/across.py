@@ -69,19 +69,18 @@ class Across(Combining):
     def parts(self, data: TrialData) -> Iterator[Table]:
         if isinstance(self.metric, Effect):
             tally = data.unranked(lambda _: {}, self.needs(True), "effect")
-            yield {"model": np.full(data.segments, None)} | self._table(data, tally)
-        for model, name in enumerate(data.models):
-            yield {"model": np.full(data.segments, name, dtype=object)} | self._table(
-                data, data.ranked(model)
-            )
+            yield self._table(data, tally, None)
+        for number, model in enumerate(data.models):
+            yield self._table(data, data.ranked(number), model)
 
-    def _table(self, data: TrialData, tally: Tally) -> Table:
+    def _table(self, data: TrialData, tally: Tally, model: str | None) -> Table:
         assert data.nesting is not None
         measured = self.metric.measure(data, tally)
         intervals = Intervals(data, measured)
         share = self.metric.depths[0] if isinstance(self.metric, Top) else np.nan
         return {
             "segment": measured.segment,
+            "model": np.full(data.segments, model, dtype=object),
             "column": data.nesting.name,
             "label": np.array(data.nesting.labels, dtype=object),
             "place": data.nesting.place,
@@ -114,7 +113,7 @@ def _tests(data: TrialData, measured: Measurement, intervals: Intervals) -> Tabl
         usable = np.isfinite(groups.estimate) & np.isfinite(groups.own_variance)
         rows = at.start + np.flatnonzero(usable)
         if len(rows) < 2:
-            too_few[at.start + usable.argmax()] = True
+            too_few[rows] = True  # with none left, each group has had its warning
             continue
         for name, values in compare_groups(groups.only(usable), data.level).items():
             columns[name][rows] = values
