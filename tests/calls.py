@@ -149,7 +149,7 @@ CALLS = {
     "monitor": Call(
         "monitor",
         {"rule": Rule("score", threshold=0.1), "time": "week", "value": 9, "cost": "cost"},
-        (*AS_PREDICTIONS, "fold", "no level", "outcomes", "bad segment", "drift"),
+        (*AS_PREDICTIONS, "fold", "no level", "outcomes", "bad segment"),
         refuses=("within", "fold"),
     ),
     "plan": Call(

@@ -164,6 +164,41 @@ def test_a_period_has_the_interval_that_policy_gives_its_selected(name):
         assert row["n"].item() == pytest.approx(people)
 
 
+def drifting(log, week, slope):
+    """In that week, those with high scores are held out more often."""
+    held = pl.Series(np.random.default_rng(0).random(len(log))) < 0.2 + slope * pl.col("score")
+    return log.with_columns(treatment=pl.when(week=week).then(~held).otherwise("treatment"))
+
+
+def test_a_guard_shares_its_level_over_the_horizon_and_not_the_periods_seen():
+    log, rule = drifting(weekly([0.1] * 6), 1, 0.175), Rule("score", threshold=0.0)
+    with pytest.warns(UpliftWarning, match="drifts"):
+        log.uplift.monitor(rule, time="week", horizon=6)
+    first = log.filter(week=1).uplift.monitor(rule, time="week", horizon=400)
+    assert_same(first, log.uplift.monitor(rule, time="week", horizon=400).head(1))
+
+
+def spoilt(log, how):
+    in_week_3, score = pl.col("week") == 3, pl.col("score")
+    return {
+        "no control": log.filter(~in_week_3 | pl.col("treatment")),
+        "drifts": drifting(log, 3, 0.5),
+        "gap": log.with_columns(pl.col("treatment") | in_week_3 & (score > 0.8)),
+    }[how]
+
+
+@pytest.mark.parametrize("how", ["no control", "drifts", "gap"])
+def test_a_period_that_fails_a_guard_warns_and_adds_nothing(how):
+    log, rule = spoilt(weekly([0.3, 0.3, 0.1, 0.0, 0.0]), how), Rule("score", threshold=0.3)
+    with pytest.warns(UpliftWarning, match=f"week=3.*{how}|{how}.*week=3"):
+        found = log.uplift.monitor(rule, time="week", **MONEY)
+    without = log.filter(pl.col("week") != 3).uplift.monitor(rule, time="week", **MONEY)
+    assert_same(found.filter(pl.col("period") != 3), without)
+    assert found.select(RUNNING).row(2) == found.select(RUNNING).row(1)
+    assert found["loss_since"][-1] == 4
+    assert (found["estimate"][2] is None) == (how != "drifts")
+
+
 def test_before_any_period_counts_the_running_figures_are_null():
     log = weekly([0.3, 0.3]).filter(pl.col("treatment") | (pl.col("week") == 2))
     with pytest.warns(UpliftWarning, match="week=1.*no control"):
