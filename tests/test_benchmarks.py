@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import polars as pl
 import pytest
 
-from tests.benchmarks import measuring, memory, speed
+from tests.benchmarks import kernels, measuring, memory, speed
 from tests.benchmarks.cases import CASES
 
 ROWS = 2_000
@@ -46,6 +46,10 @@ def test_speed_runs_a_peer_and_agrees_with_it(printed_rows):
 
 def test_every_case_of_memory_runs(printed_rows):
     assert len(printed_rows(memory)) == len(memory.RUNS)
+
+
+def test_every_kernel_runs_and_agrees_with_polars(printed_rows):
+    assert len(printed_rows(kernels)) == len(kernels.CASES)
 
 
 @pytest.mark.spark

@@ -31,10 +31,10 @@ class UpliftWarning(UserWarning):
 
 def warn(messages: Iterable[str]) -> None:
     """Raise each message as a warning that points at the caller's line."""
-    frame, depth = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith(_BETWEEN):
-        frame, depth = frame.f_back, depth + 1
     for message in messages:
+        frame, depth = inspect.currentframe(), 1
+        while frame and frame.f_globals.get("__name__", "").startswith(_BETWEEN):
+            frame, depth = frame.f_back, depth + 1
         warnings.warn(message, UpliftWarning, stacklevel=depth)
 
 

@@ -58,7 +58,9 @@ class Findings:
         self, where: Flags, explain: Callable[[int], str], segment: Index | None = None
     ) -> None:
         """There is no answer: an error for a whole frame, null and a warning for a segment."""
-        if self.describe is None and where.any():
+        if not np.count_nonzero(where):
+            return
+        if self.describe is None:
             raise UpliftError(explain(int(where.argmax())) + ".")
         self.caution("Some results are null: {}.", where, explain, segment, kind="no_answer")
 
@@ -72,7 +74,7 @@ class Findings:
         kind: Trouble = "other",
     ) -> None:
         """Warn with `template`, whose `{}` lists the places in `where`."""
-        for place in np.flatnonzero(where).tolist():
+        for place in np.flatnonzero(where).tolist() if np.count_nonzero(where) else ():
             number = place if segment is None else int(segment[place])
             found, detail = self._found.setdefault(template, _Found(kind)), explain(place)
             if self.describe:

@@ -313,14 +313,17 @@ class Sums:
         """The sum over rows of (left . z)(right . z), from their second moments."""
         square, left = left is right, centred(left, self.centre)
         rights = list((left if square else centred(right, self.centre)).items())
-        total = np.zeros(1)
+        total = None
         for place, (a, value) in enumerate(left.items()):
             # In a square, each pair of different sums comes twice.
             others = rights[place + 1 :] if square else rights
-            parts = [k * self.term(term) for b, k in others if (term := _product(a, b)) is not None]
+            inner = None
+            for b, k in others:
+                if (term := _product(a, b)) is not None:
+                    inner = k * self[term] if inner is None else inner + k * self[term]
             if square:
-                own = value * self.term(TERMS[a] * 2)
-                parts = [own + 2 * sum(parts[1:], parts[0])] if parts else [own]
-            if parts:
-                total = total + value * sum(parts[1:], parts[0])
-        return total
+                own = value * self[TERMS[a] * 2]
+                inner = own if inner is None else own + 2 * inner
+            if inner is not None:
+                total = value * inner if total is None else total + value * inner
+        return np.zeros(1) if total is None else total

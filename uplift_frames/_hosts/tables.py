@@ -60,7 +60,9 @@ def polars_table(
     def frame(part: Table) -> pl.DataFrame:
         rows, columns, constants = len(part["segment"]), [], {}
         if 0 < rows <= _FEW_ROWS and not keyed:
-            return pl.DataFrame([_row(part, kinds, i) for i in range(rows)], schema)
+            found = [_row(part, kinds, number) for number in range(rows)]
+            has_nulls = any(None in row.values() for row in found)
+            return pl.DataFrame(found, schema if has_nulls else None)  # else it can be inferred
         for name, dtype in schema.items():
             values = part[name]
             if name in keyed:

@@ -188,6 +188,8 @@ def _outcome_slot(place: int, outcome: object, name: Hashable) -> Slot:
 def slots_of(role: str, value: object) -> list[Slot]:
     if value is None:
         return []
+    if type(value) is str:  # the usual case, which needs none of the checks below
+        return [Slot(role, 0, value, value, limits=ROLES[role].limits, holds=ROLES[role].holds)]
     keyed = isinstance(value, Mapping)
     slots = [
         _outcome_slot(place, each, name)

@@ -67,7 +67,7 @@ class Top(PerModel):
     ) -> Measurement:
         """Uplift@k and, if wanted, the `overall` effect beside it."""
         cuts = cuts or self.cuts(tally)
-        depths, argument = np.tile(self.depths, tally.segments), "k" if self.are_shares else "n"
+        depths, argument = self._depths(tally), "k" if self.are_shares else "n"
         fits = self._fits(data, cuts, depths)
 
         def statistic(other: Tally) -> list[Estimate]:
@@ -91,7 +91,7 @@ class Top(PerModel):
                 f"{data.name('outcome')} holds other values than 0 and 1. "
                 "Use interval='wald'."
             )
-        cuts, depths = self.cuts(tally), np.tile(self.depths, tally.segments)
+        cuts, depths = self.cuts(tally), self._depths(tally)
         measured, total = self.measure(data, tally, cuts, overall=True), cuts[0].total
         top, overall = (estimate.value for estimate in measured.estimates)
         advantage = top - overall
@@ -118,6 +118,10 @@ class Top(PerModel):
         intervals = Intervals(data, measured, method=self.interval)
         low, high = intervals.of_advantage(0, 1, advantage)
         return table | intervals.of(0) | {"advantage_low": low, "advantage_high": high}
+
+    def _depths(self, tally: Tally) -> Floats:
+        """What was asked of each cut."""
+        return self.depths[None].repeat(tally.segments, axis=0).ravel()
 
     def _fits(self, data: TrialData, cuts: Sequence[Cuts], depths: Floats) -> Flags:
         """Whether a segment has the `n` rows that were asked for. If not, that is refused."""
