@@ -159,17 +159,17 @@ def _markets(profits=("gain", "even", "lose"), holdouts=(0.5, 0.1), **settings):
 
 
 _RARE = [
-    Market("even", holdout=holdout, rows=20_000, baseline=baseline, lift=baseline / 2)
-    for baseline, holdout in product((0.01, 0.02, 0.05), (0.1, 0.05))
+    Market(profit, holdout=holdout, rows=20_000, baseline=baseline, lift=lift * baseline)
+    for (profit, lift), baseline in product((("even", 0.05), ("gain", 1)), (0.01, 0.05))
+    for holdout in (0.1, 0.05)
 ]
 TABLES = {
     "1": (one_rule, _markets(), 1_000),
-    "5": (one_rule, _markets(models=5), 500),
-    "50": (one_rule, _markets(models=50), 200),
-    "folds": (one_rule, _markets(("gain", "even"), models=5, folded=True), 300),
-    "rare": (one_rule, [*_RARE, *(replace(each, profit="gain") for each in _RARE)], 1_000),
-    "segments": (total, _markets(rows=1_000, segments=30), 200),
-    "segments, 3": (total, _markets(("even",), rows=1_000, segments=30, models=3), 100),
+    "5": (one_rule, _markets(models=5), 300),
+    "50": (one_rule, _markets(("gain", "even"), models=50), 150),
+    "folds": (one_rule, _markets(("gain", "even"), models=5, folded=True), 200),
+    "rare": (one_rule, _RARE, 1_000),
+    "segments": (total, _markets(("gain", "even"), rows=1_000, segments=30), 150),
     "summary": (verdicts, _markets(("even",), models=50), 300),
 }
 

@@ -88,7 +88,8 @@ def paired_draws(covariances: Sequence[Floats], knots: Sequence[Index], products
     pairs = min(max(_PAIRS_IN_ALL // models, _FEWEST_PAIRS), PAIRS)
     normals = standard_normals(len(between) + models * max(sizes), pairs)
     at_knots = symmetric_root(between) @ normals[: len(between)]  # [knot, draw]
-    bends = symmetric_root(_likeness(between, blocks)) @ normals[len(between) :].reshape(models, -1)
+    others = normals[len(between) :].reshape(models, -1, pairs)
+    bends = _share_bends(others, products, blocks, knots[int(np.argmax(sizes))])
 
     draws, starts = np.zeros((pairs, 1 + sum(sizes))), np.cumsum([1, *sizes])
     for model, covariance in enumerate(covariances):
@@ -96,7 +97,7 @@ def paired_draws(covariances: Sequence[Floats], knots: Sequence[Index], products
         root, own = symmetric_root(correlation), knots[model]
         # [candidate, knot], with orthonormal columns
         directions = root[:, own] @ symmetric_root(correlation[np.ix_(own, own)], inverse=True)
-        normal = bends[model].reshape(-1, pairs)[: sizes[model]]
+        normal = bends[model, : sizes[model]]
         normal += directions @ (at_knots[blocks[model]] - directions.T @ normal)
         draws[:, starts[model] : starts[model + 1]] = normal.T @ (root * scale)
     return draws
@@ -112,15 +113,23 @@ def _between_curves(products: Floats, blocks: Sequence[slice]) -> Floats:
     return between
 
 
-def _likeness(between: Floats, blocks: Sequence[slice]) -> Floats:
-    """[model, model]: the correlation of two curves' bends.
+def _share_bends(
+    normals: Floats, products: Floats, blocks: Sequence[slice], ends: Index
+) -> Floats:
+    """Correlate [model, candidate, draw] across models, in the stretches that stop at `ends`.
 
-    It is the square of their mean correlation at the knots. Two rankings share less of a narrow
-    slice than of a wide one, and a bend is about half as wide as the step between two knots.
+    In each stretch, two curves' bends take the square of the correlation of their steps from knot
+    to knot. Two rankings share less of a narrow slice than of a wide one, and a bend is about half
+    as wide as a step.
     """
-    longest = max(block.stop - block.start for block in blocks)
-    shared = np.zeros((len(blocks), len(blocks)))
-    for nth in range(longest):
-        knot = np.array([max(block.stop - 1 - nth, block.start) for block in blocks])
-        shared += between[np.ix_(knot, knot)]
-    return correlation_of(shared)[0] ** 2
+    bends = np.empty_like(normals)
+    for nth, (start, stop) in enumerate(pairwise([0, *ends[:-1] + 1, normals.shape[1]])):
+        steps = np.zeros((len(blocks), len(products)))  # [model, knot]: a knot less the one before
+        for model, block in enumerate(blocks):
+            knot = min(block.start + nth, block.stop - 1)
+            steps[model, knot] = 1.0
+            steps[model, knot - 1] -= knot > block.start
+        likeness = correlation_of(steps @ products @ steps.T)[0] ** 2
+        np.fill_diagonal(likeness, 1.0)
+        bends[:, start:stop] = np.tensordot(symmetric_root(likeness), normals[:, start:stop], 1)
+    return bends
