@@ -1,4 +1,4 @@
-"""From scores to a decision on a real trial, with plots saved in the current folder.
+"""From scores to a deployed rule on a real trial. It saves its files in the current folder.
 
 The data is Kevin Hillstrom's MineThatData E-Mail Analytics and Data Mining Challenge (2008):
 64,000 customers who were sent a men's e-mail, a women's e-mail or none, at random.
@@ -10,7 +10,7 @@ import argparse
 import numpy as np
 import polars as pl
 
-import uplift_frames  # noqa: F401
+from uplift_frames import Rule
 
 WOMENS, MENS, NONE = "Womens E-Mail", "Mens E-Mail", "No E-Mail"
 INTERVAL = ["estimate", "conf_low", "conf_high"]
@@ -57,7 +57,7 @@ def evaluate(df: pl.DataFrame) -> None:
     show("A trial that could tell the two apart", sizes, "treated_share", "n", "effect", "power")
 
 
-def choose_a_depth(df: pl.DataFrame) -> float | None:
+def choose_a_depth(df: pl.DataFrame) -> Rule:
     trial = df.uplift(score="linear", **WOMENS_TRIAL)
     choice = ["model", "share", "threshold", "naive", *INTERVAL, "treat_all", "pays"]
     best = trial.cutoff(**PRICES)
@@ -69,31 +69,35 @@ def choose_a_depth(df: pl.DataFrame) -> float | None:
     title = f"The same question on spend, at a margin of {MARGIN:.0%}"
     show(title, spend.cutoff(value=MARGIN, cost=COSTS[WOMENS]), *choice)
     show("Why that is less sure", spend.check().filter(status="warn"), "check", "detail")
-    return best["threshold"].item()
+
+    rule = trial.choose(**PRICES)
+    print(f"\nThe rule for the women's e-mail\n{rule}")
+    return rule
 
 
-def share_a_budget(df: pl.DataFrame) -> pl.Expr:
-    """Each person's e-mail, at the price of money that uses up the budget."""
-    trial = df.uplift(score=SCORES, **BOTH_EMAILS)
-    bought = trial.allocate(cost=COSTS, budget=BUDGET_PER_PERSON * len(df))
+def share_a_budget(df: pl.DataFrame) -> Rule:
+    trial, budget = df.uplift(score=SCORES, **BOTH_EMAILS), BUDGET_PER_PERSON * len(df)
+    bought = trial.allocate(cost=COSTS, budget=budget)
     shares = (f"share_{arm}" for arm in COSTS)
     show("Extra visits from both e-mails", bought, "budget", *INTERVAL, "random", *shares)
     trial.plot("allocate", cost=COSTS).figure.savefig("hillstrom_allocate.png")
 
-    price = bought["threshold"].item()
-    net = {NONE: pl.lit(0.0)} | {arm: pl.col(SCORES[arm]) - price * COSTS[arm] for arm in COSTS}
-    return pl.concat_list(net.values()).list.arg_max().replace_strict(dict(enumerate(net)))
+    rule = trial.choose(value=VISIT_VALUE, cost=COSTS, budget=budget)
+    print(f"\nThe rule for both e-mails\n{rule}")
+    return rule
 
 
-def confirm(df: pl.DataFrame, threshold: float | None, email: pl.Expr) -> None:
-    rule = df.uplift.policy(
-        threshold=threshold, reference="womens", score="linear", **PRICES, **WOMENS_TRIAL
-    )
-    show("The threshold on unseen rows, against 'bought womenswear'", rule, "term", *INTERVAL)
-    assigned = df.with_columns(email=email).uplift.policy(
-        assign="email", value=VISIT_VALUE, cost=COSTS, **BOTH_EMAILS
-    )
-    show("Both e-mails on unseen rows", assigned, "term", *INTERVAL)
+def confirm(df: pl.DataFrame, womens: Rule, both: Rule) -> None:
+    earned = df.uplift.policy(womens, reference="womens", **PRICES, **WOMENS_TRIAL)
+    show("The threshold on unseen rows, against 'bought womenswear'", earned, "term", *INTERVAL)
+    earned = df.uplift.policy(both, value=VISIT_VALUE, cost=COSTS, **BOTH_EMAILS)
+    show("Both e-mails on unseen rows", earned, "term", *INTERVAL)
+
+
+def deploy(customers: pl.DataFrame, path: str) -> None:
+    """What a scheduled job would do. It needs the saved rule and the scores, and no trial."""
+    mailing = customers.pipe(Rule.load(path).apply, name="mail")
+    show("The mailing list", mailing["mail"].value_counts(sort=True), "mail", "count")
 
 
 def main() -> None:
@@ -110,9 +114,11 @@ def main() -> None:
     )
     choosing = df.filter(part="choose")
     evaluate(choosing)
-    threshold, email = choose_a_depth(choosing), share_a_budget(choosing)
-    confirm(df.filter(part="confirm"), threshold, email)
-    print("\nSaved hillstrom_{overview,segments,profit,allocate}.png")
+    womens, both = choose_a_depth(choosing), share_a_budget(choosing)
+    confirm(df.filter(part="confirm"), womens, both)
+    womens.save("hillstrom_rule.json")
+    deploy(df.select("linear"), "hillstrom_rule.json")
+    print("\nSaved hillstrom_rule.json and hillstrom_{overview,segments,profit,allocate}.png")
 
 
 if __name__ == "__main__":

@@ -94,8 +94,8 @@ def call(method, *arguments, host="polars", **options):
     return lambda data: getattr(getattr(data, host).uplift, method)(*arguments, **options)
 
 
-def of_models(method):
-    return lambda data: getattr(data.polars.uplift, method)(score=data.models)
+def of_models(method, **options):
+    return lambda data: getattr(data.polars.uplift, method)(score=data.models, **options)
 
 
 def lazy_qini(data):
@@ -240,6 +240,19 @@ TIMED = {
         call("cutoff", by="group", **MONEY),
         rows=300_000,
         data={"segments": 300},
+    ),
+    "choose": Case(
+        "`choose(value=40, cost=1)` among three models",
+        of_models("choose", **MONEY),
+        data={"models": 3},
+        released=False,
+    ),
+    "choose_fifty": Case(
+        "`choose(value=40, cost=1)` among 50 models, {rows:,} rows",
+        of_models("choose", **MONEY),
+        rows=0.1,
+        data={"models": 50},
+        released=False,
     ),
     "across": Case(
         "`across()` of five columns, ten groups each",
