@@ -12,7 +12,7 @@ from tests.calls import designs
 from tests.simulations.choose import Market
 from tests.trials import design_of, simulate
 from uplift_frames import Totals, UpliftError, UpliftWarning
-from uplift_frames._core.estimands.campaign import part_of_total
+from uplift_frames._core.estimands.campaign import part_of_total, with_variance
 from uplift_frames._core.variance.draws import normal_draws
 
 MONEY, BOTH = {"value": 9, "cost": 1.5, "points": 20}, ["other", "score"]
@@ -129,14 +129,16 @@ def test_each_segment_has_its_own_model_and_the_choice_it_would_have_alone():
     assert 0 < rule.profit_low < rule.profit < sum(row["naive"] for row in rule.segments)
 
 
+@np.errstate(invalid="ignore")
 def test_a_part_of_the_total_has_no_luck():
     """Twenty depths that all break even, with the errors of a random walk."""
     rng, depths = np.random.default_rng(0), np.arange(21.0)
-    noise = normal_draws(np.minimum.outer(depths[1:], depths[1:]), zeros=1)[:200]
+    noise = normal_draws(np.minimum.outer(depths[1:], depths[1:]), zeros=1)
+    noise = with_variance(noise[:300], depths)
     curves = np.pad(rng.standard_normal((1_000, 20)).cumsum(axis=1), ((0, 0), (1, 0)))
     parts = np.array([part_of_total(curve, noise, depths)[0] for curve in curves])
     assert curves.max(axis=1).mean() > 2.5
-    assert -0.6 < parts.mean() < 0.1  # its own error is 0.1, and it errs low
+    assert abs(parts.mean()) < 3 * parts.std() / np.sqrt(len(parts))
 
 
 def test_segments_that_win_only_by_luck_get_nobody():

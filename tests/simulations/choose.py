@@ -42,6 +42,7 @@ class Market:
     folded: bool = False
     baseline: float = 0.05
     lift: float = 0.04
+    points: int = 100
 
     @cached_property
     def names(self):
@@ -50,7 +51,11 @@ class Market:
     @property
     def money(self):
         unit = self.lift * (ORDER_VALUE if self.outcome == "spend" else 1)
-        return {"value": 1 / unit, "cost": 1.25 if self.profit == "lose" else 1}
+        return {
+            "value": 1 / unit,
+            "cost": 1.25 if self.profit == "lose" else 1,
+            "points": self.points,
+        }
 
     def draw(self, rng):
         """A trial, and each model's correlation with merit in each fold."""
@@ -164,13 +169,14 @@ _RARE = [
     for holdout in (0.1, 0.05)
 ]
 TABLES = {
-    "1": (one_rule, _markets(), 1_000),
-    "5": (one_rule, _markets(models=5), 300),
-    "50": (one_rule, _markets(("gain", "even"), models=50), 150),
+    "1": (one_rule, _markets(), 500),
+    "5": (one_rule, _markets(("gain", "even"), models=5), 250),
+    "50": (one_rule, _markets(("gain", "even"), models=50, points=25), 200),
+    "50, 100 points": (one_rule, _markets(("even",), (0.1,), models=50), 150),
     "folds": (one_rule, _markets(("gain", "even"), models=5, folded=True), 200),
-    "rare": (one_rule, _RARE, 1_000),
-    "segments": (total, _markets(("gain", "even"), rows=1_000, segments=30), 150),
-    "summary": (verdicts, _markets(("even",), models=50), 300),
+    "rare": (one_rule, _RARE, 500),
+    "segments": (total, _markets(("gain", "even"), rows=1_000, segments=30), 100),
+    "summary": (verdicts, _markets(("even",), models=50), 200),
 }
 
 

@@ -6,13 +6,21 @@ segments that adds up faster than their errors do. So each segment gives a part 
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats
+from uplift_frames._core.arrays import Floats, over
 from uplift_frames._core.variance.draws import optimism_of_peak, redrawn_peaks
 
 _BLUR = 0.5
 """a: the noise added for choosing, in standard errors. Less would leave more in the judging."""
 INFLATION = 1 + _BLUR**2
 """Of the variance of whatever is seen through that noise."""
+
+
+def with_variance(noise: Floats, variance: Floats) -> Floats:
+    """Draws [draw, candidate], rescaled to exactly these mean squares.
+
+    All segments share the same standard normals, so a chance error in their spread would add up.
+    """
+    return noise * np.sqrt(over(variance * len(noise), np.einsum("ij,ij->j", noise, noise)))
 
 
 def part_of_total(profit: Floats, noise: Floats, variance: Floats) -> tuple[float, float]:

@@ -8,7 +8,7 @@ import numpy as np
 from uplift_frames._core.arrays import Floats, Index, Table, over
 from uplift_frames._core.cuts import cut_after
 from uplift_frames._core.data import Row, TrialData
-from uplift_frames._core.estimands.campaign import INFLATION, part_of_total
+from uplift_frames._core.estimands.campaign import INFLATION, part_of_total, with_variance
 from uplift_frames._core.estimands.peak import after_nobody, best_curve, variances
 from uplift_frames._core.tables.cutoff import Contest
 from uplift_frames._core.tables.depths import Depths, Search
@@ -43,8 +43,9 @@ class Total:
         # Controls who lack buyers show too little noise, and so too little luck. In the draws,
         # their variance is moved half of the way to that of both arms.
         control = (arms.control + self._rho * arms.pooled) / 2
-        noise = noise * after_nobody([np.sqrt(arms.ratio(arms.treated, control))])
-        variance = variances(curves) * after_nobody([arms.pooling])
+        own = variances(curves)
+        noise = with_variance(noise, own * after_nobody([arms.ratio(arms.treated, control)]))
+        variance = own * after_nobody([arms.pooling])
         profit = after_nobody([curve.table["estimate"] for curve in curves])
         self._profit[segment], self._variance[segment] = part_of_total(profit, noise, variance)
         self._at_peak[segment] = variance[profit.argmax()]

@@ -113,9 +113,7 @@ def _between_curves(products: Floats, blocks: Sequence[slice]) -> Floats:
     return between
 
 
-def _share_bends(
-    normals: Floats, products: Floats, blocks: Sequence[slice], ends: Index
-) -> Floats:
+def _share_bends(normals: Floats, products: Floats, blocks: Sequence[slice], ends: Index) -> Floats:
     """Correlate [model, candidate, draw] across models, in the stretches that stop at `ends`.
 
     In each stretch, two curves' bends take the square of the correlation of their steps from knot
