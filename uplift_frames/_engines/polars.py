@@ -204,6 +204,13 @@ class PolarsRows(Rows):
     def products_between(self, names: Sequence[str], sets: Sequence[slice]) -> Iterator[Floats]:
         return from_clusters(self.collect(), names, sets)
 
+    def is_blank(self, name: str) -> pl.Expr:
+        dtype = self.plan.collect_schema()[name]
+        if isinstance(dtype, pl.Enum):  # as pandas' dates cross; no row need become text
+            labels = dtype.categories
+            return self.is_in(name, labels.filter(labels.str.strip_chars() == "").to_list())
+        return pl.col(name).cast(pl.String).str.strip_chars_start().str.len_bytes() == 0
+
     def unsigned(self, name: str) -> bool:
         return self.plan.collect_schema()[name] == pl.UInt64
 

@@ -194,6 +194,10 @@ class Rows(ABC):
         table = pairs.aggregate(["segment", "segment_2"], sums=sums).collect()
         return from_pairs(table, names, sets)
 
+    def is_blank(self, name: str) -> Expr:
+        """Where a text column holds nothing but spaces."""
+        return self.text(name) == ""
+
     def unsigned(self, name: str) -> bool:
         """Whether the column's order keys are offset by 2**63."""
         return False

@@ -188,7 +188,7 @@ def _refuse_missing(gaps: Mapping[Slot, int]) -> None:
 def is_missing(rows: Rows, slot: Slot) -> Expr:
     column, kind = rows.col(slot.key), rows.kinds[slot.key]
     null = rows.is_null(column, or_nan=kind == "real")
-    return null | (rows.text(slot.key) == "") if kind == "text" else null
+    return null | rows.is_blank(slot.key) if kind == "text" else null
 
 
 def _may_be_missing(rows: Rows, slot: Slot) -> bool:
