@@ -58,9 +58,11 @@ def _entrants(models: Sequence[Depths]) -> Flags:
     """[model, segment]. Where a ranking has a gap, only the rankings that show it take part.
 
     Any other mixes the people who lack an arm into every slice, and so compares unlike people.
+    So does one that drifts above its gap, which takes part only if none is sound there.
     """
     has_gap = ~np.array([each.flaws.whole for each in models])
-    return has_gap | ~has_gap.any(axis=0)
+    is_sound = has_gap & ~np.array([each.flaws.biased for each in models])
+    return np.where(is_sound.any(axis=0), is_sound, has_gap | ~has_gap.any(axis=0))
 
 
 def contests(data: TrialData, models: Sequence[Depths]) -> Iterator[Contest]:
