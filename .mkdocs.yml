@@ -21,6 +21,7 @@ nav:
       - tutorial.md
       - decisions.md
       - rules.md
+      - report.md
       - uncertainty.md
       - gallery.md
       - recipes.md

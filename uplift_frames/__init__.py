@@ -21,9 +21,9 @@ from uplift_frames._api.plot import plot
 from uplift_frames._api.policy import policy
 from uplift_frames._api.profile import profile
 from uplift_frames._api.report import report
+from uplift_frames._api.report_result import Report
 from uplift_frames._api.rule import Rule
 from uplift_frames._errors import UpliftError, UpliftWarning
-from uplift_frames._report.report import Report
 from uplift_frames._request.outcomes import Effects, Ratio, Totals
 
 __all__ = [

@@ -1,7 +1,10 @@
 """Trials with a known story, and a reader of the saved page."""
 
+import base64
 import re
+from html import unescape
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -32,26 +35,38 @@ def numbers(text):
         yield float(f"{'-' * len(sign)}{whole}.{decimals}0"), unit / 2
 
 
+def number(text):
+    return next(numbers(text))[0]
+
+
+def sentence(report, words):
+    (found,) = (line for line in str(report).splitlines() if words in line)
+    return found
+
+
 def assert_shows(text, *values):
     shown = list(numbers(text))
     assert len(shown) == len(values), text
-    for (number, slack), value in zip(shown, values, strict=True):
-        assert abs(number - value) <= slack * (1 + 1e-9), (text, value)
+    for (each, slack), value in zip(shown, values, strict=True):
+        assert abs(each - value) <= slack * (1 + 1e-9), (text, value)
 
 
 class Page(HTMLParser):
-    """`text` is what a reader sees, and `tables` holds each table's rows of cells."""
+    """`text` is what a reader sees, `tables` each table's rows, and `code` what to copy."""
 
     def __init__(self, html):
         super().__init__()
         self.html, self.text, self.tags, self.tables, self._open = html, "", [], [], []
+        self._titles, self._title = [], ""
+        self.code = [unescape(found) for found in re.findall("<code>(.*?)</code>", html)]
         self.feed(html)
 
     def handle_starttag(self, tag, attrs):
         self.tags.append((tag, dict(attrs)))
-        self._open += [tag] * (tag in ("style", "td", "th"))
+        self._open += [tag] * (tag in ("style", "td", "th", "h2", "h3"))
         if tag == "table":
             self.tables.append([])
+            self._titles.append(self._title)
         elif tag == "tr":
             self.tables[-1].append([])
         elif tag in ("td", "th"):
@@ -62,10 +77,23 @@ class Page(HTMLParser):
             self._open.pop()
 
     def handle_data(self, data):
+        if self._open in (["h2"], ["h3"]):
+            self._title = data
         if self._open != ["style"]:
             self.text += data
         if self._open in (["td"], ["th"]):
             self.tables[-1][-1][-1] += data
+
+    def table(self, title):
+        """The rows of the first whose heading starts so."""
+        titles = zip(self._titles, self.tables, strict=True)
+        return next(rows for heading, rows in titles if heading.startswith(title))
+
+    def drawn(self, title):
+        """The pieces of text in that picture."""
+        (source,) = (image["src"] for image in self.images if image["alt"].startswith(title))
+        svg = ElementTree.fromstring(base64.b64decode(source.partition(",")[2]))
+        return [each.text for each in svg.iter("{http://www.w3.org/2000/svg}text")]
 
     @property
     def images(self):

@@ -4,8 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.report.pages import assert_shows, numbers, story
-from tests.simulations.worlds import World
+from tests.report.pages import Page, assert_shows, numbers, sentence, story
 from uplift_frames import Effects, Totals, UpliftWarning, datasets
 
 GOOD = story(lambda score: 0.6 * score - 0.2)
@@ -15,11 +14,6 @@ HARMFUL = story(lambda score: 0.3 * score - 0.45)
 
 def text(data, **options):
     return str(pl.DataFrame(data).uplift.report(**options))
-
-
-def sentence(report, words):
-    (found,) = (line for line in report.splitlines() if words in line)
-    return found
 
 
 def test_a_good_model_gets_its_effects_and_its_depth_as_the_methods_give_them(eager):
@@ -44,7 +38,7 @@ def test_a_trial_with_no_effect_claims_nothing():
     assert "Treating everyone would lose" in report
     assert report.count("cannot be told from zero") == 2
     assert not any(word in report for word in ("better", "raises", "lowers", "Treat the"))
-    assert "1 failed check (detectable effect)" in report
+    assert "small beside this trial's noise" in report
     assert report.isascii()
 
 
@@ -99,14 +93,14 @@ def test_each_rival_is_set_against_the_best_and_against_random():
     assert f'top 20% by "{best}"' in report
 
 
-def test_the_best_of_many_useless_models_is_flagged_as_possible_luck(eager):
+def test_the_best_of_many_useless_models_or_segments_is_not_taken_at_face_value(eager):
     rng = np.random.default_rng(2)
     models = {f"m{number}": rng.random(6_000) for number in range(30)}
     assert eager.summary(NOTHING | models, score=list(models))["p_value"][0] < 0.05
-    assert "among 30 rankings tested, it could be luck" in text(
-        NOTHING | models, score=list(models)
-    )
-    assert "luck" not in text(GOOD, score=["score", "noise"])
+    assert text(NOTHING | models, score=list(models)).startswith("No model is shown to rank")
+    shops = NOTHING | {"shop": np.arange(6_000) % 20}
+    assert "among 20 rankings tested, it could be luck" in text(shops, by="shop", score="noise")
+    assert "luck" not in text(GOOD, score=["score", "noise"], by="group")
 
 
 def test_drift_withholds_every_claim_until_the_propensity_is_given():
@@ -154,7 +148,7 @@ def test_each_segment_gets_its_own_findings_and_an_empty_one_gets_none():
     assert good.startswith('market: good\n  The model "score" ranks people better')
     assert none.startswith('market: none\n  The model "score" cannot be told')
     assert empty == "market: one arm\n  No verdict: these rows are too few, or lack an arm."
-    assert "1 warning" in care
+    assert "too few people stand behind them. This concerns market: one arm." in care
 
 
 def test_an_amount_is_per_person_and_a_level_is_named():
@@ -182,10 +176,37 @@ def test_a_gap_at_the_top_is_not_called_drift(quiet):
     assert "treat nobody" not in said
 
 
-def test_a_campaign_that_pays_although_its_interval_reaches_a_loss_says_so(eager):
-    data = World("spend", 0.85).draw(np.random.default_rng(1), 1).to_dict()
-    money = {"value": 1, "cost": 1.5}
-    choice = eager.cutoff(data, **money).row(0, named=True)
-    assert choice["pays"]
-    assert choice["conf_low"] < 0
-    assert "only narrowly" in text(data, **money)
+def test_a_campaign_that_pays_although_its_interval_reaches_a_loss_says_so(monkeypatch):
+    """The test is of the peak, and the interval lies lower by the luck. They seldom disagree."""
+
+    def reach_a_loss(table, models):
+        table["conf_low"][:] = -1
+
+    assert "only narrowly" not in text(GOOD, value=10, cost=1)
+    monkeypatch.setattr("uplift_frames._core.tables.cutoff._set_limits", reach_a_loss)
+    assert "only narrowly" in text(GOOD, value=10, cost=1)
+
+
+def test_a_constant_score_is_not_sent_to_a_larger_trial(quiet):
+    report = text(GOOD | {"score": np.ones(6_000)}, profile="noise")
+    assert report.startswith('The model "score" gives everyone the same score')
+    assert not any(words in report for words in ("larger trial", "top 20%", "share one score"))
+
+
+@pytest.mark.usefixtures("_no_pictures")
+def test_an_outcome_that_never_varies_gets_no_interval_of_no_width(quiet):
+    report = pl.DataFrame(GOOD | {"outcome": np.zeros(6_000)}).uplift.report(value=10, cost=1)
+    assert str(report).startswith('No verdict: "outcome" is the same for everyone.')
+    assert " 0 to 0" not in Page(report._repr_html_()).text
+
+
+def test_means_get_the_digits_that_tell_them_apart_and_yes_or_no_is_a_share():
+    top = GOOD["score"] > np.quantile(GOOD["score"], 0.8)
+    traits = {"joined": 2020 + GOOD["score"] / 2, "app": top.astype(int)}
+    traits["plan"] = np.where(top, "", "paid")
+    said = sentence(text(GOOD | traits, profile=list(traits)), "differs from the rest")
+    assert "app (100% against 0%)" in said
+    assert "plan (100% empty or missing against 0%)" in said
+    means = said.partition("joined")[2]
+    assert_shows(means, traits["joined"][top].mean(), traits["joined"][~top].mean())
+    assert len({value for value, _ in numbers(means)}) == 2

@@ -1,14 +1,15 @@
 """The saved page: its numbers, its order, its text and its file."""
 
-import base64
 import os
+import re
+import warnings
 from importlib.metadata import version
-from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 
 import uplift_frames
 from tests.report.pages import Page, assert_shows, saved, story
@@ -29,7 +30,7 @@ def test_every_host_tells_the_same_story(any_host, report):
     assert str(any_host.frame(DATA).uplift.report(**MONEY)) == str(report) == repr(report)
 
 
-@pytest.mark.usefixtures("quiet")
+@pytest.mark.usefixtures("quiet", "_no_pictures")
 @pytest.mark.parametrize("design", [(), ("weight", "propensity", "cluster")])
 def test_the_tables_hold_the_methods_own_numbers(eager, tmp_path, design):
     data = simulate(4_000, *design)
@@ -40,7 +41,7 @@ def test_the_tables_hold_the_methods_own_numbers(eager, tmp_path, design):
         data |= {"worth": 6 * data["cost"], "coupon": 0.3 * data["treatment"] * data["outcome"]}
         money |= {"value": "worth", "incurred": "coupon"}
     page = saved(eager.frame(data).uplift.report(k=0.3, **money, **study), tmp_path)
-    models, depths, fifths = (table[1:] for table in page.tables)
+    models, fifths = page.table("The models")[1:], page.table("The effect in each")[1:]
     for place, row in enumerate(eager.summary(data, 0.3, **study).iter_rows(named=True)):
         own = study | {"score": row["model"]}
         name, verdict, qini, top, advantage = models[place]
@@ -49,11 +50,14 @@ def test_the_tables_hold_the_methods_own_numbers(eager, tmp_path, design):
         at_k = eager.at_k(data, 0.3, **own)
         assert_shows(top, *(100 * at_k.select("estimate", "^conf_.*$")).row(0))
         assert_shows(advantage, *(100 * at_k.select("^advantage.*$")).row(0))
-        columns = (100 * pl.col("share"), "threshold", "n", "incremental", "total_cost")
-        choice = eager.cutoff(data, **money, **own).select(*columns, "estimate", "^conf_.*$")
-        assert_shows(" ".join(depths[place][1:]), *choice.row(0))
         slices = 100 * eager.bins(data, 5, **own).select("estimate", "^conf_.*$")
         assert_shows(" ".join(fifths[place][1:]), *slices.to_numpy().ravel())
+    (choice,) = eager.frame(data).uplift.choose(**money, **study).segments
+    worth, cost, seen, _, profit = (" ".join(row) for row in page.table("How the profit"))
+    assert_shows(worth.rpartition(" ")[0], choice["incremental"])
+    assert_shows(cost, choice["n"], -choice["total_cost"])
+    assert_shows(seen, choice["naive"])
+    assert_shows(profit, choice["estimate"], choice["conf_low"], choice["conf_high"])
 
 
 def test_the_answer_comes_first_then_every_warning_and_failed_check(eager, tmp_path):
@@ -70,16 +74,18 @@ def test_the_answer_comes_first_then_every_warning_and_failed_check(eager, tmp_p
     for caution in (*(str(each.message) for each in caught), *failed):
         assert answer < page.text.index(caution) < evidence < page.text.index("Method")
     assert f"uplift-frames {version('uplift-frames')}" in page.text
-    assert 'Failed check: ties (region: north; "coarse")' in page.text
-    assert (len(page.images), len(page.tables)) == (4, 4)
+    assert '(region: north; "coarse") The largest tie' in page.text
+    assert page.text.count("Many people share one score") == 1
+    assert (len(page.images), len(page.tables)) == (4, 5)
 
 
+@pytest.mark.usefixtures("_no_pictures")
 def test_the_list_of_segments_shows_each_ones_worst_finding(eager, tmp_path):
     data = story(lambda score: 0.4 * score - 0.48)
     page = saved(eager.frame(data).uplift.report(by="group"), tmp_path)
-    first = next(each["class"] for _, each in page.tags if "finding" in each.get("class", ""))
-    assert first == "finding good bad"
-    assert page.text.index("The treatment") < page.text.index("group: 1")
+    assert [row[1] for row in page.table("The segments")[1:3]] == [
+        "better than random but treatment does harm"
+    ] * 2
 
 
 def test_the_page_stands_alone(report, tmp_path):
@@ -96,7 +102,12 @@ def test_a_notebook_gets_the_page_without_styles_for_the_rest_of_it(report):
     page = Page(report._repr_html_())
     assert "Spring mailing" in page.text
     assert len(page.images) == 3
-    assert "body {" not in page.html.replace("tbody", "")
+    style = page.html.partition("<style>")[2].partition("</style>")[0]
+    selectors = [
+        each.strip() for rule in re.findall("([^{}]+){", style) for each in rule.split(",")
+    ]
+    assert len(selectors) > 50
+    assert all(each.startswith(("#uplift-report", "@media")) for each in selectors)
 
 
 def test_names_stay_text_in_the_page_and_its_pictures(eager, tmp_path):
@@ -113,9 +124,36 @@ def test_names_stay_text_in_the_page_and_its_pictures(eager, tmp_path):
     assert all(name in page.text and name in str(report) for name in names)
     assert "script" not in dict(page.tags)
     assert len(page.images) == 2
-    svg = base64.b64decode(page.images[0]["src"].partition(",")[2])
-    drawn = "".join(ElementTree.fromstring(svg).itertext())
+    drawn = " ".join(page.drawn("Uplift curve"))
     assert all(name in drawn for name in (*names[:2], names[3]))
+
+
+def test_a_control_character_leaves_the_pictures_valid(eager, tmp_path):
+    page = saved(eager.frame(DATA).uplift.report(score={"a\x00b\x01": "score"}), tmp_path)
+    assert "a\ufffdb\ufffd" in page.drawn("Uplift curve")
+    assert "\x01" not in page.html
+
+
+def test_drawing_neither_reads_nor_changes_matplotlibs_settings(eager, report, monkeypatch):
+    """Another thread would see a change, however briefly it lasted."""
+    expected, seen, draw = report._repr_html_(), [], Figure.draw
+
+    def watched(figure, renderer):
+        seen.append((dict(plt.rcParams), list(warnings.filters)))
+        draw(figure, renderer)
+
+    monkeypatch.setattr(Figure, "draw", watched)
+    with plt.style.context(["dark_background", {"font.size": 20, "font.family": "serif"}]):
+        before = dict(plt.rcParams), list(warnings.filters)
+        page = eager.frame(DATA).uplift.report(title="Spring mailing", **MONEY)._repr_html_()
+    assert seen == [before] * 3
+    assert Page(page).images == Page(expected).images
+
+
+def test_ticks_in_percentage_points_have_no_percent_sign(report):
+    drawn = Page(report._repr_html_()).drawn("Effect in each")
+    assert "percentage points" in " ".join(drawn)
+    assert [text for text in drawn if text.endswith("%")] == [f"{20 * n}%" for n in range(6)]
 
 
 def test_a_segment_without_an_estimate_has_no_pictures(eager, tmp_path):
@@ -126,6 +164,7 @@ def test_a_segment_without_an_estimate_has_no_pictures(eager, tmp_path):
     assert not any(word in page.text for word in ("None", "nan"))
 
 
+@pytest.mark.usefixtures("_no_pictures")
 def test_a_lazy_frame_is_read_once_and_only_the_columns_in_use():
     frame, reads = counted_scan(DATA)
     frame.uplift.report(value=10, cost="noise")._repr_html_()
@@ -147,6 +186,11 @@ def test_a_report_that_must_rank_again_gives_the_same_page(eager, monkeypatch):
         ({"cost": "noise"}, "cost= needs value="),
         ({"incurred": "noise"}, "incurred= needs value="),
         ({"budget": 5}, "budget= needs value="),
+        ({"rule": "group"}, "rule= needs value="),
+        ({"rule": "group", "value": 5, "k": 0.2}, "not take k= with rule="),
+        ({"rule": "group", "value": 5, "budget": 9}, "not take budget= with rule="),
+        ({"rule": "group", "value": 5, "score": "score"}, "score="),
+        ({"rule": ["group", "outcome"], "value": 5}, "one rule"),
         ({"population": 5}, "population= needs value="),
         ({"outcome": ["outcome", "group"]}, "one outcome"),
         ({"k": 20}, "pass k=0.2"),
@@ -166,11 +210,16 @@ def test_a_misspelt_keyword_is_named(eager):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("absent/page.html", "no folder .*absent"), (".", "is a folder"), ("page.PDF", "as HTML")],
+    [
+        ("absent/page.html", "no folder .*absent"),
+        (".", "is a folder"),
+        ("reports/", "is a folder"),
+        ("page.PDF", "as HTML"),
+    ],
 )
 def test_a_path_that_cannot_work_is_refused(report, tmp_path, name, message):
     with pytest.raises(UpliftError, match=message):
-        report.save(str(tmp_path / name))
+        report.save(f"{tmp_path}/{name}")
     assert not os.listdir(tmp_path)
 
 
@@ -192,6 +241,7 @@ def test_a_failed_write_leaves_the_earlier_file_whole(report, tmp_path, monkeypa
     assert (os.listdir(tmp_path), target.stat().st_mode) == (["page.html"], mode)
 
 
+@pytest.mark.usefixtures("_no_pictures")
 def test_profile_describes_the_top_in_words_and_in_a_table(eager, tmp_path):
     band = np.where(DATA["twin"] > 0.7, "high", "low")
     frame = eager.frame(DATA | {"band": band, "bought": DATA["outcome"]}).drop("outcome")

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from uplift_frames._plots.numbers import rounded_percent
-from uplift_frames._report.wording import Amount
+from uplift_frames._report.wording import Amount, people
 
 
 @pytest.mark.parametrize(
@@ -17,6 +17,7 @@ from uplift_frames._report.wording import Amount
         ((-0.01, -1.52, 1.5), "0.0: -1.5 to 1.5"),
         ((-8_207.0, -16_900.0, 486.0), "-8,000: -17,000 to 500"),
         ((2.345_6, -math.inf, math.inf), "2.35: -\N{INFINITY} to \N{INFINITY}"),
+        ((0.0, 0.0, 0.0), "0: "),
         ((1_234.5, None, None), "1,230: "),
         ((None, None, None), "no estimate: "),
     ],
@@ -29,3 +30,12 @@ def test_an_estimate_and_its_bounds(numbers, shown):
 def test_a_share_that_leaves_some_out_is_neither_all_nor_none():
     shown = [rounded_percent(share) for share in (0.000_04, 0.29, 0.999_9, 1)]
     assert shown == ["0.004%", "29%", "over 99.9%", "100%"]
+
+
+def test_one_is_a_person():
+    assert [people(n) for n in (0, 0.25, 1.2, 2_000)] == [
+        "0 people",
+        "0.25 people",
+        "1 person",
+        "2,000 people",
+    ]

@@ -1,132 +1,97 @@
-"""The tables of the page, as text."""
+"""The tables that judge the rankings, as text."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from uplift_frames._plots.numbers import fixed, percent, rounded, rounded_percent
-from uplift_frames._plots.subject import trait_name
+from uplift_frames._plots.numbers import fixed, percent, rounded_percent
+from uplift_frames._report.blocks import Entry, Grid
+from uplift_frames._report.ranking import verdicts
 from uplift_frames._report.section import Section
-from uplift_frames._report.wording import NO_ESTIMATE, Amount, Row, people, plain, quoted
+from uplift_frames._report.wording import Amount, Row, headcount
 
-
-class Cell(NamedTuple):
-    text: str
-    below: str = ""
-
-
-class Grid(NamedTuple):
-    title: str
-    note: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
-    words: int = 1
-    """How many columns, from the left, hold words and not numbers."""
-
-
-def grids(section: Section) -> Iterator[Grid]:
-    yield _models(section)
-    if section.rows("cutoff"):
-        yield _money(section)
-    yield _slices(section)
-    if section.rows("profile"):
-        yield _profile(section)
-
-
-def _amount(amount: Amount) -> Cell:
-    return Cell(amount.value, amount.bounds)
+BIASED = " The arms are not alike, so these figures may be biased."
 
 
 def _units(section: Section) -> str:
     unit = "in percentage points" if section.binary else "per person"
-    return f"Effects are {unit}, each above its {percent(section.level)} interval."
+    said = f"Effects are {unit}, each above its {percent(section.level)} interval."
+    return said + BIASED * section.biased
 
 
-def _models(section: Section) -> Grid:
-    def cells(row: Row) -> list[Cell]:
-        verdict = (row["verdict"] or "no verdict").split(":")[0].split("; ")
-        top = section.rows("at_k", row["model"])[0]
-        return [
-            Cell(row["model"]),
-            Cell(*verdict[:2]),
-            _amount(Amount.of(row, "qini")),
-            _amount(section.effect(top)),
-            _amount(section.effect(top, "advantage")),
-        ]
+def _verdict(section: Section, row: Row) -> list[str]:
+    """Against random, and then against the best if there are several models."""
+    if row["model"] in section.constant:
+        return ["ranks nobody"]
+    verdict = "no verdict" if section.biased else row["verdict"] or "no verdict"
+    return verdict.split(":")[0].split("; ")[:2]
+
+
+def models(section: Section) -> Grid:
+    def entries(row: Row) -> list[Entry]:
+        top, (verdict, *rank) = section.rows("at_k", row["model"])[0], _verdict(section, row)
+        amounts = [Amount.of(row, "qini"), section.effect(top), section.effect(top, "advantage")]
+        return [Entry(row["model"]), Entry(verdict, "".join(rank)), *(a.entry for a in amounts)]
 
     depth = rounded_percent(section.rows("at_k")[0]["share"])
-    header = [
-        "Model",
-        "Verdict",
-        "Qini score",
-        f"Effect in the top {depth}",
-        "Above the overall effect",
-    ]
-    return Grid("The models", _units(section), header, [cells(row) for row in section.models], 2)
+    header = ["Model", "Verdict", "Qini score", f"Effect in the top {depth}"]
+    rows = [entries(row) for row in section.models]
+    return Grid("The models", _units(section), [*header, "Above the overall effect"], rows, 2)
 
 
-def _money(section: Section) -> Grid:
-    def cells(row: Row) -> list[Cell]:
-        if not row["share"]:
-            whom = NO_ESTIMATE if row["share"] is None else "nobody"
-            return [Cell(row["model"]), Cell(whom), *[Cell("")] * 5]
-        lowest = "" if row["threshold"] is None else f"scores from {rounded(row['threshold'], 6)}"
-        shown = row["pays"] if section.is_sound(row["model"]) else None
-        pays = {True: "yes", False: "no", None: "unknown"}[shown]
-        return [
-            Cell(row["model"]),
-            Cell(
-                "everyone" if row["share"] == 1 else f"top {rounded_percent(row['share'])}", lowest
-            ),
-            Cell(people(row["n"])),
-            Cell(plain(row["incremental"])),
-            Cell(plain(row["total_cost"])),
-            _amount(Amount.of(row)),
-            Cell(pays),
-        ]
-
-    extra = f"Extra {section.subject.outcomes[0]}"
-    return Grid(
-        "How many to treat",
-        "Profit is lowered to allow for having picked the best depth, so it is less than the "
-        "peak of the curve.",
-        ["Model", "Treat", "People", extra, "Cost", "Profit", "Shown to pay"],
-        [cells(section.rows("cutoff", row["model"])[0]) for row in section.models],
-        2,
-    )
-
-
-def _slices(section: Section) -> Grid:
+def fifths(section: Section) -> Grid:
     slices = {row["model"]: section.rows("bins", row["model"]) for row in section.models}
     edges = [(100 * row["share_from"], row["share_to"]) for row in slices[section.leader]]
+    spans = [
+        f"{fixed(a, 0)}\N{EN DASH}{percent(b)}" if a else f"Top {percent(b)}" for a, b in edges
+    ]
+    rows = [
+        [Entry(name), *(section.effect(row).entry for row in own)] for name, own in slices.items()
+    ]
+    return Grid("The effect in each fifth of the ranking", _units(section), ["Model", *spans], rows)
+
+
+def segment_entry(section: Section) -> Entry:
+    """Its keys, linked to its section. The table's header names their columns."""
+    assert section.contents.subject.split is not None
+    keys = section.contents.subject.split.keys[section.segment]
+    return Entry(", ".join(keys), segment=section.segment)
+
+
+def segment_header(section: Section) -> str:
+    assert section.contents.subject.split is not None
+    return ", ".join(section.contents.subject.split.names)
+
+
+def ranking_entry(section: Section) -> Entry:
+    """The leading model's verdict, with any harm that it would hide."""
+    if section.biased:
+        return Entry("no verdict", "the arms are not alike", "unsure")
+    first, *harm = verdicts(section)
+    verdict = _verdict(section, section.rows("summary", section.leader)[0])[0]
+    if harm:
+        return Entry(verdict, "but treatment does harm", "bad")
+    luck = "but it could be luck" * (first.tone == "unsure" and verdict.startswith("better"))
+    return Entry(verdict, luck, first.tone)
+
+
+def segments(sections: Sequence[Section]) -> Grid:
+    """For a report with no money in it."""
+
+    def entries(section: Section) -> list[Entry]:
+        rows = section.rows("at_k", section.leader)
+        effects = [Entry("") if section.biased else section.effect(rows[i]).entry for i in (0, -1)]
+        best = [Entry("" if section.biased else section.leader)] * several
+        size = Entry(headcount(section.people))
+        return [segment_entry(section), ranking_entry(section), *best, size, *effects]
+
+    first, several = sections[0], len(sections[0].models) > 1
+    top = f"Effect in the top {rounded_percent(first.rows('at_k')[0]['share'])}"
+    header = [segment_header(first), "Ranking", *["Leading model"] * several, "People", top]
+    total = ["Total", "", *[""] * several, headcount(sum(each.people for each in sections)), "", ""]
     return Grid(
-        "The effect in each fifth of the ranking",
-        _units(section),
-        [
-            "Model",
-            *(
-                f"{fixed(a, 0)}\N{EN DASH}{percent(b)}" if a else f"Top {percent(b)}"
-                for a, b in edges
-            ),
-        ],
-        [
-            [Cell(name), *(_amount(section.effect(r)) for r in rows)]
-            for name, rows in slices.items()
-        ],
-    )
-
-
-def _profile(section: Section) -> Grid:
-    def cells(row: Row) -> list[Cell]:
-        write = rounded if row["holds"] == "numbers" else rounded_percent
-        means = ("" if row[side] is None else write(row[side]) for side in ("top", "rest"))
-        gaps = ("" if row[n] is None else fixed(row[n], 2) for n in ("standardized", "imbalance"))
-        return [Cell(text) for text in (trait_name(row), *means, *gaps)]
-
-    rows = section.rows("profile", section.leader)
-    return Grid(
-        f"Who is in the top {rounded_percent(rows[0]['share'])} by {quoted(section.leader)}",
-        "Difference is the top less the rest, and imbalance is the treated less the controls "
-        "inside the top, which should be near 0. Both are in standard deviations.",
-        ["Column", "Top", "Rest", "Difference", "Imbalance"],
-        [cells(row) for row in rows],
+        "The segments",
+        _units(first).removesuffix(BIASED),
+        [*header, "Effect across everyone"],
+        [entries(section) for section in sections],
+        2 + several,
+        [[Entry(text) for text in total]],
     )

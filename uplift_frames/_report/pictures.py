@@ -1,54 +1,97 @@
 """The plots of the page, as images that lie inside it."""
 
 import base64
-import io
-import warnings
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import replace
 
-import matplotlib.style
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter
 
-from uplift_frames._plots.figure import draw_apart
-from uplift_frames._plots.subject import Subject, Tables
+from uplift_frames._plots.figure import draw_alone
+from uplift_frames._plots.numbers import plain_number, rounded_percent
+from uplift_frames._plots.panel import AS_TYPED
+from uplift_frames._plots.subject import Tables
+from uplift_frames._report.blocks import Picture
+from uplift_frames._report.confirmation import Earnings
+from uplift_frames._report.grids import BIASED
+from uplift_frames._report.money import Money
+from uplift_frames._report.section import Section
+from uplift_frames._report.svg import TEXT_SIZE, as_svg, new_axes
+from uplift_frames._report.wording import people
 
-_CAPTIONS = {
-    "qini": "What is gained by treating down the ranking. The further a curve lies above the "
-    "dashed line, the more its model adds to picking people at random.",
-    "bins": "A useful model has its largest effects on the left. The whiskers show how unsure "
-    "each bar is; among so many, one may clear zero by luck.",
-    "profit": "The profit from treating down to each depth. A diamond marks the best one, at "
-    "the profit to expect from it.",
-}
-_INCHES = (4.9, 3.7)
-_STYLE = {
-    "svg.fonttype": "none",  # the browser sets the text, so any script is readable
-    "svg.hashsalt": "uplift_frames",  # the same numbers give the same file
-    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
-    "axes.titlesize": 11,
-    "axes.titleweight": "bold",
-}
-
-
-class Picture(NamedTuple):
-    svg_in_base64: str
-    title: str
-    caption: str
+_INCHES = (4.1, 3.0)
+"""Small, so that the text is still 11 pixels high on a phone."""
+_MOST_MODELS = 7
+"""As many as there are colours."""
+_OVER = {"profit": "Nobody", "vs_everybody": "Everybody", "vs_random": "At random"}
 
 
-def pictures(tables: Tables, subject: Subject) -> list[tuple[Picture, ...]]:
-    """Those of each segment."""
-    kinds = [kind for kind in _CAPTIONS if kind in tables]
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        drawn = [list(_drawn(kind, tables, subject)) for kind in kinds]
-    return [tuple(each for each in own if each.title) for own in zip(*drawn, strict=True)]
+def of_rankings(section: Section, recommended: bool) -> Iterator[Picture]:
+    """All sums are on the campaign's scale, and count everyone targeted as treated."""
+    choice, names = section.choice, [row["model"] for row in section.models]
+    first = [choice["model"]] if choice and choice["model"] else []
+    shown = list(dict.fromkeys([*first, section.leader, *names]))[:_MOST_MODELS]
+    note = f" It shows {len(shown)} of the {len(names)} models." * (len(shown) < len(names))
+    note += BIASED * section.biased
+
+    def table(name: str) -> pl.DataFrame:
+        return section.table(name).filter(pl.col("model").is_in(shown))
+
+    if choice:
+        money = Money.of(section.contents)
+        label = "Advice" if recommended else "Best tried"
+        label += f": {rounded_percent(choice['share'])}, profit {money(choice['estimate'])}"
+        mark = {name: [choice[name]] for name in ("model", "share", "estimate")}
+        marks = pl.DataFrame(mark | {"label": [label]}).filter(pl.col("share") > 0)
+        ax = _drawn("profit", section, {"profit": table("profit"), "cutoff": marks})
+        diamond = " The diamond is the best choice, less its luck." * len(marks)
+        said = f"The profit from treating down to each depth.{diamond}{note}"
+        yield _picture(ax, f"{said} {money.basis(section.people)}")
+    if (curves := table("uplift")).filter("identified", pl.col("share") > 0).height:
+        totals = pl.col("estimate", "conf_low", "conf_high", "random") * section.contents.scale
+        yield _picture(
+            _drawn("uplift", section, {"uplift": curves.with_columns(totals)}),
+            f"The extra {section.outcome} from treating down the ranking of "
+            f"{people(section.people)}. The further a curve lies above the dashed line, the more "
+            f"its model adds to picking people at random.{note}",
+        )
+    if (fifths := table("bins"))["estimate"].count():
+        ax = _drawn("bins", section, {"bins": fifths})
+        if section.binary:  # the label names the unit, as the page's tables do
+            ax.yaxis.set_major_formatter(FuncFormatter(lambda share, _: plain_number(100 * share)))
+        yield _picture(
+            ax,
+            "A useful model has its largest effects on the left. The whiskers show how unsure "
+            f"each bar is; among so many, one may clear zero by luck.{note}",
+            "Effect in each fifth of the ranking",
+        )
 
 
-def _drawn(kind: str, tables: Tables, subject: Subject) -> Iterator[Picture]:
-    """A panel with no estimate has no title."""
-    own = {name: tables[name] for name in (kind, *["cutoff"] * (kind == "profit"))}
-    for figure in draw_apart(kind, own, subject, _INCHES):
-        svg = io.BytesIO()
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-        title = figure.axes[0].get_title()
-        yield Picture(base64.b64encode(svg.getvalue()).decode(), title, _CAPTIONS[kind])
+def of_rule(section: Section) -> Iterator[Picture]:
+    found = Earnings.of(section)
+    names = [name for name, gain in found.gains.items() if gain.estimate is not None]
+    if names:
+        gains = section.table("policy").filter(pl.col("term").is_in(names))
+        gains = gains.with_columns(rule=pl.col("term").replace(_OVER), term=pl.lit("vs_random"))
+        ax = _drawn("policy", section, {"policy": gains})
+        ax.set_xlabel("Set against treating")
+        yield _picture(
+            ax,
+            "Where a whisker stays above zero, the rule is shown to earn more than that choice. "
+            + found.money.basis(found.people),
+            "The rule's gain over other choices",
+        )
+
+
+def _drawn(kind: str, section: Section, tables: Tables) -> Axes:
+    ax, terms = new_axes(_INCHES), section.contents.terms
+    subject = replace(section.contents.subject, split=None, priced=True)
+    draw_alone(kind, tables, replace(subject, budget=terms and terms.budget), ax, TEXT_SIZE)
+    return ax
+
+
+def _picture(ax: Axes, caption: str, title: str = "") -> Picture:
+    title = title or ax.get_title()
+    ax.set_title(title, fontsize=TEXT_SIZE + 1, fontweight="bold", **AS_TYPED)
+    return Picture(base64.b64encode(as_svg(ax.figure).encode()).decode(), title, caption)

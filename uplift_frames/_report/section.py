@@ -5,27 +5,59 @@ from functools import cached_property
 
 import polars as pl
 
-from uplift_frames._plots.subject import Subject, Tables
-from uplift_frames._report.wording import Amount, Row
+from uplift_frames._report.contents import Contents
+from uplift_frames._report.wording import Amount, Row, quoted
 
 
 @dataclass(frozen=True)
 class Section:
-    all_tables: Tables
-    subject: Subject
-    level: float
+    contents: Contents
     segment: int
 
     @property
     def title(self) -> str | None:
-        return self.subject.split.titles[self.segment] if self.subject.split else None
+        split = self.contents.subject.split
+        return split.titles[self.segment] if split else None
+
+    def table(self, name: str) -> pl.DataFrame:
+        return self.contents.tables[name].filter(pl.col("segment") == self.segment)
 
     def rows(self, table: str, model: str | None = None) -> list[Row]:
         """None of a table that was not asked for."""
-        if table not in self.all_tables:
+        if table not in self.contents.tables:
             return []
-        own = self.all_tables[table].filter(pl.col("segment") == self.segment)
-        return [row for row in own.iter_rows(named=True) if model in (None, row["model"])]
+        rows = self.table(table).iter_rows(named=True)
+        return [row for row in rows if model is None or model == row["model"]]
+
+    @property
+    def people(self) -> float:
+        """In this segment of the campaign."""
+        return float(self.table("headcount")["n"].sum()) * self.contents.scale
+
+    @property
+    def level(self) -> float:
+        return self.contents.level
+
+    @property
+    def outcome(self) -> str:
+        return quoted(self.contents.subject.outcomes[0])
+
+    @property
+    def binary(self) -> bool:
+        return bool(self.contents.tables["headcount"]["binary"][0])
+
+    @property
+    def unit(self) -> str:
+        return "percentage points" if self.binary else "per person"
+
+    def effect(self, row: Row, name: str = "estimate") -> Amount:
+        return Amount.of(row, name, 100 if self.binary else 1)
+
+    def warned_of(self, kind: str) -> bool:
+        return any(
+            each.kind == kind and self.segment in (each.segments or [self.segment])
+            for each in self.contents.warnings
+        )
 
     @cached_property
     def models(self) -> list[Row]:
@@ -34,6 +66,12 @@ class Section:
 
     def judged(self, verdict: str) -> list[Row]:
         return [row for row in self.models if (row["verdict"] or "").startswith(verdict)]
+
+    @cached_property
+    def constant(self) -> list[str]:
+        """The models that give everyone the same score."""
+        ties = (row for row in self.rows("check") if row["check"] == "ties")
+        return [row["model"] for row in ties if round(row["value"] or 0, 9) == 1]
 
     @cached_property
     def gaps(self) -> list[Row]:
@@ -45,31 +83,39 @@ class Section:
         failed = {(r["model"], r["check"]) for r in self.rows("check") if r["status"] == "warn"}
         return [row for row in self.gaps if (row["model"], "treated_share_drift") not in failed]
 
-    @property
-    def drifts(self) -> bool:
-        """Arms that differ along one model's ranking are unlike for every model.
+    @cached_property
+    def biased(self) -> bool:
+        """Whether the arms are unlike. If they are along one ranking, they are for every model.
 
         A gap in one ranking makes others drift, and leaves the top of its own sound.
         """
+        if self.warned_of("propensity") or self.warned_of("dropped"):
+            return True
+        if self.contents.confirms:
+            return self.warned_of("drift")
         return bool(self.judged("no verdict")) and not self.sound_above_gap
 
     @cached_property
+    def withholds(self) -> bool:
+        """Whether the page keeps from naming any choice or profit here."""
+        rule = self.contents.rule
+        return self.biased or (rule is not None and self.segment in rule.biased)
+
+    @property
+    def choice(self) -> Row | None:
+        """The advice for this segment, with the columns of `cutoff`."""
+        if self.contents.advice is None or self.withholds:
+            return None
+        row = self.contents.advice.segments[self.segment]
+        return None if row["share"] is None else row
+
+    @cached_property
     def leader(self) -> str:
-        """The model that the sentences are about."""
-        return str((self.sound_above_gap or self.judged("better") or self.models)[0]["model"])
+        """The model that the sentences on the ranking are about."""
+        ranking = [row for row in self.models if row["model"] not in self.constant]
+        first, *_ = self.sound_above_gap or self.judged("better") or ranking or self.models
+        return str(first["model"])
 
-    def is_sound(self, model: str) -> bool:
-        """Whether its figures, where it has any, compare like with like."""
-        sound = [row["model"] for row in self.sound_above_gap]
-        return model in sound or not self.judged("no verdict")
-
-    @property
-    def binary(self) -> bool:
-        return bool(self.models[0]["binary"])
-
-    @property
-    def unit(self) -> str:
-        return "percentage points" if self.binary else "per person"
-
-    def effect(self, row: Row, name: str = "estimate") -> Amount:
-        return Amount.of(row, name, 100 if self.binary else 1)
+    def by_model(self, model: str) -> str:
+        """Names it, where there are others."""
+        return f" by {quoted(model)}" * (len(self.models) > 1)

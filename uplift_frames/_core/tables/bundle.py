@@ -18,7 +18,10 @@ _MOST_BLOCKS_KEPT = 4_000_000
 
 @dataclass(frozen=True)
 class Bundle(Combining):
-    """Each part names its result under `table`, and says whether the outcome is `binary`."""
+    """Each part names its result under `table`, and says whether the outcome is `binary`.
+
+    A result that builds on another may pass on that one's part, under a name of its choosing.
+    """
 
     results: Mapping[str, Result]
 
@@ -57,8 +60,8 @@ class Bundle(Combining):
 
     def combined(self, parts: list[Table]) -> list[Table]:
         found: list[Table] = []
-        for name, result in self.results.items():
-            own = [part for part in parts if part["table"] == name]
+        for name in dict.fromkeys(part["table"] for part in parts):
+            own, result = [part for part in parts if part["table"] == name], self.results.get(name)
             found += result.combined(own) if isinstance(result, Combining) else own
         return found
 
