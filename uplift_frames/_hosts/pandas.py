@@ -21,7 +21,7 @@ from uplift_frames._request.study import Slot, study_of_rule
 from uplift_frames._rules.forms import Allocation, Form
 from uplift_frames._rules.values import comparable, key_type, plain
 from uplift_frames._run.executor import Answer, answer_columns
-from uplift_frames._trial.rules import with_last_column
+from uplift_frames._trial.rules import collect_in_order, with_last_column
 
 _NUMBERS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
@@ -257,13 +257,13 @@ def _with_answers(frame: pd.DataFrame, form: Form, name: str) -> pd.DataFrame:
     study = study_of_rule(form)
     study.check_columns(names := list(frame.columns))
     inputs = {s.key: _Column(frame.iloc[:, names.index(s.source)], s).series for s in study.slots}
-    columns = pl.DataFrame(inputs) if inputs else pl.DataFrame(height=len(frame))
+    columns = pl.DataFrame(inputs or {"rows": pl.Series(dtype=pl.Null).clear(len(frame))})
     labels: Any = form.labels if isinstance(form, Allocation) else []
     found = with_last_column(columns, study, form, "answer", range(len(labels)))
     answer, (null, no, yes) = pl.col("answer"), (pl.lit(code, pl.Int8) for code in (-1, 0, 1))
     if not labels:  # several times faster than a cast, or than a Boolean's to_numpy
         answer = pl.when(answer).then(yes).when(~answer).then(no).otherwise(null)
-    codes = found.select(answer.fill_null(null)).collect(engine="streaming").to_series().to_numpy()
+    codes = collect_in_order(found.select(answer.fill_null(null)), form).to_numpy()
     values: Any = (
         pd.array(labels).take(codes, allow_fill=True)
         if labels

@@ -16,7 +16,7 @@ from uplift_frames._request.slots import Slot
 from uplift_frames._request.study import Study, study_of_rule
 from uplift_frames._rules.forms import Form
 from uplift_frames._run.executor import Answer, answer_columns
-from uplift_frames._trial.rules import with_last_column
+from uplift_frames._trial.rules import collect_in_order, with_last_column
 from uplift_frames._trial.screening import check_kinds
 
 _Frame = TypeVar("_Frame", pl.DataFrame, pl.LazyFrame)
@@ -126,6 +126,4 @@ def _with_answers(frame: _Frame, form: Form, name: str) -> _Frame:
     plan = with_last_column(frame.with_columns(**inputs), study, form, name)
     if isinstance(frame, pl.LazyFrame):
         return plan.select(pl.nth([*range(len(names)), -1]))
-    # Only the answers go through the streaming engine, which would cut the others into pieces.
-    answers = plan.select(pl.nth(-1)).collect(engine="streaming").rechunk()
-    return frame.with_columns(answers.to_series())
+    return frame.with_columns(collect_in_order(plan.select(pl.nth(-1)), form))

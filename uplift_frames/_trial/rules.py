@@ -42,6 +42,14 @@ def with_last_column(
     return cast(pl.LazyFrame, rows.plan.with_columns(found.alias(name)))
 
 
+def collect_in_order(plan: pl.LazyFrame, form: Form) -> pl.Series:
+    """A plan's one column, for a frame that is in memory.
+
+    Streaming is faster, but in polars 1.44 it can lose the order of a join that is told to keep it.
+    """
+    return plan.collect(engine="in-memory" if form.groups else "streaming").to_series().rechunk()
+
+
 def with_rules(rows: Rows, study: Study) -> Rows:
     """Fill each slot that was given a `Rule`. From here on it is a column like any other.
 
