@@ -159,7 +159,10 @@ def test_an_expression_gives_the_periods(numbers):
     ],
     ids=["dates-rule-by", "integers-column-cluster"],
 )
-def test_spark_agrees_and_keeps_the_dtype(spark_host, periods, options):
+def test_spark_agrees_and_keeps_the_dtype(spark_host, periods, options, monkeypatch):
+    # The driver has no room for a cell for each score, as with a large log.
+    monkeypatch.setattr("uplift_frames._engines.spark.MOST_COLLECTED", 3_000)
+    monkeypatch.setattr("uplift_frames._engines.spark.SparkRows.entry_limit", 1_500)
     log = with_periods(periods).with_columns(side=pl.col("person") % 2)
     expected = log.uplift.monitor(time="week", **options, **MONEY)
     assert expected["drop_since"].count()

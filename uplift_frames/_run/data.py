@@ -34,7 +34,7 @@ from uplift_frames._rules.forms import Targeting
 from uplift_frames._run.products import BlockMap, block_map, in_rows, knot_products, products
 from uplift_frames._run.rule_segments import along_rule, sums_by_side
 from uplift_frames._run.spanning import products_between
-from uplift_frames._run.tallies import STRATUM, tally_of, tally_of_strata, with_cells
+from uplift_frames._run.tallies import STRATUM, tally_of, tally_of_strata, with_cells, with_room_for
 from uplift_frames._run.traits import Traits
 from uplift_frames._trial.trial import Trial
 from uplift_frames._trial.upgrades import RETURN_ON_COST, pair_sums, upgrades_of
@@ -112,7 +112,9 @@ class EngineData:
         if name not in self._flaws and self._trial.study.separate_arms:
             self._flaws[name] = self._against_control(self.models.index(name) + 1).flaws(name)
         if name not in self._flaws:
-            tally = self._tally(self._trial, name, _GLANCE)
+            # Only the guards read this tally, so it can be as coarse as the engine needs.
+            trial = with_room_for(self._trial, max(self.segments, int(self.tests.max())))
+            tally = self._tally(trial, name, _GLANCE)
             refuse_light_weights(self, tally)
             self._inspect(tally)
         return self._flaws[name]

@@ -15,6 +15,7 @@ from uplift_frames._trial.trial import Trial
 
 STRATUM = "stratum"
 """The column that numbers each row's stratum."""
+_FEWEST_CELLS = 64
 
 
 def tally_of(trial: Trial, slot: Slot, needs: Needs) -> Tally:
@@ -35,9 +36,22 @@ def tally_of_strata(trial: Trial, count: int, needs: Needs, name: str) -> Tally:
     return Tally(design, starts, cumulative, name, distribution=trial.distribution)
 
 
+def _room(trial: Trial, segments: int) -> int:
+    """The cells that each of that many segments can have. Finding them takes more entries."""
+    return trial.rows.entry_limit // (4 * segments)
+
+
+def with_room_for(trial: Trial, segments: int) -> Trial:
+    """The trial with a coarser `resolution`, if that many segments would not fit otherwise."""
+    room = max(_room(trial, segments), _FEWEST_CELLS)
+    if trial.study.resolution is None or trial.study.resolution <= room:
+        return trial
+    return replace(trial, study=replace(trial.study, resolution=room))
+
+
 def with_cells(trial: Trial, at_least: int) -> Trial:
     """The trial with a finer `resolution`, if it has one and the engine has room."""
-    study, room = trial.study, trial.rows.entry_limit // (4 * len(trial.segments))
+    study, room = trial.study, _room(trial, len(trial.segments))
     if study.resolution is None or study.resolution >= min(at_least, room):
         return trial
     return replace(trial, study=replace(study, resolution=min(at_least, room)))
