@@ -11,6 +11,7 @@ import zlib
 import numpy as np
 import polars as pl
 
+import uplift_frames
 from tests.benchmarks.measuring import print_header, print_row
 
 GUARDS = "has a gap|drifts|differs between|contradict|arms differ|leaves out|far from 0|counts of"
@@ -161,7 +162,7 @@ def warns(study, pattern=GUARDS):
         warnings.simplefilter("always")
         try:
             study.at_k(1, level=None)
-        except ValueError:
+        except uplift_frames.UpliftError:
             return np.nan
     return any(re.search(pattern, str(warning.message)) for warning in caught)
 
