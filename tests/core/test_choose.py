@@ -53,7 +53,7 @@ def test_copies_of_a_model_add_no_luck_and_rivals_do(clusters):
     luck = [row["naive"] - row["estimate"] for row in (alone, copied, rivalled)]
     assert luck[1] == pytest.approx(luck[0], rel=0.08)
     assert luck[2] > 1.2 * luck[0]
-    for name in ("model", "share", "threshold", "naive", "std_error", "pays"):
+    for name in ("model", "share", "threshold", "naive", "std_error", "pays", "share_low"):
         assert copied[name] == pytest.approx(alone[name])
     for row in (alone, copied):
         row["reach"] = row["estimate"] - row["conf_low"]
@@ -211,7 +211,7 @@ def test_in_a_log_only_the_rankings_that_show_its_gap_compete():
     with pytest.warns(UpliftWarning, match="gap"):
         table = log.uplift.cutoff(score=["noise", "score"], **MONEY)
     assert table["naive"][0] > table["naive"][1]
-    with pytest.warns(UpliftWarning, match="gap"):
+    with pytest.warns(UpliftWarning, match="Only the models that show the gap"):
         rule = log.uplift.choose(score=["noise", "score"], **MONEY)
     assert (rule.model, rule.profit) == ("score", table["estimate"][1])
 

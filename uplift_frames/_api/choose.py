@@ -81,7 +81,7 @@ def choose(
             "it to the frame as a column, and pass that name."
         )
     answer = ask_now(frame, question)
-    warn(map(_with_its_effect, answer.warnings))
+    warn(_with_its_effect(each, question.study) for each in answer.warnings)
     if has_arms:
         return rule_of_arms(question, answer)
     return rule_from(question, answer.parts[0], answer.segments)
@@ -165,9 +165,11 @@ def rule_from(question: Question, table: Table, segments: Segments) -> Rule:
     return Rule._chosen(Targeting(selections, *names), record)
 
 
-def _with_its_effect(warning: str) -> str:
-    has_no_answer = getattr(warning, "kind", None) == "no_answer"
-    return f"{warning} The rule treats nobody there." if has_no_answer else warning
+def _with_its_effect(warning: str, study: Study) -> str:
+    effects = {"no_answer": " The rule treats nobody there."}
+    if len(study.models) > 1 and not study.separate_arms:
+        effects["gap"] = " Only the models that show the gap were candidates there."
+    return warning + effects.get(getattr(warning, "kind", ""), "")
 
 
 publish(choose)

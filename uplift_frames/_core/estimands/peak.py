@@ -7,7 +7,7 @@ import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Table
 from uplift_frames._core.cuts import ROUNDING
-from uplift_frames._core.variance.draws import optimism_of_peak, simultaneous_critical
+from uplift_frames._core.variance.draws import normal_draws, optimism_of_peak, simultaneous_critical
 from uplift_frames._core.variance.intervals import critical
 
 
@@ -58,8 +58,8 @@ def choose_peak(
     if level is None:
         return choice
 
-    before = sum(len(each.widening) for each in curves[:best])
-    own = noise[:, np.append(0, before + np.arange(1, len(profit)))] if curves[1:] else noise
+    # The range is about one curve, so it takes the draws that the curve would have alone.
+    own = normal_draws(covariance, zeros=1) if curves[1:] else noise
     as_good = _as_good_as_peak(profit, np.pad(covariance, (1, 0)), own, level, degrees)
     as_good[chosen] = True
     if chosen:
