@@ -56,7 +56,7 @@ class Cuts:
     @cached_property
     def total(self) -> Sums:
         """The sums of each cut's whole segment."""
-        return self.tally.total.take(self.segment)
+        return self.tally.total_of(self.segment)
 
     @cached_property
     def within_block(self) -> Sums:

@@ -117,6 +117,10 @@ class Tally:
     def total(self) -> Sums:
         return self.through(self.starts[1:] - 1)
 
+    def total_of(self, segment: Index) -> Sums:
+        """The totals of these segments."""
+        return self.total if len(segment) == self.segments == 1 else self.total.take(segment)
+
     @cached_property
     def one_person_each(self) -> bool:
         """Whether every block is one row that weighs 1, as in a plain trial without ties."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from uplift_frames._core.arrays import CHUNK, Floats, Index, stretches
+from uplift_frames._core.arrays import Floats, Index
 from uplift_frames._core.sums import Design, Term
 from uplift_frames._core.tally import Keys, Scores, Tally
 from uplift_frames._engines.columns import threads_for
@@ -18,8 +18,8 @@ from uplift_frames._ranking.running import cumulative_sums
 class Entries:
     """What a path hands over to be summed: single rows or cells, sorted by segment and key."""
 
-    sizes: Index
-    """How many there are in each segment."""
+    firsts: Index
+    """Segment s has entries `firsts[s]` to `firsts[s + 1]`."""
     values: Callable[[Term], np.ndarray]
     """Each entry's own sum of a term, (entries,)."""
     ends: Index | None
@@ -41,30 +41,21 @@ class Ranking:
     mean_scores: Floats | None = None
 
 
-def sizes_of(segment: Index | None, entries: int, segments: int) -> Index:
-    if segment is None:
-        return np.array([entries])
-    parts = stretches(entries, max(CHUNK, 8 * segments))  # bincount copies what it is given
-    counts = (np.bincount(segment[at], minlength=segments) for at in parts)
-    return sum(counts, np.zeros(segments, dtype=np.intp))
-
-
 def entries_of(blocks: pl.DataFrame, segments: int) -> Entries:
     """From a sorted table with `segment`, a distinct `last_key`, and a column for each term."""
-    sizes = sizes_of(blocks["segment"].to_numpy(), len(blocks), segments)
+    firsts = blocks["segment"].to_numpy().searchsorted(np.arange(segments + 1))
     return Entries(
-        sizes, lambda t: blocks[term_column(t)].to_numpy(), None, blocks["last_key"].to_numpy()
+        firsts, lambda t: blocks[term_column(t)].to_numpy(), None, blocks["last_key"].to_numpy()
     )
 
 
 def to_tally(
-    entries: Entries, ranking: Ranking, terms: Sequence[Term], design: Design, segments: int
+    entries: Entries, ranking: Ranking, terms: Sequence[Term], design: Design
 ) -> tuple[Tally, Index]:
     """The tally, and its padding: the blocks of nobody that stand in for empty segments."""
-    firsts, ends = np.zeros(segments + 1, dtype=np.intp), entries.ends
-    entries.sizes.cumsum(out=firsts[1:])
+    firsts, ends = entries.firsts, entries.ends
     starts = firsts if ends is None else np.searchsorted(ends, firsts)
-    empty = starts[:-1][entries.sizes == 0]
+    empty = starts[:-1][firsts[1:] == firsts[:-1]]
 
     def padded(values: np.ndarray) -> np.ndarray:
         return np.insert(values, empty, 0) if len(empty) else values

@@ -84,7 +84,7 @@ def _leaves_at_cuts(
     at_cut, split_by_cut = np.zeros((2, len(tree.leaves)), dtype=bool)
     if needs.cuts is not None and len(tree.leaves):
         entries = entries_of(tree.leaves, tree.segments)
-        tally, padding = to_tally(entries, ranking, terms, design, tree.segments)
+        tally, padding = to_tally(entries, ranking, terms, design)
         for cuts in needs.cuts(tally):
             real = ~np.isin(cuts.block, padding)
             block, fraction = cuts.block[real], cuts.fraction[real]

@@ -22,13 +22,15 @@ _U64 = np.uint64
 
 
 class Order(NamedTuple):
-    """Each array is (rows,), by place in the sorted order."""
+    """Each array but the last is (rows,), by place in the sorted order."""
 
     rows: Index
     """The row that comes at each place."""
     closes: Flags
     """The places that end a tie."""
     patterns: Index
+    firsts: Index
+    """The place at which each segment begins, and then the number of rows."""
 
     def ends(self) -> Index | None:
         """The last place of each tie, or None if no rows tie."""
@@ -36,12 +38,16 @@ class Order(NamedTuple):
 
 
 def order_of(
-    scores: np.ndarray, segment: Index | None = None, patterns: Index | None = None
+    scores: np.ndarray,
+    segment: Index | None = None,
+    patterns: Index | None = None,
+    segments: int = 1,
 ) -> Order:
-    """`patterns` is a byte for each row, which comes back sorted with no need for a gather."""
+    """`segment` is below `segments`. `patterns`, a byte for each row, ride along in the sort."""
     size, threads, parts = len(scores), threads_for(len(scores)), stretches(len(scores))
     patterns = np.zeros(size, dtype=np.uint8) if patterns is None else patterns
-    order = Order(np.empty(size, np.uint32), np.ones(size, dtype=bool), np.empty_like(patterns))
+    firsts = np.zeros(segments + 1, dtype=np.intp)
+    order = Order(np.empty(size, np.uint32), np.empty(size, bool), np.empty_like(patterns), firsts)
     if not size:
         return order
 
@@ -56,7 +62,7 @@ def order_of(
     lowest, key_bits = min(lows), (max(highs) - min(lows)).bit_length()
     pattern_bits = int(patterns.max()).bit_length()
     low_bits = (size - 1).bit_length() + pattern_bits  # the row number and the pattern
-    segment_bits = 0 if segment is None else int(segment.max()).bit_length()
+    segment_bits = (segments - 1).bit_length()
     dropped = max(segment_bits + key_bits + low_bits - 64, 0)
     row_numbers = np.arange(0, min(size, CHUNK) << pattern_bits, 1 << pattern_bits, dtype=_U64)
 
@@ -86,6 +92,10 @@ def order_of(
     loses_bits = any(list(in_threads(pack, parts, threads)))
     _sort(words, threads)
     for_each(unpack, parts, threads)
+    order.closes[-1], firsts[-1] = True, size
+    if segments > 1:
+        first_words = np.arange(segments, dtype=_U64) << _U64(key_bits - dropped + low_bits)
+        firsts[:-1] = words.searchsorted(first_words)
     words = words[:0].copy()  # frees them
 
     # 3. Sort each seeming tie by the dropped bits, as if it were a segment.
@@ -94,7 +104,8 @@ def order_of(
         tied = np.flatnonzero(~(opens & order.closes))
         rows = order.rows[tied]
         dropped_bits = (order_keys(scores[rows]) - np.int64(lowest)) & (2**dropped - 1)
-        again = order_of(-dropped_bits, opens[tied].cumsum() - 1, order.patterns[tied])
+        tie = opens[tied].cumsum() - 1
+        again = order_of(-dropped_bits, tie, order.patterns[tied], int(tie[-1]) + 1)
         order.rows[tied] = rows[again.rows]
         order.closes[tied], order.patterns[tied] = again.closes, again.patterns
     return order

@@ -142,12 +142,12 @@ def _merged(
     """
     scores, factors = near.scores(), near.factors()
     # A pooled cell is alone in its `flat_cell`, so any score serves to sort it.
-    order = order_of(np.pad(scores, (0, len(flat_cell) - len(scores)), "edge"), flat_cell)
+    padded = np.pad(scores, (0, len(flat_cell) - len(scores)), "edge")
+    order = order_of(padded, flat_cell, segments=near.segments * cells)
     rows, keys = order.rows.astype(np.intp), order_keys(scores)
     first_key, last_key = (np.append(keys, bound)[rows[order.closes]] for bound in pooled_bounds)
 
     def values(term: Term) -> np.ndarray:
         return np.concatenate([factors.term(term), pooled_sums[term]]).take(rows)
 
-    sizes = np.bincount(flat_cell // cells, minlength=near.segments)
-    return Entries(sizes, values, order.ends(), last_key), first_key
+    return Entries(order.firsts[::cells], values, order.ends(), last_key), first_key

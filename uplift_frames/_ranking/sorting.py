@@ -12,7 +12,7 @@ from uplift_frames._core.sums import Term
 from uplift_frames._engines.columns import Columns, Factors
 from uplift_frames._engines.keys import decoder, order_keys
 from uplift_frames._engines.rows import Rows
-from uplift_frames._ranking.accumulate import Entries, Ranking, entries_of, sizes_of
+from uplift_frames._ranking.accumulate import Entries, Ranking, entries_of
 from uplift_frames._ranking.order import gathered, order_of
 from uplift_frames._request.study import Slot
 from uplift_frames._trial.trial import Trial
@@ -74,11 +74,11 @@ class SortedRows:
 
 def sort_rows(columns: Columns, ranking: Ranking, *, locate: bool) -> tuple[Entries, Ranking]:
     scores, segment, factors = columns.scores(), columns.segment(), columns.factors()
-    order = order_of(scores, segment, factors.patterns)
+    order = order_of(scores, segment, factors.patterns, columns.segments)
     reals = {name: gathered(values, order.rows) for name, values in factors.reals.items()}
     factors, ends = Factors(factors.flags, order.patterns, reals), order.ends()
     entries = Entries(
-        sizes_of(segment, len(scores), columns.segments),
+        order.firsts,
         factors.term,
         ends,
         _KeysOnDemand(scores, order.rows if ends is None else order.rows.take(ends)),

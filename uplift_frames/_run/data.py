@@ -85,8 +85,7 @@ class EngineData:
         self._flaws: dict[str, Flaws] = {}
         self.design, self.findings, self.level = trial.design, trial.findings, trial.study.level
         self.segments, self.models, self.arms = len(trial.segments), trial.study.models, trial.arms
-        self.entry_limit, self._traits = trial.rows.entry_limit, Traits(trial)
-        self.nesting = trial.segments.nesting
+        self.entry_limit, self.nesting = trial.rows.entry_limit, trial.segments.nesting
         self.tests = np.full(self.segments, float(guards.tests or self.segments * guards.splits))
         if self.nesting and guards.horizon:
             self.tests = self.nesting.outer_so_far * float(guards.horizon)
@@ -248,6 +247,10 @@ class EngineData:
         tally = replace(tally_of_strata(trial, size, needs, name), origin=origin)
         require_both_arms(self, tally)
         return replace(tally, inspected=self._trial.flaws if along is None else self.flaws(along))
+
+    @cached_property
+    def _traits(self) -> Traits:
+        return Traits(self._trial)
 
     def traits(
         self, tally: Tally, of_blocks: Mapping[str, Floats], weights: Formulas

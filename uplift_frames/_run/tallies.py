@@ -21,7 +21,7 @@ _FEWEST_CELLS = 64
 def tally_of(trial: Trial, slot: Slot, needs: Needs) -> Tally:
     design = trial.design
     entries, ranking = rank(trial, slot, needs)
-    tally, padding = to_tally(entries, ranking, needs.terms(design), design, len(trial.segments))
+    tally, padding = to_tally(entries, ranking, needs.terms(design), design)
     origin = BlockMap(ranking.locate, padding, needs.features)
     return replace(tally, distribution=trial.distribution, origin=origin)
 

@@ -123,7 +123,7 @@ def without_noise(values: Floats, total: Sums) -> Floats:
 
 
 def overall_effect(tally: Tally, segment: Index, contrast: Contrast = DIFFERENCE) -> Estimate:
-    total = tally.total.take(segment)
+    total = tally.total_of(segment)
     value = contrast.value(total, total)
     return Estimate(
         segment,
@@ -136,7 +136,7 @@ def overall_effect(tally: Tally, segment: Index, contrast: Contrast = DIFFERENCE
 
 def share_of_total(tally: Tally, segment: Index, name: str) -> Estimate:
     """The segment's sum `name` per person, such as T_B / W."""
-    total = tally.total.take(segment)
+    total = tally.total_of(segment)
     value = total[name] / total["N"]
     return Estimate(
         segment,

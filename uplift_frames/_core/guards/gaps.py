@@ -25,6 +25,7 @@ _BEYOND_CHANCE, _BEYOND_SHUFFLING = np.log(1e9), np.log(1e8)
 """A run's surprise is -ln of its chance. A gap's exceeds both; see `_surprise`."""
 _CELLS, _WIDEST_CELL, _FINER = 64, 0.02, 16
 """A gap is over twice as wide as a cell, so it holds a whole one."""
+_CELL_ENDS = np.arange(1, _CELLS + 1)[:, None]
 _MIXED = 0.75
 """Of the clusters. If each arm occurs in more than this, over half of them hold both."""
 
@@ -44,7 +45,16 @@ class Runs(NamedTuple):
         return tally.through(self.stop - 1) - tally.before(self.first, self.segment)
 
 
-_NO_RUNS = Runs(np.arange(0), np.arange(0), np.arange(0), np.zeros(0, dtype=bool))
+def is_plainly_mixed(tally: Tally) -> bool:
+    """Whether the outline would have both arms in every cell. False if that takes more to see."""
+    if not tally.one_person_each:
+        return False
+    sizes = tally.starts[1:] - tally.starts[:-1]
+    rows = _CELL_ENDS * sizes // _CELLS  # through each cell: (cells, segments)
+    treated = tally.through(tally.starts[:-1] + rows - 1)["rows_t"]
+    arms = np.array([treated, rows - treated])
+    arms[:, 1:] -= arms[:, :-1].copy()
+    return bool(sizes.min() >= _CELLS and arms.min() > 0)
 
 
 class Outline:
@@ -85,8 +95,6 @@ class Outline:
 
     def _one_arm_runs(self) -> Runs:
         """Every run of cells that holds one arm only. `first` and `stop` count cells here."""
-        if np.count_nonzero(mixed := self.within["rows_c"] * self.within["rows_t"]) == len(mixed):
-            return _NO_RUNS
         # 1 for a cell of treated rows, -1 for one of controls, and 0 for a mixed one.
         arm = (self.within["rows_c"] == 0).view(np.int8) - (self.within["rows_t"] == 0).view(
             np.int8

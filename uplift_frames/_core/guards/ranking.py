@@ -13,7 +13,7 @@ from uplift_frames._core.findings import Findings
 from uplift_frames._core.flaws import Flaws
 from uplift_frames._core.guards.along import SharesAlong
 from uplift_frames._core.guards.drift import LEVEL, cautious_p_value
-from uplift_frames._core.guards.gaps import Outline, Runs, find_gaps
+from uplift_frames._core.guards.gaps import Outline, Runs, find_gaps, is_plainly_mixed
 from uplift_frames._core.guards.propensity import PROPENSITY_LEVEL, warn_of_contradiction
 from uplift_frames._core.tally import Tally
 
@@ -44,6 +44,8 @@ def find_flaws(data: TrialData, look: Look, flaws: Flaws) -> Flaws:
     """Add to the `flaws` that the trial has whatever its ranking."""
     if data.design.effects:
         return flaws
+    if is_plainly_mixed(look.tally):
+        return _with_drift(data, look, flaws)
     look = look._replace(finer=cache(look.finer))
     tally, outline = look.tally, Outline.of(look.tally)
     if tally.scores.highest_keys is not None and (

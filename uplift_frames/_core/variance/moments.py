@@ -92,7 +92,7 @@ def joint_products(influence: Influence) -> Callable[[slice], Floats]:
 def _shared_rows(influence: Influence, left: Cuts | None, right: Cuts | None) -> Sums:
     """Sums weighted by phi^a phi^b: the shallower cut, with both fractions if in one block."""
     if left is None:
-        return influence.tally.total.take(influence.segment) if right is None else right.sums
+        return influence.tally.total_of(influence.segment) if right is None else right.sums
     if right is None or (left is right and left.whole):
         return left.sums
     block = np.minimum(left.block, right.block)
