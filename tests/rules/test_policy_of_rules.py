@@ -1,12 +1,15 @@
 """`policy(rule)` gives the numbers of the column that `apply` adds, and guards along its score."""
 
 import math
+from itertools import cycle
 
+import matplotlib.pyplot as plt
 import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from tests.conftest import LOCAL, Host
 from tests.rules.cases import ALL, NONE, at, expected, of_arms, segmented, top
 from uplift_frames import Rule, Totals, UpliftError, UpliftWarning
 
@@ -46,9 +49,9 @@ def null_terms(table):
     return {term for term, estimate in estimates(table).items() if estimate is None}
 
 
-@pytest.mark.parametrize("name", FORMS)
-def test_a_rule_has_the_numbers_of_its_column(host, name):
-    data, rule = trial(), FORMS[name]
+@pytest.mark.parametrize(("name", "kind"), list(zip(FORMS, cycle(LOCAL))))
+def test_a_rule_has_the_numbers_of_its_column(name, kind):
+    data, rule, host = trial(), FORMS[name], Host(kind)
     by_column = host.policy(rule.apply(data, "rule"), "rule", by="week", **MONEY)
     assert_frame_equal(host.policy(data, rule, by="week", **MONEY), by_column)
 
@@ -132,11 +135,9 @@ def test_a_share_counts_weights_and_the_people_of_totals(eager, name, resolution
 
 
 def test_plot_draws_a_rule():
-    axes = trial().uplift.plot("policy", rule={"chosen": BY_REGION}, **MONEY)
-    figure = axes.figure
-    assert "chosen" in " ".join(
-        text.get_text() for text in figure.findobj(lambda a: hasattr(a, "get_text"))
-    )
+    axes = trial().uplift.plot("policy", rule={"chosen": BY_REGION, "top": FORMS["share"]})
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["chosen", "top"]
+    plt.close(axes.figure)
 
 
 def log_of(rule, data):

@@ -11,6 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import uplift_frames
+from tests.manual import run_session
 from tests.rules.cases import MANY, NONE, RULES, at, segmented
 from tests.rules.test_saved import FORMAT_1
 from uplift_frames import Rule, UpliftError
@@ -35,6 +37,11 @@ from uplift_frames._core.thresholds import selects, short_threshold
 def test_a_rule_by_hand_names_what_is_wrong(score, keywords, message):
     with pytest.raises(UpliftError, match=message):
         Rule(score, **keywords)
+
+
+@pytest.mark.parametrize("method", [Rule.apply, Rule.sql])
+def test_the_examples_of_its_methods(method):
+    run_session(method.__doc__, {"uplift_frames": uplift_frames, "pl": pl}, method.__name__)
 
 
 def test_a_rule_by_hand_knows_no_profit():

@@ -94,8 +94,8 @@ class Rule(HasForm):
             dialect: "duckdb", "sqlite", "spark", "postgres", "bigquery" or "snowflake".
 
         Examples:
-            >>> print(uplift_frames.Rule("score", threshold=0.5).sql("bigquery")[:44])
-            CASE WHEN NOT IS_NAN(CAST(`score` AS FLOAT64
+            >>> uplift_frames.Rule("p", threshold=0.5).sql("sqlite")  # doctest: +ELLIPSIS
+            "CASE WHEN TYPEOF(`p`) IN ('integer', 'real') THEN CAST(`p` AS REAL) >= ... END"
         """
         typed = dialect.strip().lower() if isinstance(dialect, str) else dialect
         valid.choice("dialect", typed, *_DIALECTS)
