@@ -25,9 +25,9 @@ def count_by_number(
 
     def sums_by_code(at: slice) -> Floats:
         """(products, size), for one stretch of the rows. It also fills in their codes."""
-        part = columns.take(at)
-        factors, segment, code = part.factors(), part.segment(), codes[at]
-        code[:] = number_of(part.scores())
+        piece = columns.take(at)
+        factors, segment, code = piece.factors(), piece.segment(), codes[at]
+        code[:] = number_of(piece.scores())
         code *= columns.segments * patterns
         if segment is not None:
             code += segment.astype(code.dtype) * code.dtype.type(patterns)
@@ -36,9 +36,9 @@ def count_by_number(
         weights = (factors.term(product) if product else None for product in products)
         return np.array([np.bincount(index, each, size) for each in weights], dtype=np.float64)
 
-    parts = stretches(len(columns), max(4 * CHUNK, 4 * size))
+    pieces = stretches(len(columns), max(4 * CHUNK, 4 * size))
     totals = sum(
-        in_threads(sums_by_code, parts, threads_for(len(columns))), np.zeros((len(products), size))
+        in_threads(sums_by_code, pieces, threads_for(len(columns))), np.zeros((len(products), size))
     )
     segment_first = totals.reshape(len(products), count, columns.segments, patterns).swapaxes(1, 2)
     by_product = dict(zip(products, segment_first.reshape(totals.shape), strict=True))

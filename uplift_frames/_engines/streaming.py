@@ -64,28 +64,28 @@ def sum_children(
     stops = _DISCARDED + children.cumsum()
     base = np.where(summed, stops - children - (first_key >> shift), 1)
 
-    def with_nodes(part: Columns, leaf: Index) -> pl.DataFrame:
+    def with_nodes(piece: Columns, leaf: Index) -> pl.DataFrame:
         own = {"segment": segment, "node": opening.node, "shift": opening.shift}
-        return part.frame.with_columns(**{name: values[leaf] for name, values in own.items()})
+        return piece.frame.with_columns(**{name: values[leaf] for name, values in own.items()})
 
-    def placed(part: Columns) -> _Placed:
-        scores, kept = part.scores(), []
+    def placed(piece: Columns) -> _Placed:
+        scores, kept = piece.scores(), []
         keys = order_keys(scores)
-        leaf = find(keys, part.segment()).astype(np.intp, copy=False)
+        leaf = find(keys, piece.segment()).astype(np.intp, copy=False)
         if any_kept and len(rows := np.flatnonzero(opening.fully.take(leaf, mode="clip"))):
-            kept = [with_nodes(part.take(rows), leaf[rows])]
+            kept = [with_nodes(piece.take(rows), leaf[rows])]
         places = keys >> shift.take(leaf, mode="clip")
         places += base.take(leaf, mode="clip")
         places.clip(0, stops[-1] - 1, out=places)  # for rows that changed between two passes
-        return _Placed(places, keys, scores, part.factors(), kept)
+        return _Placed(places, keys, scores, piece.factors(), kept)
 
     # Other threads find the places. This one adds, always in the rows' order.
     sums = _Sums(int(stops[-1]), no_rows.every_pattern(), terms, weight)
-    parts = (batch.take(at) for batch in batches for at in stretches(len(batch)))
+    pieces = (batch.take(at) for batch in batches for at in stretches(len(batch)))
     kept_rows = [with_nodes(no_rows, np.arange(0))]
-    for part in in_threads(placed, parts, pl.thread_pool_size(), busy=True):
-        sums.add(part)
-        kept_rows += part.kept
+    for piece in in_threads(placed, pieces, pl.thread_pool_size(), busy=True):
+        sums.add(piece)
+        kept_rows += piece.kept
 
     places, table = sums.table()
     parent = np.searchsorted(stops, places, side="right")

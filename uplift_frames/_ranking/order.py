@@ -44,7 +44,7 @@ def order_of(
     segments: int = 1,
 ) -> Order:
     """`segment` is below `segments`. `patterns`, a byte for each row, ride along in the sort."""
-    size, threads, parts = len(scores), threads_for(len(scores)), stretches(len(scores))
+    size, threads, pieces = len(scores), threads_for(len(scores)), stretches(len(scores))
     patterns = np.zeros(size, dtype=np.uint8) if patterns is None else patterns
     firsts = np.zeros(segments + 1, dtype=np.intp)
     order = Order(np.empty(size, np.uint32), np.empty(size, bool), np.empty_like(patterns), firsts)
@@ -58,7 +58,7 @@ def order_of(
         return int(keys.min()), int(keys.max())
 
     # 1. Find how many bits each field of a word needs.
-    lows, highs = zip(*in_threads(start_with_keys, parts, threads), strict=True)
+    lows, highs = zip(*in_threads(start_with_keys, pieces, threads), strict=True)
     lowest, key_bits = min(lows), (max(highs) - min(lows)).bit_length()
     pattern_bits = int(patterns.max()).bit_length()
     low_bits = (size - 1).bit_length() + pattern_bits  # the row number and the pattern
@@ -89,9 +89,9 @@ def order_of(
         np.not_equal(high[1:], high[:-1], out=order.closes[at][: len(high) - 1])
 
     # 2. Pack, sort and unpack.
-    loses_bits = any(list(in_threads(pack, parts, threads)))
+    loses_bits = any(list(in_threads(pack, pieces, threads)))
     _sort(words, threads)
-    for_each(unpack, parts, threads)
+    for_each(unpack, pieces, threads)
     order.closes[-1], firsts[-1] = True, size
     if segments > 1:
         first_words = np.arange(segments, dtype=_U64) << _U64(key_bits - dropped + low_bits)

@@ -38,7 +38,7 @@ class SampledCells:
     """About `count` cells that hold equal shares of a sample, which is sorted from the highest.
 
     A score's *prefix* is the leading bits of the float `median - score`, and a table gives each
-    prefix's cell. Rounding never reverses an order or parts a tie, so neither do the cells.
+    prefix's cell. Rounding never reverses an order or pieces a tie, so neither do the cells.
     """
 
     def __init__(self, sample: Floats, count: int) -> None:
@@ -111,8 +111,8 @@ def _rows_with(codes: Index, wanted: Flags) -> Index:
         rows = np.flatnonzero(codes[at] - first <= last - first)  # smaller codes wrap around
         return int(at.start) + rows[wanted.take(codes[at].take(rows))]
 
-    parts = stretches(len(codes), 8 * CHUNK)
-    return np.concatenate(list(in_threads(find, parts, threads_for(len(codes)))))
+    pieces = stretches(len(codes), 8 * CHUNK)
+    return np.concatenate(list(in_threads(find, pieces, threads_for(len(codes)))))
 
 
 def _to_sort(people: Floats, span: Span) -> Flags:
