@@ -49,3 +49,17 @@ def test_the_modules_of_compat_import_each_other_in_no_circle():
 def test_what_polars_calls_unstable_is_used_once(unstable):
     sources = "".join(path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py"))
     assert sources.count(unstable) == 1
+
+
+def test_no_layer_above_the_engines_asks_which_engine_it_has():
+    def asks(node):
+        if isinstance(node, ast.Attribute):
+            return node.attr in ("remote", "streamed", "few") and "rows" in ast.unparse(node.value)
+        return isinstance(node, ast.Name) and node.id in ("PolarsRows", "SparkRows")
+
+    paths = [
+        path for layer in ("_trial", "_ranking", "_run") for path in PACKAGE.glob(f"{layer}/*.py")
+    ]
+    trees = {path.name: ast.parse(path.read_text(encoding="utf-8")) for path in paths}
+    assert len(trees) > 10
+    assert [name for name, tree in trees.items() if any(map(asks, ast.walk(tree)))] == []

@@ -23,8 +23,13 @@ def in_threads(
 
     A caller that is `busy` with each result counts as one of the threads.
     """
-    pieces, threads = iter(pieces), min(threads, _MOST_THREADS)
-    first = list(islice(pieces, 2)) if threads > 1 else []
+    return map(work, pieces) if threads == 1 else _shared_out(work, iter(pieces), threads, busy)
+
+
+def _shared_out(
+    work: Callable[[_Piece], _Done], pieces: Iterator[_Piece], threads: int, busy: bool
+) -> Iterator[_Done]:
+    first, threads = list(islice(pieces, 2)), min(threads, _MOST_THREADS)
     if len(first) < 2:
         yield from map(work, chain(first, pieces))
         return

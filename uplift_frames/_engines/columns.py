@@ -21,7 +21,8 @@ _NO_BIT, *_BITS = (pl.Series([byte], dtype=pl.UInt8) for byte in (0, 1, 2, 4, 8,
 
 def threads_for(rows: int) -> int:
     """As many threads as the user allows polars, if there is enough work to share."""
-    return max(min(pl.thread_pool_size(), rows // (4 * CHUNK)), 1)
+    shares = rows // (4 * CHUNK)
+    return min(pl.thread_pool_size(), shares) if shares > 1 else 1
 
 
 @dataclass(frozen=True)
@@ -97,10 +98,13 @@ class Columns:
         return self.frame.get_column("segment").to_numpy() if self.segments > 1 else None
 
     def factors(self) -> Factors:
-        column, patterns = self.frame.get_column, np.zeros(len(self), dtype=np.uint8)
-        for name, bit in zip(self.flags, _BITS, strict=False):
-            # Choosing between two bytes is ten times as fast as casting the flag.
-            patterns |= bit.zip_with(column(name), _NO_BIT).to_numpy()
+        column = self.frame.get_column
+        # Choosing between two bytes is ten times as fast as casting the flag.
+        bits = [
+            bit.zip_with(column(n), _NO_BIT).to_numpy()
+            for n, bit in zip(self.flags, _BITS, strict=False)
+        ]
+        patterns = reduce(operator.or_, bits) if bits else np.zeros(len(self), dtype=np.uint8)
         return Factors(self.flags, patterns, {name: column(name).to_numpy() for name in self.reals})
 
     def every_pattern(self) -> Factors:

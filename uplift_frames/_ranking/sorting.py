@@ -83,5 +83,6 @@ def sort_rows(columns: Columns, ranking: Ranking, *, locate: bool) -> tuple[Entr
         ends,
         _KeysOnDemand(scores, order.rows if ends is None else order.rows.take(ends)),
     )
-    located = replace(ranking, locate=SortedRows(order.rows, factors, ends))
-    return entries, located if locate else ranking
+    if locate:
+        ranking = replace(ranking, locate=SortedRows(order.rows, factors, ends))
+    return entries, ranking

@@ -150,7 +150,8 @@ def _arms(
         # 0/1 needs no look at the labels, unless the count of strays says otherwise.
         values = (False, True) if kind == "flag" else (0, 1)
         in_arm = [rows.is_in(treatment.key, [value]) for value in values]
-        strays = {"stray": ~any_of([*in_arm, missing[treatment]])}
+        explained = in_arm + [missing[treatment]] * _may_be_missing(rows, treatment)
+        strays = {"stray": ~any_of(explained)}
         return rows, in_arm, [["0"], ["1"]], strays, None
     labels = find_labels(rows, treatment)
     arm_keys = choose_arms(labels, study)
