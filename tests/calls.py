@@ -15,7 +15,7 @@ from uplift_frames import Rule
 CHECKS = {
     "columns": "The result has the columns listed here, in their dtypes.",
     "hosts": "pandas, polars and lazy frames give the same table.",
-    "spark": "So does Spark, with segments and every design argument.",
+    "spark": "So does Spark, with segments and, for most methods, every design argument.",
     "row order": "The order of the rows and their dtypes play no part.",
     "ranks": "A monotone change of score plays no part.",
     "by": "`by` equals a loop over the segments.",

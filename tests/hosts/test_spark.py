@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.calls import BOTH, CALLS, EVERY_DESIGN, calls
+from tests.calls import BOTH, EVERY_DESIGN, calls
 from tests.trials import WOMENS_EMAIL, assert_same, hillstrom, simulate
 from uplift_frames import UpliftError
 
@@ -43,21 +43,22 @@ def usual_settings(spark_host):
         settings.set(name, value)
 
 
-@pytest.mark.parametrize("name", ["auuc", "bins", "profit"])
-@pytest.mark.either_client
-def test_a_plain_trial_agrees_with_polars(spark_host, eager, name):
-    data = simulate(300)
-    assert_same(CALLS[name](spark_host, data), CALLS[name](eager, data))
+ON_A_PLAIN_TRIAL = ("qini", "autoc", "summary", "check", "profit", "policy", "plan", "profile")
+"""A design takes several more passes, and other tests make them for these methods' estimates."""
+ADJUSTED = ("bins", "cutoff")
+"""Adjustment comes before any method and slows every plan, so these stand for all."""
 
 
 @calls("spark")
 @pytest.mark.either_client
-def test_segments_and_every_design_argument_agree_with_polars(spark_host, eager, call):
-    data = simulate(2_400, *EVERY_DESIGN, binary=False, clusters=900)
-    # Adjustment comes before any method and makes every plan slow, so two calls stand for all.
-    study = {"by": "group", "adjust": "covariate" if call.method in ("bins", "cutoff") else None}
+def test_every_method_agrees_with_polars_by_segment(spark_host, eager, call):
+    if call.method in ON_A_PLAIN_TRIAL:
+        data, tolerances = simulate(900), ()
+    else:
+        data, tolerances = simulate(2_400, *EVERY_DESIGN, binary=False, clusters=900), (1e-6, 1e-8)
+    study = {"by": "group", "adjust": "covariate" if call.method in ADJUSTED else None}
     found, expected = (call.designed(host, data, **study) for host in (spark_host, eager))
-    assert_same(found, expected, 1e-6, 1e-8)
+    assert_same(found, expected, *tolerances)
 
 
 @pytest.mark.parametrize(

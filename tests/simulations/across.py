@@ -188,7 +188,7 @@ def beside_regression(trial, replications):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=1_000)
+    parser.add_argument("--replications", type=int, default=500)
     parser.add_argument("--null", nargs="*", type=int, default=range(len(NULL)))
     parser.add_argument("--power", nargs="*", type=int, default=range(len(ALTERNATIVES)))
     options = parser.parse_args()

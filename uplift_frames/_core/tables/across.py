@@ -64,7 +64,7 @@ class Across(Combining):
     )
 
     def needs(self, uncertain: bool) -> Needs:
-        return replace(self.metric.needs(uncertain), slices=True)
+        return replace(self.metric.needs(uncertain), slices=True)  # also areas count the buyers
 
     def parts(self, data: TrialData) -> Iterator[Table]:
         if isinstance(self.metric, Effect):
