@@ -9,7 +9,7 @@ import pytest
 
 from tests.trials import simulate
 from uplift_frames._core.tally import Tally
-from uplift_frames._ranking import choice
+from uplift_frames._ranking import choice, running
 
 PATHS = ("sort_rows", "group_ties", "select_near_cuts", "pool_into_cells")
 FRAME = pl.DataFrame(simulate(18_000))
@@ -102,3 +102,16 @@ def test_the_strata_of_a_rule(seen, resolution, by):
     FRAME.uplift.policy(rule=pl.col("score") > 0.5, by=by, resolution=resolution)
     assert any(tally.scored is None for tally in seen.tallies)
     assert_summed_lazily(seen)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize("longest", [2**16 - 1, 2**16])
+def test_counts_that_share_a_column_never_spill_into_each_other(monkeypatch, longest, tied):
+    monkeypatch.setattr(running, "BATCH_BLOCKS", 10_000)
+    rng, firsts = np.random.default_rng(0), np.cumsum([0, 0, 10_000, longest, 0, 7])
+    size = firsts[-1]
+    values = [np.ones(size, dtype=bool), rng.random(size), *(rng.random((4, size)) < 0.5)]
+    ends = np.union1d(rng.integers(size, size=size), firsts[2:] - 1) if tied else None
+    for own, found in zip(values, running.cumulative_sums(values, firsts, ends), strict=True):
+        expected = np.concatenate([part.cumsum() for part in np.split(own, firsts[1:-1])])
+        np.testing.assert_allclose(found, expected[ends] if tied else expected, rtol=1e-12)
