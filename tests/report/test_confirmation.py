@@ -85,9 +85,11 @@ def test_a_rule_that_fails_is_not_replaced_by_a_better_one(chosen):
     assert "Treat the" not in report
 
 
-def test_the_rows_that_chose_a_rule_do_not_confirm_it(chosen):
-    report = str(TRIAL.uplift.report(rule=chosen, population=70_000, **MONEY))
-    assert report.startswith("This is no confirmation")
+@pytest.mark.parametrize("by", [None, "group"])
+def test_the_rows_that_chose_a_rule_do_not_confirm_it(by):
+    rule = TRIAL.uplift.choose(by=by, **MONEY)
+    report = str(TRIAL.uplift.report(rule=rule, by=by, population=70_000, **MONEY))
+    assert "This is no confirmation" in report
     assert "pays" not in report
 
 
@@ -136,6 +138,15 @@ def test_the_total_over_segments_is_their_sum(chosen, cluster):
     total, margin = parts["estimate"].sum(), margins.sum() if cluster else np.hypot(*margins)
     report = str(frame.uplift.report(rule=chosen, **options)).partition("All segments\n")[2]
     assert_shows(report.splitlines()[0], total, 95, total - margin, total + margin)
+
+
+def test_a_segment_that_lacks_an_arm_is_left_out_of_the_total(chosen):
+    frame = HELD_OUT.with_columns(treatment=pl.col("treatment") * pl.col("group"))
+    with pytest.warns(UpliftWarning, match="group=0"):
+        report = str(frame.uplift.report(rule=chosen, by="group", **MONEY))
+    whole = terms(frame.filter(group=1).uplift.policy(chosen, **MONEY))["profit"]
+    assert_shows(report.partition("All segments\n")[2].splitlines()[0], *with_level(whole))
+    assert_shows(sentence(report, "leaves out"), len(frame.filter(group=0)), 1)
 
 
 def test_a_rule_of_arms_shows_each_arms_share():

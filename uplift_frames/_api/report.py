@@ -214,7 +214,9 @@ def _advice(choice: Question, answer: Answer) -> tuple[Rule | None, ShownRule]:
 
 
 def _total(earnings: pl.DataFrame, study: Study) -> pl.DataFrame:
-    """The terms of `policy` that add up over segments."""
+    """The terms of `policy` that add up, over the segments that have a profit, if any has."""
+    known = earnings.filter(term="profit").drop_nulls("estimate")["segment"].to_list()
+    earnings = earnings.filter(pl.col("segment").is_in(known)) if known else earnings
     terms = earnings.filter(pl.col("term").is_in(_SUMS)).partition_by("term", as_dict=True)
     return pl.DataFrame(
         [

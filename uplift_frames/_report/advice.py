@@ -44,7 +44,7 @@ def advice(section: Section, total: Row | None) -> Iterator[Finding]:
     closing = [*_treating_everyone(section, choice, money), money.basis(section.people)]
     if not share:
         answer = f"The campaign is not shown to pay at any depth{within}."
-        if section.title and total and not total["share"]:
+        if section.title and section.contents.advice and not section.contents.advice.share:
             answer = "Nobody is selected here, as the campaign as a whole is not shown to pay."
         yield Finding("bad", answer, closing)
         return

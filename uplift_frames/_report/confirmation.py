@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from uplift_frames._errors import counted
 from uplift_frames._plots.numbers import percent, rounded_percent
 from uplift_frames._report.blocks import Entry, Finding, Grid, Tone
 from uplift_frames._report.contents import Contents
@@ -39,7 +40,9 @@ class Earnings:
 
     @classmethod
     def over(cls, sections: Sequence[Section]) -> "Earnings":
+        """Those that have a profit, if any has."""
         each, contents = [cls.of(section) for section in sections], sections[0].contents
+        each = [own for own in each if own.profit.estimate is not None] or each
         terms = {row["term"]: row for row in contents.tables["total"].iter_rows(named=True)}
         return cls(contents, terms, sum(e.people for e in each), sum(e.selected for e in each))
 
@@ -79,10 +82,13 @@ class Earnings:
     def is_own_trial(self) -> bool:
         """Whether these rows give the very profit that they gave when the rule was chosen."""
         record = self.contents.rule.record if self.contents.rule else None
-        if record is None or not self.share or self.profit.estimate is None:
+        tables = self.contents.tables
+        profit = tables["total"].filter(term="profit")["estimate"].item()
+        if record is None or not profit:
             return False
-        seen = sum(row["naive"] or 0 for row in record.segments) / record.people
-        return math.isclose(seen, self.profit.estimate / self.people, rel_tol=1e-9)
+        everyone = float(tables["headcount"]["n"].sum()) * self.contents.scale
+        seen = sum(row["naive"] for row in record.segments if row["share"]) / record.people
+        return math.isclose(seen, profit / everyone, rel_tol=1e-9)
 
 
 def earned(found: Earnings) -> Iterator[Finding]:
@@ -137,21 +143,25 @@ def expected(found: Earnings) -> Iterator[Finding]:
         return
     now, profit = found.per_person, (record.profit, record.profit_low, record.profit_high)
     estimate, low, high = (None if each is None else each / record.people for each in profit)
-    then = Amount(estimate, low, high, now.places)
+    terms = found.money.terms
+    cost = terms.cost if record.cost is None else record.cost  # a rule of arms holds its own
+    chosen_at = terms._replace(value=record.value, cost=cost, incurred=record.incurred)
+    then = Amount(estimate, low, high, now.places if chosen_at == terms else None)
     answer = (
         f"Per person in the campaign, it earns {now.said(found.contents.level)}, where "
         f"{then.value} was expected when it was chosen."
     )
-    terms = found.money.terms
-    cost = terms.cost if record.cost is None else record.cost  # a rule of arms holds its own
-    chosen_at = terms._replace(value=record.value, cost=cost, incurred=record.incurred)
     if chosen_at != terms:
         why = f"The two differ in their prices: it was chosen with {found.money.prices(chosen_at)}."
     elif _is_below(now, then) or _is_below(then, now):
         why = f"That is clearly {'less' if _is_below(now, then) else 'more'} than was expected."
     else:
         why = "The difference could be chance."
-    yield Finding("neutral", answer, [why, f"It selected {rounded_percent(record.share)} then."])
+    yield Finding(
+        "neutral",
+        answer,
+        [why, f"In that trial it selected {rounded_percent(record.share)} of people."],
+    )
 
 
 def _is_below(one: Amount, other: Amount) -> bool:
@@ -168,6 +178,13 @@ def effect(section: Section) -> Iterator[Finding]:
             yield from (
                 Finding("neutral", s) for s in effect_on(section, "Among those selected", row)
             )
+
+
+def left_out(sections: Sequence[Section]) -> Iterator[Finding]:
+    lost = [each for each in sections if Earnings.of(each).profit.estimate is None]
+    if 0 < len(lost) < len(sections):
+        who = f"{people(sum(each.people for each in lost))} in {counted(len(lost), 'segment')}"
+        yield Finding("unsure", f"The total leaves out {who}, where an arm is missing.")
 
 
 def arms(sections: Sequence[Section]) -> Iterator[Finding]:
@@ -214,6 +231,7 @@ def segments(sections: Sequence[Section], total: Earnings | None) -> Grid:
         if not found.share:
             return [Entry("nobody"), *[Entry("")] * 4]
         pays = Entry({1: "yes", 0: "no", -1: "no, it loses"}[profit.sign], tone=_TONES[profit.sign])
+        pays = Entry("untested", tone="unsure") if found.is_own_trial else pays
         cost = Entry(money(found.terms["total_cost"]["estimate"]))
         return [share, Entry(headcount(found.selected)), cost, profit.entry, pays]
 
@@ -222,7 +240,7 @@ def segments(sections: Sequence[Section], total: Earnings | None) -> Grid:
     return Grid(
         "The segments",
         f"{money.basis(sum(each.people for each in sections))} Each profit stands above its "
-        f"{percent(sections[0].level)} interval.",
+        f"{percent(sections[0].level)} interval, and is rounded on its own.",
         [segment_header(sections[0]), "Selected", "People", "Cost", "Profit", "Shown to pay"],
         rows,
         2,

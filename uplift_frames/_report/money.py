@@ -30,7 +30,7 @@ class Money:
         return cls(contents.terms, outcome, split, max(places_for(largest, 3), 0))
 
     def __call__(self, amount: float) -> str:
-        return fixed(amount, self.places)
+        return fixed(amount, self.places if amount else 0)
 
     def round(self, amount: float) -> float:
         return round(amount, self.places)

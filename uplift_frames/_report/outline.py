@@ -83,8 +83,12 @@ class OfRule:
         if (total := self._total) is None:
             answer = "No verdict on the rule as a whole: in some segments the arms are not alike."
             return [Finding("unsure", answer)]
-        arms = confirmation.arms(self.sections)
-        return [*confirmation.earned(total), *confirmation.expected(total), *arms]
+        return [
+            *confirmation.earned(total),
+            *confirmation.left_out(self.sections),
+            *confirmation.expected(total),
+            *confirmation.arms(self.sections),
+        ]
 
     def segments(self) -> Grid:
         return confirmation.segments(self.sections, self._total)
