@@ -102,6 +102,12 @@ def lazy_qini(data):
     return data.polars.lazy().uplift.qini().collect()
 
 
+def at_k_of_a_ratio(data):
+    from uplift_frames import Ratio
+
+    return data.polars.uplift.at_k(0.2, outcome=Ratio("outcome", "trait0"))
+
+
 def at_k_without_guards(data):
     import uplift_frames
     from uplift_frames._hosts.dispatch import table_for
@@ -194,6 +200,12 @@ TIMED = {
         CAUSALML,
         data={"outcome": "continuous"},
         every_shape=True,
+    ),
+    "at_k_ratio": Case(
+        "`at_k(0.2)` of a `Ratio`",
+        at_k_of_a_ratio,
+        data={"traits": 1},
+        released=False,
     ),
     "qini_tenth": Case("`qini()`, {rows:,} rows", call("qini"), BOOTSTRAP, rows=0.1),
     **{
