@@ -40,8 +40,8 @@ def guard_rule(
     Returns:
         Those flaws with any more, and where the reference's people meet no gap found here.
     """
-    parts = data.rule_segments(factor, gives)
-    if parts is None or data.design.effects:
+    parts = None if data.design.effects else data.rule_segments(factor, gives)
+    if parts is None:
         return flaws, np.ones(data.segments, dtype=bool)
 
     def in_any(flags: Flags) -> Flags:
