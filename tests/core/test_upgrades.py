@@ -44,6 +44,22 @@ def test_equally_good_steps_are_bought_as_one(eager):
     np.testing.assert_allclose(through_a["std_error"], straight["std_error"], rtol=0.01)
 
 
+def test_returns_are_exact_quotients_where_everyone_takes_the_same_steps(eager):
+    data = several_arms(40)
+    data |= {"score_a": np.full(40, 2.0), "score_b": 2 + data["w"], "score_c": np.zeros(40)}
+    cost, budgets = {"a": 1, "b": 4, "c": 9}, 41 + 3 * np.arange(40)
+    table = eager.allocate(data, score=SCORES, cost=cost, budget=budgets)
+    assert table["threshold"].to_list() == sorted((data["score_b"] - 2) / 3, reverse=True)
+
+
+def test_scores_may_be_constants(eager):
+    scores = {arm: pl.lit(1.0 + place) for place, arm in enumerate(SCORES)}
+    table = eager.allocate(
+        several_arms(40), score=scores, cost={"a": 1, "b": 4, "c": 5}, budget=120
+    )
+    assert table.select("share_a", "share_b", "share_c").row(0) == (0.5, 0, 0.5)
+
+
 def test_a_long_hull_is_walked_to_its_end(eager):
     arms = range(1, 14)
     data = {"treatment": np.arange(140) % 14, "outcome": np.arange(140.0)}

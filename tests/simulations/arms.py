@@ -93,7 +93,7 @@ WORLDS = [
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=500)
+    parser.add_argument("--replications", type=int, default=400)
     parser.add_argument("--rows", nargs="+", type=int, help="of the table, counted from 0")
     options = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -125,7 +125,8 @@ class PolarsRows(Rows):
         return values.log()
 
     def greatest(self, values: Sequence[pl.Expr]) -> pl.Expr:
-        return pl.max_horizontal(values)
+        # Of columns that are all constant, polars 1 gives one value, which `fill_null` repeats.
+        return pl.max_horizontal(values).fill_null(values[0])
 
     def place_among(self, values: pl.Expr, edges: NDArray[np.float64]) -> pl.Expr:
         return by_numpy(edges.searchsorted, [values], pl.Int64())

@@ -153,8 +153,9 @@ def _walk(
     """
     col, zero, arms = rows.col, rows.lit(0.0), range(len(scores))
     origin = {"arm_0": rows.lit(0), "score_0": zero, "gain_0": zero}
-    # Not a constant, by which polars would divide inexactly, and so part equal ratios.
-    rows = rows.with_columns(origin | {"cost_0": rows.real(col("arm") < 0)})
+    # Polars divides a column by a constant inexactly, which would part equal ratios. So every
+    # cost reached includes this 0, which polars holds as a constant only if the scores are too.
+    rows = rows.with_columns(origin | {"cost_0": sum((0.0 * score for score in scores), 0.0)})
     for k in range(1, most_steps + 1):
         extras = [cost - col(f"cost_{k - 1}") for cost in costs]
         slopes = (
@@ -180,10 +181,8 @@ def _walk(
             ratio = rows.when(ratio < col(f"ratio_{k - 1}"), ratio, col(f"ratio_{k - 1}"))
         arm = rows.when(steepest > 0, arm, col(f"arm_{k - 1}"))
         rows = rows.with_columns({f"arm_{k}": arm, f"ratio_{k}": ratio})
-        reached = {f"score_{k}": scores, f"cost_{k}": costs}
-        rows = rows.with_columns(
-            {name: _pick(rows, col(f"arm_{k}"), [zero, *each]) for name, each in reached.items()}
-        )
+        score, cost = (_pick(rows, col(f"arm_{k}"), [zero, *each]) for each in (scores, costs))
+        rows = rows.with_columns({f"score_{k}": score, f"cost_{k}": cost + col("cost_0")})
         if k < most_steps and k % _STEPS_AT_A_TIME == 0:
             moving = rows.aggregate([], counts={"moving": col(f"ratio_{k}") > 0})
             if not moving.collect()["moving"].item():

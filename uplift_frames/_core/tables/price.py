@@ -114,8 +114,8 @@ class BestPrice:
     ) -> dict[str, Any]:
         """The peak is judged as a slice: those who got the rule's own arm, against the controls."""
         compared = _compared_at(data, offers, price)
-        spread = ArmVariances.of(compared.sums, _SQUARES, OUTCOME)
-        widening = band_widening(compared.sums, spread)
+        variances = ArmVariances.of(compared.sums, _SQUARES, OUTCOME)
+        widening = band_widening(compared.sums, variances)
         curve = Candidates(table, covariance, widening.repeat(len(covariance)))
         degrees = freedom(data)
         noise = normal_draws(covariance, zeros=1)
@@ -166,5 +166,5 @@ def _compared_at(data: TrialData, offers: Offers, price: float) -> Cuts:
             compared.append(reduce(operator.and_, best, (arm == number) & (margin > 0)))
         return row.when(reduce(operator.or_, compared), 0, 1)
 
-    needs = Needs(True, counts=("hits_t", "hits_c", *_SQUARES), slices=True)
+    needs = Needs(True, counts=("hits_t", "hits_c", *_SQUARES))
     return cut_after(data.unranked(lambda _: {}, needs, "rule", (stratum, 2)), _FIRST, _FIRST)
