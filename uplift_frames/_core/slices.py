@@ -40,6 +40,7 @@ class Slice:
         end, start = self.end, self.start
 
         def unshared(cuts: Cuts, term: Term, other: Cuts) -> Floats:
+            """In a block that is cut, phi (1 - phi) of its sum: what phi^2 lacks of phi."""
             part: Floats = cuts.fraction * (1 - other.fraction) * cuts.within_block.term(term)
             return part
 

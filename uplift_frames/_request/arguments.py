@@ -98,6 +98,8 @@ def shares(value: object) -> list[float]:
     for share in result:
         if not 0 < share <= 1:
             hint = f" For {share:g}% pass k={share / 100:g}." if 1 < share <= 100 else ""
-            hint += f" For {share:.12g} rows pass n={share:.12g} to at_k." if share > 1 else ""
+            hint += f" For {share:.12g} rows pass n={share:.12g} to at_k." * (
+                share > 1 and share % 1 == 0
+            )
             raise UpliftError(f"k is a share above 0 and at most 1, not {share:g}.{hint}")
     return result

@@ -1,4 +1,12 @@
-"""The three gain curves, and the estimates that are read at one cut."""
+"""The three gain curves, and the estimates that are read at cuts.
+
+z_i     row i's part of the sums (N, T, C, Yt, Yc), and w_i its weight
+S, P    those sums over any rows, and over the rows above a cut; m1 = Yt / T and m0 = Yc / C
+W, T_B  the whole segment's N and T; g_B is a curve's last point
+g, D    a curve as a function of the sums, and its gradient
+f_i     row i's influence; phi_i is the part of the row that lies above the cut
+zbar    z per unit of weight among the rows around the cut
+"""
 
 from typing import Literal, NamedTuple, TypeAlias
 
