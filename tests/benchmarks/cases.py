@@ -116,6 +116,12 @@ def at_k_without_guards(data):
     return table_for(data.polars, replace(uplift_frames.at_k.question(0.2), guards=Guards(False)))
 
 
+def report(data):
+    """With its page, since the plots are drawn only then."""
+    columns = {"profile": ["model1", "group"], "score": data.models}
+    return len(data.polars.uplift.report(**columns, **MONEY)._repr_html_())
+
+
 def allocate(data):
     """Four arms and a control, each arm with its own scores and costs."""
     scores, costs = (dict(enumerate(data.models[half::2], 1)) for half in (0, 1))
@@ -283,6 +289,14 @@ TIMED = {
         )
         for name, given, threshold in (("monitor", "", None), ("monitor_rule", "rule", THRESHOLD))
     },
+    "report": Case(
+        "`report(value=40, cost=1)` of three models, with two columns in `profile`, as a page, "
+        "{rows:,} rows",
+        report,
+        rows=0.1,
+        data={"models": 3, "segments": 5},
+        released=False,
+    ),
     "allocate": Case(
         "`allocate()` of four arms, {rows:,} rows",
         allocate,

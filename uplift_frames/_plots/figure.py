@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from uplift_frames._errors import UpliftError, counted
@@ -73,16 +72,6 @@ def draw(kind: str, tables: Tables, subject: Subject, ax: Any) -> Any:
     return axes if by_segment or len(places) > 1 else axes[0]
 
 
-def draw_apart(
-    kind: str, tables: Tables, subject: Subject, size: tuple[float, float]
-) -> list[Figure]:
-    """A figure for each segment, on the same scale. pyplot never learns of them."""
-    places = _places(kind, subject)
-    figures = [Figure(size, layout="constrained") for _ in places]
-    _fill([figure.add_subplot() for figure in figures], places, tables, subject, apart=True)
-    return figures
-
-
 def draw_alone(kind: str, tables: Tables, subject: Subject, ax: Any, text_size: float) -> None:
     """One segment's tables, on a figure of their own, which grows to hold the legend beneath."""
     panel = Panel(ax, subject, subject.outcomes[0], _is_binary(tables))
@@ -103,8 +92,7 @@ def _fill(
     tables: Tables,
     subject: Subject,
     *,
-    own_figure: bool = False,
-    apart: bool = False,
+    own_figure: bool,
 ) -> None:
     alike: dict[tuple[str, str], list[Panel]] = {}
     for target, place in zip(axes, places, strict=True):
@@ -119,7 +107,7 @@ def _fill(
             _DRAW[place.kind](panel, own)
             alike.setdefault((place.kind, place.outcome), []).append(panel)
     for (kind, _), panels in alike.items():
-        named = panels if apart or kind in _OWN_LEGENDS else panels[:1]
+        named = panels if kind in _OWN_LEGENDS else panels[:1]
         _share_scales([panel.ax for panel in panels], max(p.legend() for p in named), own_figure)
 
 
