@@ -61,6 +61,7 @@ def test_the_page_states_the_rule_and_its_sums_add_up(chosen):
     assert {"Nobody", "Everybody", "At random"} <= set(page.drawn("The rule's gain"))
 
 
+@pytest.mark.either_client
 def test_every_host_confirms_alike(any_host, chosen):
     options = {"rule": chosen, "profile": "twin"} | MONEY
     data = {name: column.to_numpy() for name, column in HELD_OUT.to_dict().items()}

@@ -156,7 +156,7 @@ def expected(found: Earnings) -> Iterator[Finding]:
     elif _is_below(now, then) or _is_below(then, now):
         why = f"That is clearly {'less' if _is_below(now, then) else 'more'} than was expected."
     else:
-        why = "The difference could be chance."
+        why = "Any difference could be chance."
     yield Finding(
         "neutral",
         answer,
