@@ -45,7 +45,7 @@ class Search:
     def needs(self) -> Needs:
         """The correction needs the covariance of the depths, whatever the level."""
         counts = (*self.prices.counts, "hits_t", "hits_c", *self.moments[0])
-        return Needs(True, self.prices.profit.features, counts, cuts=self.cuts, slices=True)
+        return Needs(True, self.prices.profit.features, counts, cuts=self.cuts)
 
     @property
     def moments(self) -> tuple[Outcome, Outcome]:
