@@ -197,6 +197,7 @@ def test_what_a_rule_of_arms_refuses(options, message):
 
 @pytest.mark.either_client
 def test_spark_chooses_as_polars_does(spark_host, eager):
-    options = OFFER | {"cost": COSTS | {"a": 1}, "points": 5, "resolution": 4_096}
+    arms = {"score": {"a": "score_a", "b": "score_b"}, "cost": {"a": 1, "b": "cost_b"}}
+    options = OFFER | arms | {"treated": ["a", "b"], "points": 5, "resolution": 4_096}
     found, expected = (h.frame(trial(500)).uplift.choose(**options) for h in (spark_host, eager))
     assert found.segments[0] == pytest.approx(expected.segments[0])
