@@ -6,8 +6,7 @@ It is written in a `Language`, whose expressions have arithmetic, comparisons, `
 import math
 import sys
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial, reduce
-from operator import and_
+from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 from uplift_frames._core.thresholds import float32_twin, reaches
@@ -91,7 +90,7 @@ def _best_arm(form: Allocation, language: Language, labels: Sequence[Any]) -> An
 
     # An arm is reached only if none before it won, so it need only beat those after it.
     wins = [
-        reduce(and_, (beats(arm, later) for later in form.arms[place:]), margin(arm) > 0.0)
+        _all([margin(arm) > 0.0, *(beats(arm, later) for later in form.arms[place:])])
         for place, arm in enumerate(form.arms, 1)
     ]
     best = language.first(list(zip(wins, labels, strict=True)), control)
@@ -100,4 +99,10 @@ def _best_arm(form: Allocation, language: Language, labels: Sequence[Any]) -> An
     scores = [language.number(arm.score) for arm in form.arms]
     known += [language.is_known(arm.score) for arm in form.arms]
     known += [(score >= -_LARGEST) & (score <= _LARGEST) for score in scores]
-    return language.first([(reduce(and_, known), best)])
+    return language.first([(_all(known), best)])
+
+
+def _all(conditions: Sequence[Any]) -> Any:
+    """As a balanced tree, since Spark Connect refuses an expression that is nested deeply."""
+    half = len(conditions) // 2
+    return _all(conditions[:half]) & _all(conditions[half:]) if half else conditions[0]
