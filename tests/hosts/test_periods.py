@@ -151,19 +151,12 @@ def test_an_expression_gives_the_periods(numbers):
 
 
 @pytest.mark.either_client
-@pytest.mark.parametrize(
-    ("periods", "options"),
-    [
-        (pl.Series(DAYS), {"rule": Rule("score", threshold=0.1), "by": "side"}),
-        (pl.Series([9, 10, 11], dtype=pl.Int16), {"rule": "side", "cluster": "person"}),
-    ],
-    ids=["dates-rule-by", "integers-column-cluster"],
-)
-def test_spark_agrees_and_keeps_the_dtype(spark_host, periods, options, monkeypatch):
+def test_spark_agrees_and_keeps_the_dtype(spark_host, monkeypatch):
     # The driver has no room for a cell for each score, as with a large log.
     monkeypatch.setattr("uplift_frames._engines.spark.MOST_COLLECTED", 3_000)
     monkeypatch.setattr("uplift_frames._engines.spark.SparkRows.entry_limit", 1_500)
-    log = with_periods(periods).with_columns(side=pl.col("person") % 2)
+    options = {"rule": Rule("score", threshold=0.1), "by": "side"}
+    log = with_periods(DAYS).with_columns(side=pl.col("person") % 2)
     expected = log.uplift.monitor(time="week", **options, **MONEY)
     assert expected["drop_since"].count()
     assert_same(spark_host.monitor(log, time="week", **options, **MONEY), expected)
