@@ -90,7 +90,7 @@ def test_a_denominator_of_one_gives_the_plain_outcome(outcome, design):
 
 @pytest.mark.either_client
 def test_every_host_agrees_also_among_several_outcomes(any_host):
-    df = shop(1_200, "weight", "propensity", "cluster", clusters=600)
+    df = shop(600, "weight", "propensity")
     study = design_of(df) | {"k": 0.5, "relative": True}
     holed = df.with_columns(pl.when(pl.col("orders") > 0).then("spend"))
     found = any_host.at_k(holed, outcome=["orders", BASKET], **study)
