@@ -11,8 +11,9 @@ from uplift_frames._core.tables.areas import Area
 from uplift_frames._core.tables.top import Top
 from uplift_frames._errors import UpliftError
 from uplift_frames._request import arguments as valid
+from uplift_frames._request.keywords import NamedColumns, StudyArguments
 from uplift_frames._request.question import Question
-from uplift_frames._request.study import InnerLimit, NamedColumns, StudyArguments, make_study
+from uplift_frames._request.study import InnerLimit, make_study
 
 _MOST_GROUPS = 50
 _BIN_IT = (

@@ -12,10 +12,11 @@ from uplift_frames._core.tables.budgets import Budgets, Menu
 from uplift_frames._errors import UpliftError
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.arms import by_arm, label_key, study_of_arms
+from uplift_frames._request.keywords import AllocationArguments, Name
 from uplift_frames._request.question import Question
 from uplift_frames._request.roles import FINITE, Limit
 from uplift_frames._request.slots import unbound
-from uplift_frames._request.study import AllocationArguments, Name, Study
+from uplift_frames._request.study import Study
 
 _POINTS = 100
 _ABOVE_ZERO = Limit(operator.le, 0, "value", " of 0 or less; costs must be above 0")

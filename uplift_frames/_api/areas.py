@@ -7,8 +7,9 @@ from uplift_frames._api.method import method
 from uplift_frames._core.tables.areas import Area
 from uplift_frames._errors import UpliftError
 from uplift_frames._request import arguments as valid
+from uplift_frames._request.keywords import StudyArguments
 from uplift_frames._request.question import Question
-from uplift_frames._request.study import StudyArguments, make_study
+from uplift_frames._request.study import make_study
 
 
 @method

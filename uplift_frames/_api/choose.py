@@ -13,9 +13,10 @@ from uplift_frames._core.arrays import Table
 from uplift_frames._core.tables.choice import MOST_MODELS, Choice
 from uplift_frames._errors import UpliftError, warn
 from uplift_frames._hosts.dispatch import AnyFrame, ask_now
+from uplift_frames._request.keywords import ChoiceArguments, Name
 from uplift_frames._request.question import Question
 from uplift_frames._request.roles import DEFAULTS
-from uplift_frames._request.study import ChoiceArguments, Name, Slot, Study, make_study
+from uplift_frames._request.study import Slot, Study, make_study
 from uplift_frames._rules.forms import Record, Selection, Targeting
 from uplift_frames._trial.segments import Segments
 

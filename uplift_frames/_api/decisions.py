@@ -11,9 +11,10 @@ from uplift_frames._core.tables.profit import Profit
 from uplift_frames._errors import UpliftError, shown
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.arms import is_amount
+from uplift_frames._request.keywords import Name, StudyArguments
 from uplift_frames._request.question import Question
 from uplift_frames._request.roles import LOWER_IS_BETTER
-from uplift_frames._request.study import Name, Study, StudyArguments, make_study
+from uplift_frames._request.study import Study, make_study
 
 
 @method

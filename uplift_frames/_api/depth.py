@@ -13,8 +13,9 @@ from uplift_frames._core.tables.bins import Bins
 from uplift_frames._core.tables.top import Top
 from uplift_frames._errors import UpliftError, listed, shown
 from uplift_frames._request import arguments as valid
+from uplift_frames._request.keywords import StudyArguments
 from uplift_frames._request.question import Question
-from uplift_frames._request.study import Study, StudyArguments, make_study
+from uplift_frames._request.study import Study, make_study
 
 _NEEDS_NO_SCORE = " For the effect on everyone, call policy(), which needs no score."
 

@@ -5,8 +5,9 @@ from typing import Unpack
 from uplift_frames._api.method import method
 from uplift_frames._core.tables.calibration import Calibration
 from uplift_frames._core.tables.checks import Checks
+from uplift_frames._request.keywords import StudyArguments
 from uplift_frames._request.question import Question
-from uplift_frames._request.study import StudyArguments, make_study
+from uplift_frames._request.study import make_study
 
 
 @method

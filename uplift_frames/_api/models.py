@@ -13,8 +13,9 @@ from uplift_frames._core.tables.summary import Summary
 from uplift_frames._core.tables.top import Top
 from uplift_frames._errors import UpliftError
 from uplift_frames._request import arguments as valid
+from uplift_frames._request.keywords import StudyArguments
 from uplift_frames._request.question import Question
-from uplift_frames._request.study import StudyArguments, make_study
+from uplift_frames._request.study import make_study
 
 _METRICS: dict[str, Area | SquaredError] = {
     "qini": Area("qini"),

@@ -11,9 +11,10 @@ from uplift_frames._core.tables.monitor import Monitor
 from uplift_frames._core.tables.policy import Policy
 from uplift_frames._errors import UpliftError
 from uplift_frames._request import arguments as valid
+from uplift_frames._request.keywords import Name, PolicyArguments
 from uplift_frames._request.question import Guards, Question
 from uplift_frames._request.slots import Slot
-from uplift_frames._request.study import InnerLimit, Name, PolicyArguments, make_study
+from uplift_frames._request.study import InnerLimit, make_study
 from uplift_frames._rules.forms import Allocation
 
 _LONGEST_HORIZON = 400

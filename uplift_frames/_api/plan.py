@@ -9,8 +9,9 @@ from uplift_frames._api.method import method
 from uplift_frames._core.tables.plan import Plan
 from uplift_frames._errors import UpliftError
 from uplift_frames._request import arguments as valid
+from uplift_frames._request.keywords import Name, StudyArguments
 from uplift_frames._request.question import Question
-from uplift_frames._request.study import Name, Study, StudyArguments, make_study
+from uplift_frames._request.study import Study, make_study
 
 
 @method

@@ -15,9 +15,10 @@ from uplift_frames._core.tables.policy import FixedRule, Policy
 from uplift_frames._errors import UpliftError, listed, nearest
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.arms import by_arm, is_amount, label_key, study_of_arms
+from uplift_frames._request.keywords import Name, NamedColumns, PolicyArguments
 from uplift_frames._request.question import Question
 from uplift_frames._request.slots import entries
-from uplift_frames._request.study import Name, NamedColumns, PolicyArguments, Study, make_study
+from uplift_frames._request.study import Study, make_study
 from uplift_frames._rules.forms import Allocation
 
 

@@ -6,8 +6,9 @@ from uplift_frames._api.method import method
 from uplift_frames._core.tables.profile import Profile
 from uplift_frames._errors import UpliftError
 from uplift_frames._request import arguments as valid
+from uplift_frames._request.keywords import NamedColumns, StudyArguments
 from uplift_frames._request.question import Question
-from uplift_frames._request.study import NamedColumns, StudyArguments, make_study
+from uplift_frames._request.study import make_study
 
 
 @method

@@ -31,10 +31,11 @@ from uplift_frames._report.contents import Contents, ShownRule, Terms, Warned
 from uplift_frames._report.render import Page
 from uplift_frames._request import arguments as valid
 from uplift_frames._request.arms import is_amount
+from uplift_frames._request.keywords import Name, NamedColumns, StudyArguments
 from uplift_frames._request.question import Question
 from uplift_frames._request.roles import DEFAULTS
 from uplift_frames._request.slots import Bound, RuleInput, unbound
-from uplift_frames._request.study import Name, NamedColumns, Study, StudyArguments, make_study
+from uplift_frames._request.study import Study, make_study
 from uplift_frames._run.executor import Answer
 from uplift_frames._version import VERSION
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -104,9 +105,9 @@ class Tally:
         return self.scored
 
     def with_flaws(self, flaws: Flaws | None) -> Tally:
-        """Unlike `replace`, this keeps the totals that have been read."""
-        other = object.__new__(Tally)
-        vars(other).update(vars(self), inspected=flaws)
+        """A copy that, unlike one by `replace`, keeps the totals that have been read."""
+        other = copy(self)
+        vars(other)["inspected"] = flaws
         return other
 
     @property

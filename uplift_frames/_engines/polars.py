@@ -17,6 +17,7 @@ from uplift_frames._core.variance.knots import Knots
 from uplift_frames._engines.batches import group_in_batches, group_in_slices, in_batches, names_read
 from uplift_frames._engines.columns import columns_of, columns_reader
 from uplift_frames._engines.counting import count_by_number
+from uplift_frames._engines.dtypes import as_key, kind_of
 from uplift_frames._engines.keys import float_key, order_keys
 from uplift_frames._engines.knots import products_in_batches, products_of_columns
 from uplift_frames._engines.progress import logged_pass
@@ -27,17 +28,6 @@ from uplift_frames._engines.tree import KeyTree, Opening
 from uplift_frames._request.study import Study
 from uplift_frames._rules.values import KeyType
 
-WIDE_INTEGERS = (pl.Int128, pl.UInt128)
-_KEY_DTYPES: dict[KeyType, pl.DataType] = {
-    "text": pl.String(),
-    "numbers": pl.Float64(),
-    "long integers": pl.Decimal(38, 0),
-    "dates": pl.Datetime("us"),
-    "zoned times": pl.Datetime("us", "UTC"),
-    "times of day": pl.Time(),
-    "durations": pl.Duration("us"),
-    "bytes": pl.Binary(),
-}
 _FEW_ROWS = 100_000
 _MOST_NUMBERS_COUNTED = 2**15
 """In all segments. With more, the sums leave the processor's cache, and a group-by is as fast."""
@@ -69,19 +59,6 @@ _column = lru_cache(maxsize=256)(pl.col)
 @lru_cache(maxsize=256, typed=True)
 def _whole_number(value: int) -> pl.Expr:
     return pl.lit(value, pl.Int64 if type(value) is int else None)
-
-
-@lru_cache(maxsize=256)
-def _kind_of(dtype: pl.DataType) -> Kind:
-    if dtype == pl.Boolean:
-        return "flag"
-    if dtype in WIDE_INTEGERS or (isinstance(dtype, pl.Decimal) and not dtype.scale):
-        return "wide"
-    if dtype.is_integer():
-        return "integer"
-    if dtype.is_numeric() or dtype == pl.Null:
-        return "real"
-    return "text" if dtype in (pl.String, pl.Categorical, pl.Enum) else "other"
 
 
 @dataclass(frozen=True)
@@ -148,23 +125,7 @@ class PolarsRows(Rows):
         return stripped.str.to_lowercase() if fold_case else stripped
 
     def as_key(self, name: str, kind: KeyType) -> pl.Expr | None:
-        column, dtype = pl.col(name), self.plan.collect_schema()[name]
-        target = _KEY_DTYPES[kind]
-        if dtype == pl.Null:
-            return column.cast(target)
-        if kind == "text":
-            return self.text(name) if _kind_of(dtype) == "text" else None
-        if kind == "numbers":
-            holds = dtype.is_numeric() or dtype == pl.Boolean
-            return column.cast(target).fill_nan(None) if holds else None
-        if kind == "long integers":
-            return column.cast(target) if _kind_of(dtype) in ("integer", "wide") else None
-        zoned = getattr(dtype, "time_zone", None) is not None
-        if kind == "zoned times":
-            return column.dt.convert_time_zone("UTC").cast(target) if zoned else None
-        if kind == "dates" and dtype in (pl.Date, pl.Datetime):
-            return (column.dt.replace_time_zone(None) if zoned else column).cast(target)
-        return column.cast(target) if dtype.base_type() == target.base_type() else None
+        return as_key(pl.col(name), self.plan.collect_schema()[name], kind)
 
     def mid_ranks(self, name: str, groups: Sequence[str]) -> tuple[pl.Expr, pl.Expr]:
         twice_above = 2 * pl.col(name).rank("average", descending=True) - 1
@@ -372,7 +333,7 @@ class PolarsRows(Rows):
 def rows_from(columns: pl.DataFrame | pl.LazyFrame, study: Study) -> PolarsRows:
     """Rows from a frame whose columns are named by the study's slot keys."""
     schema = columns.collect_schema()
-    kinds = {key: _kind_of(dtype) for key, dtype in schema.items()}
+    kinds = {key: kind_of(dtype) for key, dtype in schema.items()}
     widened = []
     for slot in study.slots:
         dtype = schema[slot.key]

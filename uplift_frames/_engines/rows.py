@@ -5,8 +5,9 @@ from __future__ import annotations
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, cast
 
 import numpy as np
 import polars as pl
@@ -159,6 +160,10 @@ class Rows(ABC):
     def may_be_null(self, name: str) -> bool:
         """False only where the engine knows so without reading the column."""
         return True
+
+    def with_kinds(self, kinds: Mapping[str, Kind]) -> Self:
+        """Say what some added columns hold, so that they can serve as scores or keys."""
+        return cast(Self, replace(cast(Any, self), kinds={**self.kinds, **kinds}))
 
     def held(self, names: Sequence[str]) -> pl.DataFrame:
         """Every row in memory, in order, with these columns at least."""

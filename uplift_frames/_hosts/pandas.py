@@ -10,7 +10,7 @@ import polars as pl
 
 from uplift_frames._core.arrays import Table
 from uplift_frames._core.nesting import InnerKey
-from uplift_frames._engines.polars import WIDE_INTEGERS
+from uplift_frames._engines.dtypes import WIDE_INTEGERS
 from uplift_frames._errors import UpliftError, counted, warn
 from uplift_frames._hosts.dispatch import ask_now, refuse_if_taken, table_for, with_answers
 from uplift_frames._hosts.expressions import computed, evaluating

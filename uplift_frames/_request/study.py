@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypedDict
+from typing import Any, NamedTuple
 
 from uplift_frames._errors import UpliftError, listed, nearest, shown
 from uplift_frames._request import arguments as valid
-from uplift_frames._request.outcomes import Effects, Form, Ratio, Totals, form_of
+from uplift_frames._request.outcomes import Effects, Form, Totals, form_of
 from uplift_frames._request.roles import DEFAULTS, ROLES, TALLIED, Limit
 from uplift_frames._request.slots import (
     NOT_VALUES,
@@ -26,65 +26,9 @@ from uplift_frames._request.slots import (
 from uplift_frames._request.slots import Slot as Slot
 from uplift_frames._rules.forms import Form as RuleForm
 
-
-class _Expression(Protocol):
-    """Of polars, pandas or Spark."""
-
-    def __invert__(self) -> Any: ...
-
-
-Name: TypeAlias = Hashable | _Expression | Callable[[Any], Any]
-"""A column: its name, or an expression of the frame's own library."""
-Names: TypeAlias = Name | Sequence[Name]
-NamedColumns: TypeAlias = Names | Mapping[str, Name]
-_Outcome: TypeAlias = Name | Totals | Effects | Ratio
-
 _MOST_CELLS = 2**24
 _RULES = ("rule", "assign")
 _NEED_ARMS = ("control", "treated", "propensity", "adjust", "incurred", "assign")
-
-
-class TrialArguments(TypedDict, total=False):
-    """The study arguments that mean the same in every method."""
-
-    treatment: Name
-    outcome: _Outcome | Sequence[_Outcome] | Mapping[str, _Outcome]
-    control: object
-    treated: object
-    by: NamedColumns | None
-    missing: Literal["raise", "drop"]
-    level: float | None
-    weight: Name | None
-    cluster: Name | None
-    adjust: Names | None
-
-
-class StudyArguments(TrialArguments, total=False):
-    score: NamedColumns
-    propensity: Name | float | None
-    within: Names | None
-    fold: Name | None
-    resolution: int | None
-
-
-class AllocationArguments(TrialArguments, total=False):
-    score: Mapping[Any, Name]
-    propensity: Mapping[Any, Name | float] | None
-    resolution: int | None
-
-
-class ChoiceArguments(TrialArguments, total=False):
-    score: NamedColumns | Mapping[Any, Name]
-    propensity: Name | float | Mapping[Any, Name | float] | None
-    within: Names | None
-    fold: Name | None
-    resolution: int | None
-
-
-class PolicyArguments(TrialArguments, total=False):
-    score: NamedColumns
-    propensity: Name | Mapping[Any, Name] | None
-    resolution: int | None
 
 
 class InnerLimit(NamedTuple):

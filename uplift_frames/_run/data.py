@@ -246,7 +246,7 @@ class EngineData:
         origin = BlockMap(locate, np.arange(0), needs.features)
         tally = replace(tally_of_strata(trial, size, needs, name), origin=origin)
         require_both_arms(self, tally)
-        return replace(tally, inspected=self._trial.flaws if along is None else self.flaws(along))
+        return tally.with_flaws(self._trial.flaws if along is None else self.flaws(along))
 
     @cached_property
     def _traits(self) -> Traits:

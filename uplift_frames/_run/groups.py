@@ -1,7 +1,6 @@
 """`within` and `fold`: each score becomes its mid-rank share in its group."""
 
 from dataclasses import replace
-from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -59,8 +58,7 @@ def ranked_in_groups(trial: Trial, needs: Needs) -> Trial:
         by_group = by_group.with_columns({centred: score - rows.col("mean")})
         added += [rank, centred]
     rows = by_group.with_columns({"segment": rows.col("outer")}).settled([*trial.columns, *added])
-    kinds = {**rows.kinds, **dict.fromkeys(added, "real")}
-    return replace(trial, rows=replace(cast(Any, rows), kinds=kinds))
+    return replace(trial, rows=rows.with_kinds(dict.fromkeys(added, "real")))
 
 
 def _shares_and_means(tally: Tally) -> tuple[Floats, Floats]:

@@ -1,7 +1,6 @@
 """A trial split further by the segments of a `Rule`, and ranked by the score that each reads."""
 
 from dataclasses import replace
-from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -23,7 +22,7 @@ def along_rule(trial: Trial, slot: Slot, form: Targeting, selected: Expr) -> tup
     """That trial, whose one score is `score0`; and the call's segment for each of its own."""
     score, part = ranking_columns(slot.key)
     rows = trial.rows.with_columns({"selected": selected, "score0": trial.rows.col(score)})
-    rows = replace(cast(Any, rows), kinds={**rows.kinds, "score0": "real"})
+    rows = rows.with_kinds({"score0": "real"})
     name = str(form.scores[0] if len(form.scores) == 1 else slot.name)
     name += " less its cut" * bool(form.within and form.has_share)
     others = (each for each in trial.study.slots if each.role != "score")

@@ -1,8 +1,7 @@
 """A rule's answers as a column of an engine's rows, for `apply` and for `policy`."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, cast
 
@@ -66,17 +65,13 @@ def with_rules(rows: Rows, study: Study) -> Rows:
             columns = {slot.key: answer(form, language), score: language.ranked_by}
             columns[segment] = rows.col(language.segment)
         kind: Kind = "text" if isinstance(form, Allocation) else "flag"
-        rows = _with_kinds(language.rows.with_columns(columns), {slot.key: kind})
+        rows = language.rows.with_columns(columns).with_kinds({slot.key: kind})
     return rows
 
 
 def ranking_columns(key: str) -> tuple[str, str]:
     """Beside a rule's answers: the score that it read, and the number of its segment."""
     return f"{key}_score", f"{key}_segment"
-
-
-def _with_kinds(rows: Rows, kinds: Mapping[str, Kind]) -> Rows:
-    return cast(Rows, replace(cast(Any, rows), kinds={**rows.kinds, **kinds}))
 
 
 class _OnRows:
@@ -94,7 +89,7 @@ class _OnRows:
 
     def _add(self, values: Expr, kind: Kind = "other") -> str:
         name = self._free_name()
-        self.rows = _with_kinds(self.rows.with_columns({name: values}), {name: kind})
+        self.rows = self.rows.with_columns({name: values}).with_kinds({name: kind})
         return name
 
     def constant(self, value: object) -> Expr:

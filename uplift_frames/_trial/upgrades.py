@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations_with_replacement
-from typing import Any, cast
 
 import numpy as np
 
@@ -34,10 +33,9 @@ def upgrades_of(trial: Trial, offers: Offers) -> Trial:
     for arm in arms:
         new, old, given = (rows.real(rows.col(name) == arm) for name in ("new", "old", "arm"))
         factors |= {f"moved{arm}": new - old, f"given{arm}": given, f"seen{arm}": given * ipw}
-    kinds = {**rows.kinds, RETURN_ON_COST.key: "real"}
     return replace(
         trial,
-        rows=replace(cast(Any, rows.with_columns(factors)), kinds=kinds),
+        rows=rows.with_columns(factors).with_kinds({RETURN_ON_COST.key: "real"}),
         count=trial.count * len(variants),
         design=Design(
             weighted=design.weighted, clustered=design.clustered, copied=design.copied, effects=True

@@ -18,7 +18,7 @@ INFLATION = 1 + _BLUR**2
 def with_variance(noise: Floats, variance: Floats) -> Floats:
     """Draws [draw, candidate], rescaled to exactly these mean squares.
 
-    All segments share the same standard normals, so a chance error in their spread would add up.
+    All segments share the same standard normals, so a chance error in their variance would add up.
     """
     return noise * np.sqrt(over(variance * len(noise), np.einsum("ij,ij->j", noise, noise)))
 

@@ -21,14 +21,13 @@ _MOST_CURVES = 20_000
 """Models times segments. Each curve takes some milliseconds, and its knots some memory."""
 
 _SUMMED = ("n", "incremental", "total_cost")
-UNLISTED: dict[str, type] = {"kind": str, "number": float, "biased": bool, "campaign_pays": bool}
-"""What a choice gives beside `cutoff`'s columns. `kind` and `number` are each segment's rule, and
-the `campaign_` columns hold the totals over all segments, the same in every row."""
-UNLISTED |= {f"campaign_{n}": float for n in ("people", "share", *_SUMMED, "naive", *INTERVAL)}
 
 
 @dataclass(frozen=True)
 class Choice:
+    """Beside `cutoff`'s columns, its part has each segment's rule as `kind` and `number`, and the
+    totals over all segments in `campaign_` columns, the same in every row."""
+
     search: Search
 
     columns = Cutoff.columns

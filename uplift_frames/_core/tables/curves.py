@@ -47,7 +47,7 @@ class Curve(PerModel):
 
     def needs(self, uncertain: bool) -> Needs:
         counts = ("hits_t", "hits_c") * self.simultaneous
-        return Needs(uncertain, counts=counts, cuts=self.grid, slices=True)
+        return Needs(uncertain, counts=counts, cuts=self.grid)
 
     def grid(self, tally: Tally) -> list[Cuts]:
         return [] if self.points is None else [cut_at_shares(tally, even_shares(self.points))]

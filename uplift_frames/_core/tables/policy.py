@@ -108,7 +108,7 @@ class Policy:
             if flaws.whole.all():
                 flaws, also = guard_rule(data, factor, rule.gives, selected, flaws)
                 clear = clear & also
-        return replace(strata, tally=replace(strata.tally, inspected=flaws)), clear
+        return replace(strata, tally=strata.tally.with_flaws(flaws)), clear
 
     def _guard(self, data: TrialData, rule: FixedRule, strata: Strata) -> None:
         """Where the guards along a score have warned, these say nothing more."""
@@ -142,7 +142,6 @@ class Policy:
             data.level is not None,
             tuple(dict.fromkeys(features)),
             prices[0].counts if prices else (),
-            slices=True,
         )
         along = None if rule.threshold is None else rule.name
         tally = data.unranked(lambda _: {}, needs, rule.name, (stratum, size), along=along)

@@ -64,7 +64,7 @@ class Profit(PerModel):
 
     def needs(self, uncertain: bool) -> Needs:
         features, counts = self.prices.profit.features, self.prices.counts
-        return Needs(uncertain, features, counts, cuts=self.cuts, slices=True)
+        return Needs(uncertain, features, counts, cuts=self.cuts)
 
     def cuts(self, tally: Tally) -> list[Cuts]:
         return [cut_at_shares(tally, even_shares(self.points))]

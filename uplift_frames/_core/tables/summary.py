@@ -46,7 +46,7 @@ class Summary:
     )
 
     def needs(self, uncertain: bool) -> Needs:
-        return Needs(uncertain, paired=self.models > 1, cuts=self.top.cuts, slices=True)
+        return Needs(uncertain, paired=self.models > 1, cuts=self.top.cuts)
 
     def parts(self, data: TrialData) -> list[Table]:
         pairing, level = Pairing(data, alone=self.models == 1), data.level

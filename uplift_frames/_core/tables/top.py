@@ -46,7 +46,6 @@ class Top(PerModel):
             self.contrast.features,
             cuts=self.cuts,
             span=None if self.by_group else self.span,
-            slices=True,
         )
 
     def cuts(self, tally: Tally) -> list[Cuts]:
