@@ -39,7 +39,8 @@ def _columns(frame: _Frame, study: Study) -> _Frame:
     # By position, since pl.col reads "*" and "^a$" as patterns.
     places = {slot.key: names.index(slot.source) for slot in study.slots if not slot.computed}
     if isinstance(frame, pl.DataFrame) and not expressions:
-        return pl.DataFrame([frame.to_series(place).alias(key) for key, place in places.items()])
+        first, *others = (frame.to_series(place).alias(key) for key, place in places.items())
+        return first.to_frame().hstack(others, in_place=True)  # quicker than the constructor
     sources = {s.key: s.source if s.computed else pl.nth(places[s.key]) for s in study.slots}
     columns = frame.with_columns(**sources).select(*sources)
     if isinstance(columns, pl.LazyFrame):
