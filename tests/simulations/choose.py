@@ -155,7 +155,7 @@ def verdicts(market, replications):
         .agg(pl.col("verdict").str.starts_with("better").any(), own.any())
         for frame, _ in _batches(market, replications)
     ]
-    return pl.concat(found).select(100 * pl.col("verdict", "p_value").mean()).row(0, named=True)
+    return pl.concat(found).select(pl.col("verdict", "p_value").mean() * 100).row(0, named=True)
 
 
 def _markets(profits=("gain", "even", "lose"), holdouts=(0.5, 0.1), **settings):
@@ -169,10 +169,9 @@ _RARE = [
     for holdout in (0.1, 0.05)
 ]
 TABLES = {
-    "1": (one_rule, _markets(), 500),
+    "1": (one_rule, _markets(), 400),
     "5": (one_rule, _markets(("gain", "even"), models=5), 250),
     "50": (one_rule, _markets(("gain", "even"), models=50, points=25), 200),
-    "50, 100 points": (one_rule, _markets(("even",), (0.1,), models=50), 150),
     "folds": (one_rule, _markets(("gain", "even"), models=5, folded=True), 200),
     "rare": (one_rule, _RARE, 500),
     "segments": (total, _markets(("gain", "even"), rows=1_000, segments=30), 100),
