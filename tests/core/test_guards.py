@@ -133,7 +133,7 @@ def test_rows_lost_from_one_arm_are_told_with_both_shares(any_host):
 )
 def test_a_propensity_may_be_right_overall_and_wrong_in_its_parts(eager, chance, given, where):
     table = with_one_warning(eager.summary, data(chance), propensity=given, match=where)
-    assert table["verdict"].item().startswith("no verdict")
+    assert table["verdict"].item() == "no verdict: the arms contradict the propensity"
     row = eager.check(data(chance), propensity=given).filter(check="propensity").row(0, named=True)
     assert row["status"] == "warn"
     assert where in row["detail"]

@@ -70,7 +70,7 @@ class Summary:
                 "p_behind_best": _p_behind(columns, errors, order[0]),
             }
             columns["unlike_random"] = _unlike_random(columns, errors, level)
-            columns["verdict"] = _verdicts(columns, order[0], 1 - level)
+            columns["verdict"] = _verdicts(columns, order[0], 1 - level, data.design.propensity)
         ranked = {
             name: np.take_along_axis(v, order, axis=0).T.ravel() for name, v in columns.items()
         }
@@ -119,7 +119,7 @@ def _unlike_random(columns: Table, errors: Covariance, level: float) -> Flags:
     return clear
 
 
-def _verdicts(columns: Table, best: Index, alpha: float) -> np.ndarray:
+def _verdicts(columns: Table, best: Index, alpha: float, has_propensity: bool) -> np.ndarray:
     qini, p_values, drifts = columns["qini"], columns["p_value"], columns["drifts"]
     highest = columns["behind_best"] == 0
 
@@ -128,6 +128,8 @@ def _verdicts(columns: Table, best: Index, alpha: float) -> np.ndarray:
             return "no verdict: a stretch of the ranking lacks an arm"
         if np.isnan(p_values[model, s]):
             return None
+        if drifts[model, s] and has_propensity:
+            return "no verdict: the arms contradict the propensity"
         if drifts[model, s]:
             return "no verdict: the treated share drifts along the ranking; pass propensity="
         direction = "better" if qini[model, s] > 0 else "worse"
