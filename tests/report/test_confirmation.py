@@ -1,6 +1,7 @@
 """Given a rule, the page chooses nothing, and its numbers are those of `policy`."""
 
 import math
+import re
 
 import numpy as np
 import polars as pl
@@ -150,20 +151,37 @@ def test_a_segment_that_lacks_an_arm_is_left_out_of_the_total(chosen):
     assert_shows(sentence(report, "leaves out"), len(frame.filter(group=0)), 1)
 
 
-def test_a_rule_of_arms_shows_each_arms_share():
-    def trial(seed):
-        rng = np.random.default_rng(seed)
-        arm, (mail, call) = rng.integers(3, size=6_000), 0.4 * rng.random((2, 6_000))
-        bought = rng.random(6_000) < 0.2 + np.choose(arm, [0, mail, call])
-        labels, fee = np.array(["none", "mail", "call"])[arm], 1 + rng.random(6_000)
-        return pl.DataFrame(
-            {"treatment": labels, "outcome": bought, "mail": mail, "call": call, "fee": fee}
-        )
+def of_arms(seed, labels=("none", "mail", "call")):
+    rng = np.random.default_rng(seed)
+    arm, (mail, call) = rng.integers(3, size=6_000), 0.4 * rng.random((2, 6_000))
+    bought = rng.random(6_000) < 0.2 + np.choose(arm, [0, mail, call])
+    given, fee = np.array(labels)[arm], 1 + rng.random(6_000)
+    return pl.DataFrame(
+        {"treatment": given, "outcome": bought, "mail": mail, "call": call, "fee": fee}
+    )
 
+
+def test_a_rule_of_arms_keeps_its_labels_and_knows_the_costs_it_was_chosen_at():
+    trial, held_out = (of_arms(seed, ["No offer", "Mail", "SMS"]) for seed in (0, 1))
+    rule = trial.uplift.choose(
+        score={"Mail": "mail", "SMS": "call"},
+        value=10,
+        cost={"Mail": 1, "SMS": "fee"},
+        control="No offer",
+    )
+    same = str(held_out.uplift.report(rule=rule, value=10, cost={"sms": "fee", "mail": 1}))
+    assert all(f'"{label}" to ' in same for label in ("Mail", "SMS", "No offer"))
+    assert "differ in their prices" not in same
+    for cost in (0, {"Mail": 2, "SMS": "fee"}):
+        other = str(held_out.uplift.report(rule=rule, value=10, cost=cost))
+        assert re.search('differ in their prices: .* 1 for "Mail" or the amount in "fee"', other)
+
+
+def test_a_rule_of_arms_shows_each_arms_share():
     money = {"value": 10, "cost": {"mail": 1, "call": "fee"}, "control": "none"}
     rule, held_out = (
-        trial(0).uplift.choose(score={"mail": "mail", "call": "call"}, **money),
-        trial(1),
+        of_arms(0).uplift.choose(score={"mail": "mail", "call": "call"}, **money),
+        of_arms(1),
     )
     page = Page(held_out.uplift.report(rule=rule, **money)._repr_html_())
     given = dict(rule.apply(held_out)["treat"].value_counts().rows())

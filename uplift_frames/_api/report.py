@@ -30,12 +30,13 @@ from uplift_frames._plots.numbers import plain_number
 from uplift_frames._report.contents import Contents, ShownRule, Terms, Warned
 from uplift_frames._report.render import Page
 from uplift_frames._request import arguments as valid
-from uplift_frames._request.arms import is_amount
+from uplift_frames._request.arms import is_amount, label_key
 from uplift_frames._request.keywords import Name, NamedColumns, StudyArguments
 from uplift_frames._request.question import Question
 from uplift_frames._request.roles import DEFAULTS
 from uplift_frames._request.slots import Bound, RuleInput, unbound
 from uplift_frames._request.study import Study, make_study
+from uplift_frames._rules.forms import Allocation
 from uplift_frames._run.executor import Answer
 from uplift_frames._version import VERSION
 
@@ -194,7 +195,9 @@ def _of_rule(
     (answers,) = earnings.study.role("rule", "assign")
     questions = {"policy": earnings, "check": Question(earnings.study, TrialChecks())}
     if cast(Policy, earnings.result).assigns:
-        questions["arms"] = Question(earnings.study, GivenArms(answers.key))
+        questions["arms"] = Question(
+            earnings.study, GivenArms(answers.key, _labels(earnings.study))
+        )
     if columns is not None:
         described = make_study({}, score=None, profile=columns).role("profile")
         if not described:
@@ -202,6 +205,13 @@ def _of_rule(
         with_columns = replace(earnings.study, slots=(*earnings.study.slots, *described))
         questions["selected"] = Question(with_columns, ProfileOfRule(answers.key))
     return questions
+
+
+def _labels(study: Study) -> dict[str, str]:
+    """One name for each arm all over the page: the rule's own, or else the call's."""
+    forms = [slot.rule for slot in study.slots if isinstance(slot.rule, Allocation)]
+    typed = [*study.priced, study.control, *(label for form in forms for label in form.labels)]
+    return {label_key(label): str(label) for label in typed}
 
 
 def _advice(choice: Question, answer: Answer) -> tuple[Rule | None, ShownRule]:
@@ -240,7 +250,8 @@ def _terms(study: Study, money: Mapping[str, Any], budget: float | None) -> Term
         if given is None or is_amount(given):
             return None if given is None else valid.number(role, given)
         if isinstance(given, Mapping):
-            return {str(arm): price(role, each) for arm, each in given.items()}
+            labels = _labels(study)
+            return {labels[label_key(arm)]: price(role, each) for arm, each in given.items()}
         return str(next(columns[role]).column)
 
     given = {**money, "budget": budget}

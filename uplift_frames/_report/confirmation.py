@@ -13,6 +13,7 @@ from uplift_frames._report.money import Money
 from uplift_frames._report.ranking import effect_on
 from uplift_frames._report.section import Section
 from uplift_frames._report.wording import NO_ESTIMATE, Amount, Row, headcount, people, quoted
+from uplift_frames._rules.forms import Allocation
 
 _RIVALS = {
     "profit": "treating nobody",
@@ -144,7 +145,7 @@ def expected(found: Earnings) -> Iterator[Finding]:
     now, profit = found.per_person, (record.profit, record.profit_low, record.profit_high)
     estimate, low, high = (None if each is None else each / record.people for each in profit)
     terms = found.money.terms
-    cost = terms.cost if record.cost is None else record.cost  # a rule of arms holds its own
+    cost = _costs_of_arms(found.contents) if record.cost is None else record.cost
     chosen_at = terms._replace(value=record.value, cost=cost, incurred=record.incurred)
     then = Amount(estimate, low, high, now.places if chosen_at == terms else None)
     answer = (
@@ -162,6 +163,16 @@ def expected(found: Earnings) -> Iterator[Finding]:
         answer,
         [why, f"In that trial it selected {rounded_percent(record.share)} of people."],
     )
+
+
+def _costs_of_arms(contents: Contents) -> dict[str, float | str]:
+    """Those that a rule of arms was chosen at. An arm that it never gives keeps the call's."""
+    assert contents.rule is not None
+    assert contents.terms is not None
+    form, now = contents.rule.form, contents.terms.cost
+    arms = form.arms if isinstance(form, Allocation) else ()
+    own = {str(a.label): a.cost if isinstance(a.cost, float) else str(a.cost) for a in arms}
+    return {**now, **own} if isinstance(now, Mapping) else own
 
 
 def _is_below(one: Amount, other: Amount) -> bool:

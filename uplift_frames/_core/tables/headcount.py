@@ -1,6 +1,6 @@
 """How many people a report is about: in each arm of the trial, and in each arm of a rule."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +33,8 @@ class Headcount:
 class GivenArms:
     factor: str
     """Holds the arm that the rule gives each row."""
+    labels: Mapping[str, str]
+    """Each arm's label as it was typed, by the spelling in which it is matched."""
 
     columns = typed("given_arm", str) | typed("n")
 
@@ -48,6 +50,6 @@ class GivenArms:
         for arm in arms:
             yield {
                 "segment": np.arange(data.segments),
-                "given_arm": data.arms[arm],
+                "given_arm": self.labels.get(data.arms[arm], data.arms[arm]),
                 "n": found[f"n{arm}"],
             }
