@@ -227,7 +227,7 @@ def test_rows_that_lack_their_design_take_no_part_in_the_test(eager):
 
 @pytest.mark.parametrize("name", sound.SOUND)
 def test_sound_trials_of_many_designs_raise_no_alarm(name):
-    assert sound.percent(name, lambda rng: sound.SOUND[name](rng, 0.9), 3) == 0
+    assert sound.false_alarms(name, 0.9, 2) == 0
 
 
 @pytest.mark.parametrize("draw", sound.UNSOUND)

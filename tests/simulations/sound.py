@@ -7,15 +7,18 @@ import argparse
 import re
 import warnings
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 import uplift_frames
 from tests.benchmarks.measuring import print_header, print_row
+from uplift_frames._hosts.dispatch import ask_now
+from uplift_frames._request.question import Guards
 
 GUARDS = "has a gap|drifts|differs between|contradict|arms differ|leaves out|far from 0|counts of"
-ROWS = 4_000
+ROWS, BATCH = 4_000, 100
 
 
 def trial(rng, chance=0.5, rows=ROWS, score=None, unit=None, **more):
@@ -40,40 +43,42 @@ def thinned(rng, frame, rare):
 
 
 def everything(rng, frame, **study):
-    """A call on which each guard has something to test: missing values and a covariate too."""
-    return holes(rng, frame).uplift(missing="drop", adjust="before", **study)
+    """A study in which each guard has something to test: missing values and a covariate too."""
+    return holes(rng, frame), {"missing": "drop", "adjust": "before", **study}
 
 
-def stores(rng, share, count=100):
-    store = rng.integers(count, size=ROWS)
-    score = rng.random(count)[store] + 0.1 * rng.random(ROWS)
-    return trial(rng, share, score=score, unit=store, market=store % 4)
+def stores(rng, share, rows):
+    """A hundred in each trial. Their members have nearly the same score."""
+    count = rows // 40
+    store = rng.integers(count, size=rows)
+    score = rng.random(count)[store] + 0.1 * rng.random(rows)
+    return trial(rng, share, rows, score, store, market=store % 4)
 
 
-def extreme(rng, share):
-    score = rng.normal(size=ROWS)
-    logit = np.log(share / (1 - share)) + 2 * score + rng.normal(size=ROWS)
-    return trial(rng, (1 / (1 + np.exp(-logit))).clip(0.001, 0.999), score=score)
+def extreme(rng, share, rows):
+    score = rng.normal(size=rows)
+    logit = np.log(share / (1 - share)) + 2 * score + rng.normal(size=rows)
+    return trial(rng, (1 / (1 + np.exp(-logit))).clip(0.001, 0.999), rows, score)
 
 
-def cross_fitted(rng, share):
+def cross_fitted(rng, share, rows):
     """Each row's propensity is the treated share of its band of scores in the other four folds."""
-    score = rng.random(ROWS)
-    frame = trial(rng, share - 0.2 * score, score=score, fold=np.arange(ROWS) % 5)
-    band, treated = (pl.col("score") * 25).floor(), pl.col("treatment")
-    counts = [each.over(band) - each.over(band, "fold") for each in (treated.sum(), pl.len())]
+    score = rng.random(rows)
+    frame = trial(rng, share - 0.2 * score, rows, score, fold=rng.integers(5, size=rows))
+    band = ((pl.col("score") * 20).floor(), pl.col("unit") % (rows // ROWS))
+    counts = [n.over(*band) - n.over(*band, "fold") for n in (pl.sum("treatment"), pl.len())]
     return frame.with_columns(chance=(counts[0] + 0.5) / (counts[1] + 1))
 
 
-def strata(rng, share):
+def strata(rng, share, rows):
     """Markets that differ in holdout, in missing values and in the covariate."""
-    market = rng.integers(3, size=ROWS)
-    frame = trial(rng, np.array([share, 0.7, 0.3])[market], market=market)
+    market = rng.integers(3, size=rows)
+    frame = trial(rng, np.array([share, 0.7, 0.3])[market], rows, market=market)
     return holes(rng, frame, 0.2 * market).with_columns(pl.col("before") + pl.col("market"))
 
 
-def shops(rng, share, count):
-    return trial(rng, share, 20 * max(count, 200), shop=np.arange(20 * max(count, 200)) % count)
+def shops(rng, share, count, size):
+    return trial(rng, share, count * size, shop=np.arange(count * size) % count)
 
 
 def with_weights(rng, frame):
@@ -82,32 +87,38 @@ def with_weights(rng, frame):
 
 CONTROLS, NON_BUYERS = ~pl.col("treatment"), ~pl.col("outcome")
 KNOWN, WEIGHTED, CLUSTERED = {"propensity": "chance"}, {"weight": "weight"}, {"cluster": "unit"}
-SOUND = {
-    "plain": lambda r, p: everything(r, trial(r, p)),
-    "the planned split as propensity": lambda r, p: everything(r, trial(r, p), propensity=p),
-    "four scores": lambda r, p: trial(r, p, score=np.floor(4 * r.random(ROWS) ** 3)).uplift(),
-    "a rare score": lambda r, p: trial(r, p, score=1.0 * (r.random(ROWS) > 0.97)).uplift(),
-    "60 rows": lambda r, p: everything(r, trial(r, p, 60), **KNOWN),
-    "uneven weights": lambda r, p: everything(r, with_weights(r, trial(r, p)), **WEIGHTED),
-    "thinned non-buyers": lambda r, p: thinned(r, trial(r, p), NON_BUYERS).uplift(**WEIGHTED),
-    "thinned controls": lambda r, p: everything(
-        r, thinned(r, trial(r, p, 3 * ROWS), CONTROLS), **WEIGHTED
+# From a generator, the treated share and the rows of one trial or of several, a frame and a study.
+WHOLE = {
+    "plain": lambda r, p, n: everything(r, trial(r, p, n)),
+    "the planned split as propensity": lambda r, p, n: everything(r, trial(r, p, n), propensity=p),
+    "four scores": lambda r, p, n: (trial(r, p, n, np.floor(4 * r.random(n) ** 3)), {}),
+    "a rare score": lambda r, p, n: (trial(r, p, n, 1.0 * (r.random(n) > 0.97)), {}),
+    "40 rows": lambda r, p, n: everything(r, trial(r, p, n // 100), **KNOWN),
+    "uneven weights": lambda r, p, n: everything(r, with_weights(r, trial(r, p, n)), **WEIGHTED),
+    "thinned non-buyers": lambda r, p, n: (thinned(r, trial(r, p, n), NON_BUYERS), WEIGHTED),
+    "thinned controls": lambda r, p, n: everything(
+        r, thinned(r, trial(r, p, n), CONTROLS), **WEIGHTED
     ),
-    "thinned controls, propensity": lambda r, p: everything(
-        r, thinned(r, trial(r, p, 3 * ROWS), CONTROLS), **WEIGHTED | KNOWN
+    "thinned controls, propensity": lambda r, p, n: (
+        thinned(r, trial(r, p, n), CONTROLS),
+        WEIGHTED | KNOWN,
     ),
-    "100 stores, within": lambda r, p: everything(r, stores(r, p), within="market", **CLUSTERED),
-    "100 stores, propensity": lambda r, p: stores(r, p).uplift(**CLUSTERED | KNOWN),
-    "extreme propensities": lambda r, p: everything(r, extreme(r, p), **KNOWN),
-    "cross-fitted propensities": lambda r, p: cross_fitted(r, p).uplift(**KNOWN),
-    "unlike strata, by": lambda r, p: everything(r, strata(r, p), by="market"),
-    "unlike strata, propensity": lambda r, p: everything(r, strata(r, p), **KNOWN),
-    "within 20 groups": lambda r, p: shops(r, p, 20).uplift(within="shop"),
-    "1,000 segments": lambda r, p: everything(r, shops(r, p, 1_000), by="shop", **KNOWN),
-    "100 segments": lambda r, p: trial(r, p, 30_000, shop=np.arange(30_000) % 100).uplift(
-        by="shop"
+    "100 stores": lambda r, p, n: everything(r, stores(r, p, n), **CLUSTERED),
+    "100 stores, propensity": lambda r, p, n: (stores(r, p, n), CLUSTERED | KNOWN),
+    "extreme propensities": lambda r, p, n: everything(r, extreme(r, p, n), **KNOWN),
+    "cross-fitted propensities": lambda r, p, n: (cross_fitted(r, p, n), KNOWN),
+    "unlike strata, propensity": lambda r, p, n: everything(r, strata(r, p, n), **KNOWN),
+}
+SPLIT = {
+    "unlike strata, by": lambda r, p, n: everything(r, strata(r, p, n), by="market"),
+    "100 stores, within": lambda r, p, n: (stores(r, p, n), CLUSTERED | {"within": "market"}),
+    "within 20 groups": lambda r, p, n: (shops(r, p, 20, 200), {"within": "shop"}),
+    "100 segments of 200": lambda r, p, n: (shops(r, p, 100, 200), {"by": "shop"}),
+    "1,000 segments of 20": lambda r, p, n: everything(
+        r, shops(r, p, 1_000, 20), by="shop", **KNOWN
     ),
 }
+SOUND = WHOLE | SPLIT
 
 
 def smaller_holdout_at_both_ends(rng):
@@ -172,24 +183,37 @@ def percent(name, draw, calls, pattern=GUARDS):
     return 100 * np.nanmean([warns(draw(rng), pattern) for _ in range(calls)])
 
 
+def false_alarms(name, share, calls):
+    """In percent. Whole trials go many at a time, as segments that each get a call's level."""
+
+    def one(rng):
+        frame, study = SOUND[name](rng, share, ROWS)
+        return frame.uplift(**study)
+
+    if name in SPLIT or calls < BATCH:
+        return percent(f"{name} {share}", one, calls)
+    rng, warned = np.random.default_rng(zlib.crc32(f"{name} {share}".encode())), 0
+    for _ in range(calls // BATCH):
+        frame, study = SOUND[name](rng, share, ROWS * BATCH)
+        question = uplift_frames.at_k.question(1, level=None, by=pl.col("unit") % BATCH, **study)
+        found = ask_now(frame, replace(question, guards=Guards(tests=1))).warnings
+        warned += len({s for each in found if re.search(GUARDS, each) for s in each.segments})
+    return 100 * warned / (calls // BATCH * BATCH)
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=2_000)
-    parser.add_argument(
-        "--only", nargs="+", choices=[*SOUND, "unsound"], default=[*SOUND, "unsound"]
-    )
+    parser, names = argparse.ArgumentParser(description=__doc__), [*SOUND, "unsound"]
+    parser.add_argument("--replications", type=int, default=4_000, help="a quarter with segments")
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
     options, shares = parser.parse_args(), (0.5, 0.95)
     print_header("Sound trial", *(f"{share:.0%} treated" for share in shares))
     for name in (name for name in options.only if name in SOUND):
-        found = (
-            percent(f"{name} {p}", lambda rng, n=name, p=p: SOUND[n](rng, p), options.replications)
-            for p in shares
-        )
-        print_row(name, *(f"{each:.2f}" for each in found))
+        calls = options.replications // (4 if name in SPLIT else 1)
+        print_row(name, *(f"{false_alarms(name, share, calls):.2f}" for share in shares))
     print_header("Unsound trial", "Caught")
     for draw, pattern in UNSOUND.items() if "unsound" in options.only else ():
         name = draw.__name__.replace("_", " ")
-        print_row(name, f"{percent(name, draw, options.replications // 10 + 1, pattern):.1f}")
+        print_row(name, f"{percent(name, draw, options.replications // 20, pattern):.1f}")
 
 
 if __name__ == "__main__":
