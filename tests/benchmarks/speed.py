@@ -52,6 +52,7 @@ def prepared(name, side, rows, options):
 
 def some_figures(answer):
     """About a thousand of an answer's estimates."""
+    answer = getattr(answer, "profit", answer)  # of a Rule
     names = [name for name in ("estimate", "qini") if name in getattr(answer, "columns", ())]
     values = np.ravel(answer[names[0]].to_numpy() if names else answer).astype(float)
     return values[:: len(values) // 1_000 + 1]
