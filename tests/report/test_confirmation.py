@@ -54,6 +54,7 @@ def test_a_rule_of_each_form_earns_what_policy_says(options):
 def test_the_page_states_the_rule_and_its_sums_add_up(chosen):
     page = Page(HELD_OUT.uplift.report(rule=chosen, **MONEY)._repr_html_())
     assert page.code == [f"score >= {chosen.threshold!r}"]
+    assert "NaN above every number" in page.text
     worth, cost, profit = (number(row[1]) for row in page.table("How the profit"))
     assert worth + cost == profit
     found = terms(HELD_OUT.uplift.policy(chosen, **MONEY))

@@ -197,8 +197,9 @@ def test_unequal_holdouts_between_segments_are_seen_where_a_column_hides_them(ea
     data = trial(chance=lambda c: np.where(np.isin(c["region"], ["a", "b"]), 0.3, 0.7))
     rule = segmented(["region"], dict.fromkeys("abcd", at(0.5)))
     eager.policy(rule.apply(data), "treat", **design)
-    with pytest.warns(UpliftWarning, match="differs between the groups.*region='a'"):
+    with pytest.warns(UpliftWarning, match="differs between the groups.*region='a'.*or by="):
         eager.policy(data, rule, **design)
+    eager.policy(data, rule, by="region", **design)
     eager.policy(data, rule, propensity="chance", **design)
 
 

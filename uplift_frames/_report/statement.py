@@ -105,7 +105,10 @@ def _notes(rule: ShownRule, form: Targeting) -> Iterator[str]:
     elif form.scores:
         yield "Copy every digit, since a rounded threshold selects other people."
     if form.scores:
-        yield "The rule has no answer for a person with no score."
+        yield (
+            "The rule has no answer for a person with no score. Leave those people out first, "
+            "since many databases put a score of NaN above every number."
+        )
     if form.by:
         yield "It has no answer in any other segment."
     if rule.saved is None:

@@ -31,8 +31,8 @@ def uneven_groups(
         uneven &= failures(groups, [Test(None, LEVEL)], shares=pooled)[0].segments
     groups.findings.caution(
         "The treated share differs between the groups that are pooled: {}. That biases every "
-        "effect. Pass propensity= with each row's chance of treatment, and leave out any group "
-        "that lacks an arm.",
+        "effect. Pass propensity= with each row's chance of treatment, or by= the column that "
+        "sets it, and leave out any group that lacks an arm.",
         uneven,
         lambda g: f"it is {own[g]:.1%} in {describe(g)}, against {pooled[g]:.1%} in all",
         kind="drift",
