@@ -100,3 +100,39 @@ def test_only_the_chooser_applies_a_formula_for_bounds(formula):
     core = ROOT / "uplift_frames" / "_core"
     users = [p.name for p in core.glob("tables/*.py") if f" {formula}(" in p.read_text("utf-8")]
     assert not users
+
+
+@pytest.mark.parametrize("buyers", [0, 9])
+def test_folds_keep_the_limits_of_a_holdout_without_buyers(buyers):
+    cells = (1, 900, buyers), (0, 100, 0)
+    frame = people(*cells).with_columns(
+        fold=pl.int_range(pl.len()) % 5, spend=30 * pl.col("outcome")
+    )
+    low, high = newcombe(*cells)
+    for outcome, order in [("outcome", 1), ("spend", 30 if buyers else 1)]:
+        found = frame.uplift.at_k(1, fold="fold", outcome=outcome)[ENDS].row(0)
+        assert found[0] / order == pytest.approx(low, rel=0.05)
+        assert found[1] / order > 0.99 * high
+
+
+def test_a_value_column_counts_at_its_mean_where_nobody_responded():
+    cells = (1, 100, 0), (0, 100, 0)
+    frame = people(*cells).with_columns(worth=30 + 20 * (pl.int_range(pl.len()) % 2), week=1)
+    profit = frame.uplift.policy(value="worth").filter(term="profit")
+    assert profit[ENDS].row(0) == pytest.approx(newcombe(*cells) * 40 * 200, rel=2e-3)
+    assert frame.uplift.monitor(time="week", value="worth", cost=0.1)["status"].item() == "unclear"
+
+
+@pytest.mark.parametrize(("buyers", "bounded"), [(9, False), (90, True)])
+def test_the_cost_of_a_sale_lies_within_its_bounds_when_each_sale_costs_the_same(buyers, bounded):
+    frame = people((1, 900, buyers), (0, 100, 0)).with_columns(coupon=3 * pl.col("outcome"))
+    row = frame.uplift.policy(value=40, incurred="coupon").filter(term="cost_per_incremental")
+    assert row["conf_low"].item() <= row["estimate"].item() <= row["conf_high"].item()
+    assert np.isfinite(row["conf_high"].item()) == bounded
+
+
+def test_groups_in_which_nobody_responded_may_still_differ():
+    cells = (1, 100, 0), (0, 100, 0)
+    frame = pl.concat([people(*cells).with_columns(group=group) for group in (0, 1)])
+    difference = frame.uplift.across("group").select("difference_low", "difference_high").row(0)
+    assert difference == pytest.approx(newcombe(*cells) * 2**0.5, rel=0.02)

@@ -50,7 +50,7 @@ def test_fold_doubles_the_variance_of_within(eager, call):
     np.testing.assert_allclose(folded["std_error"], within["std_error"] * 2**0.5)
 
 
-def test_fold_takes_wald_intervals_also_for_rare_outcomes(eager):
+def test_fold_keeps_walds_limit_where_the_score_limit_is_nearer(eager):
     row = eager.at_k(markets(), 0.05, fold="market").row(0, named=True)
     assert row["conf_high"] - row["estimate"] == pytest.approx(1.959964 * row["std_error"])
 

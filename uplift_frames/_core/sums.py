@@ -6,6 +6,7 @@ A *term* is a product of row columns, which an engine knows how to sum:
     y      outcome, adjusted and centred          ipw   1 / chance of the row's own arm
     raw    outcome as observed                    hit   the observed outcome is not 0
     cost0  cost of treating the row               d     centred score
+    value0 the row's own worth of a unit of outcome
     chance the propensity: of being treated      explained  what adjustment took off y
     copies how many people the row stands for; with `Totals`, a factor of every term
     revenue, paid   the outcome's worth, and the money incurred; both adjusted like y
@@ -61,6 +62,7 @@ TERMS: dict[str, Term] = {
     "hits_c": ("c", "hit"),
     "people": ("w", "first"),  # this and the next are of upgrades; see upgrades.py
     "steps": ("steps",),
+    "value": ("w", "value0"),
     "dcost": ("d", "w", "cost0"),
     "ddN": ("d", "d", "w"),
 }
@@ -128,7 +130,7 @@ class Design:
     @property
     def takes_score_limits(self) -> bool:
         """Whether a slice may: of spend, or of responders who are no plain binomial sample."""
-        designed = self.binary and not (self.counts_responders or self.folded)
+        designed = self.binary and not self.counts_responders
         return designed or self.spend
 
     @property

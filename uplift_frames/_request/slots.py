@@ -200,7 +200,7 @@ def slots_of(role: str, value: object) -> list[Slot]:
     # Expressions may share a name that no result shows.
     names = [str(each.name) for each in slots if ROLES[role].named or not each.computed]
     if twice := [shown(name) for name, times in Counter(names).items() if times > 1]:
-        way_out = f" Name each in a dict, as in {role}={{'a': ..., 'b': ...}}."
+        way_out = " Name each in a dict, as in {'a': ..., 'b': ...}."
         if not (any(each.computed for each in slots) and ROLES[role].named):
             way_out = NOT_VALUES * (len(names) - len(set(names)) > 1 or not isinstance(value, list))
         raise UpliftError(f"{role}= names a column twice: {listed(twice, most=3)}.{way_out}")

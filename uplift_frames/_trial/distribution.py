@@ -38,7 +38,7 @@ def with_distribution(
     if design.ratio:  # only the rows with a denominator say what it is like
         counted = rows.col("counted")
         counts = {"zero": rows.real(counted & (y == 0)), "N": rows.real(counted)}
-    scorable = not (design.folded or design.summarised or design.effects)
+    scorable = not (design.summarised or design.effects)
     if study.independent and scorable and not design.ratio:
         counts["graded"] = rows.real((y != 0) & (y != 1))
     found = summed(rows, counts, lows={"low": y}, highs={"high": y})

@@ -114,7 +114,8 @@ class Prices:
     @property
     def counts(self) -> tuple[str, ...]:
         """What the score limits read beside the profit's own sums."""
-        return ("paid_by_y_t", "paid_by_y_c", "YYt", "YYc") if self.incurred else ()
+        paid = ("paid_by_y_t", "paid_by_y_c", "YYt", "YYc") if self.incurred else ()
+        return (*paid, "value") if self.value is None else paid
 
     @property
     def total_cost(self) -> Amount:

@@ -4,11 +4,12 @@
     everyone            any                                Wald's
     slices              binary, few events in an arm       score limits (Newcombe's for an effect)
     slices              like spend                         score limits
-    slices              any other, and always with folds   Wald's
+    slices              any other                          Wald's
 
 A lift takes the same on the logarithmic scale, and a ratio of two estimates takes Fieller's. With
 clusters, the multiplier is Student's, with the degrees of freedom of the thinnest slice. So it is
-for an outcome that is a `Ratio`, where few rows have a denominator.
+for an outcome that is a `Ratio`, where few rows have a denominator. With folds, score limits only
+ever widen Wald's, since the doubling of the variance is an allowance that they do not model.
 """
 
 from typing import NamedTuple
@@ -63,7 +64,7 @@ def _choose(data: TrialData, estimate: Estimate, method: str) -> _Choice:
     design, none = data.design, np.zeros(len(estimate.segment), dtype=bool)
     if method == "newcombe":
         return _Choice(~none, none)
-    if method == "wald" or design.folded or not estimate.people.slices:
+    if method == "wald" or not estimate.people.slices:
         return _Choice(none, none)
     first = estimate.people.slices[0]
     distribution = first.treated.end.tally.distribution
@@ -151,12 +152,16 @@ class Intervals:
         own = self.of(bottom)
         to_zero = np.where(sign > 0, below.value - own["conf_low"], own["conf_high"] - below.value)
         needed = (to_zero / multiplier) ** 2
+        # A divisor that may be 0 leaves no bound, unless there is nothing to divide.
+        top_is_noisier &= (to_zero < np.abs(below.value)) | (above.value == 0)
         matrix[1, 1] = np.where(top_is_noisier, matrix[1, 1], np.fmax(matrix[1, 1], needed))
         bounds = fieller(above.value * sign, below.value * sign, matrix, multiplier)
         # A noisy dividend moves each bound as far as its own limit lies from Wald's.
         own, plain = self.of(top), wald(above.value, top_error, multiplier)
         per_unit = np.where(top_is_noisier & (sign > 0), 1 / below.value, 0.0)
-        return columns | {end: bounds[end] + (own[end] - plain[end]) * per_unit for end in _ENDS}
+        low, high = (bounds[end] + (own[end] - plain[end]) * per_unit for end in _ENDS)
+        # Where the two terms move as one, that could carry a bound past the ratio itself.
+        return columns | {"conf_low": np.minimum(low, ratio), "conf_high": np.maximum(high, ratio)}
 
     def of_advantage(self, top: int, overall: int, advantage: Floats) -> tuple[Floats, Floats]:
         """The bounds of the top's effect, or lift, less that of everyone."""
@@ -222,14 +227,17 @@ class Intervals:
         if estimate.kind == "lift":
             means, ratio = means_of_ratio(estimate.people.slices[0].take(at)), 1 + value[at]
             down, up = score_distances(means, error[at] / ratio, z[at], logarithms=True)
-            low[at], high[at] = ratio * np.exp(-down) - 1, ratio * np.exp(up) - 1
-            return columns
-        influence = estimate.influence()
-        if influence.blockwise or len(at) == len(value):
-            down, up = (each[at] for each in score_distances(means_of(influence), error, z))
-        else:  # of a long curve, only the first points
-            down, up = score_distances(means_of(influence.take(at)), error[at], z[at])
-        low[at], high[at] = value[at] - down, value[at] + up
+            lower, upper = ratio * np.exp(-down) - 1, ratio * np.exp(up) - 1
+        else:
+            influence = estimate.influence()
+            if influence.blockwise or len(at) == len(value):
+                down, up = (each[at] for each in score_distances(means_of(influence), error, z))
+            else:  # of a long curve, only the first points
+                down, up = score_distances(means_of(influence.take(at)), error[at], z[at])
+            lower, upper = value[at] - down, value[at] + up
+        if self._data.design.folded:
+            lower, upper = np.minimum(lower, low[at]), np.maximum(upper, high[at])
+        low[at], high[at] = lower, upper
         return columns
 
     def _warn(self, estimate: Estimate, error: Floats, choice: _Choice) -> None:

@@ -30,6 +30,10 @@ def groups_of(
     # Groups whose outcome never varies must not differ by rounding alone.
     least = np.fmax(100 * rounding_noise(tally.total), _LEAST_ERROR) ** 2
     pooled = pooled_variance(data, influence, people)
+    # Where neither arm varies, as when nobody responded, only the group's own limits show noise.
+    own = intervals.of()
+    implied = ((own["conf_high"] - own["conf_low"]) / (2 * intervals.multiplier())) ** 2
+    variance = np.where(pooled > least, own["std_error"] ** 2, implied)
     head_count = Influence(tally, estimate.segment, {"N": np.ones(data.segments)})
     freedom = _freedom(data, np.minimum(treated, control), head_count)
     # The effective sizes of a ratio count only those with a denominator.
@@ -37,7 +41,7 @@ def groups_of(
     vectors = (
         estimate.value,
         tally.total["N"],
-        np.maximum(intervals.covariance.std_error() ** 2, least),
+        np.maximum(variance, least),
         np.maximum(pooled, least),
         treated + control,
         1 / treated + 1 / control,

@@ -82,9 +82,12 @@ def _on_outcome(slopes: Coefficients, total: Sums) -> Coefficients:
     """Slopes on revenue and on money paid, moved to the outcome.
 
     Revenue counts at the outcome's mean worth, and what is paid by its regression on the outcome.
+    Where nobody responded, the worth is the mean over everyone.
     """
     for arm in (arm for arm in "tc" if f"revenue_{arm}" in slopes):
-        worth = over(total["revenue_t"] + total["revenue_c"], total["raw_t"] + total["raw_c"])
+        sold = total["raw_t"] + total["raw_c"]
+        worth = over(total["revenue_t"] + total["revenue_c"], sold)
+        worth = np.where(sold != 0, worth, over(total["value"], total["N"]))
         slopes = added(slopes, {f"Y{arm}": slopes[f"revenue_{arm}"] * worth})
     for arm in (arm for arm in "tc" if f"paid_{arm}" in slopes):
         per_unit = over(total[f"paid_by_y_{arm}"], total[f"YY{arm}"])
