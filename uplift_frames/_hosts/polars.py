@@ -39,6 +39,8 @@ def _columns(frame: _Frame, study: Study) -> _Frame:
     # By position, since pl.col reads "*" and "^a$" as patterns.
     places = {slot.key: names.index(slot.source) for slot in study.slots if not slot.computed}
     if isinstance(frame, pl.DataFrame) and not expressions:
+        if not places:  # a rule for everybody or nobody reads no column
+            return pl.DataFrame()
         first, *others = (frame.to_series(place).alias(key) for key, place in places.items())
         return first.to_frame().hstack(others, in_place=True)  # quicker than the constructor
     sources = {s.key: s.source if s.computed else pl.nth(places[s.key]) for s in study.slots}
