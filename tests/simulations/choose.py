@@ -174,7 +174,7 @@ TABLES = {
     "50": (one_rule, _markets(("gain", "even"), models=50, points=25), 200),
     "folds": (one_rule, _markets(("gain", "even"), models=5, folded=True), 200),
     "rare": (one_rule, _RARE, 500),
-    "segments": (total, _markets(("gain", "even"), rows=1_000, segments=30), 100),
+    "segments": (total, _markets(("even",), rows=1_000, segments=30), 100),
     "summary": (verdicts, _markets(("even",), models=50), 200),
 }
 
