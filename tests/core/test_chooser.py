@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import binomtest
 
 from tests.trials import ROOT
-from uplift_frames import UpliftWarning
+from uplift_frames import Totals, UpliftWarning
 
 ENDS = ["conf_low", "conf_high"]
 
@@ -136,3 +136,17 @@ def test_groups_in_which_nobody_responded_may_still_differ():
     frame = pl.concat([people(*cells).with_columns(group=group) for group in (0, 1)])
     difference = frame.uplift.across("group").select("difference_low", "difference_high").row(0)
     assert difference == pytest.approx(newcombe(*cells) * 2**0.5, rel=0.02)
+
+
+def test_results_without_score_limits_warn_of_a_holdout_without_buyers():
+    def allocate(frame):
+        return frame.uplift.allocate(score={1: "score"}, cost={1: 1.0}, budget=500)
+
+    def from_sums(frame):
+        sums = frame.group_by("treatment").agg(n=pl.len(), s=pl.sum("outcome"))
+        return sums.uplift.policy(outcome=Totals("n", sum="s", squares="s"))
+
+    for call, words in [(allocate, "arm '0' has under 5 rows"), (from_sums, "sums to 0 in an arm")]:
+        with pytest.warns(UpliftWarning, match=words):
+            call(people((1, 900, 9), (0, 100, 0)))
+        call(people((1, 900, 45), (0, 100, 5)))  # any warning would fail the test

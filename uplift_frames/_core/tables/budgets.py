@@ -10,6 +10,7 @@ from uplift_frames._core.arrays import Flags, Floats, Index, Table, null_unless
 from uplift_frames._core.cuts import Cuts, even_shares
 from uplift_frames._core.data import TrialData
 from uplift_frames._core.estimands import allocation
+from uplift_frames._core.guards.errors import warn_of_few_responders
 from uplift_frames._core.measure import measure
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.result import Column, Columns, typed
@@ -121,6 +122,7 @@ class Budgets:
         gain = allocation.gain_within(cuts, budgets / scale).only(market.usable[segment])
         table: Table = {"estimate": gain.value}
         if data.level is not None:
+            warn_of_few_responders(data, market.usable)
             units = units_of(data, market.rows, market.usable)
             errors = covariance_at_budgets(data, upgrades, units, gain, budgets / scale, detailed)
             measured = measure(data, upgrades.tally, lambda _: [gain])

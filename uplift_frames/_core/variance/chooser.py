@@ -22,6 +22,7 @@ from uplift_frames._core.guards.errors import (
     warn_of_few_denominators,
     warn_of_lost_errors,
     warn_of_no_variation,
+    warn_of_sums_of_zero,
 )
 from uplift_frames._core.measure import Measurement
 from uplift_frames._core.slices import Arms
@@ -247,6 +248,8 @@ class Intervals:
         (arms,) = estimate.people.slices
         if self._data.design.ratio:
             warn_of_few_denominators(self._data, arms, error)
+        if self._data.design.summarised:
+            warn_of_sums_of_zero(self._data, arms, error)
         if estimate.kind == "lift":  # back on the outcome's own scale
             error = error * arms.control.sums["raw_c"] / arms.control.sums["Dc"]
         else:
