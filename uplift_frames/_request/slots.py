@@ -163,8 +163,8 @@ def entries(role: str, value: object) -> list[tuple[Hashable, Any]]:
     if isinstance(value, Mapping):
         if role in ("cost", "propensity"):
             raise UpliftError(
-                f"{role}= maps arms to columns only in allocate and choose, and with a rule of "
-                "arms or assign=; here it names a column."
+                f"{role}= maps arms to columns only in allocate and choose, and in policy with "
+                "assign= or a rule of arms; here it names a column."
             )
         if not ROLES[role].named:
             takes = "a column or a list of them" if ROLES[role].several else "one column"
