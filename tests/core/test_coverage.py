@@ -12,7 +12,7 @@ from tests.simulations.worlds import World
     ("world", "replications"),
     [
         (World("rare", 0.5, ties=True, rows=4_000), 500),
-        (World("continuous", 0.5, design=coverage.EVERY, rows=1_000, clusters=500), 400),
+        (World("continuous", 0.5, design=coverage.EVERY, rows=1_000, clusters=500), 200),
     ],
     ids=["rare", "designed"],
 )

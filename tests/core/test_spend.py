@@ -61,6 +61,7 @@ def test_at_k_and_the_curves_share_the_interval_and_keep_the_error(eager):
         assert np.divide(point, scale) == pytest.approx(bounds, abs=0.02)
 
 
+@pytest.mark.filterwarnings("ignore:The arms contradict")  # 44% are treated
 @pytest.mark.parametrize("argument", ["weight", "propensity"])
 def test_a_design_that_changes_nothing_leaves_the_interval_alone(eager, argument):
     data = spend() | {"half": np.full(4_000, 0.5)}

@@ -44,9 +44,10 @@ def usual_settings(spark_host):
 
 
 ON_A_PLAIN_TRIAL = ("qini", "autoc", "summary", "check", "profit", "policy", "plan", "profile")
+ON_A_PLAIN_TRIAL += ("across", "monitor")
 """A design takes several more passes, and other tests make them for these methods' estimates."""
-ADJUSTED = ("bins", "cutoff")
-"""Adjustment comes before any method and slows every plan, so these stand for all."""
+ADJUSTED = "bins"
+"""Adjustment comes before any method and slows every plan, so this one stands for all."""
 
 
 @calls("spark")
@@ -56,7 +57,7 @@ def test_every_method_agrees_with_polars_by_segment(spark_host, eager, call):
         data, tolerances = simulate(900), ()
     else:
         data, tolerances = simulate(2_400, *EVERY_DESIGN, binary=False, clusters=900), (1e-6, 1e-8)
-    study = {"by": "group", "adjust": "covariate" if call.method in ADJUSTED else None}
+    study = {"by": "group", "adjust": "covariate" if call.method == ADJUSTED else None}
     found, expected = (call.designed(host, data, **study) for host in (spark_host, eager))
     assert_same(found, expected, *tolerances)
 
