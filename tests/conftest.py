@@ -6,7 +6,7 @@ import shutil
 import socket
 import sys
 import warnings
-from collections import Counter
+from collections import defaultdict
 from functools import partial
 
 # Workers that each start a thread per core slow one another down. These are read on import.
@@ -40,51 +40,76 @@ SPARK = [pytest.param(name, marks=pytest.mark.spark) for name in ("classic", "co
 SPARK_ECONOMIES = {
     "spark.driver.extraJavaOptions": (
         "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m "
-        "-XX:+UseSerialGC -XX:MetaspaceSize=512m -Xms2g"
+        "-XX:+UseSerialGC -XX:MetaspaceSize=512m -Xms2g -Xmn1g"
     ),
+    "spark.broadcast.compress": "false",
+    "spark.buffer.pageSize": "1m",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
+    "spark.shuffle.compress": "false",
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.artifact.isolation.enabled": "false",
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     "spark.sql.codegen.wholeStage": "false",
     "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.optimizer.excludedRules": (
+        "org.apache.spark.sql.catalyst.optimizer.ConvertToLocalRelation"
+    ),
     "spark.sql.shuffle.partitions": "1",
+    "spark.sql.subexpressionElimination.enabled": "false",
     "spark.sql.ui.explainMode": "simple",
 }
+HOSTS = ("host", "any_host", "spark_host")
+BOUND_TO_VERSIONS = ("hosts", "ranking", "rules")
+BOUND_TO_VERSIONS += ("test_expressions.py", "test_input.py", "test_page.py", "test_plots.py")
+"""The folders and files that lean on pandas, polars, matplotlib or Jinja, and not on formulas."""
 
 
-def taking_turns(items, marker, hosts):
-    """Under that marker, each of a test's cases is kept on just one of those hosts, in turn.
+def pytest_addoption(parser):
+    parser.addoption("--every-case", action="store_true", help="let no cases take turns")
 
-    The test's name says which host begins, so tests of one case are shared out too.
+
+def parameters_of(item):
+    return item.callspec.params if hasattr(item, "callspec") else {}
+
+
+def shared_out(item):
+    """The parameters whose values take turns."""
+    names = [name for marker in item.iter_markers("in_turn") for name in marker.args]
+    on_spark = item.get_closest_marker("spark") and item.get_closest_marker("either_client")
+    return [*names, *HOSTS] if on_spark else names
+
+
+def taking_turns(items):
+    """Of the cases that differ only in those parameters, one is kept: the first, the second, ...
+
+    The test's name says which begins, so tests of one case are shared out too.
     """
-    seen = Counter()
+    alike = defaultdict(lambda: defaultdict(list))
     for item in items:
-        host = host_of(item)
-        if item.get_closest_marker(marker) and host in hosts:
-            seen[item.function, host] += 1
-            if host != hosts[(seen[item.function, host] + len(item.originalname)) % len(hosts)]:
-                continue
-        yield item
-
-
-def host_of(item):
-    given = item.callspec.params if hasattr(item, "callspec") else {}
-    return next((given[name] for name in ("host", "any_host", "spark_host") if name in given), None)
+        turning = shared_out(item)
+        others = tuple(id(v) for name, v in parameters_of(item).items() if name not in turning)
+        alike[item.function, bool(turning)][others if turning else item].append(item)
+    kept = {
+        cases[(turn + len(function.__name__)) % len(cases)]
+        for (function, _), groups in alike.items()
+        for turn, cases in enumerate(groups.values())
+    }
+    return [item for item in items if item in kept]
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    items[:] = taking_turns(items, "either_client", ["connect", "classic"])
-    items[:] = taking_turns(items, "one_host", LOCAL)
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--every-case"):
+        items[:] = taking_turns(items)
     for item in items:
         if item.get_closest_marker("spark"):
             # One worker, and so one JVM. xdist starts the largest group first.
             item.add_marker(pytest.mark.xdist_group("spark"))
         # pandas goes through polars, so on the lowest versions it stands for the other hosts.
-        host, folder = host_of(item), item.path.parent.name
-        repeats = folder != "hosts" and host in ("polars", "lazy")
-        if repeats or (folder == "core" and host != "pandas"):
+        host = next((parameters_of(item)[n] for n in HOSTS if n in parameters_of(item)), None)
+        place = {item.path.parent.name, item.path.name}
+        repeats = "hosts" not in place and host in ("polars", "lazy")
+        if repeats or (host != "pandas" and place.isdisjoint(BOUND_TO_VERSIONS)):
             item.add_marker(pytest.mark.any_version)
 
 

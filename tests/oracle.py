@@ -50,7 +50,8 @@ def top(data, share, among=1.0):
 
 
 def mean(values, weight, empty=np.nan):
-    return (weight * values).sum() / weight.sum() if weight.sum() > 0 else empty
+    total = weight.sum()
+    return (weight * values).sum() / total if total > 0 else empty
 
 
 def gains_of_arms(data, arms, weight):

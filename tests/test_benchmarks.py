@@ -13,7 +13,6 @@ ROWS = 2_000
 HEADERS = ("Work", "---")
 
 pytestmark = [
-    pytest.mark.any_version,
     pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc"),
     pytest.mark.filterwarnings("ignore"),  # as the benchmarks' own processes do
 ]

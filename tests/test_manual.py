@@ -14,8 +14,6 @@ from tests import reference
 from tests.manual import PAGES, code_blocks, run_page, run_session
 from tests.trials import ROOT, data_file
 
-pytestmark = pytest.mark.any_version
-
 DOCUMENTED = [
     *reference.METHODS,
     *(kind for kind in reference.CLASSES if ">>>" in kind.__doc__),

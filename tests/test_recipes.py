@@ -18,8 +18,6 @@ from tests.trials import ROOT, assert_same
 from uplift_frames import Effects, UpliftError
 from uplift_frames.datasets import make_campaign
 
-pytestmark = pytest.mark.any_version
-
 PAGE = (ROOT / "docs" / "recipes.md").read_text(encoding="utf-8")
 SECTIONS = dict(re.findall(r"^## ([^\n]+)\n(.*?)(?=^## |\Z)", PAGE, re.M | re.S))
 ROWS = 80_000

@@ -111,7 +111,6 @@ def test_help_shows_the_signature_and_an_example(host):
     )
 
 
-@pytest.mark.any_version
 def test_ipython_completes_the_methods():
     result = python(
         "import warnings; warnings.simplefilter('ignore')\n"
@@ -128,7 +127,6 @@ def test_ipython_completes_the_methods():
     assert result.stdout.splitlines() == ["curve cutoff"] * 4, result.stderr
 
 
-@pytest.mark.any_version
 def test_mypy_sees_the_frames_own_type_and_a_misspelt_keyword(tmp_path):
     script = tmp_path / "use.py"
     script.write_text(

@@ -117,6 +117,7 @@ def errors_and_statistic(host, data, calls):
 
 @pytest.mark.parametrize("ties", [False, True])
 @pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.in_turn("ties")
 def test_estimates_at_cuts_match_the_bootstrap(eager, design, ties):
     data = simulate(4_000, *design, ties=ties, binary=ties, clusters=1_000)
     found, statistic = errors_and_statistic(eager, data, all_at_once(data))
@@ -173,8 +174,10 @@ def test_the_noise_of_the_cut_itself_is_counted(eager):
 @pytest.mark.either_client
 def test_few_clusters_take_the_jackknife_and_students_t(any_host, ties):
     data = simulate(200, "weight", "propensity", "cluster", ties=ties, clusters=14)
-    calls = all_at_once(data) if any_host.session is None else all_at_once(data)[-2:]
+    calls = all_at_once(data)
     calls += [("qini", {}, lambda d: oracle.area(d, "qini")), ("autoc", {}, oracle.autoc)]
+    if any_host.session is not None:  # slow, so the two cases share the last four calls
+        calls = calls[-4:][ties::2]
     found, statistic = errors_and_statistic(any_host, data, calls)
     np.testing.assert_allclose(found, oracle.jackknife_error(data, statistic), rtol=1e-7)
     row = any_host.qini(data, **design_of(data)).row(0, named=True)

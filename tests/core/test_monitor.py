@@ -209,7 +209,7 @@ def test_before_any_period_counts_the_running_figures_are_null():
         assert log.filter(week=1).uplift.monitor(time="week")["running"].item() is None
 
 
-@pytest.mark.one_host
+@pytest.mark.in_turn("host")
 @pytest.mark.parametrize("answers", [(False, True), (0, 1), (0.0, 1.0), (" No", "yes")])
 def test_only_the_selected_are_read(host, answers):
     log = weekly([0.1, 0.2, 0.1]).with_columns(chance=0.8)

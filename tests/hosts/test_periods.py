@@ -91,7 +91,7 @@ def test_pandas_keeps_the_order_and_dtype_of_periods(periods, with_nulls, number
     assert found["running_low"].to_numpy() == pytest.approx(numbers["running_low"])
 
 
-@pytest.mark.one_host
+@pytest.mark.in_turn("host")
 @pytest.mark.parametrize(
     ("periods", "message"),
     [
@@ -129,7 +129,7 @@ def test_spaces_and_letter_case_make_no_other_period(host, numbers):
     assert_same(found.drop(KEYS), numbers)
 
 
-@pytest.mark.one_host
+@pytest.mark.in_turn("host")
 @pytest.mark.parametrize(
     ("periods", "nothing"),
     [(DAYS, None), ([1.0, 2.0, 3.0], np.nan), (["2026-01", "2026-02", "2026-03"], " ")],

@@ -13,7 +13,7 @@ from tests.trials import simulate
 DATA = simulate(1_800)
 
 
-@pytest.mark.one_host
+@pytest.mark.in_turn("host")
 def test_each_column_is_a_block_with_its_groups_and_its_test(host):
     data = DATA | {"$tier$": np.array([r"$\low{$", "_mid", None])[DATA["group"]].tolist()}
     ax = host.frame(data).uplift.plot("across", columns=["$tier$", "channel"])

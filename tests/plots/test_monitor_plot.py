@@ -13,7 +13,7 @@ from uplift_frames import UpliftWarning
 LOG = weekly([0.3, 0.3, 0.0, 0.0], 3000).with_columns(side=pl.col("person") % 2)
 
 
-@pytest.mark.one_host
+@pytest.mark.in_turn("host")
 def test_it_draws_the_periods_the_running_bounds_and_the_alarms(host):
     log = LOG.with_columns(pl.date(2026, pl.col("week"), 1).alias("$month$"))
     ax = host.frame(log).uplift.plot("monitor", time="$month$", **MONEY)

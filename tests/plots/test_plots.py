@@ -34,7 +34,7 @@ def test_every_kind_renders_with_labels_and_leaves_the_style_alone(host, kind):
 
 
 @pytest.mark.parametrize("kind", ["uplift", "qini", "rate"])
-@pytest.mark.one_host
+@pytest.mark.in_turn("host")
 def test_curves_draw_identified_points_a_band_and_the_right_baseline(host, kind):
     ax, table = host.frame(DATA).uplift.plot(kind, **BOTH), host.curve(DATA, kind, score="other")
     assert isinstance(ax, Axes)
@@ -51,12 +51,12 @@ def test_curves_draw_identified_points_a_band_and_the_right_baseline(host, kind)
     assert not host.frame(DATA).uplift.plot(kind, level=None).collections
 
 
-@pytest.mark.one_host
+@pytest.mark.in_turn("host")
 def test_a_long_ranking_is_drawn_on_a_grid(host):
     assert line(host.frame(simulate(9_000)).uplift.plot(), "score").shape[1] <= 201
 
 
-@pytest.mark.one_host
+@pytest.mark.in_turn("host")
 def test_bins_balance_calibration_and_compare_draw_their_tables(host):
     plot, table = host.frame(DATA).uplift.plot, host.bins(DATA, 4)
     bars = plot("bins", bins=4)
@@ -79,7 +79,7 @@ def test_bins_balance_calibration_and_compare_draw_their_tables(host):
     )
 
 
-@pytest.mark.one_host
+@pytest.mark.in_turn("host")
 def test_profit_marks_the_chosen_depth_and_break_even(host):
     ax = host.frame(DATA).uplift.plot("profit", value=5, cost=1, budget=200)
     choice = host.cutoff(DATA, value=5, cost=1, budget=200)
@@ -88,7 +88,7 @@ def test_profit_marks_the_chosen_depth_and_break_even(host):
 
 
 @pytest.mark.parametrize("kind", ["qini", "bins", "compare"])
-@pytest.mark.one_host
+@pytest.mark.in_turn("host")
 def test_names_appear_as_typed(host, kind):
     band = np.array(["2) $100 - $200", r"$\broken{$", "_low"])[DATA["group"]]
     data = DATA | {
@@ -105,7 +105,7 @@ def test_names_appear_as_typed(host, kind):
     assert kind == "compare" or legend(axes[0])[:2] == ["_model", r"$\oops$"]
 
 
-@pytest.mark.one_host
+@pytest.mark.in_turn("host")
 def test_given_axes_are_used(host):
     figure, axes = plt.subplots(1, 4)
     plot = host.frame(DATA).uplift.plot

@@ -69,7 +69,7 @@ def test_cells_keep_order_and_ties_and_ignore_row_order(shape):
         ("calibration", {}),
     ],
 )
-@pytest.mark.one_host
+@pytest.mark.in_turn("host")
 def test_requested_cuts_stay_exact(host, method, options, design):
     data = simulate(12_000, *design, clusters=3_000)
     options = options | design_of(data) | {"by": "group"}

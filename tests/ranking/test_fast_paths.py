@@ -57,6 +57,7 @@ def assert_as_plain(monkeypatch, work):
 
 @pytest.mark.parametrize("by", [None, "group"])
 @pytest.mark.parametrize("scores", SCORES)
+@pytest.mark.in_turn("by")
 def test_whole_curves(monkeypatch, taken, scores, by):
     frame = FRAME.with_columns(score=SCORES[scores])
     assert_as_plain(monkeypatch, lambda: frame.uplift.curve(by=by, level=None))
@@ -82,6 +83,7 @@ def test_the_order_from_a_value_sort_is_numpys(monkeypatch, scores):
     ],
 )
 @pytest.mark.parametrize("scores", SCORES)
+@pytest.mark.in_turn("options")
 def test_uplift_at_k(monkeypatch, taken, scores, options):
     frame = FRAME.with_columns(score=SCORES[scores])
     assert_as_plain(monkeypatch, lambda: frame.uplift.at_k(**options))

@@ -1,7 +1,6 @@
 """`apply` on every host, SQL in three engines and a loaded copy all select the same people."""
 
 import math
-import os
 import sqlite3
 import sys
 import unicodedata
@@ -34,9 +33,8 @@ FRAME = frame()
 EVERY = RULES | MANY
 EXPECTED = {name: expected(rule, FRAME) for name, rule in EVERY.items()}
 ON_SPARK = [["text keys", "integers", "arms at cost"], ["share by", "two keys"]]
-"""Each takes Spark about a second. With ALL_RULES_ON_SPARK=1, every case runs there."""
-if os.environ.get("ALL_RULES_ON_SPARK"):
-    ON_SPARK = [[name] for name in EVERY]
+ON_REQUEST = pytest.mark.skipif("not config.getoption('--every-case')", reason="needs --every-case")
+ON_SPARK += [pytest.param(list(EVERY), marks=ON_REQUEST, id="every rule")]
 
 
 def native(host, table):

@@ -70,7 +70,7 @@ def test_empty_rows_are_left_out(any_host):
 @pytest.mark.parametrize(
     "column", ["other", "treatment", "outcome", "weight", "propensity", "cluster", "covariate"]
 )
-@pytest.mark.one_host
+@pytest.mark.in_turn("host")
 def test_missing_values_raise_or_drop_the_same_rows_for_every_model(host, column, gap):
     study = {"score": ["score", "other"], "adjust": "covariate"} | {
         n: n for n in ("weight", "propensity", "cluster")
@@ -213,6 +213,7 @@ def test_cluster_names_with_stray_spaces_match_and_other_cases_warn(host):
     indirect=["host"],
 )
 @calls("bad segment")
+@pytest.mark.in_turn("host", "study")
 def test_a_segment_without_an_arm_or_rows_is_null_with_one_warning(host, call, study):
     bad = pl.DataFrame(DATA).head(6).with_columns(treatment=1, group=pl.Series([-2] * 3 + [-1] * 3))
     bad = bad.with_columns(outcome=pl.when(pl.col("group") == -1).then("outcome"))
