@@ -32,6 +32,7 @@ def difference(statistic):
 @pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("normalize", ["none", "per_person", "final", "perfect"])
 @pytest.mark.parametrize("kind", ["uplift", "qini", "qini_global"])
+@pytest.mark.in_turn("ties")
 def test_areas_match_finite_differences(eager, kind, normalize, design, ties):
     data = simulate(24, *design, seed=4, ties=ties, binary=normalize == "perfect", clusters=12)
 

@@ -40,6 +40,7 @@ def summed(frame):
 
 @calls("totals")
 @designs()
+@pytest.mark.in_turn("design")
 def test_successes_equal_the_expanded_frame(eager, quiet, call, design):
     frame, study = people(*design)
     found = call(eager, summed(frame), outcome=SUCCESSES, **study)
