@@ -84,23 +84,23 @@ def bin_effects(data, count):
 
 
 def gain(data, kind, member):
+    """`member` is how much of each row counts. With one such row for each set, a gain for each."""
     treated, control = arm_weights(data)
-    mean_treated = mean(data["outcome"], treated * member, 0.0)
-    mean_control = mean(data["outcome"], control * member, 0.0)
-    if kind == "uplift":
-        return (weights(data) * member).sum() * (mean_treated - mean_control)
-    if kind == "qini":
-        return (treated * member).sum() * (mean_treated - mean_control)
-    ratio = treated.sum() / control.sum()
-    return (data["outcome"] * member * (treated - ratio * control)).sum()
+    member, outcome = member * np.ones(len(treated)), np.asarray(data["outcome"], float)
+    if kind == "qini_global":
+        return member @ (outcome * (treated - treated.sum() / control.sum() * control))
+    mean_treated, mean_control = (
+        member @ (arm * outcome) / np.where(member @ arm > 0, member @ arm, np.inf)
+        for arm in (treated, control)
+    )
+    return member @ (weights(data) if kind == "uplift" else treated) * (mean_treated - mean_control)
 
 
 def curve(data, kind):
     """Shares and heights at the origin and after every distinct score."""
     score, weight = np.asarray(data["score"]), weights(data)
-    members = [np.zeros(len(score)), *(score >= value for value in np.unique(score)[::-1])]
-    shares = np.array([(weight * member).sum() for member in members]) / weight.sum()
-    return shares, np.array([gain(data, kind, member) for member in members])
+    members = np.vstack([np.zeros(len(score)), score >= np.unique(score)[::-1, None]])
+    return members @ weight / weight.sum(), gain(data, kind, members)
 
 
 def divisor(data, kind, normalize):

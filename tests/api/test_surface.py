@@ -111,20 +111,21 @@ def test_help_shows_the_signature_and_an_example(host):
     )
 
 
-def test_ipython_completes_the_methods():
+@pytest.mark.parametrize("frame", ["polars", "pandas"])
+@pytest.mark.in_turn("frame")
+def test_ipython_completes_the_methods(frame):
     result = python(
         "import warnings; warnings.simplefilter('ignore')\n"
         "from IPython.core.completer import IPCompleter, provisionalcompleter\n"
         "import uplift_frames\n"
-        "for frame in ('pandas', 'polars'):\n"
-        "    df = uplift_frames.datasets.make_campaign(9, frame=frame)\n"
-        "    completer = IPCompleter(namespace={'df': df, 'trial': df.uplift(level=0.9)})\n"
-        "    for text in ('df.uplift.cu', 'trial.cu'):\n"
-        "        with provisionalcompleter():\n"
-        "            found = completer.completions(text, len(text))\n"
-        "            print(*sorted(c.text.split('.')[-1] for c in found))"
+        f"df = uplift_frames.datasets.make_campaign(9, frame={frame!r})\n"
+        "completer = IPCompleter(namespace={'df': df, 'trial': df.uplift(level=0.9)})\n"
+        "for text in ('df.uplift.cu', 'trial.cu'):\n"
+        "    with provisionalcompleter():\n"
+        "        found = completer.completions(text, len(text))\n"
+        "        print(*sorted(c.text.split('.')[-1] for c in found))"
     )
-    assert result.stdout.splitlines() == ["curve cutoff"] * 4, result.stderr
+    assert result.stdout.splitlines() == ["curve cutoff"] * 2, result.stderr
 
 
 def test_mypy_sees_the_frames_own_type_and_a_misspelt_keyword(tmp_path):

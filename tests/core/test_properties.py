@@ -153,6 +153,7 @@ def assert_close(left, right):
 @calls("hosts")
 @designs([(), EVERY_DESIGN])
 @pytest.mark.parametrize("host", ["pandas", "lazy"], indirect=True)
+@pytest.mark.in_turn("host")
 def test_every_host_gives_the_same_table(host, eager, call, design):
     """So what the other tests find on one host holds on all."""
     data = simulate(360, *design, ties=not design, binary=not design, clusters=18)
