@@ -306,7 +306,14 @@ TIMED = {
 }
 WEIGHED = {
     f"memory_{name}": TIMED[name]._replace(peer=QINI if name == "qini" else None)
-    for name in ("qini", "qini_tenth", "summary", "compare", "compare_five", "allocate")
+    for name in (
+        "qini",
+        "qini_tenth",
+        "summary",
+        "compare",
+        "compare_five",
+        "choose_fifty",
+        "allocate",
+    )
 }
-WEIGHED["memory_compare_five"] = WEIGHED["memory_compare_five"]._replace(released=False)
 CASES = TIMED | WEIGHED

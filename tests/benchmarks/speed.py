@@ -59,7 +59,7 @@ def some_figures(answer):
 
 
 def seconds_and_answer(name, side, rows, options):
-    seconds, answer = timed(prepared(name, side, rows, options), 300 if rows <= SMALL else 3)
+    seconds, answer = timed(prepared(name, side, rows, options), 1_000 if rows <= SMALL else 20)
     return seconds, some_figures(answer)
 
 
