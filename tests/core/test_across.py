@@ -250,3 +250,9 @@ def test_the_effect_needs_no_score_and_skips_a_bound_one():
 def test_what_has_no_meaning_is_refused(eager, columns, options, message):
     with pytest.raises(UpliftError, match=message):
         eager.across(DATA, columns, **options)
+
+
+def test_float32_groups_are_labelled_as_they_print(eager):
+    dose = pl.Series([0.1, 0.3, 2.0] * 300, dtype=pl.Float32)
+    frame = pl.DataFrame(simulate(900)).with_columns(dose=dose)
+    assert eager.across(frame, "dose")["label"].to_list() == ["0.1", "0.3", "2.0"]

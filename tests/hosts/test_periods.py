@@ -10,7 +10,7 @@ import pytest
 
 from tests.core.test_monitor import MONEY, weekly
 from tests.trials import assert_same
-from uplift_frames import Rule, UpliftError
+from uplift_frames import Rule, UpliftError, UpliftWarning
 
 LOG = weekly([0.3, 0.3, 0.0], 1500).sample(fraction=1, shuffle=True, seed=0)
 """Both alarms go off in the last of its three weeks."""
@@ -140,6 +140,25 @@ def test_a_null_time_is_a_missing_value(host, periods, nothing, numbers):
     with pytest.raises(UpliftError, match=r"5 missing values in column 'week' \(time\)"):
         host.monitor(log, time="week")
     assert_same(host.monitor(log, time="week", missing="drop", **MONEY).drop(KEYS), numbers)
+
+
+@pytest.mark.in_turn("any_host")
+@pytest.mark.parametrize("by", [None, "half"])
+def test_times_that_one_arm_lacks_more_often_warn(any_host, eager, by):
+    lost = pl.col("treatment") & (pl.col("person") % 3 == 0)
+    log = LOG.with_columns(week=pl.when(~lost).then("week"), half=pl.col("person") % 2)
+    with pytest.warns(UpliftWarning, match=r"leaves out.* 3\d\.\d% of the treated and 0\.0%"):
+        found = any_host.monitor(log, time="week", missing="drop", by=by, **MONEY)
+    expected = eager.monitor(log.drop_nulls("week"), time="week", by=by, **MONEY)
+    assert_same(found.drop(KEYS), expected.drop(KEYS))
+
+
+def test_segments_with_their_own_holdouts_may_lack_times_unequally(eager):
+    rare = LOG.filter(pl.col("treatment") | (pl.col("person") % 9 == 0))
+    rare = rare.with_columns(week=pl.when(pl.col("person") % 2 == 0).then("week"), market=1)
+    log = pl.concat([LOG.with_columns(market=0), rare])
+    found = eager.monitor(log, time="week", missing="drop", by="market")
+    assert_same(found, eager.monitor(log.drop_nulls("week"), time="week", by="market"))
 
 
 def test_an_expression_gives_the_periods(numbers):

@@ -9,7 +9,7 @@ import polars as pl
 
 from uplift_frames._core.arrays import Table
 from uplift_frames._core.findings import Findings
-from uplift_frames._core.guards.trial import guard_trial
+from uplift_frames._core.guards.trial import guard_dropped, guard_trial
 from uplift_frames._core.needs import Needs
 from uplift_frames._core.nesting import Combining
 from uplift_frames._engines.polars import rows_from
@@ -56,6 +56,8 @@ def _guarded(trial: Trial, needs: Needs, guards: Guards) -> Trial:
     """With the flaws that no ranking is needed to see."""
     if not guards.look:
         return trial
+    if trial.before_placing is not None:
+        guard_dropped(EngineData(trial.before_placing, needs, guards), pool=True)
     before_drop = None
     if trial.before_drop is not None:
         before_drop = EngineData(replace(trial, rows=trial.before_drop), needs, guards)

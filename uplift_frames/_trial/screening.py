@@ -22,6 +22,8 @@ class Screened:
     """Without other arms and empty rows. Their segments are the result's segments."""
     complete: Expr | None
     """Which of them are analysed; None if all."""
+    placed: Expr | None
+    """Which of them have their inner key, such as a time, and so lie in a segment; None if all."""
     count: int
     arms: list[Expr]
     """Flags of the control arm, then of each treated arm."""
@@ -88,7 +90,7 @@ def screen(rows: Rows, study: Study) -> Screened:
         choose_arms(find_labels(rows, *study.role("treatment")), study)
     refuse_lopsided(lopsided, counts)
 
-    complete = None
+    complete = placed = None
     if any(counts[key] for key in required):
         # An expression may have a value, such as a constant, in a row that is empty.
         empty = all_of(
@@ -99,8 +101,8 @@ def screen(rows: Rows, study: Study) -> Screened:
         counts = rows.aggregate([], counts=flags | required).collect().row(0, named=True)
         if not study.drop_missing:
             _refuse_missing({s: counts[s.key] for s in study.slots if counts.get(s.key)})
-        for slot in (slot for slot in study.inner if counts.get(slot.key)):
-            rows = rows.filter(~missing[slot])  # these lie in no segment
+        keyless = [missing[slot] for slot in study.inner if counts.get(slot.key)]
+        placed = ~any_of(keyless) if keyless else None
     for i, fault in enumerate(faults):
         if counts[f"fault{i}"]:
             raise UpliftError(
@@ -117,7 +119,9 @@ def screen(rows: Rows, study: Study) -> Screened:
     binary = {key for key in answers if not counts.get(f"graded_{key}")}
     answers |= {k: answers[k] == 1 if k in binary else rows.real(answers[k]) for k in numeric}
     whole = counts.get("fractional") == 0
-    return Screened(rows, complete, count, in_arm, arm_keys, answers, binary, whole, control)
+    return Screened(
+        rows, complete, placed, count, in_arm, arm_keys, answers, binary, whole, control
+    )
 
 
 def _with_empty_numerators_as_zero(rows: Rows, study: Study) -> Rows:

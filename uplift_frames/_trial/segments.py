@@ -98,7 +98,9 @@ def _nested(rows: Rows, study: Study) -> tuple[Rows, Segments]:
     outer = keys.select(pl.struct(by).rle_id()).to_series() if by else pl.Series([0] * len(keys))
     place = keys.select(_order(keys, slot).rank("dense")).to_series() - 1
     place = place.fill_null(place.drop_nulls().n_unique())
-    labels = [None if key is None else as_text(key) for key in keys[slot.key]]
+    inner = keys[slot.key]
+    inner = inner.cast(pl.String) if inner.dtype == pl.Float32 else inner  # 0.1, not 0.100000001
+    labels = [None if key is None else as_text(key) for key in inner]
     outers, places = (each.cast(pl.Int64).to_numpy() for each in (outer, place))
     return rows, replace(segments, nesting=Nesting(str(slot.name), outers, places, labels))
 

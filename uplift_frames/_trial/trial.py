@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from uplift_frames._core.findings import Findings
 from uplift_frames._core.flaws import Flaws
 from uplift_frames._core.sums import PLAIN, Design, Distribution
@@ -40,6 +42,8 @@ class Trial:
     distribution: Distribution = PLAIN
     before_drop: Rows | None = None
     """If rows were dropped: all those whose arm and design are known, with `dropped` marked."""
+    before_placing: "Trial | None" = None
+    """The same for rows that lie in no segment, which only the segments of `by` can hold."""
     flaws: Flaws | None = None
     """What the guards have found before any ranking."""
     control: Hashable = None
@@ -50,8 +54,25 @@ def check_trials(rows: Rows, study: Study, most_segments: int | None = None) -> 
     """A trial for each inner key and outcome, all on the same rows."""
     rows = only_selected(with_rules(rows, study), study)
     screened, findings = screen(rows, study), Findings(None)
+    placed = screened
+    if screened.placed is not None:
+        placed = replace(screened, rows=screened.rows.filter(screened.placed))
     for own in study.each_split():
-        yield from _trials_of_split(screened, own, findings, most_segments)
+        for trial in _trials_of_split(placed, own, findings, most_segments):
+            yield trial if placed is screened else _with_unplaced(trial, screened, findings)
+
+
+def _with_unplaced(trial: Trial, screened: Screened, findings: Findings) -> Trial:
+    study = trial.study
+    study = replace(study, slots=tuple(slot for slot in study.slots if slot not in study.inner))
+    rows, segments, _ = split(screened.rows, study, findings)
+    marked = with_dropped_rows(rows, study, replace(screened, complete=screened.placed))
+    if marked is None:
+        return trial
+    if segments.slots:
+        findings = findings.of_parts(segments.describe, np.arange(len(segments)))
+    whole = replace(trial, study=study, rows=marked, segments=segments, findings=findings)
+    return replace(trial, before_placing=whole)
 
 
 def _trials_of_split(

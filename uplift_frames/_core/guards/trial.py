@@ -6,7 +6,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats
+from uplift_frames._core.arrays import Flags, Floats
 from uplift_frames._core.data import TrialData
 from uplift_frames._core.findings import Findings, Trouble
 from uplift_frames._core.flaws import Flaws
@@ -46,21 +46,12 @@ def guard_trial(
     flaws, design = Flaws(np.zeros(data.segments, dtype=bool)), data.design
     if design.effects:
         return flaws
-    arms: Sequence[int | None] = range(len(data.arms)) if len(data.arms) > 2 else [None]
-
-    def of_each_arm(factor: str) -> list[Test]:
-        trait = itemgetter(factor)
-        return [Test(trait, _LEVEL / len(arms), arm) for arm in arms]
-
     if before_drop is not None:
-        tests = of_each_arm("dropped")
-        for test, failure in _failed(tests, failures(before_drop, tests, pool=pool))[:1]:
-            _warn(before_drop, test, failure, _DROPPED, "dropped", "{:.1%} of {}".format)
-            flaws = replace(flaws, explained=failure.segments | failure.pooled)
+        flaws = replace(flaws, explained=guard_dropped(before_drop, pool=pool))
 
     costs = {column: Test(itemgetter(key), _LEVEL) for key, column in data.names("cost").items()}
-    covariates = of_each_arm("explained") if design.adjusted else []
-    propensities = propensity_tests(arms) if design.propensity else []
+    covariates = _of_each_arm(data, "explained") if design.adjusted else []
+    propensities = propensity_tests(_arms(data)) if design.propensity else []
     if not (tests := [*propensities, *covariates, *costs.values()]):
         return flaws
     failed = dict(_failed(tests, failures(data, tests, pool=pool)))
@@ -72,6 +63,24 @@ def guard_trial(
         lead = f"column {column} (cost) averages "
         _warn(data, test, failed[test], _COST, "costs", "{:.4g} for {}".format, lead)
     return flaws
+
+
+def guard_dropped(before_drop: TrialData, *, pool: bool) -> Flags | bool:
+    """The segments whose arms lost different shares of their rows."""
+    tests = _of_each_arm(before_drop, "dropped")
+    for test, failure in _failed(tests, failures(before_drop, tests, pool=pool)):
+        _warn(before_drop, test, failure, _DROPPED, "dropped", "{:.1%} of {}".format)
+        return failure.segments | failure.pooled
+    return False
+
+
+def _arms(data: TrialData) -> Sequence[int | None]:
+    return range(len(data.arms)) if len(data.arms) > 2 else [None]
+
+
+def _of_each_arm(data: TrialData, factor: str) -> list[Test]:
+    arms = _arms(data)
+    return [Test(itemgetter(factor), _LEVEL / len(arms), arm) for arm in arms]
 
 
 def _failed(tests: Sequence[Test], found: Sequence[Failure]) -> list[tuple[Test, Failure]]:
