@@ -66,9 +66,9 @@ def assert_summed_lazily(seen):
     """Nothing is left to do after the plan: neither a restart nor the reading at ends of ties."""
 
     def holds(table, sums):
-        """Counts lie side by side in a column of UInt64."""
-        found = [column.to_numpy() for column in table if column.dtype != pl.UInt64]
-        for column in table.select(pl.col(pl.UInt64)):
+        """Counts lie side by side in a column of UInt32 or UInt64."""
+        found = [column.to_numpy() for column in table]
+        for column in table.select(pl.col(pl.UInt32, pl.UInt64)):
             for count in (np.uint16, np.uint32):
                 found += list(column.to_numpy()[:, None].view(count).T)
         return any(np.array_equal(each, sums) for each in found)
@@ -112,6 +112,7 @@ def test_counts_that_share_a_column_never_spill_into_each_other(monkeypatch, lon
     size = firsts[-1]
     values = [np.ones(size, dtype=bool), rng.random(size), *(rng.random((4, size)) < 0.5)]
     ends = np.union1d(rng.integers(size, size=size), firsts[2:] - 1) if tied else None
-    for own, found in zip(values, running.cumulative_sums(values, firsts, ends), strict=True):
+    sums = running.cumulative_sums(lambda at: [each[at] for each in values], firsts, ends)
+    for own, found in zip(values, sums, strict=True):
         expected = np.concatenate([part.cumsum() for part in np.split(own, firsts[1:-1])])
         np.testing.assert_allclose(found, expected[ends] if tied else expected, rtol=1e-12)

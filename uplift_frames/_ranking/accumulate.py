@@ -20,8 +20,8 @@ class Entries:
 
     firsts: Index
     """Segment s has entries `firsts[s]` to `firsts[s + 1]`."""
-    values: Callable[[Term], np.ndarray]
-    """Each entry's own sum of a term, (entries,)."""
+    values: Callable[[Term, slice], np.ndarray]
+    """The own sum of a term, for each of those entries."""
     ends: Index | None
     """The last entry of each block; None if every entry is a block."""
     keys: Keys
@@ -44,9 +44,8 @@ class Ranking:
 def entries_of(blocks: pl.DataFrame, segments: int) -> Entries:
     """From a sorted table with `segment`, a distinct `last_key`, and a column for each term."""
     firsts = blocks["segment"].to_numpy().searchsorted(np.arange(segments + 1))
-    return Entries(
-        firsts, lambda t: blocks[term_column(t)].to_numpy(), None, blocks["last_key"].to_numpy()
-    )
+    keys = blocks["last_key"].to_numpy()
+    return Entries(firsts, lambda term, at: blocks[term_column(term)][at].to_numpy(), None, keys)
 
 
 def to_tally(
@@ -60,7 +59,7 @@ def to_tally(
     def padded(values: np.ndarray) -> np.ndarray:
         return np.insert(values, empty, 0) if len(empty) else values
 
-    running = cumulative_sums([entries.values(term) for term in terms], firsts, ends)
+    running = cumulative_sums(lambda at: [entries.values(t, at) for t in terms], firsts, ends)
     sums = dict(zip(terms, map(padded, running), strict=True))
 
     highest, means = ranking.highest_keys, ranking.mean_scores

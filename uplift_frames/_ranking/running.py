@@ -1,13 +1,13 @@
 """The running sums of every tally, on every path: one lazy polars plan of `cum_sum`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import chain
 
 import numpy as np
 import polars as pl
 
-from uplift_frames._core.arrays import CHUNK, Index, stretches
+from uplift_frames._core.arrays import CHUNK, Flags, Index, stretches
 from uplift_frames._core.threads import in_threads
 from uplift_frames._engines.columns import threads_for
 from uplift_frames._engines.polars import collect_as_written
@@ -17,37 +17,33 @@ BATCH_BLOCKS = 2**18
 
 
 def cumulative_sums(
-    values: Sequence[np.ndarray], firsts: Index, ends: Index | None = None
+    values: Callable[[slice], list[np.ndarray]], firsts: Index, ends: Index | None = None
 ) -> list[np.ndarray]:
-    """Sum each of `values`, (entries,), down the ranking, and read it at `ends`: (blocks,).
+    """Sum each column down the ranking, and read it at `ends`: (blocks,).
 
+    `values` gives the columns at some of the entries, so that no whole copy of them is made.
     Segment s has entries `firsts[s]` to `firsts[s + 1]`. Without `ends`, every entry is a block.
-
-    Counts share columns, which makes them two to four times as fast. A count of rows needs 16 or
-    32 bits, so a 64-bit integer has room for several side by side, and none can overflow into the
-    next. Adding such integers adds each of the counts.
     """
     blocks = int(firsts[-1]) if ends is None else len(ends)
-    longest = (firsts[1:] - firsts[:-1]).max()
-    count_type, room = (np.uint16, 4) if longest < 2**16 else (np.uint32, 2)
-    flags = [each for each in values if each.dtype == bool]
-    reals = [each for each in values if each.dtype != bool]
-    shared = -(-len(flags) // room)  # how many columns the counts need
-    sums = [np.empty(blocks, each) for each in [np.uint64] * shared + [r.dtype for r in reals]]
+    bits = 16 if (firsts[1:] - firsts[:-1]).max() < 2**16 else 32
+    is_flag: list[bool] = []
 
     def read(batch: slice) -> tuple[slice, slice, list[np.ndarray]]:
-        """A batch of blocks, their entries, and a copy of each column there."""
+        """A batch of blocks, their entries, and a copy of the columns there, with flags last."""
         entries = batch
-        if ends is not None:
+        if ends is not None and blocks:
             entries = slice(ends[batch.start - 1] + 1 if batch.start else 0, ends[batch][-1] + 1)
-        counts = np.zeros((shared, entries.stop - entries.start, room), count_type)
-        for number, each in enumerate(flags):
-            counts[number // room, :, number % room] = each[entries]
-        copies = [each[entries].copy() for each in reals]
-        return batch, entries, [*counts.view(np.uint64)[..., 0], *copies]
+        own = values(entries)
+        is_flag[:] = [each.dtype == bool for each in own]  # the same in every batch
+        flags = [each for each in own if each.dtype == bool]
+        shared = [_side_by_side(flags[at], bits) for at in stretches(len(flags), 64 // bits)]
+        reals = [each.copy() for each in own if each.dtype != bool]
+        return batch, entries, reals + shared
 
-    batches = in_threads(read, stretches(blocks, BATCH_BLOCKS), threads_for(blocks), busy=True)
-    for batch, entries, columns in batches:
+    sums: list[np.ndarray] = []
+    batches = stretches(blocks, BATCH_BLOCKS) or [slice(0, 0)]
+    for batch, entries, columns in in_threads(read, batches, threads_for(blocks), busy=True):
+        sums = sums or [np.empty(blocks, each.dtype) for each in columns]
         if entries.start and entries.start not in firsts:  # the last batch ended inside a segment
             for column, so_far in zip(columns, sums, strict=True):
                 column[0] += so_far[batch.start - 1]
@@ -56,9 +52,22 @@ def cumulative_sums(
         for so_far, summed in zip(sums, table.get_columns(), strict=True):
             so_far[batch] = summed.to_numpy()
 
-    counts = (each[:, None].view(count_type).T for each in sums[:shared])
-    of_flags, of_reals = chain.from_iterable(counts), iter(sums[shared:])
-    return [next(of_flags if each.dtype == bool else of_reals) for each in values]
+    reals, shared = iter(sums), sums[is_flag.count(False) :]
+    counts = chain.from_iterable(each[:, None].view(f"u{bits // 8}").T for each in shared)
+    return [next(counts if flag else reals) for flag in is_flag]
+
+
+def _side_by_side(flags: Sequence[Flags], bits: int) -> np.ndarray:
+    """One integer for each entry, with `bits` for each flag and the first flag lowest.
+
+    A segment has fewer than 2**bits entries, so no count overflows into the next, and adding such
+    integers adds each of the counts. That is two to four times as fast as a column for each.
+    """
+    packed: Index = flags[-1].astype(np.uint32 if bits * len(flags) <= 32 else np.uint64)
+    for each in flags[-2::-1]:
+        packed <<= packed.dtype.type(bits)
+        packed |= each
+    return packed
 
 
 @cache

@@ -79,7 +79,7 @@ def sort_rows(columns: Columns, ranking: Ranking, *, locate: bool) -> tuple[Entr
     factors, ends = Factors(factors.flags, order.patterns, reals), order.ends()
     entries = Entries(
         order.firsts,
-        factors.term,
+        lambda term, at: factors.take(at).term(term),
         ends,
         _KeysOnDemand(scores, order.rows if ends is None else order.rows.take(ends)),
     )

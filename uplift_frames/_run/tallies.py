@@ -31,7 +31,7 @@ def tally_of_strata(trial: Trial, count: int, needs: Needs, name: str) -> Tally:
     design, segments, terms = trial.design, len(trial.segments), needs.terms(trial.design)
     sums = trial.rows.sum_by_number(STRATUM, count, terms, design, segments)
     starts = np.arange(0, segments * count + 1, count)
-    running = cumulative_sums([sums[term] for term in terms], starts)
+    running = cumulative_sums(lambda at: [sums[term][at] for term in terms], starts)
     cumulative = dict(zip(terms, running, strict=True))
     return Tally(design, starts, cumulative, name, distribution=trial.distribution)
 
