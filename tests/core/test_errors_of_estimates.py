@@ -173,6 +173,7 @@ def test_the_noise_of_the_cut_itself_is_counted(eager):
 
 @pytest.mark.parametrize("ties", [False, True])
 @pytest.mark.either_client
+@pytest.mark.in_turn("ties")
 def test_few_clusters_take_the_jackknife_and_students_t(any_host, ties):
     data = simulate(200, "weight", "propensity", "cluster", ties=ties, clusters=14)
     calls = all_at_once(data)

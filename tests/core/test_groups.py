@@ -34,6 +34,7 @@ def comparable(table):
 
 @calls("within")
 @designs([(), EVERY_DESIGN])
+@pytest.mark.in_turn("design")
 def test_within_equals_ranks_in_groups(eager, quiet, call, design):
     data = markets(*(name for name in design if name not in call.refuses))
     found = call.designed(eager, data, by="group", within="market")
@@ -57,6 +58,7 @@ def test_fold_keeps_walds_limit_where_the_score_limit_is_nearer(eager):
 
 @pytest.mark.either_client
 @pytest.mark.parametrize("method", ["compare", "bins"])
+@pytest.mark.in_turn("method")
 def test_every_host_combines_within_and_fold(any_host, eager, method):
     data = markets() | {"fold": np.where(np.arange(900) % 3, "a", None).tolist()}
     options = {"score": ["score", "other"][: 1 + (method == "compare")], "within": "market"}

@@ -100,6 +100,7 @@ def scales(data, terms):
 
 @pytest.mark.either_client
 @pytest.mark.parametrize("kind", [yes_no_terms, assigned_terms])
+@pytest.mark.in_turn("kind")
 def test_every_term_matches_its_definition(any_host, kind):
     data = promotion(600, "weight", "propensity")
     table, expected = ask(any_host, data, kind), kind(data)
@@ -133,6 +134,7 @@ def test_few_clusters_are_jackknifed_beside_a_segment_with_many(eager, kind):
 
 @pytest.mark.either_client
 @pytest.mark.parametrize("kind", [yes_no_terms, assigned_terms])
+@pytest.mark.in_turn("kind")
 def test_clustered_errors_are_the_same_on_spark(spark_host, eager, kind):
     data = promotion(900, "cluster", clusters=400 if kind is yes_no_terms else 40)
     assert_same(ask(spark_host, data, kind), ask(eager, data, kind))

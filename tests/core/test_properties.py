@@ -199,6 +199,7 @@ def test_by_equals_a_loop_over_segments(eager, call, case):
 
 @calls("chunks")
 @designs([(), EVERY_DESIGN])
+@pytest.mark.in_turn("design")
 def test_chunk_size_plays_no_part(eager, monkeypatch, call, design):
     data = simulate(360, *design, clusters=18)
     study = design_of(data) | {"by": "group"}

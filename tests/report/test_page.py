@@ -26,6 +26,7 @@ def report():
     return pl.DataFrame(DATA).uplift.report(title="Spring mailing", **MONEY)
 
 
+@pytest.mark.either_client
 def test_every_host_tells_the_same_story(any_host, report):
     assert str(any_host.frame(DATA).uplift.report(**MONEY)) == str(report) == repr(report)
 

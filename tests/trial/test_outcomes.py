@@ -17,6 +17,7 @@ def two_outcomes(*design):
 
 @calls("outcomes")
 @designs([(), EVERY_DESIGN])
+@pytest.mark.in_turn("design")
 def test_several_outcomes_equal_separate_calls(eager, quiet, call, design):
     data = two_outcomes(*design)
     found = call.designed(eager, data, outcome={"z": "graded", "a": "outcome"}, by="group")
@@ -55,6 +56,7 @@ def test_what_takes_one_outcome_says_so(eager, method, options, message):
 
 @pytest.mark.either_client
 @pytest.mark.parametrize("design", [(), ("weight",)], ids=str)
+@pytest.mark.in_turn("design")
 def test_categories_equal_a_column_for_each(any_host, eager, design):
     data = simulate(900, *design, binary=False)
     spellings = np.array([["north", " North"], ["south", "SOUTH "], ["east", "east"]])

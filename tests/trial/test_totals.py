@@ -49,6 +49,7 @@ def test_successes_equal_the_expanded_frame(eager, quiet, call, design):
 
 @calls("totals")
 @designs([(), EVERY_DESIGN])
+@pytest.mark.in_turn("design")
 def test_each_equals_the_expanded_frame_with_segments_and_covariates(eager, quiet, call, design):
     frame, study = people(*design, spend=True)
     study |= {"by": "group", "adjust": "covariate"}
@@ -58,6 +59,7 @@ def test_each_equals_the_expanded_frame_with_segments_and_covariates(eager, quie
 
 @calls("squares")
 @designs([(), EVERY_DESIGN])
+@pytest.mark.in_turn("design")
 def test_sums_and_squares_equal_the_expanded_frame(eager, quiet, call, design):
     frame, study = people(*design, spend=True)
     frame = frame.with_columns(pl.col("outcome") + 1)  # not spend, so that both take Wald's
@@ -90,6 +92,7 @@ def test_any_totals_equal_their_people(cells, resolution):
 
 @pytest.mark.either_client
 @pytest.mark.parametrize("form", [SUCCESSES, SQUARES], ids=["successes", "squares"])
+@pytest.mark.in_turn("form")
 def test_every_host_takes_totals(any_host, eager, form):
     frame, _ = people()
     options = {"score": ["score", "other"], "metric": "auuc"}
