@@ -23,15 +23,6 @@ from hypothesis import HealthCheck, settings
 import uplift_frames
 
 matplotlib.use("Agg")
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    database=None,
-    max_examples=40,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
 
 LOCAL = ["pandas", "polars", "lazy"]
 SPARK = [pytest.param(name, marks=pytest.mark.spark) for name in ("classic", "connect")]
@@ -66,6 +57,18 @@ BOUND_TO_VERSIONS += ("test_expressions.py", "test_input.py", "test_page.py", "t
 
 def pytest_addoption(parser):
     parser.addoption("--every-case", action="store_true", help="let no cases take turns")
+
+
+def pytest_configure(config):
+    settings.register_profile(
+        "seeded",
+        derandomize=True,
+        deadline=None,
+        database=None,
+        max_examples=100 if config.getoption("--every-case") else 20,
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.load_profile("seeded")
 
 
 def parameters_of(item):
