@@ -56,7 +56,7 @@ BOUND_TO_VERSIONS += ("test_expressions.py", "test_input.py", "test_page.py", "t
 
 
 def pytest_addoption(parser):
-    parser.addoption("--every-case", action="store_true", help="let no cases take turns")
+    parser.addoption("--every-case", action="store_true", help="leave out no case to save time")
 
 
 def pytest_configure(config):
@@ -82,6 +82,12 @@ def shared_out(item):
     return [*names, *HOSTS] if on_spark else names
 
 
+def is_a_formula_on_spark(item):
+    """The core knows no engine, and `hosts/test_spark.py` holds every method to polars' numbers."""
+    on_spark = item.get_closest_marker("spark") and "any_host" in parameters_of(item)
+    return on_spark and item.path.parent.name == "core"
+
+
 def taking_turns(items):
     """Of the cases that differ only in those parameters, one is kept: the first, the second, ...
 
@@ -103,7 +109,7 @@ def taking_turns(items):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--every-case"):
-        items[:] = taking_turns(items)
+        items[:] = taking_turns([item for item in items if not is_a_formula_on_spark(item)])
     for item in items:
         if item.get_closest_marker("spark"):
             # One worker, and so one JVM. xdist starts the largest group first.

@@ -134,7 +134,6 @@ def test_few_clusters_are_jackknifed_beside_a_segment_with_many(eager, kind):
 
 @pytest.mark.either_client
 @pytest.mark.parametrize("kind", [yes_no_terms, assigned_terms])
-@pytest.mark.in_turn("kind")
 def test_clustered_errors_are_the_same_on_spark(spark_host, eager, kind):
     data = promotion(900, "cluster", clusters=400 if kind is yes_no_terms else 40)
     assert_same(ask(spark_host, data, kind), ask(eager, data, kind))
