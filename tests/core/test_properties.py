@@ -12,6 +12,8 @@ from tests.trials import assert_same, design_of, simulate
 from uplift_frames import UpliftError
 
 pytestmark = pytest.mark.usefixtures("quiet")
+FEW_EXAMPLES = settings(max_examples=settings().max_examples // 6)
+"""For a test that runs every call of the catalogue."""
 
 KINDS = {
     "uplift": ("auuc", {}),
@@ -162,7 +164,7 @@ def test_every_host_gives_the_same_table(host, eager, call, design):
 
 
 @calls("row order")
-@settings(max_examples=4)
+@FEW_EXAMPLES
 @given(case=studies())
 def test_row_order_and_dtype_play_no_part(eager, call, case):
     data, study = case
@@ -174,7 +176,7 @@ def test_row_order_and_dtype_play_no_part(eager, call, case):
 
 
 @calls("ranks")
-@settings(max_examples=4)
+@FEW_EXAMPLES
 @given(case=studies())
 def test_a_monotone_change_of_score_plays_no_part(eager, call, case):
     data, study = case
@@ -186,7 +188,7 @@ def test_a_monotone_change_of_score_plays_no_part(eager, call, case):
 
 
 @calls("by")
-@settings(max_examples=4)
+@FEW_EXAMPLES
 @given(case=studies())
 def test_by_equals_a_loop_over_segments(eager, call, case):
     data, study = case

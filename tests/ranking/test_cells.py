@@ -26,6 +26,7 @@ def shaped(shape):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.any_version
 def test_areas_are_within_a_hundredth_of_a_standard_error(shape):
     frame = shaped(shape)
     for method, options in (

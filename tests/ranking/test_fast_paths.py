@@ -58,6 +58,7 @@ def assert_as_plain(monkeypatch, work):
 @pytest.mark.parametrize("by", [None, "group"])
 @pytest.mark.parametrize("scores", SCORES)
 @pytest.mark.in_turn("by")
+@pytest.mark.any_version
 def test_whole_curves(monkeypatch, taken, scores, by):
     frame = FRAME.with_columns(score=SCORES[scores])
     assert_as_plain(monkeypatch, lambda: frame.uplift.curve(by=by, level=None))
@@ -105,6 +106,7 @@ def test_uplift_at_k(monkeypatch, taken, scores, options):
         ("cutoff", {"value": 5, "cost": 1, "budget": 9_000}),
     ],
 )
+@pytest.mark.any_version
 def test_every_question(monkeypatch, scores, method, options):
     frame = FRAME.with_columns(score=SCORES[scores])
     assert_as_plain(monkeypatch, lambda: getattr(frame.uplift, method)(**options))
