@@ -165,9 +165,7 @@ def cut_after_every_block(tally: Tally, start: int, stop: int) -> Cuts:
     origins = tally.starts + np.arange(tally.segments + 1)
     first, last = np.searchsorted(origins, [start, stop - 1], side="right") - 1
     edges = origins[first : last + 2]
-    segment = np.repeat(
-        np.arange(first, last + 1, dtype=np.int32), np.diff(edges.clip(start, stop))
-    )
+    segment = np.arange(first, last + 1).repeat(np.diff(edges.clip(start, stop)))
     block = np.arange(start - 1, stop - 1) - segment
     at_origin = edges[:-1][edges[:-1] >= start] - start
     block[at_origin] += 1

@@ -105,7 +105,7 @@ class Curve(PerModel):
             bounds = intervals.of_ratio(0, 1) if self.normalize == "final" else intervals.of()
             columns |= {name: null_unless(identified, values) for name, values in bounds.items()}
         return {
-            "segment": cuts.segment,
+            "segment": cuts.segment.astype(np.int32),  # there may be a row for every person
             "share": cuts.share,
             "n": cuts.mass,
             "threshold": cuts.threshold(),
