@@ -66,12 +66,12 @@ def assert_summed_lazily(seen):
     """Nothing is left to do after the plan: neither a restart nor the reading at ends of ties."""
 
     def holds(table, sums):
-        """Counts lie side by side in a column of UInt32 or UInt64."""
+        """Counts lie side by side in a column of UInt32 or UInt64. The plan runs upside down."""
         found = [column.to_numpy() for column in table]
         for column in table.select(pl.col(pl.UInt32, pl.UInt64)):
             for count in (np.uint16, np.uint32):
                 found += list(column.to_numpy()[:, None].view(count).T)
-        return any(np.array_equal(each, sums) for each in found)
+        return any(np.array_equal(each[::-1], sums) for each in found)
 
     def gives(table, tally):
         return all(holds(table, sums) for sums in tally.cumulative.values())

@@ -23,6 +23,8 @@ def cumulative_sums(
 
     `values` gives the columns at some of the entries, so that no whole copy of them is made.
     Segment s has entries `firsts[s]` to `firsts[s + 1]`. Without `ends`, every entry is a block.
+
+    Polars sums upwards over twice as fast as downwards, so the plan gets each batch upside down.
     """
     blocks = int(firsts[-1]) if ends is None else len(ends)
     bits = 16 if (firsts[1:] - firsts[:-1]).max() < 2**16 else 32
@@ -33,7 +35,7 @@ def cumulative_sums(
         entries = batch
         if ends is not None and blocks:
             entries = slice(ends[batch.start - 1] + 1 if batch.start else 0, ends[batch][-1] + 1)
-        own = values(entries)
+        own = [each[::-1] for each in values(entries)]
         is_flag[:] = [each.dtype == bool for each in own]  # the same in every batch
         flags = [each for each in own if each.dtype == bool]
         shared = [_side_by_side(flags[at], bits) for at in stretches(len(flags), 64 // bits)]
@@ -46,11 +48,12 @@ def cumulative_sums(
         sums = sums or [np.empty(blocks, each.dtype) for each in columns]
         if entries.start and entries.start not in firsts:  # the last batch ended inside a segment
             for column, so_far in zip(columns, sums, strict=True):
-                column[0] += so_far[batch.start - 1]
-        sizes = np.diff(firsts.clip(entries.start, entries.stop)) if len(firsts) > 2 else None
-        table = _run_plan(columns, sizes, None if ends is None else ends[batch] - entries.start)
+                column[-1] += so_far[batch.start - 1]
+        sizes = np.diff(firsts.clip(entries.start, entries.stop))[::-1] if len(firsts) > 2 else None
+        places = None if ends is None else entries.stop - 1 - ends[batch][::-1]
+        table = _run_plan(columns, sizes, places)
         for so_far, summed in zip(sums, table.get_columns(), strict=True):
-            so_far[batch] = summed.to_numpy()
+            so_far[batch] = summed.to_numpy()[::-1]
 
     reals, shared = iter(sums), sums[is_flag.count(False) :]
     counts = chain.from_iterable(each[:, None].view(f"u{bits // 8}").T for each in shared)
@@ -72,9 +75,7 @@ def _side_by_side(flags: Sequence[Flags], bits: int) -> np.ndarray:
 
 @cache
 def _cum_sums(columns: int) -> pl.Expr:
-    """Polars sums upwards twice as fast as downwards, so the columns are turned over and back."""
-    steps = pl.col(*(f"sum{number}" for number in range(columns)))
-    return steps.reverse().cum_sum(reverse=True).reverse()
+    return pl.col(*(f"sum{number}" for number in range(columns))).cum_sum(reverse=True)
 
 
 def _run_plan(steps: Sequence[np.ndarray], sizes: Index | None, ends: Index | None) -> pl.DataFrame:
