@@ -7,6 +7,7 @@ import argparse
 from collections import defaultdict
 from contextlib import ExitStack
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,7 @@ def pooling_error(rows):
 class Bench:
     def __init__(self, options, earlier):
         self.rows, self.shapes, self.revision = options.rows, options.scores, options.earlier
+        self.rounds = options.rounds
         self.folders = {NOW: ROOT} | ({EARLIER: earlier} if earlier else {})
         self.folders |= {} if options.no_peers else {PEER: ROOT}
 
@@ -114,13 +116,16 @@ class Bench:
             processes = {s: stack.enter_context(new_process(f)) for s, f in self.folders.items()}
             for rows, options, name in self.runs(names):
                 case, answers = CASES[name], {}
-                for side in self.sides(case):
-                    key = (case.peer if side == PEER else name, side, rows, options)
+                seconds = defaultdict(list)
+                for turn, side in product(range(self.rounds), self.sides(case)):
+                    key = (case.peer if side == PEER else name, side, rows, options, turn)
                     if key not in by_peer:  # one run of a peer serves all cases that it meets
                         job = processes[side].submit(seconds_and_answer, name, side, rows, options)
                         by_peer[key] = job.result()
-                    times[name][side].append(1e3 * by_peer[key][0])
+                    seconds[side].append(by_peer[key][0])
                     answers[side] = by_peer[key][1]
+                for side, found in seconds.items():
+                    times[name][side].append(1e3 * min(found))
                 if PEER in answers:
                     ours = processes[NOW].submit(our_answer_for_peer, name, rows, options).result()
                     report_difference(name, PEER, ours, answers[PEER], case.peer.tolerance)
@@ -172,6 +177,9 @@ def main():
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--only", nargs="+", choices=every, default=every)
     parser.add_argument("--scores", nargs="+", choices=SCORES, default=list(SCORES))
+    parser.add_argument(
+        "--rounds", type=int, default=1, help="turns for each side; the best counts"
+    )
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
     print_machine()
