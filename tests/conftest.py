@@ -51,8 +51,8 @@ SPARK_ECONOMIES = {
 }
 HOSTS = ("host", "any_host", "spark_host")
 BOUND_TO_VERSIONS = ("hosts", "ranking", "rules")
-BOUND_TO_VERSIONS += ("test_expressions.py", "test_input.py", "test_page.py", "test_plots.py")
-"""The folders and files that lean on pandas, polars, matplotlib or Jinja, and not on formulas."""
+BOUND_TO_VERSIONS += ("test_expressions.py", "test_input.py", "test_plots.py")
+"""The folders and files that lean on pandas, polars or matplotlib, and not on formulas."""
 
 
 def pytest_addoption(parser):

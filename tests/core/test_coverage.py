@@ -16,6 +16,7 @@ from tests.simulations.worlds import World
     ],
     ids=["rare", "designed"],
 )
+@pytest.mark.in_turn("world", "replications")
 def test_intervals_cover(world, replications):
     found = coverage.simulate(coverage.intervals, world, replications)
     assert not outside(found, 95, replications, only="low")  # score limits may cover more

@@ -118,7 +118,7 @@ def errors_and_statistic(host, data, calls):
 
 @pytest.mark.parametrize("ties", [False, True])
 @pytest.mark.parametrize("design", DESIGNS)
-@pytest.mark.in_turn("ties")
+@pytest.mark.in_turn("design")
 def test_estimates_at_cuts_match_the_bootstrap(eager, design, ties):
     data = simulate(4_000, *design, ties=ties, binary=ties, clusters=1_000)
     found, statistic = errors_and_statistic(eager, data, all_at_once(data))

@@ -44,7 +44,7 @@ def usual_settings(spark_host):
 
 
 ON_A_PLAIN_TRIAL = ("qini", "autoc", "summary", "check", "profit", "policy", "plan", "profile")
-ON_A_PLAIN_TRIAL += ("across", "monitor", "auuc", "cutoff", "choose")
+ON_A_PLAIN_TRIAL += ("across", "monitor", "auuc", "cutoff", "choose", "calibration")
 """A design takes several more passes, and other tests make them for these methods' estimates."""
 ADJUSTED = "bins"
 """Adjustment comes before any method and slows every plan, so this one stands for all."""
