@@ -147,7 +147,9 @@ def _merged(
     rows, keys = order.rows.astype(np.intp), order_keys(scores)
     first_key, last_key = (np.append(keys, bound)[rows[order.closes]] for bound in pooled_bounds)
 
-    def values(term: Term, at: slice) -> np.ndarray:
-        return np.concatenate([factors.term(term), pooled_sums[term]]).take(rows[at])
-
-    return Entries(order.firsts[::cells], values, order.ends(), last_key), first_key
+    own = {
+        term: np.concatenate([factors.term(term), sums]).take(rows)
+        for term, sums in pooled_sums.items()
+    }
+    entries = Entries(order.firsts[::cells], lambda term, at: own[term][at], order.ends(), last_key)
+    return entries, first_key
