@@ -78,15 +78,20 @@ def _cum_sums(columns: int) -> pl.Expr:
     return pl.col(*(f"sum{number}" for number in range(columns))).cum_sum(reverse=True)
 
 
-def _run_plan(steps: Sequence[np.ndarray], sizes: Index | None, ends: Index | None) -> pl.DataFrame:
-    """Sum, restart at each segment so that none inherits another's rounding, and read at `ends`."""
+def _run_plan(
+    steps: Sequence[np.ndarray], sizes: Index | None, places: Index | None
+) -> pl.DataFrame:
+    """Sum from the last row up, and read at `places`. The arguments and the sums are upside down.
+
+    Each segment restarts, so that none inherits another's rounding.
+    """
     frame, sums = pl.Series("sum0", steps[0]).to_frame(), _cum_sums(len(steps))
     others = [pl.Series(f"sum{number}", each) for number, each in enumerate(steps[1:], 1)]
     if sizes is not None:
         segment = np.arange(len(sizes), dtype=np.uint32).repeat(sizes)
         others, sums = [*others, pl.Series("segment", segment).set_sorted()], sums.over("segment")
-    if ends is not None:
-        sums = sums.gather(pl.Series(ends, dtype=pl.get_index_type()))
+    if places is not None:
+        sums = sums.gather(pl.Series(places, dtype=pl.get_index_type()))
     plan = (frame.hstack(others) if others else frame).lazy()
     on_threads = len(steps[0]) > CHUNK
     return collect_as_written(plan.select(sums) if on_threads else plan.select_seq(sums))
