@@ -131,7 +131,7 @@ class Host:
     def frame(self, data):
         table = pl.DataFrame(data)
         if self.session is not None:
-            from uplift_frames._engines.spark import to_spark
+            from uplift_frames._backends.spark import to_spark
 
             return to_spark(table, self.session)
         if self.name == "pandas":

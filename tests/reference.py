@@ -11,8 +11,8 @@ import polars as pl
 
 import uplift_frames
 from tests.trials import ROOT
-from uplift_frames._api.method import STUDY_HELP
-from uplift_frames._request.roles import DEFAULTS, ROLES
+from uplift_frames._run.method import STUDY_HELP
+from uplift_frames._study.columns import DEFAULTS, ROLES
 from uplift_frames.compat import sklift, tuiml
 
 PAGE = ROOT / "docs" / "reference.md"

@@ -4,27 +4,29 @@ Importing this package registers `.uplift` on pandas and polars frames and on po
 Each method is also a function here that takes the frame first.
 """
 
-from uplift_frames import datasets
-from uplift_frames._api import accessor as _accessor
-from uplift_frames._api.across import across
-from uplift_frames._api.allocate import allocate
-from uplift_frames._api.areas import autoc, auuc, qini
-from uplift_frames._api.choose import choose
-from uplift_frames._api.curves import curve
-from uplift_frames._api.decisions import cutoff, profit
-from uplift_frames._api.depth import at_k, bins
-from uplift_frames._api.diagnostics import calibration, check
-from uplift_frames._api.models import compare, summary
-from uplift_frames._api.monitor import monitor
-from uplift_frames._api.plan import plan
-from uplift_frames._api.plot import plot
-from uplift_frames._api.policy import policy
-from uplift_frames._api.profile import profile
-from uplift_frames._api.report import report
-from uplift_frames._api.report_result import Report
-from uplift_frames._api.rule import Rule
+from uplift_frames import _accessor, datasets
 from uplift_frames._errors import UpliftError, UpliftWarning
-from uplift_frames._request.outcomes import Effects, Ratio, Totals
+from uplift_frames._methods.across.api import across
+from uplift_frames._methods.allocate.api import allocate
+from uplift_frames._methods.at_k import at_k
+from uplift_frames._methods.bins import bins
+from uplift_frames._methods.calibration import calibration
+from uplift_frames._methods.check import check
+from uplift_frames._methods.choose.api import choose
+from uplift_frames._methods.choose.cutoff import cutoff
+from uplift_frames._methods.compare import compare
+from uplift_frames._methods.curve import curve
+from uplift_frames._methods.monitor.api import monitor
+from uplift_frames._methods.plan import plan
+from uplift_frames._methods.policy.api import policy
+from uplift_frames._methods.profile import profile
+from uplift_frames._methods.profit import profit
+from uplift_frames._methods.qini import autoc, auuc, qini
+from uplift_frames._methods.summary import summary
+from uplift_frames._plots.api import plot
+from uplift_frames._report.api import Report, report
+from uplift_frames._rule import Rule
+from uplift_frames._study.outcomes import Effects, Ratio, Totals
 
 __all__ = [
     "Effects",

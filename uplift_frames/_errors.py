@@ -3,8 +3,14 @@
 import inspect
 import reprlib
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Index
 
 _BETWEEN = ("uplift_frames", "functools", "polars.", "pandas.")
 """Modules that may stand between the caller and a warning."""
@@ -59,3 +65,94 @@ def nearest(name: object, known: Iterable[object]) -> str:
     longer = [candidate for candidate in folded if candidate.startswith(f"{typed}_")]
     match = get_close_matches(typed, folded, n=1, cutoff=_ONE_SLIP_IN_FOUR) or longer
     return f" Did you mean {folded[match[0]]!r}?" if len(match) == 1 else ""
+
+
+Trouble: TypeAlias = Literal[
+    "drift",  # the treated share differs along a ranking, or between groups that are pooled
+    "gap",  # a stretch of a ranking, or a rule's group, lacks an arm
+    "propensity",  # the arms contradict the chances given
+    "covariate",  # the arms differ in what `adjust` subtracts
+    "dropped",  # the arms lost different shares of their rows
+    "costs",  # the arms differ in a cost that should be known beforehand
+    "clusters",  # too few for an interval
+    "narrow",  # intervals that are too narrow for another reason
+    "one_score",  # a model gives everyone the same score
+    "no_answer",  # too few rows for some result, which is null
+    "other",
+]
+"""The kind of a warning, by which a report says what it means for the decision."""
+
+
+class Message(str):
+    """A warning's text, which also knows its kind and the segments that it is about."""
+
+    kind: Trouble = "other"
+    segments: frozenset[int] = frozenset()
+    """Empty if it is about the whole frame."""
+
+
+@dataclass
+class _Found:
+    kind: Trouble
+    details: dict[str, None] = field(default_factory=dict)
+    segments: set[int] = field(default_factory=set)
+
+
+@dataclass
+class Findings:
+    """Gathers what went wrong in which segments, so that each kind of trouble warns once."""
+
+    describe: Callable[[int], str] | None
+    """Names a segment. None when the frame is not split."""
+    _found: dict[str, _Found] = field(default_factory=dict)
+    _recorded_as: Callable[[int], list[int]] = lambda number: [number]
+
+    def of_parts(self, describe: Callable[[int], str], outer: Index) -> "Findings":
+        """For a finer split. What is said of a part counts against its `outer` segment."""
+        is_split = self.describe is not None
+        return Findings(describe, self._found, lambda part: [int(outer[part])] * is_split)
+
+    def refuse(
+        self, where: Flags, explain: Callable[[int], str], segment: Index | None = None
+    ) -> None:
+        """There is no answer: an error for a whole frame, null and a warning for a segment."""
+        if not np.count_nonzero(where):
+            return
+        if self.describe is None:
+            raise UpliftError(explain(int(where.argmax())) + ".")
+        self.caution("Some results are null: {}.", where, explain, segment, kind="no_answer")
+
+    def caution(
+        self,
+        template: str,
+        where: Flags,
+        explain: Callable[[int], str],
+        segment: Index | None = None,
+        *,
+        kind: Trouble = "other",
+    ) -> None:
+        """Warn with `template`, whose `{}` lists the places in `where`."""
+        for place in np.flatnonzero(where).tolist() if np.count_nonzero(where) else ():
+            number = place if segment is None else int(segment[place])
+            found, detail = self._found.setdefault(template, _Found(kind)), explain(place)
+            if self.describe:
+                detail = f"in segment {self.describe(number)}, {detail}"
+                found.segments.update(self._recorded_as(number))
+            found.details[detail] = None
+
+    def note(self, message: str, *, kind: Trouble = "other") -> None:
+        self._found[message.replace("{}", "{ }")] = _Found(kind)
+
+    def names(self, segments: int) -> Flags:
+        """For each of that many segments, whether a warning so far is about it."""
+        named = [number for found in self._found.values() for number in found.segments]
+        return np.isin(np.arange(segments), named)
+
+    def messages(self) -> list[str]:
+        return [_message(template, found) for template, found in self._found.items()]
+
+
+def _message(template: str, found: _Found) -> Message:
+    message = Message(template.replace("{}", listed(list(found.details), most=3, separator="; ")))
+    message.kind, message.segments = found.kind, frozenset(found.segments)
+    return message

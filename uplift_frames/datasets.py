@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from uplift_frames._request import arguments as valid
+from uplift_frames._study import arguments as valid
 
 __all__ = ["make_campaign"]
 

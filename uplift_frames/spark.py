@@ -7,8 +7,8 @@ Spark DataFrame.
 
 from pyspark.sql import DataFrame as _DataFrame
 
-import uplift_frames._hosts.spark  # noqa: F401
-from uplift_frames._api.accessor import ColumnAware as _ColumnAware
+import uplift_frames._run.spark  # noqa: F401
+from uplift_frames._accessor import ColumnAware as _ColumnAware
 
 __all__: list[str] = []
 

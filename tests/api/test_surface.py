@@ -172,13 +172,6 @@ def test_pandas_needs_no_pyarrow():
     assert result.stdout == "lapsed loyal new\n", result.stderr
 
 
-def test_the_core_imports_no_dataframe_library():
-    sources = "".join(path.read_text() for path in (ROOT / "uplift_frames" / "_core").rglob("*.py"))
-    for library in ("polars", "pandas", "pyspark", "matplotlib"):
-        assert f"import {library}" not in sources
-        assert f"from {library}" not in sources
-
-
 def test_the_simulated_campaign_is_seeded_and_its_true_effect_is_true():
     campaign = uplift_frames.datasets.make_campaign(200_000, seed=1)
     assert_same(

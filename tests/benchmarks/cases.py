@@ -110,8 +110,8 @@ def at_k_of_a_ratio(data):
 
 def at_k_without_guards(data):
     import uplift_frames
-    from uplift_frames._hosts.dispatch import table_for
-    from uplift_frames._request.question import Guards
+    from uplift_frames._run.dispatch import table_for
+    from uplift_frames._trial.trial import Guards
 
     return table_for(data.polars, replace(uplift_frames.at_k.question(0.2), guards=Guards(False)))
 

@@ -13,15 +13,13 @@ import numpy as np
 import polars as pl
 
 from tests.benchmarks.measuring import figure, print_header, print_machine, print_row, trial
+from uplift_frames._backends.arrays import columns_of, count_by_number, decode_floats
+from uplift_frames._backends.base import Rows
+from uplift_frames._backends.polars import PolarsRows
+from uplift_frames._backends.tree import KeyTree, Opening
 from uplift_frames._core.sums import Design
-from uplift_frames._engines.columns import columns_of
-from uplift_frames._engines.counting import count_by_number
-from uplift_frames._engines.keys import decode_floats
-from uplift_frames._engines.polars import PolarsRows
-from uplift_frames._engines.rows import Rows
-from uplift_frames._engines.tree import KeyTree, Opening
-from uplift_frames._ranking.order import order_of
-from uplift_frames._ranking.selection import SampledCells
+from uplift_frames._ranking.select import SampledCells
+from uplift_frames._ranking.sort import order_of
 
 DESIGN = Design(binary=True)
 TERMS = DESIGN.terms()

@@ -12,8 +12,8 @@ from tests.calls import designs
 from tests.simulations.choose import Market
 from tests.trials import design_of, simulate
 from uplift_frames import Totals, UpliftError, UpliftWarning
-from uplift_frames._core.estimands.campaign import part_of_total, with_variance
-from uplift_frames._core.variance.draws import normal_draws
+from uplift_frames._core.draws import normal_draws
+from uplift_frames._methods.choose.optimism import part_of_total, with_variance
 
 MONEY, BOTH = {"value": 9, "cost": 1.5, "points": 20}, ["other", "score"]
 TRIAL = pl.DataFrame(simulate(3_000))

@@ -9,7 +9,7 @@ from tests import oracle
 from tests.calls import COLUMNS
 from tests.trials import ARMS, COSTS, SCORES, several_arms
 from uplift_frames import Rule, Totals, UpliftError, UpliftWarning
-from uplift_frames._core.tables import price
+from uplift_frames._methods.choose import arms as price
 
 OFFER = {"score": SCORES, "cost": COSTS, "value": 3}
 

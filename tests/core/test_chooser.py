@@ -96,10 +96,10 @@ def test_a_rule_that_selects_few_stores_has_their_degrees_of_freedom(eager):
 
 
 @pytest.mark.parametrize("formula", ["wald", "log_wald", "newcombe", "fieller", "score_distances"])
-def test_only_the_chooser_applies_a_formula_for_bounds(formula):
-    core = ROOT / "uplift_frames" / "_core"
-    users = [p.name for p in core.glob("tables/*.py") if f" {formula}(" in p.read_text("utf-8")]
-    assert not users
+def test_no_method_applies_a_formula_for_bounds_itself(formula):
+    paths = list((ROOT / "uplift_frames" / "_methods").rglob("*.py"))
+    assert paths
+    assert not [path.name for path in paths if f" {formula}(" in path.read_text("utf-8")]
 
 
 @pytest.mark.parametrize("buyers", [0, 9])

@@ -15,7 +15,7 @@ BOTH = {"score": ["score", "other"]}
 
 @pytest.fixture
 def closed_form(monkeypatch):
-    monkeypatch.setattr("uplift_frames._core.variance.covariance.FEW_CLUSTERS", 0)
+    monkeypatch.setattr("uplift_frames._inference.covariance.FEW_CLUSTERS", 0)
 
 
 def per_person(statistic, data):

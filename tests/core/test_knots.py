@@ -8,23 +8,29 @@ import pytest
 from tests import oracle
 from tests.calls import DESIGNS, EVERY_DESIGN
 from tests.trials import design_of, simulate
-from uplift_frames._api.choose import choice_question
-from uplift_frames._core.tables.choice import Choice
-from uplift_frames._core.tables.depths import Depths
-from uplift_frames._core.variance.draws import optimism_of_peak, simultaneous_critical
-from uplift_frames._core.variance.knots import paired_draws
-from uplift_frames._engines import knots
-from uplift_frames._engines.polars import PolarsRows
-from uplift_frames._engines.rows import Rows
-from uplift_frames._hosts.dispatch import ask_now
+from uplift_frames._backends.base import Rows
+from uplift_frames._backends.polars import PolarsRows
+from uplift_frames._checks.ranking import ranked
+from uplift_frames._core.draws import optimism_of_peak, simultaneous_critical
+from uplift_frames._methods.choose import joint_draws as knots
+from uplift_frames._methods.choose.api import choice_question
+from uplift_frames._methods.choose.candidates import Depths
+from uplift_frames._methods.choose.choice import Choice
+from uplift_frames._methods.choose.joint_draws import paired_draws
+from uplift_frames._run.dispatch import ask_now
 
 MODELS, VALUE = ["score", "other"], 9
 
 
 class Products(Choice):
     def parts(self, data):
-        found = [Depths(data, self.search, data.ranked(m), rivals=1).knots for m in (0, 1)]
-        return [{"lowest": [each.lowest for each in found], "products": data.knot_products(found)}]
+        found = [Depths(data, self.search, ranked(data, m), rivals=1).knots for m in (0, 1)]
+        return [
+            {
+                "lowest": [each.lowest for each in found],
+                "products": knots.knot_products(data, found),
+            }
+        ]
 
 
 def assert_products_match_the_derivatives(host, data, **options):
@@ -67,7 +73,8 @@ def test_products_at_knots_follow_an_outcome_far_from_zero(eager):
 
 
 def test_products_by_grouping_are_the_same(eager, monkeypatch):
-    monkeypatch.setattr(PolarsRows, "knot_products", Rows.knot_products)
+    monkeypatch.setattr(PolarsRows, "batches", Rows.batches)
+    monkeypatch.setattr(PolarsRows, "gram_matrices", Rows.gram_matrices)
     assert_products_match_the_derivatives(eager, simulate(160, "weight"))
 
 

@@ -9,7 +9,7 @@ from scipy.stats import t as student
 from tests.simulations.monitor import WORLDS, rates
 from tests.trials import assert_same, simulate
 from uplift_frames import Effects, Rule, Totals, UpliftError, UpliftWarning
-from uplift_frames._core.variance.looks import multipliers
+from uplift_frames._methods.monitor.sequential import multipliers
 
 MONEY = {"value": 9, "cost": 1.5}
 OWN = ["estimate", "std_error", "conf_low", "conf_high"]

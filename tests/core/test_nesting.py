@@ -1,6 +1,6 @@
 """Inner keys beneath `by`, and the covariance between segments when clusters span them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -8,20 +8,20 @@ import pytest
 
 import uplift_frames
 from tests.trials import simulate
+from uplift_frames._checks.ranking import ranked
 from uplift_frames._core.cuts import cut_at_shares
-from uplift_frames._core.estimands.gains import overall_effect, rate
-from uplift_frames._core.needs import Needs
-from uplift_frames._core.nesting import Combining
-from uplift_frames._core.result import typed
-from uplift_frames._core.variance.between import correlations
-from uplift_frames._hosts.dispatch import ask_now, table_for
-from uplift_frames._request.question import Question
-from uplift_frames._request.study import InnerLimit, make_study
+from uplift_frames._core.gains import overall_effect, rate
+from uplift_frames._inference.pooled import correlations
+from uplift_frames._run.dispatch import ask_now, table_for
+from uplift_frames._run.metric import Combining, Question, typed
+from uplift_frames._study.columns import InnerLimit
+from uplift_frames._study.study import make_study
+from uplift_frames._trial.trial import Needs
 
 
 def nested(result, columns, **study):
     limit = InnerLimit(5, "which is too many.")
-    return Question(replace(make_study(study, across=columns), inner_limit=limit), result)
+    return Question(make_study(study, across=columns).amended("across", inner_limit=limit), result)
 
 
 class Effects(Combining):
@@ -34,7 +34,7 @@ class Effects(Combining):
 
     def parts(self, data):
         segment, nesting = np.arange(data.segments), data.nesting
-        effect = overall_effect(data.ranked(0), segment).value
+        effect = overall_effect(ranked(data, 0), segment).value
         labels = np.array(nesting.labels, dtype=object)
         yield {"segment": segment, "column": nesting.name, "label": labels, "estimate": effect}
 
@@ -75,7 +75,7 @@ class Correlations:
         return Needs(True)
 
     def parts(self, data):
-        tally, segment = data.ranked(0), np.arange(data.segments)
+        tally, segment = ranked(data, 0), np.arange(data.segments)
         whole = overall_effect(tally, segment).influence()
         at_cut = rate(cut_at_shares(tally, np.ones(1))).influence()
         halves = [at_cut.times(1.0 * (segment % 2 == odd)) for odd in (0, 1)]

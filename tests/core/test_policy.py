@@ -111,7 +111,7 @@ def test_every_term_matches_its_definition(any_host, kind):
 @pytest.mark.parametrize("design", DESIGNS, ids=str)
 @pytest.mark.parametrize("kind", [yes_no_terms, assigned_terms])
 def test_every_influence_matches_finite_differences(eager, kind, design, monkeypatch):
-    monkeypatch.setattr("uplift_frames._core.variance.covariance.FEW_CLUSTERS", 0)
+    monkeypatch.setattr("uplift_frames._inference.covariance.FEW_CLUSTERS", 0)
     data = promotion(200, *design, binary=False, clusters=120)
     data["outcome"] += 100  # so far from 0 that it is centred
     expected = oracle.finite_difference_error(data, lambda d: np.array([*kind(d).values()]))

@@ -7,15 +7,15 @@ import polars as pl
 import pytest
 
 from tests.trials import simulate
-from uplift_frames._core.estimands.areas import area
-from uplift_frames._core.estimands.gains import overall_effect
-from uplift_frames._core.needs import Needs
-from uplift_frames._core.result import typed
-from uplift_frames._core.variance.covariance import influence_products
-from uplift_frames._core.variance.pooled import pooled_variance, with_arms_pooled
-from uplift_frames._hosts.dispatch import ask_now
-from uplift_frames._request.question import Question
-from uplift_frames._request.study import make_study
+from uplift_frames._checks.ranking import ranked
+from uplift_frames._core.areas import area
+from uplift_frames._core.gains import overall_effect
+from uplift_frames._inference.covariance import influence_products
+from uplift_frames._inference.pooled import pooled_variance, with_arms_pooled
+from uplift_frames._run.dispatch import ask_now
+from uplift_frames._run.metric import Question, typed
+from uplift_frames._study.study import make_study
+from uplift_frames._trial.trial import Needs
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Probe:
         return Needs(uncertain)
 
     def parts(self, data):
-        yield {"segment": np.arange(data.segments), "found": self.look(data, data.ranked(0))}
+        yield {"segment": np.arange(data.segments), "found": self.look(data, ranked(data, 0))}
 
 
 def probe(frame, look, **study):

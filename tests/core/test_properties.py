@@ -207,8 +207,8 @@ def test_chunk_size_plays_no_part(eager, monkeypatch, call, design):
     study = design_of(data) | {"by": "group"}
     expected = measured(eager, call, data, study)
     monkeypatch.setattr("uplift_frames._core.tally.CHUNK", 50)
-    monkeypatch.setattr("uplift_frames._core.tables.columns.CHUNK", 7)
-    monkeypatch.setattr("uplift_frames._core.variance.clusters._VALUES_AT_A_TIME", 40)
+    monkeypatch.setattr("uplift_frames._run.metric.CHUNK", 7)
+    monkeypatch.setattr("uplift_frames._inference.clusters._VALUES_AT_A_TIME", 40)
     assert_close(measured(eager, call, data, study), expected)
 
 

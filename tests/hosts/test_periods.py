@@ -172,8 +172,8 @@ def test_an_expression_gives_the_periods(numbers):
 @pytest.mark.either_client
 def test_spark_agrees_and_keeps_the_dtype(spark_host, monkeypatch):
     # The driver has no room for a cell for each score, as with a large log.
-    monkeypatch.setattr("uplift_frames._engines.spark.MOST_COLLECTED", 3_000)
-    monkeypatch.setattr("uplift_frames._engines.spark.SparkRows.entry_limit", 1_500)
+    monkeypatch.setattr("uplift_frames._backends.spark.MOST_COLLECTED", 3_000)
+    monkeypatch.setattr("uplift_frames._backends.spark.SparkRows.entry_limit", 1_500)
     options = {"rule": Rule("score", threshold=0.1), "by": "side"}
     log = with_periods(DAYS).with_columns(side=pl.col("person") % 2)
     expected = log.uplift.monitor(time="week", **options, **MONEY)

@@ -93,7 +93,7 @@ def test_hillstrom_agrees_with_polars_however_it_is_partitioned(spark_host, stor
 
 @pytest.mark.usefixtures("usual_settings")
 def test_order_keys_are_the_bits_of_the_score(spark_host):
-    from uplift_frames._engines.spark import SparkRows
+    from uplift_frames._backends.spark import SparkRows
 
     powers = 2.0 ** np.arange(-1074, 1024)
     sizes = np.concatenate(
@@ -128,7 +128,7 @@ def test_keys_and_numbers_in_sparks_own_types(spark_host, eager):
 
 @pytest.mark.either_client
 def test_passes_do_not_grow_with_segments_and_bring_no_rows(stored, monkeypatch):
-    from uplift_frames._engines.spark import SparkRows
+    from uplift_frames._backends.spark import SparkRows
 
     sizes, collect = [], SparkRows.collect
 
@@ -155,7 +155,7 @@ def test_nothing_stays_cached(spark_host, spark_sessions):
 
 @pytest.mark.either_client
 def test_a_tally_past_the_limit_is_refused(spark_host, monkeypatch):
-    monkeypatch.setattr("uplift_frames._engines.spark.MOST_COLLECTED", 100)
+    monkeypatch.setattr("uplift_frames._backends.spark.MOST_COLLECTED", 100)
     with pytest.raises(UpliftError, match=r"more than 100 rows of sums.*lower resolution="):
         spark_host.qini(simulate(300))
 

@@ -103,7 +103,7 @@ def test_the_size_of_a_batch_changes_nothing(monkeypatch):
     data = simulate(12_000, "weight", "cluster", clusters=3_000)
     trial = pl.DataFrame(data).uplift(by="group", resolution=128, **design_of(data))
     at_once = trial.bins()
-    monkeypatch.setattr("uplift_frames._engines.batches.BATCH_ROWS", 700)
+    monkeypatch.setattr("uplift_frames._backends.batches.BATCH_ROWS", 700)
     assert_same(trial.bins(), at_once)
 
 
@@ -123,9 +123,9 @@ def test_counting_in_numpy_gives_the_cells_of_joins_and_group_bys(monkeypatch, s
     def answers():
         return [trial.bins(), trial.compare(score=["score", "other"])]
 
-    monkeypatch.setattr("uplift_frames._engines.batches.BATCH_ROWS", 30_000)
+    monkeypatch.setattr("uplift_frames._backends.batches.BATCH_ROWS", 30_000)
     counted = answers()
     for faster in ("sum_leaves", "with_leaf_labels"):
-        monkeypatch.delattr(f"uplift_frames._engines.polars.PolarsRows.{faster}")
+        monkeypatch.delattr(f"uplift_frames._backends.polars.PolarsRows.{faster}")
     for found, joined in zip(counted, answers(), strict=True):
         assert_same(found, joined)

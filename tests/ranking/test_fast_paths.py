@@ -6,11 +6,10 @@ import pytest
 
 from tests.trials import assert_same, simulate
 from uplift_frames import Totals
-from uplift_frames._core.tables.top import Top
-from uplift_frames._engines.columns import Columns
-from uplift_frames._engines.keys import order_keys
-from uplift_frames._ranking import choice as ranking
-from uplift_frames._ranking import order
+from uplift_frames._backends.arrays import Columns, order_keys
+from uplift_frames._methods.at_k import Top
+from uplift_frames._ranking import rank as ranking
+from uplift_frames._ranking import sort as order
 
 N = 300_000
 RNG = np.random.default_rng(0)

@@ -9,7 +9,8 @@ import pytest
 
 from tests.trials import simulate
 from uplift_frames._core.tally import Tally
-from uplift_frames._ranking import choice, running
+from uplift_frames._ranking import cumulative as running
+from uplift_frames._ranking import rank as choice
 
 PATHS = ("sort_rows", "group_ties", "select_near_cuts", "pool_into_cells")
 FRAME = pl.DataFrame(simulate(18_000))

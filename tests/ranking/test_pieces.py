@@ -6,11 +6,11 @@ import pytest
 
 from tests.trials import assert_same, design_of, simulate
 from uplift_frames import Totals
+from uplift_frames._core.influence import joint_products, prefix_products
 from uplift_frames._core.sums import Design
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.threads import in_threads
-from uplift_frames._core.variance import covariance
-from uplift_frames._core.variance.moments import joint_products, prefix_products
+from uplift_frames._inference import covariance
 
 pytestmark = pytest.mark.usefixtures("quiet")
 
@@ -40,14 +40,14 @@ def awkward(*design, binary=True):
 @pytest.mark.parametrize("design", [(), ("weight", "propensity"), ("cluster",)])
 @pytest.mark.parametrize("method", CALLS)
 def test_small_pieces_on_threads_give_the_numbers_of_one_piece(monkeypatch, method, design):
-    monkeypatch.setattr("uplift_frames._core.variance.covariance.FEW_CLUSTERS", 2)
+    monkeypatch.setattr("uplift_frames._inference.covariance.FEW_CLUSTERS", 2)
     trial = awkward(*design, binary="weight" not in design)
     whole = getattr(trial, method)(**CALLS[method])
     monkeypatch.setattr("uplift_frames._core.tally.CHUNK", 17)
-    monkeypatch.setattr("uplift_frames._ranking.accumulate.threads_for", lambda _: 3)
-    monkeypatch.setattr("uplift_frames._ranking.running.BATCH_BLOCKS", 29)
-    monkeypatch.setattr("uplift_frames._engines.polars._FEW_ROWS", 0)
-    monkeypatch.setattr("uplift_frames._engines.batches._SLICE_ROWS", 83)
+    monkeypatch.setattr("uplift_frames._ranking.cumulative.threads_for", lambda _: 3)
+    monkeypatch.setattr("uplift_frames._ranking.cumulative.BATCH_BLOCKS", 29)
+    monkeypatch.setattr("uplift_frames._backends.polars._FEW_ROWS", 0)
+    monkeypatch.setattr("uplift_frames._backends.batches._SLICE_ROWS", 83)
     assert_same(getattr(trial, method)(**CALLS[method]), whole, rel_tol=1e-7)
 
 
@@ -77,7 +77,7 @@ def test_counted_keys_are_the_segments_that_hashing_finds(monkeypatch, keys):
     data = simulate()
     frame = pl.DataFrame(data).with_columns(group=pl.Series(keys).gather(data["group"]))
     hashed = frame.uplift.qini(by="group")
-    monkeypatch.setattr("uplift_frames._engines.polars._FEW_ROWS", 0)
+    monkeypatch.setattr("uplift_frames._backends.polars._FEW_ROWS", 0)
     assert_same(frame.uplift.qini(by="group"), hashed)
 
 
@@ -99,7 +99,7 @@ def test_a_joint_covariance_is_that_of_each_pair_on_its_own(monkeypatch, design,
 
 
 def test_a_long_frame_that_loses_all_its_rows_gives_nulls(monkeypatch):
-    monkeypatch.setattr("uplift_frames._engines.polars._FEW_ROWS", 0)
+    monkeypatch.setattr("uplift_frames._backends.polars._FEW_ROWS", 0)
     frame = pl.DataFrame(simulate()).with_columns(weight=0.0)
     table = frame.uplift.summary(score=MODELS, by="group", weight="weight")
     assert table["qini"].to_list() == [None] * 6

@@ -183,7 +183,7 @@ def test_a_campaign_that_pays_although_its_interval_reaches_a_loss_says_so(monke
         table["conf_low"][:] = -1
 
     assert "only narrowly" not in text(GOOD, value=10, cost=1)
-    monkeypatch.setattr("uplift_frames._core.tables.cutoff._set_limits", reach_a_loss)
+    monkeypatch.setattr("uplift_frames._methods.choose.cutoff._set_limits", reach_a_loss)
     assert "only narrowly" in text(GOOD, value=10, cost=1)
 
 

@@ -16,7 +16,7 @@ from tests.manual import run_session
 from tests.rules.cases import MANY, NONE, RULES, at, segmented
 from tests.rules.test_saved import FORMAT_1
 from uplift_frames import Rule, UpliftError
-from uplift_frames._core.thresholds import selects, short_threshold
+from uplift_frames._rules.thresholds import selects, short_threshold
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,12 @@ import polars as pl
 from scipy.special import ndtr, ndtri
 
 from tests.simulations.worlds import ORDER_SPREAD, ORDER_VALUE
-from uplift_frames._api.choose import choice_question
-from uplift_frames._core.tables.choice import Choice
-from uplift_frames._core.tables.cutoff import best_depths, contests
-from uplift_frames._core.tables.depths import Depths
-from uplift_frames._hosts.dispatch import ask_now
+from uplift_frames._checks.ranking import ranked
+from uplift_frames._methods.choose.api import choice_question
+from uplift_frames._methods.choose.candidates import Depths
+from uplift_frames._methods.choose.choice import Choice
+from uplift_frames._methods.choose.cutoff import best_depths, contests
+from uplift_frames._run.dispatch import ask_now
 
 FOLDS, NOISE_FEATURES = 5, 3
 SKILL = 0.7
@@ -98,7 +99,7 @@ class _EachAlone(Choice):
 
     def parts(self, data):
         numbers = range(len(data.models))
-        models = [Depths(data, self.search, data.ranked(m), len(numbers) - 1) for m in numbers]
+        models = [Depths(data, self.search, ranked(data, m), len(numbers) - 1) for m in numbers]
         return [best_depths(data, self.search, models, contests(data, models))]
 
 

@@ -129,7 +129,7 @@ def allocation(world, frame):
 def cluster_count(world, frame):
     truth, trial, found = world.truth(), frame.uplift(**world.study), {}
     for name, few in (("closed form", 0), ("jackknife", np.inf)):
-        with patch("uplift_frames._core.variance.covariance.FEW_CLUSTERS", few):
+        with patch("uplift_frames._inference.covariance.FEW_CLUSTERS", few):
             found[f"auuc, {name}"] = covers(trial.auuc(), truth.area)
             found[f"at_k(0.2), {name}"] = covers(trial.at_k(0.2), truth.rate(0.2))
     return found

@@ -12,7 +12,7 @@ import polars as pl
 
 from tests.simulations.coverage import EVERY, covers, simulate
 from tests.simulations.worlds import ORDER_VALUE, World
-from uplift_frames._core.tables.depths import Search
+from uplift_frames._methods.choose.candidates import Search
 
 REBATE = 0.1
 """The part of a treated person's purchase that a coupon pays back."""

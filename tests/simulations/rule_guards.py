@@ -10,8 +10,8 @@ import polars as pl
 
 from tests.rules.cases import ALL, NONE, at, segmented, top
 from uplift_frames import Rule, policy
-from uplift_frames._hosts.dispatch import ask_now
-from uplift_frames._request.question import Guards
+from uplift_frames._run.dispatch import ask_now
+from uplift_frames._trial.trial import Guards
 
 TRIALS, AT_ONCE, ROWS = 2_000, 500, 3_000
 CHOICES = [at(0.5), at(0.8), ALL, NONE, at(0.2)]

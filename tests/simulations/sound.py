@@ -14,8 +14,8 @@ import polars as pl
 
 import uplift_frames
 from tests.benchmarks.measuring import print_header, print_row
-from uplift_frames._hosts.dispatch import ask_now
-from uplift_frames._request.question import Guards
+from uplift_frames._run.dispatch import ask_now
+from uplift_frames._trial.trial import Guards
 
 GUARDS = "has a gap|drifts|differs between|contradict|arms differ|leaves out|far from 0|counts of"
 ROWS, BATCH = 4_000, 100

@@ -107,7 +107,7 @@ def test_every_ranking_path_agrees(ties, monkeypatch):
         lambda **more: df.uplift.bins(3, outcome=BASKET, weight="weight", by="group", **more),
     ]
     sorted_plainly = [call() for call in calls]
-    monkeypatch.setattr("uplift_frames._ranking.choice.FAST_FROM", 0)
+    monkeypatch.setattr("uplift_frames._ranking.rank.FAST_FROM", 0)
     for call, expected in zip(calls, sorted_plainly, strict=True):
         assert_same(call(), expected)
         assert_same(call(resolution=65_536), expected, 1e-6, 1e-8)

@@ -155,3 +155,10 @@ class Record:
     pays: bool | None
     segments: Sequence[Mapping[str, Any]]
     """A row for each segment: its `by` columns, and then those of `cutoff`."""
+
+
+SEGMENT_COLUMNS = (
+    *("model", "share", "n", "threshold", "incremental", "total_cost", "naive", "estimate"),
+    *("std_error", "conf_low", "conf_high", "treat_all", "pays", "share_low", "share_high"),
+)
+"""The columns of `cutoff`, which a record keeps for each segment."""

@@ -9,8 +9,8 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, Protocol, TypeAlias
 
-from uplift_frames._core.thresholds import float32_twin, reaches
 from uplift_frames._rules.forms import Allocation, Arm, Form, Selection, Targeting
+from uplift_frames._rules.thresholds import float32_twin, reaches
 
 _LARGEST = sys.float_info.max
 

@@ -1,1 +1,1 @@
-"""The one executor, and the data that it gives the core."""
+"""The executor, and the adapters for pandas, polars and Spark frames."""

@@ -5,19 +5,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from uplift_frames._backends.base import per_segment
+from uplift_frames._checks.treatment_rate import uneven_groups
 from uplift_frames._core.arrays import Floats
-from uplift_frames._core.flaws import Flaws
-from uplift_frames._core.guards.groups import uneven_groups
-from uplift_frames._core.needs import Needs
 from uplift_frames._core.sums import PLAIN
-from uplift_frames._core.tables.checks import LARGE_TIE, largest_tie
-from uplift_frames._core.tally import Tally
-from uplift_frames._engines.rows import per_segment
-from uplift_frames._request.question import Guards
-from uplift_frames._run.data import EngineData
-from uplift_frames._run.products import block_map
-from uplift_frames._run.tallies import tally_of
-from uplift_frames._trial.trial import Trial
+from uplift_frames._core.tally import Flaws, Tally
+from uplift_frames._ranking.rank import LARGE_TIE, block_map, largest_tie, tally_of
+from uplift_frames._trial.trial import Guards, Trial
 
 _MOST_CELLS = 2**20
 """In all groups together, when scores are pooled."""
@@ -26,11 +20,10 @@ _GRAIN = 2.0**-40
 """Sums of weights carry rounding, which must not part equal shares."""
 
 
-def ranked_in_groups(trial: Trial, needs: Needs) -> Trial:
+def ranked_in_groups(trial: Trial) -> Trial:
     """Add `rank0`... and `centred0`...: each score's share, and the score less its group's mean."""
     groups, study, rows = trial.groups, trial.study, trial.rows
-    if groups is None:
-        return trial
+    assert groups is not None
     if study.resolution is not None:
         study = replace(study, resolution=min(study.resolution, _MOST_CELLS // len(groups)))
     by_group = rows.with_columns({"outer": rows.col("segment"), "segment": rows.col("group")})
@@ -39,16 +32,19 @@ def ranked_in_groups(trial: Trial, needs: Needs) -> Trial:
         study=study,
         rows=by_group,
         distribution=PLAIN,
-        segments=groups,
+        split=groups,
+        guards=Guards(),
         findings=replace(trial.findings, describe=None),  # the groups' names hold the segments'
     )
     added: list[str] = []
     for slot in study.role("score"):
-        tally = tally_of(apart, slot, replace(needs, variance=False, slices=False, located=True))
+        tally = tally_of(
+            apart, slot, replace(trial.needs, variance=False, slices=False, located=True)
+        )
         if study.has("within"):
             _warn_of_large_ties(trial, tally)
         if not added:
-            trial = _with_uneven_groups(trial, EngineData(apart, needs, Guards()), tally)
+            trial = _with_uneven_groups(trial, apart, tally)
         rank, centred = f"rank{slot.place}", f"centred{slot.place}"
         shares, means = _shares_and_means(tally)
         by_group = (
@@ -87,7 +83,7 @@ def _warn_of_large_ties(trial: Trial, tally: Tally) -> None:
     )
 
 
-def _with_uneven_groups(trial: Trial, apart: EngineData, tally: Tally) -> Trial:
+def _with_uneven_groups(trial: Trial, apart: Trial, tally: Tally) -> Trial:
     """A segment is biased if its groups differ in their treated shares."""
     groups, by = trial.groups, [slot.key for slot in trial.study.splits]
     assert groups is not None
@@ -97,6 +93,6 @@ def _with_uneven_groups(trial: Trial, apart: EngineData, tally: Tally) -> Trial:
         return trial
     rows = trial.rows.lookup("group", {"uneven": uneven})
     found = rows.aggregate(["segment"], counts={"uneven": rows.col("uneven")}).collect()
-    biased = per_segment(found, len(trial.segments))["uneven"] > 0
+    biased = per_segment(found, trial.segments)["uneven"] > 0
     flaws = trial.flaws or Flaws(np.zeros(len(biased), dtype=bool))
     return replace(trial, flaws=flaws.with_bias(biased, lambda _: "its groups differ in it"))

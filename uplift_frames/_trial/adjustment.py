@@ -5,12 +5,11 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from uplift_frames._core.estimands.regression import within_arm_slopes
-from uplift_frames._core.findings import Findings
+from uplift_frames._backends.base import Expr, Rows, per_segment
+from uplift_frames._core.regression import within_arm_slopes
 from uplift_frames._core.sums import Design
-from uplift_frames._engines.rows import Expr, Rows, per_segment
-from uplift_frames._errors import counted
-from uplift_frames._request.study import Study
+from uplift_frames._errors import Findings, counted
+from uplift_frames._study.study import Study
 from uplift_frames._trial.labels import find_categories
 
 _ROWS_PER_COVARIATE = 5

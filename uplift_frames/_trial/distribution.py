@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from uplift_frames._backends.base import Named, Rows, per_segment
 from uplift_frames._core.arrays import Floats
-from uplift_frames._core.findings import Findings
 from uplift_frames._core.sums import PLAIN, Design, Distribution
-from uplift_frames._engines.rows import Named, Rows, per_segment
-from uplift_frames._errors import UpliftError
-from uplift_frames._request.roles import LARGEST
-from uplift_frames._request.study import Study
+from uplift_frames._errors import Findings, UpliftError
+from uplift_frames._study.arguments import LARGEST
+from uplift_frames._study.study import Study
 
 _FAR = 10
 """Standard deviations."""

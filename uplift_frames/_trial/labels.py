@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from uplift_frames._core.findings import Findings
-from uplift_frames._engines.rows import Expr, Rows
-from uplift_frames._errors import TooLittleError, UpliftError, listed, nearest, shown
-from uplift_frames._request.arms import label_key
-from uplift_frames._request.study import Slot, Study
+from uplift_frames._backends.base import Expr, Rows
+from uplift_frames._errors import Findings, TooLittleError, UpliftError, listed, nearest, shown
+from uplift_frames._study.arms import label_key
+from uplift_frames._study.columns import Slot
+from uplift_frames._study.study import Study
 
 _MOST_LABELS = 1_000
 MOST_CATEGORIES = 50
@@ -96,7 +96,7 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
     if not found:
         return [[], []]
     treated = [labels.require("The treated label", label) for label in study.treated]
-    scored = [labels.require("The arm", label) for label in scored_arms(study)]
+    scored = [labels.require("The arm", label) for label in study.named_arms]
     others = [key for key in found if key not in (*treated, *scored)]
     if study.control is not None:
         control = labels.require("The control label", study.control)
@@ -130,7 +130,7 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
     if scored:
         unscored = [key for key in treated or others if key not in scored]
         if unscored:
-            lacks, maps = ("cost", "cost=") if study.priced else ("score", "score= and cost=")
+            lacks, maps = ("score", "score= and cost=") if study.has("score") else ("cost", "cost=")
             raise UpliftError(
                 f"The arm {labels.spellings[unscored[0]][0]!r} of {labels.slot} has no {lacks}. "
                 f"Add it to {maps}, or list the arms to use in treated=."
@@ -164,7 +164,3 @@ def check_outcome_labels(labels: Labels) -> None:
             f"{labels.slot} holds text, with {labels}. Only yes/no, true/false and 0/1 are read "
             "from text; cast it to a numeric type."
         )
-
-
-def scored_arms(study: Study) -> list[object]:
-    return [slot.arm for slot in study.role("score") if study.separate_arms] or [*study.priced]

@@ -3,7 +3,7 @@
 import polars as pl
 
 from uplift_frames._errors import UpliftError, listed
-from uplift_frames._request.study import Slot
+from uplift_frames._study.columns import Slot
 
 _MONTH, _DAY = "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _CLOCK = r"([01]\d|2[0-4])(:[0-5]\d(:[0-6]\d(\.\d+)?)?)?(Z|\+00:00)?"

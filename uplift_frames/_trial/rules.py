@@ -8,14 +8,14 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from uplift_frames._engines.polars import rows_from
-from uplift_frames._engines.rows import Expr, Kind, Rows
+from uplift_frames._backends.base import Expr, Kind, Rows
+from uplift_frames._backends.polars import rows_from
 from uplift_frames._errors import UpliftError, shown
-from uplift_frames._request.study import Study
 from uplift_frames._rules.forms import Allocation, Form, Selection, Targeting
 from uplift_frames._rules.logic import Formula, answer, is_under_cut
-from uplift_frames._trial.screening import check_kinds
+from uplift_frames._study.study import Study
 from uplift_frames._trial.shares import lowest_selected
+from uplift_frames._trial.validate import check_kinds
 
 
 def answers(

@@ -1,22 +1,47 @@
 """Segments: the distinct `by` keys in order, and each row's number among them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from uplift_frames._core.findings import Findings
-from uplift_frames._core.nesting import Nesting
-from uplift_frames._engines.rows import Named, Rows
-from uplift_frames._errors import TooLittleError, UpliftError, listed, shown
-from uplift_frames._request.study import Slot, Study
+from uplift_frames._backends.base import Named, Rows
+from uplift_frames._core.arrays import Index, runs
+from uplift_frames._errors import Findings, TooLittleError, UpliftError, listed, shown
+from uplift_frames._study.columns import Slot
+from uplift_frames._study.study import Study
 from uplift_frames._trial.periods import in_iso_form, is_iso_text, require_iso
 
 MOST_POOLED_GROUPS = 10_000
 _MOST_NESTED = 1_000_000
 _SPELLINGS = 100
 """Of one key, at most. Past that many times a limit, keys are refused without being tidied."""
+
+
+@dataclass(frozen=True)
+class Nesting:
+    """Segments are in the order of `by`, and then of the inner key. Arrays have one entry each."""
+
+    name: str
+    """Of the inner column, as results show it."""
+    outer: Index
+    """The number of the `by` segment that each lies in."""
+    place: Index
+    """The rank of its inner key among all of that column's values, from 0. Null is last."""
+    labels: Sequence[str | None]
+    """Its inner key, as text."""
+
+    @property
+    def siblings(self) -> list[slice]:
+        """The segments inside each `by` segment."""
+        return [stretch for _, stretch in runs(self.outer)]
+
+    @property
+    def outer_so_far(self) -> Index:
+        """How many `by` segments have appeared by each segment's own place."""
+        firsts = np.sort(self.place[[stretch.start for stretch in self.siblings]])
+        return np.searchsorted(firsts, self.place, side="right")
 
 
 @dataclass(frozen=True)
@@ -74,7 +99,8 @@ def split(rows: Rows, study: Study, findings: Findings) -> tuple[Rows, Segments,
 
 def _nested(rows: Rows, study: Study) -> tuple[Rows, Segments]:
     """Segments for the pairs of a `by` key and an inner key that occur."""
-    (slot,), limit = study.inner, study.inner_limit
+    (slot,) = study.inner
+    limit = slot.inner_limit
     assert limit is not None
 
     def refuse_over(most: int, keys: pl.DataFrame) -> None:

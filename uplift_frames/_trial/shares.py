@@ -5,12 +5,12 @@ import math
 import numpy as np
 import polars as pl
 
+from uplift_frames._backends.arrays import decode_floats
+from uplift_frames._backends.base import Expr, Rows
 from uplift_frames._core.arrays import Floats
-from uplift_frames._engines.keys import decode_floats
-from uplift_frames._engines.rows import Expr, Rows
 from uplift_frames._errors import UpliftError
-from uplift_frames._request.study import Study
 from uplift_frames._rules.logic import is_under_cut
+from uplift_frames._study.study import Study
 from uplift_frames._trial.segments import MOST_POOLED_GROUPS
 
 _KEY_BITS, _MOST_BITS, _MOST_SUMS = 64, 16, 2**19

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from uplift_frames._core.findings import Findings
-from uplift_frames._engines.rows import Expr, Rows, all_of
-from uplift_frames._request.study import Slot, Study
+from uplift_frames._backends.base import Expr, Rows, all_of
+from uplift_frames._errors import Findings
+from uplift_frames._study.columns import Slot
+from uplift_frames._study.study import Study
 
 _ROUNDING = 1e-6
 """Of a sum of squares, relative. It allows for totals that were stored as 32-bit floats."""
@@ -27,8 +28,6 @@ def _real(rows: Rows, key: str) -> Expr:
 
 def without_empty_counts(rows: Rows, study: Study) -> Rows:
     """A row of nobody is left out, unless it claims outcomes, which is then refused."""
-    if not study.has("count"):
-        return rows
     sums = [s.key for s in study.role("outcome") if study.forms[s.place] != "each"]
     idle = [rows.is_null(_real(rows, key), or_nan=True) | (_real(rows, key) == 0) for key in sums]
     empty = ~rows.is_null(rows.col("count0")) & (_real(rows, "count0") == 0)
@@ -37,7 +36,7 @@ def without_empty_counts(rows: Rows, study: Study) -> Rows:
 
 def impossible_totals(rows: Rows, study: Study) -> list[Fault]:
     faults = []
-    for slot in study.role("outcome") if study.has("count") else ():
+    for slot in study.role("outcome"):
         count, total = _real(rows, "count0"), _real(rows, slot.key)
         name = repr(study.role("count")[0].column)
         if study.forms[slot.place] == "successes":

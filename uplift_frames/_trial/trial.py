@@ -1,189 +1,233 @@
-"""A checked trial: the rows to analyse, with the columns that terms are products of."""
+"""A validated trial, which every layer above reads, and what a method asks of it."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from uplift_frames._core.findings import Findings
-from uplift_frames._core.flaws import Flaws
-from uplift_frames._core.sums import PLAIN, Design, Distribution
-from uplift_frames._engines.rows import Expr, Rows
-from uplift_frames._errors import UpliftError
-from uplift_frames._request.study import Study
-from uplift_frames._rules.forms import Targeting
-from uplift_frames._trial.adjustment import adjusted, covariates_of
-from uplift_frames._trial.assignment import assignment_factors, with_dropped_rows
-from uplift_frames._trial.distribution import with_distribution
-from uplift_frames._trial.labels import arm_numbers, numbered, warn_of_arms_as_models
-from uplift_frames._trial.rules import ranking_columns, with_rules
-from uplift_frames._trial.screening import Screened, screen
-from uplift_frames._trial.segments import Segments, group, split
-from uplift_frames._trial.selected import only_selected
-from uplift_frames._trial.totals import as_people, warn_of_counts_as_weights
+from uplift_frames._backends.base import Expr, Named, Rows, per_segment
+from uplift_frames._core.arrays import Floats
+from uplift_frames._core.cuts import Cuts
+from uplift_frames._core.sums import PLAIN, Design, Distribution, Term, Z, spend_terms
+from uplift_frames._core.tally import Flaws, Tally
+from uplift_frames._errors import Findings
+from uplift_frames._study.study import Study
+from uplift_frames._trial.segments import Nesting, Segments
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a tally must hold. The less is needed, the faster the path an engine may take."""
+
+    variance: bool
+    """Standard errors are wanted, so the products of the `features` are summed too."""
+    features: tuple[str, ...] = Z
+    """The sums on which the estimates and their influence rest."""
+    counts: tuple[str, ...] = ()
+    """Further sums that are only read."""
+    paired: bool = False
+    """Models are set against each other, row by row."""
+    cuts: Callable[[Tally], Sequence[Cuts]] | None = None
+    """Where the ranking must stay exact when it is pooled."""
+    span: Callable[[Floats], tuple[Floats, Floats]] | None = None
+    """From each segment's rows, the shares between which alone the order is read, if any."""
+    located: bool = False
+    """Each row's block is wanted, whatever the design."""
+    slices: bool = True
+    """Intervals may be given for slices, whose score limits need sums of their own."""
+    diagnostic: bool = False
+    """The result itself reports gaps and drift, so they raise no warning."""
+
+    def terms(self, design: Design) -> list[Term]:
+        squared: tuple[str, ...] = ()
+        if self.variance and not design.clustered:
+            squared = self.features
+        elif design.weighted or design.propensity or design.ratio:
+            squared = ("T", "C", "Dt", "Dc")  # for the drift test, and the arms' effective sizes
+        counts = (*self.counts, *["surprise", "expected"] * design.propensity)
+        terms = design.terms((*self.features, *counts), squared)
+        if design.weighted and design.propensity:  # for the test of the treated share
+            terms = sorted({*terms, *design.terms(squared=("Nt", "Nc"))})
+        if self.variance and self.slices and design.takes_score_limits:
+            return sorted({*terms, *spend_terms(design)})
+        return terms
+
+    def revisits_rows(self, design: Design) -> bool:
+        return self.located or design.clustered or (self.paired and self.variance)
+
+
+class Guards(NamedTuple):
+    """How the guards act."""
+
+    look: bool = True
+    nulls: bool = True
+    """What needs people in a gap is null. Otherwise a gap only warns."""
+    tests: int | None = None
+    """How many drift tests share one level, if not those of this call."""
+    horizon: int | None = None
+    """The level is shared by this many periods, however few of them the frame holds yet."""
+    splits: int = 1
+    """The level is also shared by this many ways of splitting the same rows."""
+
+
+class Row:
+    """Stands for any row, in a formula that a backend then evaluates for all of them.
+
+    `rows` gains a column for each constant that the formula asks for.
+    """
+
+    def __init__(self, rows: Rows, design: Design) -> None:
+        self.rows, self._design, self._constants = rows, design, 0
+
+    def __getitem__(self, product: str) -> Expr:
+        """A factor such as `score0`, or a product such as `w*ipw`, as a float, for one person."""
+        term = replace(self._design, copied=False).simplify(tuple(product.split("*")))
+        # Polars would sum a bare constant once, not once for each row.
+        values = (
+            self.rows.term(term, self._design) if term else ~self.rows.is_null(self.rows.col("t"))
+        )
+        return self.rows.real(values)
+
+    def arm(self, factor: str) -> Expr:
+        """The row's own `arm`, or the one that a rule gives it, as an integer. Control is 0."""
+        return self.rows.col(factor)
+
+    def per_segment(self, values: Floats) -> Expr:
+        self._constants += 1
+        self.rows = self.rows.lookup("segment", {f"constant{self._constants}": values})
+        return self.rows.col(f"constant{self._constants}")
+
+    def when(self, condition: Expr, then: Expr, otherwise: Expr) -> Expr:
+        return self.rows.when(condition, then, otherwise)
+
+    def log(self, values: Expr) -> Expr:
+        return self.rows.log(values)
+
+    def place_among(self, values: Expr, edges: Floats) -> Expr:
+        """How many of the rising `edges` lie below each value, as an integer."""
+        return self.rows.place_among(values, edges)
+
+
+Formulas: TypeAlias = Callable[[Row], Mapping[str, Any]]
+Stratifier: TypeAlias = tuple[Callable[[Row], Any], int]
+"""The number of a row's stratum, as an integer from 0, and how many strata there are."""
 
 
 @dataclass(frozen=True)
 class Trial:
-    """`rows` has `segment`, the scores, `t`, `y`, and those of the other factors that apply."""
+    """The rows of one outcome, with what is known of their design.
+
+    `rows` has `segment`, the scores, `t`, `y`, and those of the other factors that apply.
+    """
 
     study: Study
-    """With one outcome."""
     rows: Rows
     count: int
-    """At least as many as there are rows."""
+    """An upper bound on the number of rows."""
     design: Design
-    segments: Segments
+    split: Segments
+    """The keys of the segments."""
     findings: Findings
     arms: list[str]
+    """The label of the control, then of each treated arm, in its one spelling."""
     groups: Segments | None = None
-    """With `within` or `fold`, what the column `group` numbers."""
+    """With `within` or `fold`, the keys that the column `group` numbers."""
     columns: tuple[str, ...] = ()
     distribution: Distribution = PLAIN
     before_drop: Rows | None = None
     """If rows were dropped: all those whose arm and design are known, with `dropped` marked."""
     before_placing: "Trial | None" = None
-    """The same for rows that lie in no segment, which only the segments of `by` can hold."""
+    """The same for rows that lack an inner key, which only the segments of `by` can hold."""
     flaws: Flaws | None = None
-    """What the guards have found before any ranking."""
+    """What the checks have found before any ranking."""
     control: Hashable = None
-    """As in `Screened`."""
+    """The control's label as the column holds it, where labels were read."""
+    needs: Needs = Needs(False)
+    """What the call's metric asks of each tally."""
+    guards: Guards = Guards()  # noqa: RUF009 (immutable)
+    family_sizes: Floats | None = None
+    """Replaces `tests`, in a trial that was split further for one check."""
+    kept_tallies: dict[int, Tally] | None = None
+    """Each model's tally so far, where several metrics share the rankings."""
 
+    @cached_property
+    def segments(self) -> int:
+        return len(self.split)
 
-def check_trials(rows: Rows, study: Study, most_segments: int | None = None) -> Iterator[Trial]:
-    """A trial for each inner key and outcome, all on the same rows."""
-    rows = only_selected(with_rules(rows, study), study)
-    screened, findings = screen(rows, study), Findings(None)
-    placed = screened
-    if screened.placed is not None:
-        placed = replace(screened, rows=screened.rows.filter(screened.placed))
-    for own in study.each_split():
-        for trial in _trials_of_split(placed, own, findings, most_segments):
-            yield trial if placed is screened else _with_unplaced(trial, screened, findings)
+    @cached_property
+    def models(self) -> list[str]:
+        return self.study.models
 
+    @property
+    def level(self) -> float | None:
+        return self.study.level
 
-def _with_unplaced(trial: Trial, screened: Screened, findings: Findings) -> Trial:
-    study = trial.study
-    study = replace(study, slots=tuple(slot for slot in study.slots if slot not in study.inner))
-    rows, segments, _ = split(screened.rows, study, findings)
-    marked = with_dropped_rows(rows, study, replace(screened, complete=screened.placed))
-    if marked is None:
-        return trial
-    if segments.slots:
-        findings = findings.of_parts(segments.describe, np.arange(len(segments)))
-    whole = replace(trial, study=study, rows=marked, segments=segments, findings=findings)
-    return replace(trial, before_placing=whole)
+    @property
+    def nesting(self) -> Nesting | None:
+        """How the segments lie in those of `by`, where a method has added an inner key."""
+        return self.split.nesting
 
+    @cached_property
+    def tests(self) -> Floats:
+        """For each segment, the number of tests among which a check shares its level."""
+        if self.family_sizes is not None:
+            return self.family_sizes
+        if self.nesting and self.guards.horizon:
+            return self.nesting.outer_so_far.astype(np.float64) * self.guards.horizon
+        tests = self.guards.tests or self.segments * self.guards.splits
+        return np.full(self.segments, float(tests))
 
-def _trials_of_split(
-    screened: Screened, study: Study, findings: Findings, most_segments: int | None
-) -> Iterator[Trial]:
-    rows, segments, findings = split(screened.rows, study, findings)
-    if most_segments is not None and len(segments.outer) > most_segments:
-        raise UpliftError(
-            f"by= gives {len(segments.outer):,} segments, and there is room to show "
-            f"{most_segments} at most. Filter the frame, or read the table instead."
+    @cached_property
+    def diagnosed(self) -> dict[str, Flaws]:
+        """What the checks have found so far along each model's ranking."""
+        return {}
+
+    def name(self, role: str) -> str:
+        """The column in that role, as messages quote it."""
+        return repr(self.study.role(role)[0].column)
+
+    def names(self, role: str) -> dict[str, str]:
+        """All the columns in that role, by the factor that holds each."""
+        return {slot.key: repr(slot.column) for slot in self.study.role(role)}
+
+    def totals(
+        self, sums: Formulas, ends: Formulas | None = None, *, squared: bool = False
+    ) -> dict[str, Floats]:
+        """Per segment: `rows` and each of `sums` over people; `low_` and `high_` of each `ends`.
+
+        With `squared`, each person's value, or each cluster's total, is squared before the sum.
+        """
+        row = Row(self.rows, self.design)
+        summed, ranged = sums(row), ends(row) if ends else {}
+        summed = {name: row.rows.real(values) for name, values in summed.items()}
+        if squared and not self.design.clustered:
+            summed = {name: values * values for name, values in summed.items()}
+        if self.design.copied:
+            copies = row.rows.col("copies")
+            summed = {name: values * copies for name, values in summed.items()} | {"people": copies}
+        if squared and self.design.clustered:
+            row.rows = row.rows.aggregate(["segment", "cluster"], sums=summed)
+            summed = {name: row.rows.col(name) * row.rows.col(name) for name in summed}
+        found = self._by_segment(
+            row.rows,
+            sums=summed,
+            lows={f"low_{name}": values for name, values in ranged.items()},
+            highs={f"high_{name}": values for name, values in ranged.items()},
         )
-    if not study.separate_arms:
-        warn_of_arms_as_models(study, screened.arm_keys[1], findings)
-    before_drop = with_dropped_rows(rows, study, screened)
-    if screened.complete is not None:
-        rows = rows.filter(screened.complete)
-    if screened.whole_weights and not study.has("count"):
-        warn_of_counts_as_weights(rows, study, findings)
+        return found | {"rows": found.get("people", found["rows"])}
 
-    columns = _factors(rows, study, screened)
-    # Named in one step, the columns are worked out side by side.
-    outcomes = {key: each for key, each in screened.answers.items() if key not in columns}
-    rows = rows.with_columns(columns | {f"y_{key}": each for key, each in outcomes.items()})
-    names = ["segment", *(slot.key for slot in study.role("score", "adjust", "profile")), *columns]
-    names += [
-        n for s in study.slots if isinstance(s.rule, Targeting) for n in ranking_columns(s.key)
-    ]
-    if study.has("weight"):
-        rows = rows.filter(rows.col("w") > 0)
-    if study.has("cluster") and rows.kinds["cluster0"] == "text":
-        rows = rows.in_one_form("cluster")
-        _warn_of_cluster_spellings(rows, study, findings)
-    groups = None
-    if study.has("within", "fold"):
-        (rows, groups), names = group(rows, study, findings), [*names, "group"]
+    @cached_property
+    def clusters(self) -> tuple[Floats, Floats]:
+        """Per segment, the number of clusters in all, and in the arm that has fewest."""
+        rows = self.rows
+        arm = rows.col("arm") if self.study.separate_arms else rows.real(rows.col("t"))
+        numbers = range(self.design.effects, len(self.arms))
+        arms = {f"arm{number}": arm == number for number in numbers}
+        clusters = rows.aggregate(["segment", "cluster"], counts=arms)
+        found = self._by_segment(clusters, counts={name: rows.col(name) > 0 for name in arms})
+        return found["rows"], np.min([found[name] for name in arms], axis=0)
 
-    arms = [", ".join(keys) for keys in screened.arm_keys]
-    known = (screened.count, Design(), segments, findings, arms, groups, (*names,))
-    for own in study.each_outcome():
-        shared = Trial(own, rows, *known, before_drop=before_drop, control=screened.control)
-        yield _with_outcome(shared, screened)
-
-
-def _with_outcome(trial: Trial, screened: Screened) -> Trial:
-    study, rows, count, (form,) = trial.study, trial.rows, trial.count, trial.study.forms
-    key = next((slot.key for slot in study.role("outcome")), None)
-    if form in ("successes", "sum"):
-        rows, count, binary = as_people(rows, study), 2 * count, form == "successes"
-    else:
-        outcome = rows.col("t") & False if key is None else rows.col(f"y_{key}")
-        rows, binary = rows.with_columns({"y": outcome}), key is None or key in screened.binary
-    design = Design(
-        weighted=study.has("weight"),
-        propensity=study.has("propensity"),
-        clustered=study.has("cluster"),
-        adjusted=study.has("adjust"),
-        binary=binary and form not in ("effects", "ratio"),
-        copied=study.has("count"),
-        summarised=form == "sum",
-        effects=study.effects,
-        grouped=trial.groups is not None,
-        folded=study.has("fold"),
-        ratio=form == "ratio",
-    )
-    observed = rows.real(rows.col("y"))
-    money = {"revenue": observed * rows.col("value0")} if study.has("value") else {}
-    money |= {"paid": rows.real(rows.col("incurred0"))} if study.has("incurred") else {}
-    added = dict(money)
-    for slot in study.role("denominator"):
-        denominator = rows.real(rows.col(f"y_{slot.key}"))
-        added |= {"denominator": denominator, "counted": denominator > 0}
-    names = [*trial.columns, "y", *added]
-    rows = (rows.with_columns(added) if added else rows).settled(names)
-
-    if "y" not in design.flags:
-        rows = rows.with_columns({"raw": observed, "hit": observed != 0, "y": observed})
-        names += ["raw", "hit"]
-    if not design.binary:
-        rows, found = with_distribution(rows, study, design, len(trial.segments), trial.findings)
-        trial = replace(trial, distribution=found)
-        design = replace(design, spend=found.spend is not None)
-    if covariates := covariates_of(rows, study):
-        shape = (len(trial.segments), len(trial.arms))
-        rows = adjusted(rows, ["y", *money], covariates, design, shape, trial.findings)
-        names.append("explained")
-        rows = rows.settled(names)
-    return replace(trial, rows=rows, count=count, design=design, columns=(*names,))
-
-
-def _factors(rows: Rows, study: Study, screened: Screened) -> dict[str, Expr]:
-    """Those that all outcomes share."""
-
-    columns = assignment_factors(rows, study, screened)
-    columns |= {slot.key: rows.real(rows.col(slot.key)) for slot in study.role("cost", "value")}
-    for slot in study.role("rule", "assign", "reference"):
-        columns[slot.key] = (
-            arm_numbers(rows, slot, screened.arm_keys)
-            if slot.holds == "labels"
-            else numbered(rows, [screened.answers[slot.key]])
-        )
-    return columns
-
-
-def _warn_of_cluster_spellings(rows: Rows, study: Study, findings: Findings) -> None:
-    names = rows.aggregate(["cluster"])
-    folded = names.with_columns({"folded": rows.text("cluster", fold_case=True)}).aggregate(
-        ["folded"]
-    )
-    twins = folded.aggregate([], counts={"twins": rows.col("rows") > 1}).collect()["twins"].item()
-    if twins:
-        findings.note(
-            f"{study.role('cluster')[0]} has {twins:,} names that come in more than one letter "
-            "case. They are kept as separate clusters; lower-case the column if they are the same."
-        )
+    def _by_segment(self, rows: Rows, **columns: Named) -> dict[str, Floats]:
+        return per_segment(rows.aggregate(["segment"], **columns).collect(), self.segments)

@@ -8,10 +8,10 @@ import pandas as pd
 import polars as pl
 from numpy.typing import ArrayLike
 
-from uplift_frames._api.method import Method
 from uplift_frames._errors import UpliftError
-from uplift_frames._hosts.dispatch import table_for
-from uplift_frames._request.question import Guards
+from uplift_frames._run.dispatch import table_for
+from uplift_frames._run.method import Method
+from uplift_frames._trial.trial import Guards
 
 
 class Arrays:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import uplift_frames as _uplift
-from uplift_frames._core.estimands.areas import perfect_places
+from uplift_frames._core.areas import perfect_places
 from uplift_frames._errors import UpliftError, shown, warn
 from uplift_frames.compat._arrays import Arrays
 from uplift_frames.compat._sklift_tables import binary_trial, curve_table

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import uplift_frames as _uplift
 from uplift_frames._errors import UpliftError, listed, nearest, shown, warn
-from uplift_frames._request.arguments import as_float, choice
+from uplift_frames._study.arguments import as_float, choice
 from uplift_frames.compat._arrays import Arrays
 
 _Floats = NDArray[np.float64]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import uplift_frames as _uplift
 from uplift_frames._errors import warn
-from uplift_frames._request.arguments import count
+from uplift_frames._study.arguments import count
 from uplift_frames.compat._arrays import Arrays
 
 __all__ = ["auuc", "qini_curve", "uplift_at_k"]

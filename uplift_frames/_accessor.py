@@ -1,0 +1,107 @@
+"""`df.uplift`: binds study arguments, and forwards to the public functions."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from typing import Any, NoReturn
+
+import pandas as pd
+import polars as pl
+
+import uplift_frames._run.pandas
+import uplift_frames._run.polars  # noqa: F401
+from uplift_frames._expressions import UpliftExpressions
+from uplift_frames._run.method import STUDY_HELP, STUDY_PARAMETERS, check_keywords
+from uplift_frames._study.columns import DEFAULTS, Bound
+
+_NOT_THE_COLUMN = 'df.uplift is the accessor of uplift_frames. For a column, write df["uplift"].'
+_BINARY = "add sub mul truediv floordiv mod pow and or xor"
+_OTHERS = "eq ne lt le gt ge neg abs invert round len iter getitem setitem contains array"
+_SELF = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+class Uplift:
+    """Evaluate uplift models on this frame.
+
+    Call a method, as in `df.uplift.at_k(0.2, score="model_a")`, or bind the study arguments once
+    with `trial = df.uplift(score="model_a")`. A method's own arguments override the bound ones.
+    """
+
+    def __init__(self, frame: Any, bound: Mapping[str, Any] | None = None) -> None:
+        self._frame, self._bound = frame, dict(bound or {})
+
+    def __call__(self, **study: Any) -> Uplift:
+        check_keywords("uplift()", study, DEFAULTS)
+        # Copied, so that changing a list later does not change what was bound.
+        copies = {name: v.copy() if isinstance(v, list | dict) else v for name, v in study.items()}
+        return Uplift(self._frame, self._bound | copies)
+
+    def __repr__(self) -> str:
+        shown = {name: DEFAULTS[name] for name in ("score", "treatment", "outcome")} | self._bound
+        kind = type(self._frame)
+        return (
+            f"<uplift on a {kind.__module__.partition('.')[0]} {kind.__name__}: "
+            f"{', '.join(f'{name}={value!r}' for name, value in shown.items())}>\n"
+            f"Methods: {', '.join(name for name in vars(Uplift) if not name.startswith('_'))}"
+        )
+
+
+_bind: Any = Uplift.__call__
+_bind.__signature__ = inspect.Signature([_SELF, *STUDY_PARAMETERS])
+_bind.__doc__ = f"A new accessor that passes these study arguments to every method.\n{STUDY_HELP}"
+
+
+class _InPlaceOfColumn(Uplift):
+    """On a frame with a column named `uplift`. Whatever is meant for that column is refused."""
+
+    __hash__ = Uplift.__hash__
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"There is no method {name!r}: {_NOT_THE_COLUMN}")
+
+
+def _refuse(*_: object, **__: object) -> NoReturn:
+    raise TypeError(_NOT_THE_COLUMN)
+
+
+for _name in (*_BINARY.split(), *(f"r{name}" for name in _BINARY.split()), *_OTHERS.split()):
+    setattr(_InPlaceOfColumn, f"__{_name}__", _refuse)
+
+
+class ColumnAware:
+    """`.uplift` on pandas and Spark, where an attribute is also a way to name a column."""
+
+    def __get__(self, frame: Any, owner: object = None) -> Any:
+        if frame is None:
+            return Uplift
+        return (_InPlaceOfColumn if "uplift" in frame.columns else Uplift)(frame)
+
+    __set__ = _refuse
+
+
+def register(functions: Iterable[Callable[..., Any]]) -> None:
+    """Put `.uplift` on pandas and polars objects. Running it again changes nothing."""
+    pd.DataFrame.uplift = ColumnAware()  # type: ignore[attr-defined]
+    for owner, decorator, namespace in (
+        (pl.DataFrame, pl.api.register_dataframe_namespace, Uplift),
+        (pl.LazyFrame, pl.api.register_lazyframe_namespace, Uplift),
+        (pl.Expr, pl.api.register_expr_namespace, UpliftExpressions),
+    ):
+        if getattr(owner, "uplift", None) is not namespace:
+            decorator("uplift")(namespace)
+    for function in functions:
+        setattr(Uplift, function.__name__, _forwarding(function))
+
+
+def _forwarding(function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def forward(self: Uplift, *arguments: Any, **keywords: Any) -> Any:
+        skippable = {n: Bound(v) for n, v in self._bound.items() if n in ("score", "outcome")}
+        return function(self._frame, *arguments, **(self._bound | skippable | keywords))
+
+    signature = inspect.signature(function)
+    _, *parameters = signature.parameters.values()
+    forward.__signature__ = signature.replace(parameters=[_SELF, *parameters])  # type: ignore[attr-defined]
+    return forward

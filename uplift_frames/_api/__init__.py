@@ -1,1 +1,0 @@
-"""The public functions and their docstrings. Each checks its arguments and states a question."""

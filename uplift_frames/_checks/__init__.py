@@ -1,0 +1,1 @@
+"""Tests of the data for what would bias an estimate: overlap, treatment rate and balance."""

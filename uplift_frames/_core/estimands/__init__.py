@@ -1,1 +1,0 @@
-"""What is estimated, each with its influence."""

@@ -1,1 +1,0 @@
-"""Tests of the data for what would make a number mislead."""

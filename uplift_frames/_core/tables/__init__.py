@@ -1,1 +1,0 @@
-"""A file for each result. It declares its typed columns and the sums that it needs."""

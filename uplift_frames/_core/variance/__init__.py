@@ -1,1 +1,0 @@
-"""From influences to covariances and intervals."""

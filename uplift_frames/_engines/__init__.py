@@ -1,1 +1,0 @@
-"""Lazy tables. The layers above are written once against `Rows`; polars and Spark implement it."""

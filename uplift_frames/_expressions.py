@@ -1,0 +1,153 @@
+"""`pl.col("score").uplift`: one estimate for each group, inside any polars query."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+
+import numpy as np
+import polars as pl
+
+from uplift_frames._errors import TooLittleError, UpliftError, shown, warn
+from uplift_frames._methods.at_k import at_k
+from uplift_frames._methods.qini import auuc, qini
+from uplift_frames._run.execute import answer_columns
+from uplift_frames._run.method import Method, check_keywords
+from uplift_frames._run.metric import Question
+from uplift_frames._study import arguments as valid
+from uplift_frames._study.columns import Slot
+from uplift_frames._study.outcomes import Effects, Totals
+from uplift_frames._trial.trial import Guards
+
+Source: TypeAlias = str | pl.Expr
+
+_GUARDS = Guards(tests=10_000)
+"""A group's warning must not depend on how many groups came in its batch."""
+_GROUP_NUMBER = re.compile(r"in segment group number=\d+")
+
+
+class ExpressionArguments(TypedDict, total=False):
+    """The study arguments that bear on an estimate. A column is a name or an expression."""
+
+    treatment: Source
+    outcome: Source | Totals | Effects
+    control: object
+    treated: object
+    missing: Literal["raise", "drop"]
+    weight: Source | None
+    propensity: Source | float | None
+    adjust: Source | list[Source] | None
+    within: Source | list[Source] | None
+    fold: Source | None
+
+
+class UpliftExpressions:
+    """Estimates as one Float64, in `select`, `over`, `group_by` and `group_by_dynamic`.
+
+    Each method takes the options of the frame's method of the same name, and the study arguments
+    `treatment`, `outcome`, `control`, `treated`, `missing`, `weight`, `propensity`, `adjust`,
+    `within` and `fold`. `outcome` may be `Totals` or `Effects`.
+    A group that lacks an arm gives null and a warning.
+
+    Examples:
+        >>> df = uplift_frames.datasets.make_campaign()
+        >>> df.group_by("segment").agg(pl.col("score").uplift.qini()).shape
+        (3, 2)
+    """
+
+    def __init__(self, score: pl.Expr) -> None:
+        self._score = score
+
+    def at_k(
+        self,
+        k: float | None = None,
+        *,
+        n: float | None = None,
+        strategy: Literal["overall", "by_group"] = "overall",
+        **study: Unpack[ExpressionArguments],
+    ) -> pl.Expr:
+        """The effect of treatment in the top share `k`, or the top `n` rows, of each group."""
+        if len(valid.as_list(k) + valid.as_list(n)) > 1:
+            raise UpliftError("An expression gives one number, so it takes one k or one n.")
+        return self._estimate(at_k, {"k": k, "n": n, "strategy": strategy}, study)
+
+    def qini(
+        self,
+        *,
+        ratio: Literal["prefix", "global"] = "prefix",
+        normalize: Literal["per_person", "none", "final", "perfect"] = "per_person",
+        **study: Unpack[ExpressionArguments],
+    ) -> pl.Expr:
+        """The area between each group's Qini curve and its diagonal."""
+        return self._estimate(qini, {"ratio": ratio, "normalize": normalize}, study)
+
+    def auuc(
+        self,
+        *,
+        normalize: Literal["per_person", "none", "final", "perfect"] = "per_person",
+        **study: Unpack[ExpressionArguments],
+    ) -> pl.Expr:
+        """The area between each group's uplift curve and its diagonal."""
+        return self._estimate(auuc, {"normalize": normalize}, study)
+
+    def _estimate(
+        self, function: Method[...], options: Mapping[str, Any], study: Mapping[str, Any]
+    ) -> pl.Expr:
+        known = [*options, *ExpressionArguments.__annotations__]
+        check_keywords(f"uplift.{function.__name__}()", study, known)
+        question = function.question(**options, **study, score=self._score, level=None)
+        question.study.require_one_outcome("An uplift expression")
+        fields = [_one_column(slot).alias(slot.key) for slot in question.study.slots]
+        # As an elementwise function of one list per group, it is called once for many groups.
+        estimates = (
+            pl.struct(fields)
+            .implode()
+            .map_batches(partial(_estimates, question), pl.Float64, is_elementwise=True)
+        )
+        return estimates.alias(question.study.models[0])
+
+
+def _one_column(slot: Slot) -> pl.Expr:
+    role, value = slot.role, slot.source
+    if isinstance(value, str):
+        return _literally(value)
+    if not isinstance(value, pl.Expr):
+        raise UpliftError(f"{role}= takes a column's name or an expression, not {shown(value)}.")
+    if value.meta.has_multiple_outputs():
+        way_out = "list them" if role in ("adjust", "within") else "write one for each"
+        raise UpliftError(f"An uplift expression takes one {role} column at a time; {way_out}.")
+    return value
+
+
+def _literally(name: str) -> pl.Expr:
+    """pl.col reads `*` and `^a$` as patterns, so those are escaped into patterns for themselves."""
+    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+    return pl.col(f"^{pl.escape_regex(name)}$" if is_pattern else name)
+
+
+def _estimates(question: Question, groups: pl.Series) -> pl.Series:
+    """Polars passes any batch of groups, and a `select` looks like a batch of one."""
+    estimates, sizes = np.full(len(groups), np.nan), groups.list.len().to_numpy()
+    warnings = ["Some results are null: their groups have no rows to analyse."]
+    if sizes.any():
+        group, numbers = (
+            Slot("by", 0, "group number", holds="keys"),
+            np.repeat(np.arange(len(groups)), sizes),
+        )
+        frame = groups.filter(sizes > 0).explode(empty_as_null=False).struct.unnest()
+        study = replace(question.study, slots=(*question.study.slots, group), independent=True)
+        try:
+            found = answer_columns(
+                frame.with_columns(pl.Series(group.key, numbers)),
+                replace(question, study=study, guards=_GUARDS),
+            )
+        except TooLittleError as error:
+            warnings = [f"Some results are null: {error}"]
+        else:
+            estimates[found.segments.keys.to_series().to_numpy()] = found.parts[0]["estimate"]
+            # A group's number is its place in a batch, which means nothing to the reader.
+            said = [_GROUP_NUMBER.sub("in a group", message) for message in found.warnings]
+            warnings = said or warnings * (len(found.segments) < len(groups))
+    warn(warnings * bool(len(groups)))
+    return pl.Series(estimates, nan_to_null=True)

@@ -1,0 +1,1 @@
+"""From an estimate's influence to its covariance and its confidence interval."""

@@ -1,0 +1,200 @@
+"""The covariance of estimates, by whichever route the design calls for."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, runs
+from uplift_frames._core.influence import (
+    Influence,
+    blockwise_products,
+    joint_products,
+    prefix_products,
+)
+from uplift_frames._core.tally import Tally
+from uplift_frames._inference.clusters import cluster_joint_products, cluster_products
+from uplift_frames._inference.jackknife import (
+    FEW_CLUSTERS,
+    jackknifed,
+    tallies_without_one_cluster,
+    warn_of_thin_arm,
+)
+from uplift_frames._inference.measure import Measurement
+from uplift_frames._inference.rowwise import InRows, gram_matrix, in_rows
+from uplift_frames._trial.trial import Trial
+
+
+def freedom(trial: Trial) -> Floats:
+    clustered = trial.design.clustered
+    return trial.clusters[0] - 1 if clustered else np.full(trial.segments, np.inf)
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """`matrix[a, b, i]` is the covariance of value i of Estimate a with value i of Estimate b."""
+
+    matrix: Floats
+    freedom: Floats
+    """Degrees of freedom; infinite without clusters."""
+
+    def std_error(self, which: int = 0) -> Floats:
+        return _root(self.matrix[which, which])
+
+    def difference_error(self, a: int, b: int) -> Floats:
+        covariance = self.matrix
+        return _root(covariance[a, a] + covariance[b, b] - 2 * covariance[a, b])
+
+
+def _root(variance: Floats) -> Floats:
+    return np.sqrt(np.maximum(variance, 0.0))
+
+
+class Units(NamedTuple):
+    """Per segment: its number of independent units, and which kind of variance it takes."""
+
+    size: Floats
+    closed: Flags
+    """The closed form, from the influences."""
+    few: Flags
+    """The jackknife. A segment with neither has no variance."""
+
+
+def units_of(trial: Trial, rows: Floats, usable: Flags) -> Units:
+    if not trial.design.clustered:
+        return Units(rows, usable, np.zeros_like(usable))
+    clusters, in_arm = trial.clusters
+    warn_of_thin_arm(trial.findings, clusters, in_arm)
+    usable, few = usable & (in_arm > 1), clusters < FEW_CLUSTERS
+    return Units(clusters, usable & ~few, usable & few)
+
+
+def units_in(trial: Trial, tally: Tally) -> Units:
+    return units_of(trial, tally.total["rows"], tally.has_both_arms)
+
+
+def covariance_of(
+    trial: Trial, measured: Measurement, products: Floats | None = None
+) -> Covariance:
+    """The covariance of a measurement's lists of estimates, position by position.
+
+    `products` has the sums of products of their influences, if the caller has more precise ones.
+    """
+    units = units_in(trial, measured.tally)
+
+    def summed() -> Floats:
+        if products is not None:
+            return products
+        influences = [estimate.influence() for estimate in measured.estimates]
+        return influence_products(trial, influences, units.closed)
+
+    values = [estimate.value for estimate in measured.estimates]
+    return _by_design(trial, units, measured.segment, values, summed, [measured])
+
+
+class Pairing:
+    """One estimate per segment from each of several tallies, which need not be held at once."""
+
+    def __init__(self, trial: Trial, *, alone: bool = False) -> None:
+        """With one tally `alone`, its own sums will do, and the rows are not looked at."""
+        self.values: list[Floats] = []
+        self._trial, self._alone = trial, alone
+        self._rows: list[InRows] = []
+        self._repeated: list[Measurement] = []
+
+    def add(self, measured: Measurement) -> None:
+        self.values.append(measured.value)
+        if self._alone:
+            self._repeated.append(measured)
+        elif self._trial.level is not None:
+            self._units = units_in(self._trial, measured.tally)
+            if self._units.closed.any():
+                self._rows.append(in_rows(self._trial, measured.estimates[0].influence()))
+            self._repeated += [measured] * bool(self._units.few.any())
+
+    def products(self) -> Floats:
+        return gram_matrix(self._trial, self._rows)
+
+    def covariance(self) -> Covariance:
+        trial, segment = self._trial, np.arange(self._trial.segments)
+        if self._alone:
+            return covariance_of(trial, self._repeated[0])
+        return _by_design(trial, self._units, segment, self.values, self.products, self._repeated)
+
+
+def _by_design(
+    trial: Trial,
+    units: Units,
+    segment: Index,
+    values: Sequence[Floats],
+    products: Callable[[], Floats],
+    repeated: Sequence[Measurement],
+) -> Covariance:
+    count, closed, few = units
+    covariance = np.full((len(values), len(values), len(segment)), np.nan)
+    if closed.any():
+        covariance = products() * null_unless(closed, count / (count - 1))[segment]
+    if few.any():
+        changes = _jackknife_changes(trial, repeated, few)
+        covariance = np.where(few[segment], jackknifed(changes, count[segment]), covariance)
+    defined = np.isfinite(values)
+    if not defined.all():
+        covariance[~(defined[:, None] & defined[None])] = np.nan
+    return Covariance(covariance * trial.design.inflation, freedom(trial)[segment])
+
+
+def influence_products(trial: Trial, influences: Sequence[Influence], segments: Flags) -> Floats:
+    """[a, b, estimate]: the sum of f^a f^b over independent units."""
+    first, design = influences[0], trial.design
+    by_block = any(influence.blockwise for influence in influences)
+    at_cuts = not by_block and any(influence.prefixes for influence in influences)
+    if design.clustered and not at_cuts:
+        return gram_matrix(trial, [in_rows(trial, each) for each in influences])
+    if design.clustered:
+        return cluster_products(trial, influences, segments)
+    if not at_cuts:
+        return blockwise_products(influences)
+    products = np.empty((len(influences), len(influences), len(first.segment)))
+    for a, b in combinations_with_replacement(range(len(influences)), 2):
+        products[a, b] = products[b, a] = prefix_products(influences[a], influences[b])
+    return products
+
+
+def joint_covariances(trial: Trial, measured: Measurement) -> Iterator[tuple[int, slice, Floats]]:
+    """For each segment: its stretch of the first estimates, and their full covariance matrix."""
+    units, closed, few = units_in(trial, measured.tally)
+    influence = measured.estimates[0].influence()
+    by_cluster = trial.design.clustered and closed.any()
+    clustered = cluster_joint_products(trial, influence, closed) if by_cluster else {}
+    by_rows = cache(lambda: joint_products(influence))
+    changes = np.empty((0, len(measured.value)))
+    if few.any():
+        changes = np.array([c[0] for c in _jackknife_changes(trial, [measured], few)])
+    for number, part in runs(measured.segment):
+        count, size = units[number], part.stop - part.start
+        inflation, unbiased = trial.design.inflation, count / (count - 1)
+        if few[number]:
+            centred = changes[: int(count), part] - changes[: int(count), part].mean(axis=0)
+            yield number, part, centred.T @ centred * (inflation / unbiased)
+        elif number in clustered:
+            yield number, part, clustered[number] * (inflation * unbiased)
+        elif closed[number]:
+            yield number, part, by_rows()(part) * (inflation * unbiased)
+        elif measured.tally.has_both_arms[number]:
+            yield number, part, np.full((size, size), np.nan)
+
+
+def _jackknife_changes(
+    trial: Trial, measurements: Sequence[Measurement], few: Flags
+) -> Iterator[Floats]:
+    """[list, estimate]: how the estimates move as each cluster in turn is left out."""
+    full = np.array([estimate.value for each in measurements for estimate in each.estimates])
+    clusters = np.where(few, trial.clusters[0], 0)[measurements[0].segment]
+    replicates = (tallies_without_one_cluster(trial, each.tally, few) for each in measurements)
+    for turn, tallies in enumerate(zip(*replicates, strict=True)):
+        pairs = zip(measurements, tallies, strict=True)
+        values = np.array([e.value for each, tally in pairs for e in each.statistic(tally)])
+        yield np.where(turn < clusters, values - full, 0.0)

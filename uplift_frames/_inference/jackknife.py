@@ -1,0 +1,90 @@
+"""The delete-one-cluster jackknife, for trials with too few clusters for the closed form."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, Index, running_sums, sum_by
+from uplift_frames._core.sums import Term
+from uplift_frames._core.tally import Tally
+from uplift_frames._errors import Findings, counted
+from uplift_frames._inference.rowwise import cluster_sums
+from uplift_frames._trial.trial import Trial
+
+FEW_CLUSTERS = 200
+"""Segments with fewer clusters are jackknifed. docs/coverage.md has the simulation behind it."""
+FEW_CLUSTERS_IN_ARM = 20
+_FEW_IN_ARM_FOR_JACKKNIFE = 5
+_FEWEST_CELLS, _MOST_CELLS = 256, 2**15
+
+
+def warn_of_thin_arm(findings: Findings, clusters: Floats, in_arm: Floats) -> None:
+    """However many clusters there are in all, an arm's noise shows only among its own."""
+    needed = np.where(clusters < FEW_CLUSTERS, _FEW_IN_ARM_FOR_JACKKNIFE, FEW_CLUSTERS_IN_ARM)
+    findings.caution(
+        "Intervals are too narrow or null: {}. More clusters are needed.",
+        (in_arm > 0) & (in_arm < needed),
+        lambda s: (
+            f"an arm has only {in_arm[s]:.0f} of the {clusters[s]:,.0f} clusters"
+            if in_arm[s] < clusters[s]
+            else f"the rows come from only {counted(clusters[s], 'cluster')}"
+        ),
+        kind="clusters",
+    )
+
+
+def jackknifed(changes: Iterable[Floats], count: Floats) -> Floats:
+    """The covariance [a, b, estimate] over `count` clusters.
+
+    `changes` has one array [a, estimate] for each cluster: how the estimates move without it.
+    """
+    first: Any = 0.0
+    second: Any = 0.0
+    for change in changes:
+        first, second = first + change, second + change[:, None] * change[None]
+    covariance: Floats = (second - first[:, None] * first[None] / count) * (count - 1) / count
+    return covariance
+
+
+def _affordable_edges(trial: Trial, tally: Tally, few: Flags) -> Index:
+    """Pooling a long ranking bounds the work, and moves the error very little.
+
+    Strata, which are no ranking, stay apart.
+    """
+    affordable = trial.rows.entry_limit // int(trial.clusters[0][few].sum())
+    cells = len(tally) if tally.scored is None else np.clip(affordable, _FEWEST_CELLS, _MOST_CELLS)
+    return tally.coarse_edges(np.where(few, cells, 1))
+
+
+def tallies_without_one_cluster(
+    trial: Trial,
+    tally: Tally,
+    few: Flags,
+    edges: Index | None = None,
+    terms: Sequence[Term] | None = None,
+) -> Iterator[Tally]:
+    """The r-th tally lacks the r-th cluster of each segment in `few`. Other segments are empty.
+
+    The blocks between neighbouring `edges` are pooled. `terms` replace the tally's features.
+    """
+    edges = _affordable_edges(trial, tally, few) if edges is None else edges
+    entries = cluster_sums(trial, tally, edges, few, terms)
+    starts = np.searchsorted(edges, tally.starts)
+    first_entry = np.searchsorted(entries.segment, entries.segment)
+    # An entry's turn is its cluster's number within its segment.
+    turn = entries.cluster - entries.cluster[first_entry]
+    order = np.argsort(turn, kind="stable")
+    bounds = np.searchsorted(turn[order], np.arange(turn.max() + 2))
+
+    terms = entries.terms
+    values = {term: entries.sums.term(term) for term in terms}
+    per_cell = {term: sum_by(entries.cell, values[term], len(edges) - 1) for term in terms}
+    for start, stop in pairwise(bounds):
+        gone, cumulative = order[start:stop], {}
+        for term in terms:
+            left = per_cell[term].copy()
+            left[entries.cell[gone]] -= values[term][gone]
+            cumulative[term] = running_sums(left, starts)
+        yield Tally(tally.design, starts, cumulative, distribution=tally.distribution)

@@ -1,0 +1,1 @@
+"""`across`: subgroup analysis."""

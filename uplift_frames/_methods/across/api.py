@@ -1,0 +1,227 @@
+"""Whether a result differs between groups of people."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Literal, Unpack
+
+import numpy as np
+
+from uplift_frames._checks.ranking import ranked
+from uplift_frames._core import gains
+from uplift_frames._core.arrays import Floats, Table, runs
+from uplift_frames._core.cuts import cut_at_end
+from uplift_frames._core.estimate import Estimate, Slice
+from uplift_frames._core.intervals import holm
+from uplift_frames._core.tally import Tally
+from uplift_frames._errors import UpliftError
+from uplift_frames._inference.intervals import Intervals
+from uplift_frames._inference.measure import Measurement, measure
+from uplift_frames._methods.across.heterogeneity import compare_groups, groups_of
+from uplift_frames._methods.at_k import Top
+from uplift_frames._methods.qini import Area
+from uplift_frames._ranking.rank import unranked
+from uplift_frames._run.method import method
+from uplift_frames._run.metric import INTERVAL, MODEL, Combining, Question, typed
+from uplift_frames._study import arguments as valid
+from uplift_frames._study.columns import InnerLimit
+from uplift_frames._study.keywords import NamedColumns, StudyArguments
+from uplift_frames._study.study import make_study
+from uplift_frames._trial.trial import Needs, Trial
+
+_MOST_GROUPS = 50
+_TESTS = ("difference", "difference_low", "difference_high", "p_value", "p_any")
+_BIN_IT = (
+    f"and across takes {_MOST_GROUPS} at most. Bin it first, as in pl.col(name) // 10 in polars, "
+    "lambda df: pd.qcut(df[name], 5) in pandas, or floor(col(name) / 10) in Spark."
+)
+
+
+@method
+def across(
+    columns: NamedColumns,
+    metric: Literal["effect", "at_k", "qini", "auuc"] = "effect",
+    *,
+    k: float | None = None,
+    **study: Unpack[StudyArguments],
+) -> Question:
+    """Whether the effect, or a model's merit, differs between groups of people.
+
+    Each column must be known before treatment. Splitting by anything that the treatment can
+    change, such as having opened the mail, makes the arms of a group differ for other reasons.
+
+    Args:
+        columns: A column, list or dict. Each is split into its distinct values, 50 at most, and
+            null is a group.
+        metric: "effect" is treated less control, and reads no score. "at_k", "qini" and "auuc"
+            rank each group on its own. "effect" and "at_k" take a `Ratio`.
+        k: For "at_k", one share.
+
+    Returns:
+        `model, column, label, n, estimate, std_error, conf_low, conf_high, difference,
+        difference_low, difference_high, p_value, p_adjusted, p_any, metric, share`. The interval
+        is the metric's with `by=` that column, and `n` the size of the whole group. `difference`
+        is the group less the other groups' mean, weighted by size, and `p_value` tests it.
+        `p_adjusted` is Holm's adjustment over the groups of all the columns. `p_any` tests that
+        all of one column's groups are alike. A group with no estimate takes no part in the tests.
+
+    Examples:
+        >>> df = uplift_frames.datasets.make_campaign()
+        >>> groups = df.uplift.across("segment")
+        >>> groups["label"].to_list(), groups["p_any"][0] < 0.05
+        (['lapsed', 'loyal', 'new'], True)
+    """
+    valid.choice("metric", metric, "effect", "at_k", "qini", "auuc")
+    if (metric == "at_k") == (k is None):
+        raise UpliftError("metric='at_k' and k= go together: pass both, or neither.")
+    if metric == "effect":
+        checked = make_study(study, across=columns, score=None, ratios=True)
+        checked.refuse("across", "metric='effect' ranks nobody", "within", "fold")
+    else:
+        checked = make_study(study, across=columns, ratios=metric == "at_k")
+    if not checked.has("across"):
+        raise UpliftError("across needs a column to split by, or a list of them.")
+    if checked.level is None:
+        raise UpliftError("across needs a level for its tests; pass level=0.95, not None.")
+    for slot in checked.role("across"):
+        for other in checked.role("treatment", "outcome"):
+            if not (slot.computed or other.computed) and slot.source == other.source:
+                raise UpliftError(
+                    f"across splits by columns from before the treatment, and {other} is not one."
+                )
+    result = Across(_measured(metric, k))
+    checked = checked.amended("across", inner_limit=InnerLimit(_MOST_GROUPS, _BIN_IT))
+    return Question(checked, result)
+
+
+def _measured(metric: str, k: float | None) -> Effect | Top | Area:
+    if metric == "effect":
+        return Effect()
+    if metric == "at_k":
+        return Top(np.array(valid.shares(valid.number("k", k))))
+    return Area("qini" if metric == "qini" else "uplift")
+
+
+@dataclass(frozen=True)
+class Effect:
+    """Treated less control among everyone in a segment, with the interval of `at_k(1)`."""
+
+    contrast: gains.Contrast = gains.DIFFERENCE
+
+    metric = "effect"
+
+    def needs(self, uncertain: bool) -> Needs:
+        return Needs(uncertain, self.contrast.features)
+
+    def measure(self, trial: Trial, tally: Tally) -> Measurement:
+        def statistic(other: Tally) -> list[Estimate]:
+            everyone = Slice(cut_at_end(other, np.arange(other.segments)))
+            return [gains.effect_in(everyone, self.contrast)]
+
+        return measure(trial, tally, statistic)
+
+
+@dataclass(frozen=True)
+class Across(Combining):
+    """Each group is a segment of the trial, which `trial.nesting` places in the caller's own."""
+
+    metric: Effect | Top | Area
+
+    columns = (
+        MODEL
+        | typed("column label", str)
+        | typed("n")
+        | INTERVAL
+        | typed("difference difference_low difference_high p_value p_adjusted p_any")
+        | typed("metric", str)
+        | typed("share")
+    )
+
+    def needs(self, uncertain: bool) -> Needs:
+        return replace(self.metric.needs(uncertain), slices=True)  # also areas count the buyers
+
+    def parts(self, trial: Trial) -> Iterator[Table]:
+        if isinstance(self.metric, Effect):
+            tally = unranked(trial, self.needs(True), "effect")
+            yield self._table(trial, tally, None)
+        for number, model in enumerate(trial.models):
+            yield self._table(trial, ranked(trial, number), model)
+
+    def _table(self, trial: Trial, tally: Tally, model: str | None) -> Table:
+        assert trial.nesting is not None
+        measured = self.metric.measure(trial, tally)
+        intervals = Intervals(trial, measured)
+        share = self.metric.depths[0] if isinstance(self.metric, Top) else np.nan
+        return {
+            "segment": measured.segment,
+            "model": np.full(trial.segments, model, dtype=object),
+            "column": trial.nesting.name,
+            "label": np.array(trial.nesting.labels, dtype=object),
+            "place": trial.nesting.place,
+            "n": tally.total["N"],
+            "estimate": measured.value,
+            **intervals.of(),
+            **_tests(trial, measured, intervals),
+            "metric": self.metric.metric,
+            "share": np.full(trial.segments, share),
+        }
+
+    def combined(self, parts: list[Table]) -> list[Table]:
+        """Adds Holm's adjustment, and puts together the columns of each outcome and model."""
+        families = list(dict.fromkeys(map(_family, parts)))
+        ordered = sorted(parts, key=lambda part: families.index(_family(part)))
+        return [part for _, family in groupby(ordered, _family) for part in _adjusted([*family])]
+
+
+def _family(part: Table) -> tuple[object, object]:
+    return part["outcome"], part["model"][0]
+
+
+def _tests(trial: Trial, measured: Measurement, intervals: Intervals) -> Table:
+    """The columns in `_TESTS`, and `counted`: the rows whose tests Holm's adjustment counts."""
+    assert trial.nesting is not None
+    assert trial.level is not None
+    columns = {name: np.full(trial.segments, np.nan) for name in _TESTS}
+    counted, too_few, too_shared = np.zeros((3, trial.segments), dtype=bool)
+    for at, groups in groups_of(trial, measured, intervals):
+        usable = np.isfinite(groups.estimate) & np.isfinite(groups.own_variance)
+        rows = at.start + np.flatnonzero(usable)
+        if len(rows) < 2:
+            too_few[rows] = True  # with none left, each group has had its warning
+            continue
+        for name, values in compare_groups(groups.only(usable), trial.level).items():
+            columns[name][rows] = values
+        counted[rows if len(rows) > 2 else rows[0]] = True  # two groups are one test
+        too_shared[at.start] = np.isnan(columns["p_any"][rows[0]])
+    trial.findings.caution(
+        "Some tests are null: {}.",
+        too_few,
+        lambda _: f"no other group of column {trial.name('across')} has an estimate to compare",
+        kind="no_answer",
+    )
+    trial.findings.caution(
+        "p_any is null: {}. Merge groups, or read p_adjusted.",
+        too_shared,
+        lambda _: "a few clusters are shared with about as many other groups",
+        kind="clusters",
+    )
+    return columns | {"counted": counted}
+
+
+def _adjusted(parts: list[Table]) -> list[Table]:
+    """Holm's adjustment over these parts, in each segment."""
+    segment, p_values, counted = (
+        np.concatenate([part[name] for part in parts]) for name in ("segment", "p_value", "counted")
+    )
+    adjusted: Floats = np.full(len(segment), np.nan)
+    tests = np.flatnonzero(counted)
+    tests = tests[np.argsort(segment[tests], kind="stable")]
+    for _, at in runs(segment[tests]):
+        adjusted[tests[at]] = holm(p_values[None, tests[at]])[0]
+    # The second of two groups follows the first, which is the latest row that was counted.
+    latest = np.maximum.accumulate(np.where(counted, np.arange(len(segment)), 0))
+    adjusted = np.where(np.isnan(p_values), np.nan, adjusted[latest])
+    pieces = np.split(adjusted, np.cumsum([len(part["segment"]) for part in parts])[:-1])
+    return [part | {"p_adjusted": piece} for part, piece in zip(parts, pieces, strict=True)]

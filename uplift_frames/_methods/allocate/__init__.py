@@ -1,0 +1,1 @@
+"""`allocate`: several treatments under one budget."""

@@ -1,0 +1,129 @@
+"""Sharing one budget among several treatments (Sverdrup, Wu, Athey and Wager).
+
+Upgrades are bought in order of their return on cost, so a budget is a cut through their ranking.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, over, running_sums
+from uplift_frames._core.cuts import ROUNDING, Cuts, cut_at_mass
+from uplift_frames._core.estimate import Estimate
+from uplift_frames._core.influence import Influence
+from uplift_frames._core.sums import Term
+from uplift_frames._core.tally import Tally
+from uplift_frames._inference.rowwise import sums_in_cells
+from uplift_frames._methods.allocate.upgrades import Offers
+from uplift_frames._trial.trial import Needs, Row, Trial
+
+
+def path_needs(cuts: Callable[[Tally], Sequence[Cuts]]) -> Needs:
+    return Needs(False, ("Yt", "cost0", "people"), ("steps",), cuts=cuts, located=True)
+
+
+def offers_in(trial: Trial, prices: Sequence[float | str]) -> tuple[Offers, Floats, Floats]:
+    """The arms' means and chances; and each segment's rows, and their weight."""
+    arms = range(len(trial.arms))
+
+    def sums(row: Row) -> dict[str, object]:
+        found = {"N": row["w"]}
+        for arm in arms:
+            size = row.when(row.arm("arm") == arm, row["w*ipw"], 0.0)
+            found |= {f"size{arm}": size, f"sum{arm}": size * row["y"]}
+        return found
+
+    totals = trial.totals(sums)
+    sizes, outcomes = (np.array([totals[f"{name}{a}"] for a in arms]) for name in ("size", "sum"))
+    scales = np.ones_like(sizes) if trial.design.propensity else totals["N"] / sizes
+    return Offers(prices, outcomes / sizes, scales), totals["rows"], totals["N"]
+
+
+def cut_at_budgets(tally: Tally, segment: Index, budgets: Floats) -> Cuts:
+    return cut_at_mass(tally, segment, budgets, "cost0")
+
+
+def gain_at_margin(cuts: Cuts) -> Floats:
+    """lambda: the gain per cost of the 2 sqrt(steps) steps on each side of each cut."""
+    place, reach = cuts.sums["steps"], 2 * np.sqrt(cuts.total["steps"])
+    above, below = (
+        cut_at_mass(cuts.tally, cuts.segment, (place + side * reach).clip(min=0), "steps").sums
+        for side in (-1, 1)
+    )
+    return over(below["Yt"] - above["Yt"], below["cost0"] - above["cost0"])
+
+
+def net_gain(cuts: Cuts, value: float, price: Floats) -> Estimate:
+    """Per person: `value` times the gain above each cut, less `price` times its cost."""
+    people = cuts.total["people"]
+    above = {"Yt": value / people, "cost0": -price / people}
+    net = cuts.sums.dot(above)
+    influence = Influence(cuts.tally, cuts.segment, {"people": -net / people}, ((cuts, above),))
+    return Estimate(cuts.segment, net, lambda: influence)
+
+
+def gain_within(cuts: Cuts, budgets: Floats) -> Estimate:
+    """The gain per person at fixed budgets. Money spent on one person is lost at the margin."""
+    binds = budgets <= cuts.total["cost0"] * (1 + ROUNDING)
+    margin = np.where(binds, gain_at_margin(cuts), 0.0)
+    return replace(net_gain(cuts, 1.0, margin), value=cuts.sums["Yt"] / cuts.total["people"])
+
+
+def returns_around(tally: Tally, block: Index) -> tuple[Floats, Floats]:
+    """The highest return on cost below each block, or 0; and the lowest in the block."""
+    after = block + 1
+    is_last = after == tally.starts[tally.segment_of(block) + 1]
+    left_out = np.where(is_last, 0.0, tally.scores.highest(after.clip(max=len(tally) - 1)))
+    return left_out, tally.scores.lowest(block)
+
+
+def thresholds(cuts: Cuts) -> Floats:
+    """A price at which just the upgrades bought are worth it; null where a tie is split."""
+    # Between blocks any price in the gap will do, and its middle is safe from rounding.
+    between = np.mean(returns_around(cuts.tally, cuts.block), axis=0)
+    splits = (cuts.fraction > 0) & (cuts.within_block["steps"] > 1)
+    inside = null_unless(~splits, cuts.tally.scores.highest(cuts.block))
+    buys_all = cuts.mass >= cuts.total["cost0"] * (1 - ROUNDING)
+    return np.where(buys_all, 0.0, np.where(cuts.fraction == 1, between, inside))
+
+
+def edges_around(tally: Tally, blocks: Index) -> Index:
+    """Block numbers that set apart each of these blocks."""
+    return np.unique(np.concatenate([tally.starts, blocks, blocks + 1]))
+
+
+def with_terms(upgrades: Trial, cuts: Cuts, terms: Iterable[Term]) -> Cuts:
+    """The same cuts through a tally of further terms, which are summed between the cuts only."""
+    tally, edges = cuts.tally, edges_around(cuts.tally, cuts.block)
+    wanted = sorted({tally.design.simplify(term) for term in terms})
+    cells, pooled = sums_in_cells(upgrades, tally, edges, wanted), tally.pooled(edges)
+    further = {term: running_sums(cells.term(term), pooled.starts) for term in wanted}
+    pooled = replace(pooled, cumulative={**pooled.cumulative, **further})
+    return replace(cuts, tally=pooled, block=np.searchsorted(edges, cuts.block))
+
+
+def moved(arm: int) -> Term:
+    """Summed above a cut, it is the weight of the people who get that arm."""
+    return ("w", f"moved{arm}")
+
+
+def share_of(cuts: Cuts, arm: int) -> Floats:
+    """The share of people who get that arm, from cuts that have the term `moved(arm)`."""
+    share = cuts.sums.term(moved(arm)) / cuts.total["people"]
+    return np.where(share < ROUNDING, 0.0, np.minimum(share, 1.0))
+
+
+def observed(arm: int) -> Term:
+    """Summed above a cut: the people whom the trial gave that arm, among those who get it there.
+
+    The control's counts those who are moved away from it, and so is negative.
+    """
+    return (f"moved{arm}", f"given{arm}")
+
+
+def has_both_arms(cuts: Cuts, arms: int) -> Flags:
+    """Whether those who get an arm include a control, and someone to whom the trial gave theirs."""
+    controls, *treated = (cuts.sums.term(observed(arm)) for arm in range(arms))
+    both: Flags = (controls < 0) & (np.sum(treated, axis=0) > 0)
+    return both

@@ -1,0 +1,1 @@
+"""`choose` and `cutoff`: the most profitable rule, corrected for the winner's curse."""

@@ -1,0 +1,238 @@
+"""The depths of one model's ranking that are candidates for a rule, with their profits.
+
+Allowances for a small arm that happens to lack buyers, in the slices above many cuts.
+
+Such an arm shows both a low mean and a low variance, so its slice looks both good and sure, and a
+search for the best slice finds it. Each allowance is a ratio to the usual variance of a difference
+of means, v1/n1 + v0/n0, and so applies to the variance that the design really has.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from uplift_frames._checks.ranking import ranked
+from uplift_frames._core.arrays import Floats, Index, Table, null_unless, over
+from uplift_frames._core.cuts import (
+    ROUNDING,
+    Cuts,
+    cut_after,
+    cut_at_mass,
+    cut_at_shares,
+    even_shares,
+)
+from uplift_frames._core.estimate import Estimate, People, Slice
+from uplift_frames._core.intervals import FEW_FOR_BAND
+from uplift_frames._core.sums import TERMS, Sums
+from uplift_frames._core.tally import Tally, has_both_arms
+from uplift_frames._errors import UpliftError
+from uplift_frames._inference.covariance import Covariance, freedom, joint_covariances
+from uplift_frames._inference.intervals import Intervals
+from uplift_frames._inference.measure import Measurement, is_known, measure
+from uplift_frames._inference.pooled import effective_sizes
+from uplift_frames._methods.choose.joint_draws import knots_of
+from uplift_frames._methods.choose.optimism import Candidates
+from uplift_frames._methods.money import OUTCOME, REVENUE, Outcome, Prices, scale_to
+from uplift_frames._methods.profit import AT_DEPTH, at_depths, treat_all
+from uplift_frames._trial.trial import Needs, Trial
+
+
+@dataclass(frozen=True)
+class Search:
+    """What `cutoff` and `choose` are asked: the prices, and which depths to try."""
+
+    prices: Prices
+    population: float | None
+    points: int
+    budget: float | None = None
+
+    @property
+    def needs(self) -> Needs:
+        """The correction needs the covariance of the depths, whatever the level."""
+        counts = (*self.prices.counts, "hits_t", "hits_c", *self.moments[0])
+        return Needs(True, self.prices.profit.features, counts, cuts=self.cuts)
+
+    @property
+    def moments(self) -> tuple[Outcome, Outcome]:
+        """The squares and the sums of what brings the money in."""
+        if self.prices.value is None:
+            return ("revenue_squares_t", "revenue_squares_c"), REVENUE
+        return ("YYt", "YYc"), OUTCOME
+
+    def cuts(self, tally: Tally) -> list[Cuts]:
+        """The grid and, if costs only rise with depth, the depth at which the budget runs out."""
+        (name, price), grid = self.prices.spending, [cut_at_shares(tally, even_shares(self.points))]
+        if self.budget is None or price == 0 or self.prices.incurred:
+            return grid
+        # Just past the budget, so that the cut follows any free rows at its edge.
+        bought = self.budget / (price * scale_to(self.population, tally))
+        reach = bought + 3 * ROUNDING * tally.total[name]
+        return [*grid, cut_at_mass(tally, np.arange(tally.segments), reach, name)]
+
+    def candidates(self, tally: Tally) -> Cuts:
+        """Edges that a filter can select, with both arms, above any gap and within the budget."""
+        grid, *limit = self.cuts(tally)
+        edges = [(grid.segment, grid.block - (grid.fraction < 0.5))]
+        edges += [(cuts.segment, cuts.block - back) for cuts in limit for back in (0, 1)]
+        blocks = np.unique(np.concatenate([b[b >= tally.starts[segment]] for segment, b in edges]))
+        cuts = cut_after(tally, tally.segment_of(blocks), blocks)
+        budget = np.inf if self.budget is None else self.budget * (1 + ROUNDING)
+        affordable = at_depths(cuts, self.prices, self.population)["total_cost"] <= budget
+        known = is_known(tally, cuts.segment, People.of(Slice(cuts))) & has_both_arms(cuts.sums)
+        return cuts.take(np.flatnonzero(affordable & known))
+
+    def estimate(self, cuts: Cuts, tally: Tally) -> Estimate:
+        """What is deployed is a threshold, so the share that it selects is random."""
+        return self.prices.profit.above(_at_same_scores(cuts, tally), fixed_share=False)
+
+    def measure(self, trial: Trial, cuts: Cuts) -> Measurement:
+        return measure(trial, cuts.tally, lambda other: [self.estimate(cuts, other)])
+
+
+class Depths:
+    """One model's candidates in every segment. A candidate's `place` counts through them all.
+
+    With `rivals`, the number of other models in the same choice, it keeps only a few sums for
+    each candidate and lets the ranking go, so that 200 models fit in memory.
+    """
+
+    def __init__(self, trial: Trial, search: Search, tally: Tally, rivals: int = 0) -> None:
+        _refuse_long_integers(tally)
+        self._trial, self._search, self._rivals = trial, search, rivals
+        self.name, self.flaws, self.integers = tally.name, tally.flaws, tally.scores.integers
+        self.has_both_arms = tally.has_both_arms
+        self.people: Floats = tally.total["N"] * scale_to(search.population, tally)
+        self.treat_all = treat_all(tally, search.prices, search.population)
+        self.everyone = ArmVariances.of(tally.total, *search.moments)
+
+        cuts = search.candidates(tally)
+        self.table = at_depths(cuts, search.prices, search.population) | _edges(cuts)
+        self.table["place"] = np.arange(len(cuts))
+        self.arms = ArmVariances.of(cuts.sums, *search.moments)
+        self._widening = band_widening(cuts.sums, self.arms)
+        self.lost = np.zeros(tally.segments, dtype=bool)
+        """The segments in which no candidate has an error. It is known after `curves`."""
+        if rivals:
+            influence = search.estimate(cuts, tally).influence()
+            self.knots = knots_of(influence, self.table["lowest"], rivals + 1)
+
+        self._cuts = _on_their_own(cuts) if rivals else cuts
+        source = cuts if trial.design.clustered else self._cuts
+        found = joint_covariances(trial, search.measure(trial, source)) if len(cuts) else iter(())
+        # Clusters are found through the ranking, so their covariances cannot wait.
+        self._covariances = iter(list(found)) if rivals and trial.design.clustered else found
+
+    def curves(self) -> Iterator[Candidates | None]:
+        """Each segment's candidates in turn, or None. It can be read once."""
+        sizes = np.bincount(self._cuts.segment, minlength=len(self.people))
+        for number, size in enumerate(sizes):
+            if not size:
+                yield None
+                continue
+            _, part, covariance = next(self._covariances)
+            known = np.flatnonzero(np.isfinite(np.diag(covariance)))
+            self.lost[number] = not len(known)
+            here = {
+                name: self.table[name][part][known] for name in (*AT_DEPTH, "estimate", "place")
+            }
+            covariance = covariance[np.ix_(known, known)] * self.people[number] ** 2
+            yield Candidates(here, covariance, self._widening[part][known]) if len(known) else None
+
+    def margins(self, places: Index, std_error: Floats) -> tuple[Floats, Floats]:
+        """From these candidates' profits down to their lower limits, and up to their upper ones."""
+        trial, cuts = self._trial, self._cuts.take(places)
+        if self._rivals and trial.design.clustered:  # the slice's own clusters must be counted
+            tally = ranked(trial, trial.models.index(self.name))
+            cuts = cut_at_mass(tally, cuts.segment, cuts.mass)
+        measured, people = self._search.measure(trial, cuts), self.people[cuts.segment]
+        errors = Covariance((std_error / people)[None, None] ** 2, freedom(trial)[cuts.segment])
+        bounds = Intervals(trial, measured, covariance=errors).of()
+        low, high = ((bounds[end] - measured.value) * people for end in ("conf_low", "conf_high"))
+        return -low, high
+
+
+def _refuse_long_integers(tally: Tally) -> None:
+    ends = [tally.scores.highest(tally.starts[:-1]), tally.scores.lowest(tally.starts[1:] - 1)]
+    if not tally.scores.fit_float(np.concatenate(ends)).all():
+        raise UpliftError(
+            f"column {tally.name!r} holds integers from 2**53 up, which a Float64 threshold "
+            "cannot tell apart. Pass their ranks as the score."
+        )
+
+
+def _edges(cuts: Cuts) -> Table:
+    """The `lowest` score that each cut selects, and the highest `left_out`: null for everybody."""
+    tally = cuts.tally
+    following = np.minimum(cuts.block + 1, tally.starts[cuts.segment + 1] - 1)
+    left_out = null_unless(following > cuts.block, tally.scores.highest(following))
+    return {"lowest": tally.scores.lowest(cuts.block), "left_out": left_out}
+
+
+def _on_their_own(cuts: Cuts) -> Cuts:
+    """The same cuts, on a tally that has one block from each to the next."""
+    edges = np.union1d(cuts.tally.starts, cuts.block + 1)
+    return cut_after(
+        cuts.tally.pooled(edges), cuts.segment, np.searchsorted(edges, cuts.block + 1) - 1
+    )
+
+
+def _at_same_scores(cuts: Cuts, tally: Tally) -> Cuts:
+    """The same places in the ranking, on a jackknife's tally, whose blocks may be pooled."""
+    if tally is cuts.tally:
+        return cuts
+    pooled = cuts.tally.pooled(cuts.tally.coarse_edges(np.diff(tally.starts)))
+    moved = replace(cut_at_mass(pooled, cuts.segment, cuts.mass), tally=tally)
+    return replace(moved, mass=moved.sums["N"])
+
+
+class ArmVariances(NamedTuple):
+    """Each arm's variance per person, about its own mean, and its effective size."""
+
+    treated: Floats
+    control: Floats
+    n1: Floats
+    n0: Floats
+
+    @classmethod
+    def of(cls, sums: Sums, squares: tuple[str, str], totals: tuple[str, str]) -> "ArmVariances":
+        """`squares` and `totals` name the outcome's sums over the treated and the controls."""
+        treated, control = (
+            over(sums[square], sums[size]) - over(sums.term(TERMS[total]), sums[size]) ** 2
+            for square, total, size in zip(squares, totals, "TC", strict=True)
+        )
+        return cls(treated.clip(min=0), control.clip(min=0), *effective_sizes(sums))
+
+    def take(self, index: np.ndarray) -> "ArmVariances":
+        return ArmVariances(*(values[index] for values in self))
+
+    @property
+    def pooled(self) -> Floats:
+        return over(self.n1 * self.treated + self.n0 * self.control, self.n1 + self.n0)
+
+    def ratio(self, treated: Floats, control: Floats) -> Floats:
+        """The variance of the difference with these variances per person, over its own."""
+        own = self.treated / self.n1 + self.control / self.n0
+        return np.where(own > 0, (treated / self.n1 + control / self.n0) / own, 1.0)
+
+    @property
+    def pooling(self) -> Floats:
+        """The factor on the variance from pooling the arms, where that makes it larger."""
+        return np.maximum(self.ratio(self.pooled, self.pooled), 1.0)
+
+
+def band_widening(sums: Sums, arms: ArmVariances) -> Floats:
+    """The factor on the error in a simultaneous band; null where events are too few for one.
+
+    It is the largest of 1, the error with the arms pooled, and the error with the variance per
+    responder pooled. The last allows for an arm that has its share of buyers but no big one.
+    """
+    n1, n0, hits1, hits0 = (sums[name] for name in ("rows_t", "rows_c", "hits_t", "hits_c"))
+    per_responder = over(n1 * arms.treated + n0 * arms.control, hits1 + hits0)
+    by_responders = per_responder * (hits1 / n1**2 + hits0 / n0**2)
+    factor = np.maximum(over(by_responders, arms.treated / n1 + arms.control / n0), arms.pooling)
+    # The events that the smaller arm would have if treatment did nothing. Unlike a count in each
+    # arm, this admits an outcome that controls can hardly reach.
+    expected = (hits1 + hits0) * (np.minimum(n1, n0) / sums["rows"])
+    return null_unless(expected >= FEW_FOR_BAND, np.sqrt(factor))

@@ -1,0 +1,202 @@
+"""The most profitable depth of one model or of several, corrected for having been picked."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Unpack
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
+from uplift_frames._core.draws import normal_draws
+from uplift_frames._core.tally import Tally
+from uplift_frames._inference.covariance import freedom
+from uplift_frames._methods.choose.candidates import Depths, Search
+from uplift_frames._methods.choose.joint_draws import knot_products, paired_draws
+from uplift_frames._methods.choose.optimism import Candidates, best_curve, choose_peak
+from uplift_frames._methods.money import Prices, people
+from uplift_frames._methods.profit import AT_DEPTH, study_and_prices
+from uplift_frames._run.method import method
+from uplift_frames._run.metric import INTERVAL, MODEL, PerModel, Question, typed
+from uplift_frames._study import arguments as valid
+from uplift_frames._study.keywords import Name, StudyArguments
+from uplift_frames._trial.trial import Needs, Trial
+
+NEEDS_LEVEL = (
+    "A rule records how sure its profit is, so choose needs a level such as 0.95, not None."
+)
+
+
+@method
+def cutoff(
+    *,
+    value: float | Name,
+    cost: float | Name = 0,
+    incurred: Name | None = None,
+    budget: float | None = None,
+    population: float | None = None,
+    points: int = 100,
+    **study: Unpack[StudyArguments],
+) -> Question:
+    """The most profitable depth, with its profit corrected for having picked the peak.
+
+    The candidates are nobody, the grid of depths, and the depth at which the budget runs out,
+    each moved to the edge of a tie. With `incurred`, they are the grid depths whose `total_cost`
+    fits the budget. If the corrected profit is not above 0, the answer is nobody. Each model gets
+    a row of its own; to pick among models, or for a rule to deploy, use `choose`.
+
+    Args:
+        value: The worth of one unit of outcome: a number, or a column.
+        cost: The cost of treating a person, known beforehand in both arms: a number, or a column.
+        incurred: A column of money spent because of what happened, such as a coupon redeemed,
+            as recorded in both arms.
+        budget: The most to spend, on the campaign's scale. With `by`, in each segment.
+        population: The size of the campaign, as in `profit`.
+        points: The number of even shares to consider.
+
+    Returns:
+        `model, share, n, threshold, incremental, total_cost, naive, estimate, std_error,
+        conf_low, conf_high, treat_all, pays, share_low, share_high`. `score >= threshold` selects
+        exactly the rows counted. `naive` is the uncorrected peak, and `treat_all` the profit from
+        treating everyone. `pays` says that the simultaneous lower limit is above 0; it is false
+        where the treated share drifts or the propensity is contradicted. The depths that cannot
+        be told from the best lie between `share_low` and `share_high`.
+
+    Examples:
+        >>> df = uplift_frames.datasets.make_campaign()
+        >>> best = df.uplift.cutoff(value=40, cost=1.5)
+        >>> best["pays"].item(), best["estimate"].item() < best["naive"].item()
+        (True, True)
+    """
+    checked, prices = study_and_prices("cutoff", study, value, cost, incurred)
+    return Question(checked, Cutoff(search_of("cutoff", prices, budget, population, points)))
+
+
+def search_of(
+    caller: str, prices: Prices, budget: object, population: object, points: object
+) -> Search:
+    points = valid.count("points", points, valid.MOST_JOINT_POINTS, f" in {caller}")
+    budget = None if budget is None else valid.amount("budget", budget)
+    return Search(prices, people(population), points, budget)
+
+
+_OF_CHOICE = typed("naive") | INTERVAL
+_AS_GOOD = typed("share_low share_high", uncertain=True)
+_CHOSEN = AT_DEPTH | _OF_CHOICE | _AS_GOOD
+
+
+@dataclass(frozen=True)
+class Cutoff(PerModel):
+    search: Search
+
+    columns = (
+        MODEL
+        | AT_DEPTH
+        | _OF_CHOICE
+        | typed("treat_all")
+        | typed("pays", bool, uncertain=True)
+        | _AS_GOOD
+    )
+
+    def needs(self, uncertain: bool) -> Needs:
+        return self.search.needs
+
+    def table(self, trial: Trial, tally: Tally) -> Table:
+        models = [Depths(trial, self.search, tally)]
+        return best_depths(trial, self.search, models, contests(trial, models))
+
+
+class Contest(NamedTuple):
+    """The candidates of one segment: a curve for each of some models, and draws of their errors."""
+
+    segment: int
+    models: list[int]
+    curves: list[Candidates]
+    noise: Floats
+
+
+def _entrants(models: Sequence[Depths]) -> Flags:
+    """[model, segment]. Where a ranking has a gap, only the rankings that show it take part.
+
+    Any other mixes the people who lack an arm into every slice, and so compares unlike people.
+    So does one that drifts above its gap, which takes part only if none is sound there.
+    """
+    has_gap = ~np.array([each.flaws.whole for each in models])
+    is_sound = has_gap & ~np.array([each.flaws.biased for each in models])
+    return np.where(is_sound.any(axis=0), is_sound, has_gap | ~has_gap.any(axis=0))
+
+
+def contests(trial: Trial, models: Sequence[Depths]) -> Iterator[Contest]:
+    """One for each segment that has a candidate."""
+    entrants = _entrants(models)
+    products = knot_products(trial, [each.knots for each in models]) if models[1:] else np.empty(0)
+    for segment, found in enumerate(zip(*(each.curves() for each in models), strict=True)):
+        curves = {m: curve for m, curve in enumerate(found) if curve and entrants[m, segment]}
+        covariances = [curve.covariance for curve in curves.values()]
+        if len(curves) > 1:
+            knots, rows = [], []
+            for m, curve in curves.items():
+                places = models[m].knots.place[segment]
+                _, on_curve, nth = np.intersect1d(curve.table["place"], places, return_indices=True)
+                knots.append(on_curve)
+                rows.append(m * len(places) + nth)
+            kept = np.concatenate(rows)
+            noise = paired_draws(covariances, knots, products[segment][np.ix_(kept, kept)])
+        elif curves:
+            noise = normal_draws(covariances[0], zeros=1)
+        else:
+            continue
+        yield Contest(segment, list(curves), list(curves.values()), noise)
+
+
+def best_depths(
+    trial: Trial, search: Search, models: Sequence[Depths], found: Iterable[Contest]
+) -> Table:
+    """`cutoff`'s columns for each segment's choice.
+
+    Beside them are the `winner`, the number of the model with the highest profit; its chosen
+    candidate's `place`, or -1 for nobody; and whether the choice is `biased`.
+    """
+    segment, degrees, entrants = np.arange(trial.segments), freedom(trial), _entrants(models)
+    nobody = null_unless(models[0].has_both_arms, np.zeros(trial.segments))
+    table: Table = {name: nobody.copy() for name in _CHOSEN}
+    table["threshold"][:] = np.nan
+    table |= {"winner": entrants.argmax(axis=0), "place": np.full(trial.segments, -1)}
+    table["pays"], judged = np.zeros((2, trial.segments), dtype=bool)
+    for number, numbers, curves, noise in found:
+        judged[number], table["winner"][number] = True, numbers[best_curve(curves)]
+        for name, value in choose_peak(curves, noise, trial.level, degrees[number]).items():
+            table[name][number] = value
+    if trial.level is not None:
+        _set_limits(table, models)
+
+    lost = (np.array([each.lost for each in models]) & entrants).any(axis=0) & ~judged
+    trial.findings.refuse(
+        lost, lambda _: "leaving out a single cluster leaves one arm; more clusters are needed"
+    )
+    for each in models:  # a ranking that begins with a gap has no depth to judge
+        if each.flaws.sound_depth is not None:
+            lost |= (each.flaws.sound_depth == 0) & ~judged
+    table |= {name: null_unless(~lost, table[name]) for name in _CHOSEN}
+
+    biased = np.array([each.flaws.biased for each in models])
+    # A propensity that one ranking contradicts is wrong for all of them.
+    table["biased"] = (
+        biased.any(axis=0) if trial.design.propensity else biased[table["winner"], segment]
+    )
+    table["pays"] &= ~table["biased"]
+    if trial.design.summarised:  # the limit needs the number of buyers
+        table["pays"] = np.where(table["biased"], False, np.array(None))
+    if search.budget is not None:
+        table["total_cost"] = np.minimum(table["total_cost"], search.budget)  # rounding only
+    treat_all = np.array([each.treat_all for each in models])[table["winner"], segment]
+    return table | {"segment": segment, "treat_all": treat_all}
+
+
+def _set_limits(table: Table, models: Sequence[Depths]) -> None:
+    """The corrected profit keeps the distances to the limits of the chosen depth's own."""
+    for number, model in enumerate(models):
+        if (won := (table["winner"] == number) & (table["place"] >= 0)).any():
+            down, up = model.margins(table["place"][won], table["std_error"][won])
+            table["conf_low"][won] = table["estimate"][won] - down
+            table["conf_high"][won] = table["estimate"][won] + up
+            table["pays"][won] &= table["naive"][won] > down

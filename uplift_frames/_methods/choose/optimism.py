@@ -1,0 +1,138 @@
+"""The peak of noisy profit curves, corrected for having been picked.
+
+The profit of a whole campaign, in which each segment's rule was picked on its own.
+
+The segments' corrected profits must not be added up. Each keeps a little luck, and over many
+segments that adds up faster than their errors do. So each segment gives a part that has none.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, Table, over
+from uplift_frames._core.cuts import ROUNDING
+from uplift_frames._core.draws import (
+    normal_draws,
+    optimism_of_peak,
+    redrawn_peaks,
+    simultaneous_critical,
+)
+from uplift_frames._core.intervals import critical
+
+_BLUR = 0.5
+"""a: the noise added for choosing, in standard errors. Less would leave more in the judging."""
+
+
+class Candidates(NamedTuple):
+    """The points of one profit curve in one segment, such as a model's depths."""
+
+    table: Table
+    """Each one's `estimate` and `share`, and any other columns to be read at the choice."""
+    covariance: Floats
+    """[candidate, candidate], of the estimates."""
+    widening: Floats
+    """For `pays`, a factor of 1 or more on the error. Null where the normal law cannot be used."""
+
+
+def after_nobody(columns: Sequence[Floats]) -> Floats:
+    """The curves' values end to end, after a 0 for treating nobody, as the draws have them."""
+    return np.concatenate([[0.0], *columns])
+
+
+def best_curve(curves: Sequence[Candidates]) -> int:
+    """The first with the highest peak. Curves that end at everybody differ there by rounding."""
+    peaks = np.array([curve.table["estimate"].max() for curve in curves])
+    size = max(np.abs(curve.table["estimate"]).max() for curve in curves)
+    return int(np.argmax(peaks >= peaks.max() - 1_000 * ROUNDING * size))
+
+
+def choose_peak(
+    curves: Sequence[Candidates], noise: Floats, level: float | None, degrees: float
+) -> dict[str, float | bool]:
+    """Pick the highest profit on any of the curves, or nobody, whose profit is exactly 0.
+
+    `noise` is [draw, candidate], from the joint law of the errors: a column of zeros for nobody,
+    then each curve's. The answer has `naive`, the range of shares on the best curve and, unless
+    nobody is chosen, that curve's columns at the choice, with an interval and `pays`.
+    """
+    best = best_curve(curves)
+    table, covariance, widening = curves[best]
+    # On the best curve alone, place 0 is nobody too.
+    profit, share = after_nobody([table["estimate"]]), after_nobody([table["share"]])
+    peak = int(profit.argmax())
+    optimism = optimism_of_peak(noise, after_nobody([each.table["estimate"] for each in curves]))
+    chosen = peak if profit[peak] > optimism else 0
+
+    choice: dict[str, float | bool] = {"naive": profit[peak]}
+    if chosen:
+        choice |= {name: values[chosen - 1] for name, values in table.items()}
+        choice["estimate"] = profit[chosen] - optimism
+    if level is None:
+        return choice
+
+    # The range is about one curve, so it takes the draws that the curve would have alone.
+    own = normal_draws(covariance, zeros=1) if curves[1:] else noise
+    as_good = _as_good_as_peak(profit, np.pad(covariance, (1, 0)), own, level, degrees)
+    as_good[chosen] = True
+    if chosen:
+        error = np.sqrt(max(covariance[chosen - 1, chosen - 1], 0.0))
+        margin = float(critical(level, np.array([degrees]))[0]) * error
+        # The band is no narrower than the interval, so it is needed only past that.
+        strength = profit[chosen] / widening[chosen - 1]
+        choice["pays"] = bool(
+            strength > margin and strength > _band(curves, noise, level, degrees) * error
+        )
+        low, high = choice["estimate"] - margin, choice["estimate"] + margin
+        choice |= {"std_error": error, "conf_low": low, "conf_high": high}
+        as_good[0] &= not choice["pays"]  # a depth that pays has been told from nobody
+    return choice | {"share_low": share[as_good].min(), "share_high": share[as_good].max()}
+
+
+def variances(curves: Sequence[Candidates]) -> Floats:
+    return after_nobody([np.diag(each.covariance) for each in curves]).clip(min=0)
+
+
+def _band(curves: Sequence[Candidates], noise: Floats, level: float, degrees: float) -> float:
+    """The multiplier that covers every candidate at once."""
+    normal = np.isfinite(after_nobody([each.widening for each in curves]))
+    return simultaneous_critical(noise, np.sqrt(variances(curves)) * normal, level, degrees)
+
+
+def _as_good_as_peak(
+    profit: Floats, covariance: Floats, noise: Floats, level: float, degrees: float
+) -> Flags:
+    """Whose gap to the peak lies within a simultaneous band of the gaps."""
+    variance, peak = np.diag(covariance).clip(min=0), int(profit.argmax())
+    error = np.sqrt((variance + variance[peak] - 2 * covariance[peak]).clip(min=0))
+    multiplier = simultaneous_critical(noise, error, level, degrees, less=peak)
+    as_good: Flags = profit[peak] - profit <= multiplier * error
+    return as_good
+
+
+INFLATION = 1 + _BLUR**2
+"""Of the variance of whatever is seen through that noise."""
+
+
+def with_variance(noise: Floats, variance: Floats) -> Floats:
+    """Draws [draw, candidate], rescaled to exactly these mean squares.
+
+    All segments share the same standard normals, so a chance error in their variance would add up.
+    """
+    return noise * np.sqrt(over(variance * len(noise), np.einsum("ij,ij->j", noise, noise)))
+
+
+def part_of_total(profit: Floats, noise: Floats, variance: Floats) -> tuple[float, float]:
+    """One segment's part, and the mean variance of the candidates that it rests on.
+
+    Each array has a place for every candidate, and place 0 is nobody. With X the profits and E a
+    draw of their errors, X + aE and X - E/a are independent, as two halves of a trial would be.
+    Each draw chooses by the first, as `choose_peak` would, and is judged by the second, in which
+    that choice has no luck.
+    """
+    hurdle = optimism_of_peak(noise, profit) * np.sqrt(INFLATION)
+    peak, there = redrawn_peaks(noise, profit / _BLUR)
+    treats = profit[peak] + _BLUR * there > hurdle
+    judged = profit[peak] - there / _BLUR
+    return float(np.mean(judged * treats)), float(np.mean(variance[peak] * treats))

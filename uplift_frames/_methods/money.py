@@ -1,0 +1,175 @@
+"""What treating a set of people brings in and what it costs, from the sums over those people."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from uplift_frames._core import gains
+from uplift_frames._core.arrays import Flags, Floats, null_unless, over
+from uplift_frames._core.cuts import Cuts
+from uplift_frames._core.estimate import NOBODY, Estimate, People, Slice
+from uplift_frames._core.influence import Influence, added, scaled
+from uplift_frames._core.sums import Coefficients, Sums, Z
+from uplift_frames._core.tally import Tally
+from uplift_frames._errors import UpliftError, shown
+from uplift_frames._study import arguments as valid
+from uplift_frames._study.arms import is_amount
+from uplift_frames._study.columns import LOWER_IS_BETTER
+from uplift_frames._study.study import Study
+
+Outcome = tuple[str, str]
+"""The names of its sum over the treated, and over the controls."""
+
+OUTCOME: Outcome = ("Yt", "Yc")
+REVENUE: Outcome = ("revenue_t", "revenue_c")
+PAID: Outcome = ("paid_t", "paid_c")
+
+
+@dataclass(frozen=True)
+class Amount:
+    """Prices on N (m1 - m0) of some outcomes, and on some sums that are known for everyone."""
+
+    effects: Mapping[Outcome, float] = field(default_factory=dict)
+    known: Mapping[str, float] = field(default_factory=dict)
+
+    def __sub__(self, other: Amount) -> Amount:
+        """The two share no sum."""
+        return Amount(
+            {**self.effects, **{outcome: -price for outcome, price in other.effects.items()}},
+            {**self.known, **{name: -price for name, price in other.known.items()}},
+        )
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        outcomes = (name for outcome in self.effects for name in outcome)
+        return tuple(dict.fromkeys((*Z, *outcomes, *self.known)))
+
+    def total(self, people: Sums, treated: Sums) -> Floats:
+        """`treated` holds those of the people who were in the arm to be given.
+
+        Treating nobody does exactly nothing; an effect on anybody needs both arms.
+        """
+        total = people["N"] * self._effect(people, treated)
+        if self.effects:
+            total = null_unless(is_known(people, treated), total)
+        return sum((price * people[name] for name, price in self.known.items()), total) + 0.0
+
+    def gradient(self, people: Sums, treated: Sums) -> tuple[Coefficients, Coefficients]:
+        """With respect to the sums of `people`, and to those of `treated`."""
+        size = people["N"]
+        of_people = {name: np.full(len(size), price) for name, price in self.known.items()}
+        of_people = added(of_people, {"N": self._effect(people, treated)})
+        of_treated: Coefficients = {}
+        for (one, zero), price in self.effects.items():
+            of_treated = added(
+                of_treated, scaled(gains.mean_gradient(treated, one, "T"), price * size)
+            )
+            of_people = added(
+                of_people, scaled(gains.mean_gradient(people, zero, "C"), -price * size)
+            )
+        return of_people, of_treated
+
+    def _effect(self, people: Sums, treated: Sums) -> Floats:
+        effects = (
+            price * (over(treated[one], treated["T"]) - over(people[zero], people["C"]))
+            for (one, zero), price in self.effects.items()
+        )
+        return sum(effects, np.zeros(len(people["N"])))
+
+    def above(self, cuts: Cuts, *, fixed_share: bool) -> Estimate:
+        """Per person in the segment, from treating down to a fixed share, or a fixed score."""
+        sums, size = cuts.sums, cuts.total["N"]
+        value = self.total(sums, sums) / size
+
+        def influence() -> Influence:
+            gradient = added(*self.gradient(sums, sums))
+            if fixed_share:
+                return gains.at_share_per_person(cuts, value, gradient)
+            own = Influence(cuts.tally, cuts.segment, {"N": -value}, ((cuts, gradient),))
+            return own.times(1 / size)
+
+        people = People.of(Slice(cuts)) if self.effects else NOBODY
+        return Estimate(cuts.segment, value, influence, people)
+
+
+def is_known(people: Sums, treated: Sums) -> Flags:
+    """By the counts of rows, which no rounding leaves just above 0."""
+    known: Flags = (people["rows"] == 0) | ((treated["rows_t"] > 0) & (people["rows_c"] > 0))
+    return known
+
+
+INCREMENTAL = Amount({OUTCOME: 1.0})
+
+
+@dataclass(frozen=True)
+class Prices:
+    value: float | None
+    """The worth of a unit of outcome; None where each row has its own."""
+    cost: float | str
+    """Per person treated: an amount, or the sum of each row's own."""
+    incurred: bool = False
+
+    @property
+    def spending(self) -> tuple[str, float]:
+        """The sum that `cost` is spent on, and the price of one unit of it."""
+        return (self.cost, 1.0) if isinstance(self.cost, str) else ("N", self.cost)
+
+    @property
+    def counts(self) -> tuple[str, ...]:
+        """What the score limits read beside the profit's own sums."""
+        paid = ("paid_by_y_t", "paid_by_y_c", "YYt", "YYc") if self.incurred else ()
+        return (*paid, "value") if self.value is None else paid
+
+    @property
+    def total_cost(self) -> Amount:
+        return Amount({PAID: 1.0} if self.incurred else {}, dict([self.spending]))
+
+    @property
+    def revenue(self) -> Amount:
+        return Amount({REVENUE: 1.0} if self.value is None else {OUTCOME: self.value})
+
+    @property
+    def profit(self) -> Amount:
+        return self.revenue - self.total_cost
+
+
+def money_columns(value: object, cost: object, incurred: object) -> dict[str, Any]:
+    """Those that are columns, for `make_study`."""
+    if incurred is not None and is_amount(incurred):
+        raise UpliftError(
+            f"incurred= takes a column of the money spent on each row, not {shown(incurred)}. "
+            "For an amount per person treated, pass cost=."
+        )
+    given = {"value": value, "cost": cost, "incurred": incurred}
+    return {role: each for role, each in given.items() if not is_amount(each)}
+
+
+def prices_of(caller: str, study: Study, value: object, cost: object) -> Prices:
+    study.require_one_outcome(caller)
+    return Prices(
+        worth(value) if is_amount(value) else None,
+        valid.price("cost", cost) if is_amount(cost) else "cost0",
+        study.has("incurred"),
+    )
+
+
+def worth(value: object) -> float:
+    result = valid.number("value", value)
+    if result < 0:
+        raise UpliftError(f"value must be at least 0, not {result:g}. {LOWER_IS_BETTER}.")
+    return valid.within_range("value", result)
+
+
+def people(population: object) -> float | None:
+    if population is None:
+        return None
+    return valid.within_range("population", valid.amount("population", population, positive=True))
+
+
+def scale_to(population: float | None, tally: Tally) -> float:
+    """People in the campaign per person in the trial, over all segments together."""
+    return 1.0 if population is None else population / float(tally.total["N"].sum())

@@ -1,0 +1,1 @@
+"""`monitor`: sequential tests of a live rule."""

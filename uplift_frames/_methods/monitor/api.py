@@ -1,0 +1,257 @@
+"""Watching a live rule, period by period.
+
+The table of `monitor`: `policy` in each period, and what a look after each one shows.
+
+The trial holds only the people selected, and its segments are the periods of each `by` segment.
+Whatever is read here for a period comes from that period and earlier ones.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Unpack, cast
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, Index, Table, over
+from uplift_frames._core.estimate import Estimate
+from uplift_frames._core.gains import effect_in
+from uplift_frames._core.intervals import FEW_EVENTS
+from uplift_frames._core.sums import spend_term
+from uplift_frames._core.tally import Tally
+from uplift_frames._errors import UpliftError
+from uplift_frames._inference.intervals import Intervals
+from uplift_frames._inference.measure import measure
+from uplift_frames._inference.pooled import Between, covariances_between, effective_sizes
+from uplift_frames._methods.money import money_columns
+from uplift_frames._methods.monitor.sequential import Looks, look_after_each, multipliers
+from uplift_frames._methods.policy.api import Policy, policy
+from uplift_frames._methods.policy.strata import Strata
+from uplift_frames._rule import Rule
+from uplift_frames._rules.forms import Allocation
+from uplift_frames._run.method import method
+from uplift_frames._run.metric import INTERVAL, InnerKey, OptionalInnerKey, Question, typed
+from uplift_frames._study import arguments as valid
+from uplift_frames._study.columns import InnerLimit, Slot
+from uplift_frames._study.keywords import Name, PolicyArguments
+from uplift_frames._study.study import make_study
+from uplift_frames._trial.trial import Guards, Needs, Trial
+
+_LONGEST_HORIZON = 400
+_FEW_ROWS = 200
+"""A period with fewer takes Student's multipliers. This far out in the tail, the noise in its
+variance matters, though it does not in an ordinary interval."""
+
+
+@method
+def monitor(
+    rule: Rule | Name | None = None,
+    *,
+    time: Name,
+    value: float | Name | None = None,
+    cost: float | Name = 0,
+    incurred: Name | None = None,
+    horizon: int = 52,
+    **study: Unpack[PolicyArguments],
+) -> Question:
+    """Watch a live rule, with alarms that stay valid though one looks after every period.
+
+    The gain is per person selected: profit with `value`, and otherwise the effect. Over a whole
+    `horizon`, each of the two alarms goes off falsely with a chance of (1 - `level`)/2 at most, in
+    each segment. A row depends only on its period and earlier ones, so leave out periods whose
+    outcomes are not yet complete. If the same people recur, name them in `cluster`. `within`,
+    `fold` and `level=None` are refused.
+
+    Args:
+        rule: A `Rule` of thresholds, or a yes/no column. Only the rows that it selects are read;
+            with none, all are. Only with a `Rule` can the guards see an uneven holdout.
+        time: The column of periods: numbers, dates, times, pandas periods, ordered categories, or
+            ISO text such as "2026-03", "2026-03-09" or "2026-W11".
+        value: The worth of one unit of outcome: a number, or a column.
+        cost: The cost of treating a person, known beforehand in both arms: a number, or a column.
+        incurred: A column of money spent because of what happened, as recorded in both arms.
+        horizon: The most periods that will be watched, up to 400. Fix it before the first look.
+
+    Returns:
+        `period, n, estimate, std_error, conf_low, conf_high, running, running_low, running_high,
+        loss_since, drop_since, status`. `estimate` is the period's own gain, and `running` the gain
+        over all periods so far, whose bounds hold at every look together. `loss_since` is the
+        period from which the gain has been below 0, and `drop_since` that from which it has been
+        lower than before; each is null without an alarm. `status` is the first that applies of
+        "loss", "drop", "gain" (`running_low` is above 0) and "unclear". A period that a warning
+        names adds nothing to the running figures.
+
+    Examples:
+        >>> log = uplift_frames.datasets.make_campaign(60_000, seed=1)
+        >>> log = log.with_columns(week=pl.int_range(pl.len()) % 6 + 1)
+        >>> rule = uplift_frames.Rule("score", threshold=0.04)
+        >>> watch = log.uplift.monitor(rule, time="week", value=40, cost=1.5, horizon=26)
+        >>> watch["status"][-1]
+        'gain'
+    """
+    horizon = valid.count("horizon", horizon, _LONGEST_HORIZON)
+    if time is None:
+        raise UpliftError("time= needs a column of periods.")
+    money = money_columns(value, cost, incurred)
+    checked = make_study(study, rule=rule, time=time, score=None, **money)
+    checked.refuse("monitor", "a live rule ranks nobody", "within", "fold")
+    checked.require_one_outcome("monitor")
+    if checked.level is None:
+        raise UpliftError("monitor needs a level for its alarms; leave out level=None.")
+    _require_one_fixed_rule(checked.role("rule"))
+
+    each_period = policy.question(rule, value=value, cost=cost, incurred=incurred, **study).result
+    too_many = (
+        f"and horizon={horizon} allows {horizon} periods. Start a new watch on the later ones or, "
+        "if these are timestamps, truncate them to days or weeks. Raising horizon= changes the "
+        "earlier rows, and is valid only before the first look."
+    )
+    limit = InnerLimit(horizon, too_many)
+    checked = checked.amended("rule", filters=True).amended("time", inner_limit=limit)
+    checked = replace(checked, independent=True)
+    watch = Monitor(cast(Policy, each_period), horizon)
+    return Question(checked, watch, guards=Guards(horizon=horizon))
+
+
+def _require_one_fixed_rule(slots: list[Slot]) -> None:
+    if len(slots) > 1:
+        raise UpliftError(f"monitor takes one rule, not {len(slots)}; call it for each.")
+    for form in (slot.rule for slot in slots if slot.rule):
+        if isinstance(form, Allocation):
+            raise UpliftError(
+                "monitor does not take a rule of arms. Watch each arm on its own: pass a yes/no "
+                "column of those whom the rule gave it, with that arm as treated=."
+            )
+        if form.has_share:
+            raise UpliftError(
+                "monitor does not take a share rule, since a log no longer shows whom it selected. "
+                "Record rule.apply's column when people are selected, and pass that column."
+            )
+
+
+@dataclass(frozen=True)
+class _Periods:
+    """Each array has one value per segment."""
+
+    people: Floats
+    gain: Floats
+    upper_variance: Floats
+    """The variance at which Wald's upper limit would be that of the period's own interval."""
+    inverse_sizes: Floats
+    """1/n1 + 1/n0, by which a difference of means turns a person's variance into its own."""
+    few_buyers: Flags
+    freedom: Floats
+    counted: Flags
+    """It has both arms, and no warning names it."""
+
+
+@dataclass(frozen=True)
+class Monitor:
+    policy: Policy
+    """With one rule, which selects everyone in the trial."""
+    horizon: int
+
+    columns = (
+        typed("period", InnerKey)
+        | typed("n")
+        | INTERVAL
+        | typed("running running_low running_high")
+        | typed("loss_since drop_since", OptionalInnerKey)
+        | typed("status", str)
+    )
+
+    def needs(self, uncertain: bool) -> Needs:
+        return self.policy.needs(uncertain)
+
+    def parts(self, trial: Trial) -> Iterator[Table]:
+        assert trial.level is not None
+        assert trial.nesting is not None
+        (rule,), prices = self.policy.rules, self.policy.prices
+        strata, _ = self.policy.guarded_strata(trial, rule, [prices] if prices else [])
+
+        def statistic(tally: Tally) -> list[Estimate]:
+            here = Strata(tally, strata.layout)
+            gain = here.earned([prices.profit], here.layout.given) if prices else None
+            return [gain or effect_in(here.given[1])]
+
+        measured, total = (
+            measure(trial, strata.tally, statistic, required=False),
+            strata.tally.total,
+        )
+        intervals, gain = Intervals(trial, measured), measured.value + 0.0
+        own = {"estimate": gain} | intervals.of()
+        treated, control = effective_sizes(total)
+        rows = np.maximum(treated if trial.design.effects else treated + control, 2)
+        periods = _Periods(
+            total["N"],
+            gain,
+            ((own["conf_high"] - gain) / intervals.multiplier()) ** 2,
+            over(1.0, treated) + over(1.0, control),
+            _has_few_buyers(strata.tally),
+            np.minimum(intervals.covariance.freedom, np.where(rows < _FEW_ROWS, rows - 1, np.inf)),
+            np.isfinite(own["std_error"]) & ~trial.findings.names(trial.segments),
+        )
+        each_set = covariances_between(trial, measured.estimates[0].influence(), own["std_error"])
+        looks = [self._looks(periods, between, trial.level) for between in each_set]
+        running, low, high, loss, drop = map(np.concatenate, zip(*looks, strict=True))
+        status = np.select([loss >= 0, drop >= 0, low > 0], ["loss", "drop", "gain"], "unclear")
+        yield own | {
+            "segment": strata.segment,
+            "period": strata.segment,
+            "n": periods.people,
+            "running": running,
+            "running_low": low,
+            "running_high": high,
+            "loss_since": loss,
+            "drop_since": drop,
+            "status": status.astype(object),
+            "place": trial.nesting.place,
+            "counted": periods.counted,
+        }
+
+    def _looks(self, periods: _Periods, between: Between, level: float) -> Looks:
+        """For one `by` segment. A period that is not counted repeats the look before it."""
+        counted = periods.counted[between.segments]
+        if not counted.any():
+            nulls, none = np.full(len(counted), np.nan), np.full(len(counted), -1)
+            return Looks(nulls, nulls, nulls, none, none)
+        at, pairs = np.flatnonzero(counted) + between.segments.start, np.ix_(counted, counted)
+        own, pooled = between.own[pairs], between.pooled[pairs]
+        np.fill_diagonal(own, np.maximum(own.diagonal(), _least_variance(periods, at, pooled)))
+        found = look_after_each(
+            periods.people[at],
+            periods.gain[at],
+            [own, pooled],
+            periods.freedom[at],
+            multipliers(self.horizon, level),
+        )
+        # Before the first counted period this is -1, and so picks the null at the end.
+        latest, segment = counted.cumsum() - 1, np.append(at, -1)
+        running, low, high = (np.append(values, np.nan)[latest] for values in found[:3])
+        loss, drop = (segment[np.append(since, -1)[latest]] for since in found[3:])
+        return Looks(running, low, high, loss, drop)
+
+
+def _has_few_buyers(tally: Tally) -> Flags:
+    """In both arms together, of an outcome that is binary or like spend."""
+    design, distribution, segment = tally.design, tally.distribution, np.arange(tally.segments)
+    sparse = distribution.is_spend(segment) | distribution.is_binary(segment) | design.binary
+    if not sparse.any():
+        return sparse
+    hits, squares = (
+        np.sum([tally.total.term(spend_term(design, arm, power, "hit")) for arm in "tc"], axis=0)
+        for power in (1, 2)
+    )
+    return sparse & (over(hits**2, squares) < FEW_EVENTS)
+
+
+def _least_variance(periods: _Periods, at: Index, pooled: Floats) -> Floats:
+    """A period that happens to lack buyers, or big ones, shows a loss and looks sure of it.
+
+    Pooling the arms is no help when both lack them. So a period's variance is at least what its
+    own upper limit implies and, with few buyers, what a person's variance so far would give it.
+    """
+    people, inverse_sizes = periods.people[at], periods.inverse_sizes[at]
+    per_person = (people * pooled.diagonal() / inverse_sizes).cumsum() / people.cumsum()
+    borrowed = np.where(periods.few_buyers[at], per_person * inverse_sizes, 0.0)
+    least: Floats = np.fmax(periods.upper_variance[at], borrowed)
+    return least

@@ -1,0 +1,184 @@
+"""Multipliers that keep their level though one looks after every period of a horizon.
+
+Each is a quantile of a statistic's extreme over all the looks, in draws of independent periods.
+
+The running gain of a live rule and its two alarms, as a pure function of the periods' gains.
+
+Period p has N_p people and the gain g_p. A window s..t has the gain sum N_p g_p / sum N_p.
+All arrays of windows are [t, s], and row t reads no period after t.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uplift_frames._core.arrays import Floats, Index
+from uplift_frames._core.intervals import quantile
+
+_SEED = 19_540_601
+_WINDOWS_DRAWN, _FEWEST_DRAWS, _MOST_DRAWS = 2**25, 2_000, 20_000
+_DRAWS_AT_ONCE = 500
+_FEWEST_IN_TAIL = 10
+_GROWTH = 30
+"""The running bounds allow for a roll-out in which periods grow by this factor over the horizon.
+Its looks are less alike than those of equal periods, so it needs the larger multiplier."""
+_ROUNDING = 1e-12
+"""Of a gain, relative. Gains that are known exactly must not raise an alarm by their last digit."""
+
+_Draws = NDArray[np.float32]
+"""[period or window, draw]. Single precision halves the time, and is ample for a quantile."""
+
+
+class Multipliers(NamedTuple):
+    running: float
+    """The running bounds miss at some look with a chance of 1 - level."""
+    loss: float
+    drop: float
+    """Each alarm goes off falsely at some look with a chance of (1 - level) / 2."""
+
+
+@lru_cache(maxsize=32)
+def multipliers(horizon: int, level: float) -> Multipliers:
+    count = int(np.clip(_WINDOWS_DRAWN // horizon**2, _FEWEST_DRAWS, _MOST_DRAWS))
+    generator, batches = np.random.default_rng(_SEED), []
+    for _ in range(count // _DRAWS_AT_ONCE):
+        noise = generator.standard_normal((horizon, _DRAWS_AT_ONCE), dtype=np.float32)
+        batches.append([_extremes(each(noise)) for each in (_running, _losses, _drops)])
+    running, loss, drop = np.concatenate(batches, axis=-1)
+    tail, windows = (1 - level) / 2, horizon * (horizon + 1) // 2
+    return Multipliers(
+        _quantile(running.max(axis=0), 2 * tail, tail, horizon),
+        # A draw also stands for its opposite, so both of its extremes serve a one-sided alarm.
+        _quantile(loss.ravel(), tail, tail, windows),
+        _quantile(drop.ravel(), tail, tail, max(windows - horizon, 1)),
+    )
+
+
+def _running(noise: _Draws) -> Iterator[_Draws]:
+    sizes = np.geomspace(1, _GROWTH, len(noise), dtype=np.float32)[:, None]
+    yield (noise * np.sqrt(sizes)).cumsum(axis=0) / np.sqrt(sizes.cumsum(axis=0))
+
+
+def _losses(noise: _Draws) -> Iterator[_Draws]:
+    """The z of each window's mean, a width at a time."""
+    sums = np.concatenate([np.zeros_like(noise[:1]), noise.cumsum(axis=0)])
+    for width in range(1, len(sums)):
+        windows = sums[width:] - sums[:-width]
+        yield np.array([windows.min(axis=0), windows.max(axis=0)]) * np.float32(width**-0.5)
+
+
+def _drops(noise: _Draws) -> Iterator[_Draws]:
+    """The z of each window's mean less the mean before it, a width at a time.
+
+    With M[t] the mean of the first t periods, and a of them before the window, that is
+    (M[t] - M[a]) sqrt(a t / (t - a)).
+    """
+    periods = np.arange(1, len(noise) + 1, dtype=np.float32)[:, None]
+    means = noise.cumsum(axis=0) / periods
+    for width in range(1, len(means)):
+        z = means[width:] - means[:-width]
+        z *= np.sqrt(periods[width:] * periods[:-width] / width)
+        yield z
+
+
+def _extremes(statistics: Iterable[_Draws]) -> _Draws:
+    """[2, draw]: how far the highest lies above 0, and the lowest below."""
+    found = np.full((2, _DRAWS_AT_ONCE), -np.inf, dtype=np.float32)
+    for z in statistics:
+        np.maximum(found, [z.max(axis=0), -z.min(axis=0)], out=found)
+    return found
+
+
+def _quantile(extremes: _Draws, chance: float, tail: float, tests: int) -> float:
+    """What `extremes` exceed with that chance, held between one test's limit and Bonferroni's.
+
+    Bonferroni's also serves at a level so high that the draws cannot show it.
+    """
+    from scipy.special import ndtri
+
+    single, bonferroni = -ndtri([tail, tail / tests])
+    if tests == 1 or chance * len(extremes) < _FEWEST_IN_TAIL:
+        return float(bonferroni)
+    return float(np.clip(np.quantile(extremes, 1 - chance), single, bonferroni))
+
+
+class Looks(NamedTuple):
+    """What a look after each period shows. An alarm is the place of its first period, or -1."""
+
+    running: Floats
+    low: Floats
+    high: Floats
+    loss_since: Index
+    drop_since: Index
+
+
+def look_after_each(
+    people: Floats,
+    gain: Floats,
+    covariances: Sequence[Floats],
+    freedom: Floats,
+    multipliers: Multipliers,
+) -> Looks:
+    """`covariances` are of the gains, [period, period]. Each z takes the largest that they give."""
+    size, total = _in_windows(people), _in_windows(people * gain)
+    since, before = total / size, _before(total) / _before(size)
+    each = [_variances(covariance * np.outer(people, people), size) for covariance in covariances]
+    variance, change_variance = np.max(each, axis=0) + (_ROUNDING * since) ** 2
+
+    # A window's degrees of freedom: the periods' harmonic mean, by their parts of its variance.
+    part = people**2 * np.diagonal(covariances[0])
+    window_freedom = np.nan_to_num(_in_windows(part) / _in_windows(part / freedom), nan=np.inf)
+    window_freedom[window_freedom > 1e12] = np.inf
+    change_freedom = np.minimum(window_freedom, _before(window_freedom))
+
+    running = since[:, 0]
+    margin = _with_freedom(multipliers.running, window_freedom[:, 0]) * np.sqrt(variance[:, 0])
+    return Looks(
+        running,
+        running - margin,
+        running + margin,
+        _alarm(since / np.sqrt(variance), multipliers.loss, window_freedom),
+        _alarm((since - before) / np.sqrt(change_variance), multipliers.drop, change_freedom),
+    )
+
+
+def _in_windows(values: Floats) -> Floats:
+    """The sum over each window, and 0 where s > t."""
+    sums: Floats = np.tril(np.broadcast_to(values[:, None], (len(values),) * 2)).cumsum(axis=0)
+    return sums
+
+
+def _before(windows: Floats) -> Floats:
+    """[s]: the value of the window of all the periods before s. The first period has none."""
+    return np.append(np.nan, windows[:-1, 0])
+
+
+def _variances(covariance: Floats, size: Floats) -> Floats:
+    """[2, t, s]: of each window's gain, and of that less the gain before it.
+
+    `covariance` is of the periods' totals, N_p g_p.
+    """
+    # from_s[t, s] is the covariance of period t with the periods s..t-1.
+    from_s = np.tril(covariance, -1)[:, ::-1].cumsum(axis=1)[:, ::-1]
+    within = _in_windows(np.diagonal(covariance)) + 2 * from_s.cumsum(axis=0)
+    with_before = np.tril(from_s[:, :1] - from_s).cumsum(axis=0)
+    own = within / size**2
+    change = own + _before(own) - 2 * with_before / (size * _before(size))
+    return np.array([own, change]).clip(min=0)
+
+
+def _with_freedom(multiplier: float, freedom: Floats) -> Floats:
+    """Student's multiplier with the same tail as this normal one."""
+    from scipy.special import ndtr
+
+    return -quantile(float(ndtr(-multiplier)), freedom)
+
+
+def _alarm(z: Floats, multiplier: float, freedom: Floats) -> Index:
+    """At each look, the start of the window with the lowest z, if that is too low for chance."""
+    looks, z = np.arange(len(z)), np.where(np.isnan(z), 0.0, z)
+    start = z.argmin(axis=1)
+    return np.where(z[looks, start] < -_with_freedom(multiplier, freedom[looks, start]), start, -1)

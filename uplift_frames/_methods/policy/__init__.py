@@ -1,0 +1,1 @@
+"""`policy`: what a fixed rule earns."""

@@ -1,0 +1,366 @@
+"""What a rule that was fixed beforehand earns."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from uplift_frames._checks.ranking import diagnostics_along
+from uplift_frames._core import gains
+from uplift_frames._core.arrays import Flags, Table, null_unless
+from uplift_frames._core.estimate import EVERYONE, Estimate
+from uplift_frames._core.sums import MOST_ARMS
+from uplift_frames._core.tally import Tally
+from uplift_frames._errors import UpliftError, listed, nearest
+from uplift_frames._inference.intervals import Intervals
+from uplift_frames._inference.measure import measure
+from uplift_frames._methods.money import (
+    INCREMENTAL,
+    Amount,
+    Prices,
+    money_columns,
+    people,
+    prices_of,
+    scale_to,
+)
+from uplift_frames._methods.policy.checks import (
+    depth_of,
+    guard_rule,
+    require_arms_in_groups,
+    warn_of_uneven_arms,
+)
+from uplift_frames._methods.policy.strata import Strata, layout, strata_shape, summed
+from uplift_frames._ranking.rank import unranked
+from uplift_frames._rule import Rule, exact_threshold
+from uplift_frames._rules.forms import Allocation
+from uplift_frames._rules.thresholds import float32_twin, reaches
+from uplift_frames._run.method import method
+from uplift_frames._run.metric import INTERVAL, Question, rescaled, typed
+from uplift_frames._study import arguments as valid
+from uplift_frames._study.arms import by_arm, is_amount, label_key, study_of_arms
+from uplift_frames._study.columns import entries
+from uplift_frames._study.keywords import Name, NamedColumns, PolicyArguments
+from uplift_frames._study.study import Study, make_study
+from uplift_frames._trial.trial import Needs, Row, Trial
+
+MOST_STRATA = 2_000_000
+_TERMS = (
+    *("share", "effect", "lift", "incremental", "total_cost", "profit"),
+    *("roi", "cost_per_incremental", "vs_everybody", "vs_random", "vs_reference"),
+)
+_RATIOS = {"roi": ("profit", "total_cost"), "cost_per_incremental": ("total_cost", "incremental")}
+_NO_THRESHOLD = (
+    "A threshold of None or NaN selects nobody. With fold= or within=, cutoff gives no threshold "
+    "even where it treats many. To confirm a choice, take a Rule from choose and pass it as rule=."
+)
+
+
+class _Absent(enum.Enum):
+    """None is a threshold too: the one that selects nobody."""
+
+    ABSENT = enum.auto()
+
+    def __repr__(self) -> str:
+        return "<not given>"
+
+
+@method
+def policy(
+    rule: Rule | NamedColumns | None = None,
+    *,
+    threshold: float | Mapping[Any, float | None] | _Absent | None = _Absent.ABSENT,
+    assign: Name | None = None,
+    reference: Rule | Name | None = None,
+    value: float | Name | None = None,
+    cost: float | Name | Mapping[Any, float | Name] = 0,
+    incurred: Name | None = None,
+    population: float | None = None,
+    **study: Unpack[PolicyArguments],
+) -> Question:
+    """What a fixed rule earns, and its gain over everybody, over random and over another rule.
+
+    Give at most one of `rule`, `threshold` and `assign`; with none, the rule is to treat everybody.
+    It must not have been chosen on these rows. `within` and `fold` are refused.
+
+    Args:
+        rule: A `Rule` or a yes/no column, or a list or dict of them. A `Rule` of arms acts as
+            `assign`. Rows for which a `Rule` has no answer are missing values.
+        threshold: The rule `score >= threshold` for each model: a number, or a dict from model to
+            number. None or NaN selects nobody, with a warning.
+        assign: A column with the label of the arm that each person is to get, where the control's
+            means no treatment. `cost` then maps each treated arm, and `propensity` every arm.
+        reference: The rule to beat: a `Rule` or a yes/no column, or with `assign` one of arms.
+        value: The worth of one unit of outcome: a number, or a column.
+        cost: The cost of treating a person, known beforehand in both arms: a number, or a column.
+        incurred: A column of money spent because of what happened, as recorded in both arms.
+        population: The size of the campaign, as in `profit`.
+
+    Returns:
+        `rule, term, estimate, std_error, conf_low, conf_high`. The terms are `share`; `effect` and
+        `lift` among the selected; `incremental`, from applying the rule to everyone in the frame;
+        with `value`, `total_cost`, `profit`, `roi` and `cost_per_incremental`; and the gains
+        `vs_everybody`, `vs_random` and `vs_reference`, in profit if there is a `value` and
+        otherwise in outcome. `assign` has no `effect`, `lift` or `vs_everybody`.
+
+    Examples:
+        >>> fresh = uplift_frames.datasets.make_campaign(seed=1)
+        >>> table = fresh.uplift.policy(threshold=0.04, value=40, cost=1.5)
+        >>> table.filter(term="vs_everybody")["conf_low"].item() > 0
+        True
+    """
+    ranks = threshold is not _Absent.ABSENT
+    if (rule is not None) + ranks + (assign is not None) > 1:
+        raise UpliftError("rule=, threshold= and assign= each give the rule; pass one of them.")
+    if rule is not None and isinstance(rule, list | tuple | Mapping) and not rule:
+        raise UpliftError("rule is empty; give at least one column.")
+    assigns = _gives_arms(rule, assign, reference)
+    free = is_amount(cost) and valid.amount("cost", cost) == 0
+    if value is None and (incurred is not None or not free):
+        raise UpliftError("cost= and incurred= need value=, the worth of one unit of outcome.")
+
+    columns: dict[str, Any] = {"rule": rule, "assign": assign, "reference": reference}
+    columns |= {} if ranks else {"score": None}
+    if assigns:
+        mapped, cost = {} if free else by_arm("cost", cost, "{'e-mail': 0.1}"), 0
+    columns |= money_columns(value, cost, incurred)
+    checked, costs = (
+        _study_of_arms(study, mapped, columns) if assigns else (make_study(study, **columns), {})
+    )
+    checked.refuse("policy", "a fixed rule ranks nobody", "within", "fold")
+    prices = None if value is None else prices_of("policy with value=", checked, value, cost)
+    rules = _thresholds(threshold, checked) if ranks else fixed_rules(checked)
+    compares = reference is not None
+    return Question(checked, Policy(rules, assigns, compares, prices, costs, people(population)))
+
+
+def fixed_rules(study: Study) -> list[FixedRule]:
+    """Those that `rule=` or `assign=` gave. With neither, the rule is to treat everybody."""
+    slots = study.role("rule", "assign")
+    return [FixedRule(str(slot.name), slot.key) for slot in slots] or [FixedRule("everybody")]
+
+
+def _gives_arms(rule: object, assign: object, reference: object) -> bool:
+    """Whether the rules name an arm for each person. All in one call are of the same kind."""
+
+    def of_arms(each: object) -> bool:
+        return isinstance(each, Rule) and isinstance(each._form, Allocation)
+
+    kinds = {of_arms(each) for _, each in entries("rule", rule)} or {assign is not None}
+    kinds |= {of_arms(each) for each in (assign, reference) if isinstance(each, Rule)}
+    if len(kinds) > 1:
+        raise UpliftError(
+            "A rule that gives arms is set only against another that does: a Rule of arms, or a "
+            "column of arms as assign= or reference=. Pass a rule that says yes or no as rule=, "
+            "in a call of its own."
+        )
+    return kinds.pop()
+
+
+def _study_of_arms(
+    arguments: Mapping[str, Any], costs: Mapping[object, object], columns: Mapping[str, Any]
+) -> tuple[Study, dict[str, float | str]]:
+    study, amounts = study_of_arms(arguments, costs, {}, columns, positive=False)
+    study.require_arms("A rule of arms")
+    treated = set(map(label_key, study.treated))
+    for arm in (arm for arm in costs if treated and label_key(arm) not in treated):
+        raise UpliftError(f"The arm {arm!r} has a cost but is not in treated=.")
+    controls = [slot.rule.control for slot in study.slots if isinstance(slot.rule, Allocation)]
+    control = controls[0] if controls and study.control is None else study.control
+    return replace(study, named_arms=tuple(costs), control=control), amounts
+
+
+def _thresholds(threshold: object, study: Study) -> list[FixedRule]:
+    slots = study.role("score")
+    names = [slot.name for slot in slots]
+    given = threshold if isinstance(threshold, Mapping) else dict.fromkeys(names, threshold)
+    given = {str(name): value for name, value in given.items()}
+    for name in (name for name in given if name not in study.models):
+        raise UpliftError(
+            f"threshold= names {name!r}, which is not among the models in score=: "
+            f"{listed([repr(model) for model in study.models])}.{nearest(name, study.models)}"
+        )
+    for name in (name for name in study.models if name not in given):
+        raise UpliftError(f"threshold= lacks the model {name!r}; add it, or take it from score=.")
+    return [FixedRule(str(slot.name), slot.key, _score(given[str(slot.name)])) for slot in slots]
+
+
+def _score(value: object) -> float:
+    """Exactly as given, since it may be a row's own score. Missing is NaN."""
+    if value is None or value is pd.NA:
+        return math.nan
+    if isinstance(value, bool) or not is_amount(value):
+        raise UpliftError(
+            f"threshold must be a number, or a dict from model to number, not a "
+            f"{type(value).__name__}. From cutoff's table, take best['threshold'].item(). Pass a "
+            "Rule as rule=."
+        )
+    return exact_threshold(value)
+
+
+_NOT_TOTALS = ("share", "effect", "lift", *_RATIOS)
+
+
+@dataclass(frozen=True)
+class FixedRule:
+    name: str
+    factor: str | None = None
+    """Holds the arm that each row is given, or its score. None treats everybody."""
+    threshold: float | None = None
+    """On the score. NaN selects nobody."""
+
+    def gives(self, row: Row) -> Any:
+        """Each row's arm."""
+        if self.factor is None:
+            return row.when(row["t"] >= 0, 1, 0)
+        if self.threshold is None:
+            return row.arm(self.factor)
+        if np.isnan(self.threshold):
+            return row.when(row["t"] < 0, 1, 0)
+        selected = reaches(row[self.factor], self.threshold, float32_twin(self.threshold))
+        return row.when(selected, 1, 0)
+
+
+@dataclass(frozen=True)
+class Policy:
+    rules: Sequence[FixedRule]
+    assigns: bool
+    """The rule names an arm for each person, where otherwise it says yes or no."""
+    has_reference: bool
+    prices: Prices | None
+    costs: Mapping[str, float | str]
+    """By arm, in place of the cost in `prices`."""
+    population: float | None
+
+    columns = typed("rule term", str) | INTERVAL
+
+    def needs(self, uncertain: bool) -> Needs:
+        """No ranking is read."""
+        return Needs(False)
+
+    def parts(self, trial: Trial) -> Iterator[Table]:
+        prices = [
+            replace(self.prices, cost=self.costs.get(arm, self.prices.cost))
+            for arm in trial.arms[1:]
+            if self.prices
+        ]
+        for rule in self.rules:
+            if rule.threshold is not None and np.isnan(rule.threshold):
+                trial.findings.note(_NO_THRESHOLD)
+            strata, clear = self.guarded_strata(trial, rule, prices)
+            self._guard(trial, rule, strata)
+            for term, columns in self._terms(trial, strata, prices, clear):
+                yield {"segment": strata.segment, "rule": rule.name, "term": term} | columns
+
+    def guarded_strata(
+        self, trial: Trial, rule: FixedRule, prices: Sequence[Prices]
+    ) -> tuple[Strata, Flags]:
+        """With the flaws along every score in use; and where the reference's people meet no gap."""
+        strata = self._strata(trial, rule, prices)
+        flaws, selected = strata.tally.flaws, strata.sums(strata.layout.given > 0)["N"]
+        clear = flaws.whole
+        if self.has_reference and rule.factor and not clear.all():  # along a threshold's score
+            clear = flaws.clear(strata.segment, depth_of(trial, rule.factor, "reference0"))
+        for factor in filter(None, (rule.factor, "reference0")):
+            # A deployment's log has its own gap, and would seem to drift along any other score.
+            if flaws.whole.all():
+                flaws, also = guard_rule(trial, factor, rule.gives, selected, flaws)
+                clear = clear & also
+        return replace(strata, tally=strata.tally.with_flaws(flaws)), clear
+
+    def _guard(self, trial: Trial, rule: FixedRule, strata: Strata) -> None:
+        """Where the guards along a score have warned, these say nothing more."""
+        flaws = strata.tally.flaws
+        require_arms_in_groups(trial, strata, self.assigns, flaws.whole)
+        # The drift test already sets a threshold's two groups against each other.
+        unwarned = flaws.whole & ~flaws.biased & (rule.threshold is None or self.has_reference)
+        if unwarned.any():
+            warn_of_uneven_arms(trial, strata, self.assigns, len(self.rules), unwarned)
+
+    def _strata(self, trial: Trial, rule: FixedRule, prices: Sequence[Prices]) -> Strata:
+        arms, references, own = shape = strata_shape(len(trial.arms), self.has_reference)
+        size = arms * references * own
+        if arms > MOST_ARMS or size * trial.segments > MOST_STRATA:
+            raise UpliftError(
+                f"policy takes {MOST_ARMS} arms and {MOST_STRATA:,} cells at most, and here are "
+                f"{arms} arms, with {size:,} cells in each of {trial.segments:,} segments. "
+                "List fewer arms in treated=, or use fewer segments."
+            )
+
+        def stratum(row: Row) -> Any:
+            number = arms - 1 - rule.gives(row)
+            for factor, count in (("reference0", references), ("arm", own)):
+                number = number * count + row.arm(factor) if count > 1 else number
+            return number
+
+        amounts = [INCREMENTAL, *(each.profit for each in prices)]
+        features = [name for amount in amounts for name in amount.features]
+        features += ["raw_c"] * (trial.design.adjusted and not self.assigns)
+        needs = Needs(
+            trial.level is not None,
+            tuple(dict.fromkeys(features)),
+            prices[0].counts if prices else (),
+        )
+        tally = unranked(trial, needs, rule.name, (stratum, size))
+        if rule.threshold is not None:
+            tally = tally.with_flaws(diagnostics_along(trial, rule.name))
+        return Strata(tally, layout(shape))
+
+    def _estimates(self, strata: Strata, prices: Sequence[Prices]) -> dict[str, Estimate]:
+        """Each term but the ratios. They are per person in the segment, but `effect` and `lift`."""
+        given, arms = strata.layout.given, strata.layout.arms
+        outcome: Sequence[Amount] = [INCREMENTAL] * len(arms)
+        found = {
+            "share": summed(map(strata.share, arms)),
+            "incremental": strata.earned(outcome, given),
+        }
+        # The comparisons are in profit if there are prices, and otherwise in outcome.
+        aims, gain = outcome, found["incremental"]
+        if prices:
+            aims = [each.profit for each in prices]
+            spent = strata.earned([each.total_cost for each in prices], given)
+            found["total_cost"] = spent.only(strata.tally.has_both_arms)
+            found["profit"] = gain = strata.earned(aims, given)
+        found["vs_random"] = gain.minus(strata.at_random(aims))
+        if self.has_reference:
+            other = strata.earned(aims, strata.layout.reference)
+            found["vs_reference"] = gain.minus(other).only(strata.reference_is_known())
+        if not self.assigns:
+            found["effect"] = gains.effect_in(strata.given[1])
+            over_all = strata.over_everybody(aims[0])
+            found["vs_everybody"] = replace(over_all, people=over_all.people | EVERYONE)
+            if not strata.tally.design.effects:
+                found["lift"] = gains.effect_in(strata.given[1], gains.Contrast(relative=True))
+        return found
+
+    def _terms(
+        self, trial: Trial, strata: Strata, prices: Sequence[Prices], clear: Flags
+    ) -> Iterator[tuple[str, Table]]:
+        """Each term's columns, on the campaign's scale."""
+        tally, first = strata.tally, self._estimates(strata, prices)
+
+        def statistic(other: Tally) -> list[Estimate]:
+            here = (
+                first if other is tally else self._estimates(Strata(other, strata.layout), prices)
+            )
+            return [e.only(clear) if term == "vs_reference" else e for term, e in here.items()]
+
+        measured, place = measure(trial, tally, statistic, required=False), list(first).index
+        values = {term: measured.estimates[place(term)].value + 0.0 for term in first}
+        ratios = _RATIOS if prices else {}
+        for term, (top, bottom) in ratios.items():
+            values[term] = values[top] / null_unless(values[bottom] != 0, values[bottom]) + 0.0
+        intervals = None if trial.level is None else Intervals(trial, measured)
+        people = tally.total["N"] * scale_to(self.population, tally)
+        for term in (term for term in _TERMS if term in values):
+            table = {"estimate": values[term]}
+            if intervals and term in ratios:
+                table |= intervals.of_ratio(*map(place, ratios[term]))
+            elif intervals:
+                table |= intervals.of(place(term))
+            yield term, table if term in _NOT_TOTALS else rescaled(table, people)

@@ -1,0 +1,187 @@
+"""What a fixed rule earns, from sums in the strata that the rule, its reference and the arms make.
+
+Arm 0 is the control. A yes/no rule gives arm 0 or 1. Strata are ordered by the arm given, with the
+control last, so the selected are the top of the tally, as they are in a threshold's ranking.
+"""
+
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, Index
+from uplift_frames._core.cuts import cut_after
+from uplift_frames._core.estimate import NOBODY, Estimate, People, Slice
+from uplift_frames._core.influence import Influence, added
+from uplift_frames._core.sums import Coefficients, Sums, Term
+from uplift_frames._core.tally import Chunk, Tally
+from uplift_frames._methods.money import Amount, is_known
+
+
+@dataclass(frozen=True)
+class Layout:
+    """For each stratum: the arm that the rule gives, the reference gives, and its rows had."""
+
+    given: Index
+    reference: Index
+    own: Index
+    """All 1 with one treated arm, since the sums already keep the controls apart."""
+
+    def __len__(self) -> int:
+        return len(self.given)
+
+    @property
+    def arms(self) -> range:
+        """The treated ones."""
+        return range(1, int(self.given.max()) + 1)
+
+
+def strata_shape(arms: int, has_reference: bool) -> tuple[int, int, int]:
+    return arms, arms if has_reference else 1, arms if arms > 2 else 1
+
+
+def layout(shape: tuple[int, int, int]) -> Layout:
+    given, reference, own = np.indices(shape).reshape(3, -1)
+    return Layout(shape[0] - 1 - given, reference, own if shape[2] > 1 else own + 1)
+
+
+@dataclass(frozen=True)
+class Strata:
+    """The same strata in every segment. Flags, [stratum] or [segment, stratum], choose some."""
+
+    tally: Tally
+    layout: Layout
+
+    @cached_property
+    def segment(self) -> Index:
+        return np.arange(self.tally.segments)
+
+    @cached_property
+    def _within(self) -> Sums:
+        """Each stratum's own sums, [segment, stratum]. A jackknife's skipped segments have one."""
+        starts = self.tally.starts[:, None]
+        through = self.tally.through(
+            np.minimum(starts[:-1] + range(len(self.layout)), starts[1:] - 1)
+        )
+        return through.alike(lambda term: np.diff(through.term(term), prepend=0.0))
+
+    def sums(self, chosen: Flags) -> Sums:
+        def read(term: Term) -> Floats:
+            return (self._within.term(term) * chosen).sum(axis=1)  # type: ignore[no-any-return]
+
+        return self.tally.total.alike(read)
+
+    def in_arm(self, chosen: Flags, arm: int) -> Flags:
+        """The strata that hold the rows of a treated arm."""
+        return chosen & (self.layout.own == arm)  # type: ignore[no-any-return]
+
+    def influence(self, *parts: tuple[Flags, Coefficients]) -> Influence:
+        """Each part's coefficients apply to the rows in its strata."""
+        shape = (self.tally.segments, len(self.layout))
+        blocks = [(np.broadcast_to(strata, shape).ravel(), part) for strata, part in parts]
+
+        def blockwise(chunk: Chunk, factor: Floats) -> Coefficients:
+            masked = (
+                {
+                    name: chunk.broadcast(v * factor) * chosen[chunk.blocks]
+                    for name, v in part.items()
+                }
+                for chosen, part in blocks
+            )
+            return reduce(added, masked)
+
+        return Influence(self.tally, self.segment, {}, (), blockwise)
+
+    def per_person(self, amount: Amount, chosen: Flags, arm: int = 1) -> Estimate:
+        """From giving `arm` to the people in these strata, over everyone in the segment."""
+        in_arm, size = self.in_arm(chosen, arm), self.tally.total["N"]
+        people, treated = self.sums(chosen), self.sums(in_arm)
+        value = amount.total(people, treated) / size
+
+        def influence() -> Influence:
+            of_people, of_treated = amount.gradient(people, treated)
+            own = self.influence((chosen, of_people), (in_arm, of_treated))
+            return replace(own, everywhere={"N": -value}).times(1 / size)
+
+        return Estimate(
+            self.segment, value, influence, self._people(chosen) if amount.effects else NOBODY
+        )
+
+    def total(self, name: str, chosen: Flags) -> Estimate:
+        return self.per_person(Amount(known={name: 1.0}), chosen)
+
+    def lacks_arm(self, chosen: Flags, arm: int) -> Flags:
+        """Whether there are people in these strata, and nothing to tell that arm's effect by."""
+        return ~is_known(self.sums(chosen), self.sums(self.in_arm(chosen, arm)))
+
+    @cached_property
+    def given(self) -> dict[int, Slice]:
+        """The people whom the rule gives each arm."""
+        arms, starts, slices, start = (0, *self.layout.arms), self.tally.starts, {}, None
+        for arm in reversed(arms):
+            strata = int((self.layout.given >= arm).sum())
+            # In a jackknife's tally, the segments that it skips have one block only.
+            end = cut_after(
+                self.tally, self.segment, np.minimum(starts[:-1] + strata, starts[1:]) - 1
+            )
+            slices[arm], start = Slice(end, start), end
+        return slices
+
+    def _people(self, chosen: Flags) -> People:
+        """The rule's group that these strata make up. Those of a reference cut across them."""
+        groups = (arm for arm in self.given if (chosen == (self.layout.given == arm)).all())
+        return reduce(operator.or_, (People.of(self.given[arm]) for arm in groups), NOBODY)
+
+    def share(self, arm: int) -> Estimate:
+        return self.total("N", self.layout.given == arm)
+
+    def earned(self, amounts: Sequence[Amount], given: Index) -> Estimate:
+        """From following a rule. `amounts` has one for each treated arm."""
+        parts = (self.per_person(amounts[arm - 1], given == arm, arm) for arm in self.layout.arms)
+        return summed(parts)
+
+    def reference_is_known(self) -> Flags:
+        """Not if it treats people in a group of the rule's that lacks the arm, as in a log."""
+        given, known = self.layout.given, np.ones(self.tally.segments, dtype=bool)
+        for arm in self.layout.arms:
+            treats = self.layout.reference == arm
+            known &= ~self.lacks_arm(treats, arm)
+            for group in (given == each for each in (0, *self.layout.arms)):
+                known &= ~self.lacks_arm(group, arm) | (self.sums(group & treats)["rows"] == 0)
+        return known
+
+    def over_everybody(self, amount: Amount) -> Estimate:
+        """The selected are treated either way, so the gain is what the rest would have lost."""
+        return self.per_person(amount, self.layout.given == 0).times(-1.0)
+
+    def at_random(self, amounts: Sequence[Amount]) -> Estimate:
+        """From giving each arm to as many people as the rule does, whoever they are.
+
+        An arm's worth to everybody is added up over the rule's groups, so that a holdout which
+        differs between them does no harm.
+        """
+        groups = [self.layout.given == arm for arm in (0, *self.layout.arms)]
+
+        def part(arm: int) -> Estimate:
+            share = self.share(arm)
+            everybody = summed(self.per_person(amounts[arm - 1], each, arm) for each in groups)
+            return share.multiplied_by(_zero_unless(share.value > 0, everybody))
+
+        return summed(map(part, self.layout.arms))
+
+
+def summed(estimates: Iterable[Estimate]) -> Estimate:
+    return reduce(Estimate.plus, estimates)
+
+
+def _zero_unless(needed: Flags, estimate: Estimate) -> Estimate:
+    """An arm that nobody is given need not be known."""
+
+    def influence() -> Influence:
+        found = estimate.influence()
+        everywhere = {name: np.where(needed, v, 0.0) for name, v in found.everywhere.items()}
+        return replace(found, everywhere=everywhere)
+
+    return replace(estimate, value=np.where(needed, estimate.value, 0.0), influence=influence)

@@ -1,0 +1,175 @@
+"""One row per model: is it better than random targeting, and is it behind the best?"""
+
+from dataclasses import dataclass
+from typing import Unpack
+
+import numpy as np
+
+from uplift_frames._checks.ranking import ranked
+from uplift_frames._core import gains
+from uplift_frames._core.arrays import Flags, Floats, Index, Table, null_unless
+from uplift_frames._core.draws import normal_draws, simultaneous_critical
+from uplift_frames._core.intervals import holm, p_value
+from uplift_frames._inference.covariance import Covariance, Pairing
+from uplift_frames._inference.intervals import paired_interval
+from uplift_frames._methods.at_k import Top
+from uplift_frames._methods.calibration import measure_calibration
+from uplift_frames._methods.compare import differences, pairs_of
+from uplift_frames._methods.qini import Area
+from uplift_frames._run.method import method
+from uplift_frames._run.metric import MODEL, Question, typed
+from uplift_frames._study import arguments as valid
+from uplift_frames._study.keywords import StudyArguments
+from uplift_frames._study.study import make_study
+from uplift_frames._trial.trial import Needs, Trial
+
+_FROM_TOP = {
+    "share": "share",
+    "estimate": "at_k",
+    "conf_low": "at_k_low",
+    "conf_high": "at_k_high",
+    "overall": "overall",
+}
+
+
+@method
+def summary(k: float = 0.2, **study: Unpack[StudyArguments]) -> Question:
+    """One row per model, best Qini first, with a verdict in plain words.
+
+    Args:
+        k: The share at which uplift@k is reported.
+
+    Returns:
+        `model, qini, qini_low, qini_high, p_value, share, at_k, at_k_low, at_k_high, overall,
+        behind_best, p_behind_best, slope, verdict`. `behind_best` is the best Qini less this one.
+        Its p-value is adjusted over all pairs, since the best was picked from the same data.
+        `slope` is from `calibration`, and null for a constant or infinite score. The verdict
+        against random allows for the number of models, so it can disagree with `p_value` and
+        `qini_low`, which are each model's own. `choose` shows how much of the winner is luck.
+
+    Examples:
+        >>> df = uplift_frames.datasets.make_campaign()
+        >>> df.uplift.summary(score=["weak_score", "score"])["verdict"].to_list()
+        ['better than random; has the highest Qini', 'better than random; behind the best']
+    """
+    checked, top = make_study(study), Top(np.array(valid.shares(valid.number("k", k))))
+    return Question(checked, Summary(top, len(checked.models)))
+
+
+@dataclass(frozen=True)
+class Summary:
+    top: Top
+    models: int
+
+    columns = (
+        MODEL
+        | typed("qini")
+        | typed("qini_low qini_high p_value", uncertain=True)
+        | typed("share at_k")
+        | typed("at_k_low at_k_high", uncertain=True)
+        | typed("overall behind_best")
+        | typed("p_behind_best", uncertain=True)
+        | typed("slope")
+        | typed("verdict", str, uncertain=True)
+    )
+
+    def needs(self, uncertain: bool) -> Needs:
+        return Needs(uncertain, paired=self.models > 1, cuts=self.top.cuts)
+
+    def parts(self, trial: Trial) -> list[Table]:
+        pairing, level = Pairing(trial, alone=self.models == 1), trial.level
+        own = [self._one_model(trial, model, pairing) for model in range(self.models)]
+        # Every array below is [model, segment].
+        columns = {name: np.array([each[name] for each in own]) for name in own[0]}
+        qini = columns["qini"] = np.array(pairing.values)
+        order, behind = np.argsort(-qini, axis=0, kind="stable"), np.fmax.reduce(qini) - qini
+        columns["behind_best"] = np.where(behind <= columns["noise"], 0.0, behind)
+        if level is not None:
+            errors = pairing.covariance()
+            error = np.array([errors.std_error(model) for model in range(self.models)])
+            bounds = [
+                paired_interval(trial, np.arange(trial.segments), *of_model)
+                for of_model in zip(qini, error, strict=True)
+            ]
+            columns |= {
+                "qini_low": np.array([each["conf_low"] for each in bounds]),
+                "qini_high": np.array([each["conf_high"] for each in bounds]),
+                "p_value": p_value(qini, error, errors.freedom),
+                "p_behind_best": _p_behind(columns, errors, order[0]),
+            }
+            columns["unlike_random"] = _unlike_random(columns, errors, level)
+            columns["verdict"] = _verdicts(columns, order[0], 1 - level, trial.design.propensity)
+        in_order = {
+            name: np.take_along_axis(v, order, axis=0).T.ravel() for name, v in columns.items()
+        }
+        return [in_order | {"segment": np.repeat(np.arange(trial.segments), self.models)}]
+
+    def _one_model(self, trial: Trial, model: int, pairing: Pairing) -> Table:
+        tally = ranked(trial, model)
+        pairing.add(Area("qini").measure(trial, tally))
+        top = self.top.table(trial, tally)
+        return {new: top[old] for old, new in _FROM_TOP.items() if old in top} | {
+            "model": np.full(tally.segments, tally.name, dtype=object),
+            "slope": measure_calibration(trial, model, uncertain=False)[0].value,
+            "drifts": tally.flaws.biased,
+            "whole": tally.flaws.whole,
+            "noise": gains.rounding_noise(tally.total),
+        }
+
+
+def _p_behind(columns: Table, errors: Covariance, best: Index) -> Floats:
+    """Adjusted over all pairs, since the best was picked from these same data."""
+    qini, segment = columns["qini"], np.arange(len(best))
+    adjusted, pairs = np.ones((len(qini), len(qini), len(best))), pairs_of(len(qini))
+    if pairs:
+        a, b = np.array(pairs).T
+        found = differences(qini, columns["noise"][0], pairs, errors)
+        adjusted[a, b] = adjusted[b, a] = holm(found["p_value"]).T
+    return null_unless(np.isfinite(qini), adjusted[:, best, segment])
+
+
+def _unlike_random(columns: Table, errors: Covariance, level: float) -> Flags:
+    """Whose Qini lies outside a band about 0 that holds all the models at once.
+
+    Alike models count as fewer than unlike ones, so a copy changes nothing.
+    """
+    qini, p_values, alpha = columns["qini"], columns["p_value"], 1 - level
+    clear: Flags = p_values < alpha / len(qini)  # Bonferroni's band is the widest there can be
+    in_doubt = (p_values < alpha) & ~clear
+    for segment in np.flatnonzero(in_doubt.any(axis=0)):
+        known = np.flatnonzero(np.isfinite(p_values[:, segment]))
+        covariance = errors.matrix[:, :, segment][np.ix_(known, known)]
+        error = np.sqrt(np.diag(covariance).clip(min=0))
+        band = simultaneous_critical(
+            normal_draws(covariance), error, level, errors.freedom[segment]
+        )
+        clear[known, segment] |= np.abs(qini[known, segment]) > band * error
+    return clear
+
+
+def _verdicts(columns: Table, best: Index, alpha: float, has_propensity: bool) -> np.ndarray:
+    qini, p_values, drifts = columns["qini"], columns["p_value"], columns["drifts"]
+    highest = columns["behind_best"] == 0
+
+    def verdict(model: int, s: int) -> str | None:
+        if not columns["whole"][model, s]:
+            return "no verdict: a stretch of the ranking lacks an arm"
+        if np.isnan(p_values[model, s]):
+            return None
+        if drifts[model, s] and has_propensity:
+            return "no verdict: the arms contradict the propensity"
+        if drifts[model, s]:
+            return "no verdict: the treated share drifts along the ranking; pass propensity="
+        direction = "better" if qini[model, s] > 0 else "worse"
+        clear = columns["unlike_random"][model, s]
+        words = f"{direction} than random" if clear else "cannot be told from random"
+        if len(qini) == 1 or drifts[best[s], s]:
+            return words
+        if highest[model, s]:
+            return f"{words}; {'ties for' if highest[:, s].sum() > 1 else 'has'} the highest Qini"
+        behind = columns["p_behind_best"][model, s] < alpha
+        return f"{words}; {'behind' if behind else 'cannot be told from'} the best"
+
+    return np.array([verdict(*place) for place in np.ndindex(qini.shape)], object).reshape(
+        qini.shape
+    )

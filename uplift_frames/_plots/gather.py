@@ -1,0 +1,67 @@
+"""Puts several questions to a frame, for a picture or a page that shows their tables together."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import polars as pl
+
+from uplift_frames._plots.subject import MISSING, Split, Subject, Tables
+from uplift_frames._run.dispatch import ask_now
+from uplift_frames._run.execute import Answer
+from uplift_frames._run.metric import Question
+from uplift_frames._run.tables import polars_table
+from uplift_frames._run.together import Bundle
+from uplift_frames._trial.segments import Segments, as_text
+
+_UNLISTED = {"segment": int, "binary": bool, "overall": float, "holds": str, "place": int}
+_UNLISTED |= {"counted": bool}
+"""What the core works out for readers, beyond the columns that a method returns."""
+
+
+class Gathered(NamedTuple):
+    tables: Tables
+    subject: Subject
+    answer: Answer
+
+
+def gather(frame: object, questions: Mapping[str, Question], most_segments: int) -> Gathered:
+    """One reading of the frame answers them all, on the same rows.
+
+    They share the first one's study, and may each add columns to it.
+    """
+    first, *_ = questions.values()
+    slots = {slot.key: slot for each in questions.values() for slot in each.study.slots}
+    study = replace(first.study, slots=tuple(slots.values()))
+    results = Bundle({name: question.result for name, question in questions.items()})
+    answer = ask_now(frame, Question(study, results, most_segments, first.guards))
+
+    tables = {}
+    for name, question in questions.items():
+        parts = [part for part in answer.parts if part["table"] == name]
+        unlisted = {column: kind for column, kind in _UNLISTED.items() if column in parts[0]}
+        tables[name] = polars_table(replace(answer, parts=parts), question.schema | unlisted, {})
+    outcomes = [str(slot.name) for slot in study.role("outcome")] or [""]
+    ratios = [outcomes[slot.place] for slot in study.role("denominator")]
+    split = _split(answer.segments)
+    subject = Subject(outcomes, study.level, split, study.has("propensity"), ratios)
+    return Gathered(tables, subject, answer)
+
+
+def _split(segments: Segments) -> Split | None:
+    if not segments.slots:
+        return None
+    keys = [
+        [MISSING if key is None else as_text(key) or '""' for key in row]
+        for row in segments.keys.iter_rows()
+    ]
+    return Split([str(slot.name) for slot in segments.slots], keys, _places(segments))
+
+
+def _places(segments: Segments) -> pl.Series | None:
+    key = segments.keys.to_series() if segments.on_a_scale is None else segments.on_a_scale
+    if segments.keys.width > 1:
+        return None
+    if key.dtype.is_numeric():
+        return key.cast(pl.Float64) if key.cast(pl.Float64).is_finite().all() else None
+    return key if key.dtype in (pl.Date, pl.Datetime) else None

@@ -1,0 +1,192 @@
+"""Chooses how a model's rows are put in order. Every path gives the same tally where it is read."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from uplift_frames._backends.arrays import columns_of
+from uplift_frames._backends.base import Rows
+from uplift_frames._core.arrays import Floats, Index
+from uplift_frames._core.tally import Origin, Tally
+from uplift_frames._errors import UpliftError
+from uplift_frames._ranking.cumulative import Entries, Ranking, cumulative_sums, to_tally
+from uplift_frames._ranking.pool import pool_into_cells
+from uplift_frames._ranking.select import select_near_cuts
+from uplift_frames._ranking.sort import exact_ranking, group_ties, sort_rows
+from uplift_frames._study.columns import Slot
+from uplift_frames._trial.trial import Formulas, Needs, Row, Stratifier, Trial
+
+FAST_FROM = 300_000
+"""Rows. Below this, a fast path costs more to set up than it saves."""
+STRATUM = "stratum"
+"""The column that numbers each row's stratum."""
+_FEWEST_CELLS = 64
+_LIGHTEST = 1e-60
+LARGE_TIE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class BlockMap(Origin):
+    """How the rows of the trial map to the blocks of a tally."""
+
+    locate: Callable[[Rows, str], Rows] | None
+    padding: Index
+    """Blocks that stand in for empty segments, which `locate` does not count."""
+    features: Sequence[str]
+
+    def attach(self, rows: Rows, values: Mapping[str, np.ndarray]) -> Rows:
+        """Give each row the values of its block."""
+        assert self.locate is not None
+        if len(self.padding):
+            values = {name: np.delete(each, self.padding) for name, each in values.items()}
+        return self.locate(rows, "block").lookup("block", values)
+
+
+def block_map(tally: Tally) -> BlockMap:
+    assert isinstance(tally.origin, BlockMap)
+    return tally.origin
+
+
+def _sorted_entries(trial: Trial, slot: Slot, needs: Needs) -> tuple[Entries, Ranking]:
+    design, resolution = trial.design, trial.study.resolution
+    terms, locate = needs.terms(design), needs.revisits_rows(design)
+    if resolution is not None:
+        return pool_into_cells(trial, slot, terms, needs, resolution)
+    columns = columns_of(trial.rows, slot.key, terms, design, trial.segments)
+    ranking, ranked = exact_ranking(trial, slot), None
+    if len(columns) >= FAST_FROM and not locate:
+        if _has_few_scores(columns.sample):
+            ranked = group_ties(trial, slot, terms)
+        elif needs.span is not None and not design.weighted:
+            ranked = select_near_cuts(columns, ranking, terms, design, needs.span)
+    return ranked or sort_rows(columns, ranking, locate=locate)
+
+
+def _has_few_scores(sample: Index) -> bool:
+    """Whether nearly every sampled row has a twin. One large tie among distinct scores does not."""
+    differs = sample[1:] != sample[:-1]
+    return bool(np.count_nonzero(differs[1:] & differs[:-1]) < 0.1 * len(sample))
+
+
+def tally_of(trial: Trial, slot: Slot, needs: Needs) -> Tally:
+    design = trial.design
+    entries, ranking = _sorted_entries(trial, slot, needs)
+    tally, padding = to_tally(entries, ranking, needs.terms(design), design)
+    origin = BlockMap(ranking.locate, padding, needs.features)
+    return replace(tally, distribution=trial.distribution, origin=origin)
+
+
+def tally_of_model(trial: Trial, name: str, needs: Needs) -> Tally:
+    """With `within` or `fold`, the model's ranks in their groups stand in for its scores."""
+    slot = trial.study.role("score")[trial.models.index(name)]
+    return tally_of(trial, replace(slot, role="rank") if trial.design.grouped else slot, needs)
+
+
+def unranked(
+    trial: Trial,
+    needs: Needs,
+    name: str,
+    strata: Stratifier | None = None,
+    factors: Formulas = lambda _: {},
+) -> Tally:
+    """A tally that ranks nobody: it has one entry for each segment, or for each of its `strata`.
+
+    Its terms may use further `factors`.
+    """
+    design, terms = trial.design, needs.terms(trial.design)
+    stratum, count = strata or (lambda _: trial.rows.lit(0), 1)
+
+    def with_stratum(rows: Rows) -> Rows:
+        row = Row(rows, design)
+        columns = {**factors(row), STRATUM: stratum(row)}
+        return row.rows.with_columns(columns)
+
+    def locate(rows: Rows, block: str) -> Rows:
+        number = rows.col("segment") * rows.lit(count) + rows.col(STRATUM)
+        return with_stratum(rows).with_columns({block: number})
+
+    sums = with_stratum(trial.rows).sum_by_number(STRATUM, count, terms, design, trial.segments)
+    starts = np.arange(0, trial.segments * count + 1, count)
+    running = cumulative_sums(lambda at: [sums[term][at] for term in terms], starts)
+    tally = Tally(
+        design,
+        starts,
+        dict(zip(terms, running, strict=True)),
+        name,
+        distribution=trial.distribution,
+        origin=BlockMap(locate, np.arange(0), needs.features),
+        inspected=trial.flaws,
+    )
+    require_both_arms(trial, tally)
+    return tally
+
+
+def _room(trial: Trial, segments: int) -> int:
+    """The cells that each of that many segments can have. Finding them takes more entries."""
+    return trial.rows.entry_limit // (4 * segments)
+
+
+def with_room_for(trial: Trial, segments: int) -> Trial:
+    """The trial with a coarser `resolution`, if that many segments would not fit otherwise."""
+    room = max(_room(trial, segments), _FEWEST_CELLS)
+    if trial.study.resolution is None or trial.study.resolution <= room:
+        return trial
+    return replace(trial, study=replace(trial.study, resolution=room))
+
+
+def with_cells(trial: Trial, at_least: int) -> Trial:
+    """The trial with a finer `resolution`, if it has one and the engine has room."""
+    study, room = trial.study, _room(trial, trial.segments)
+    if study.resolution is None or study.resolution >= min(at_least, room):
+        return trial
+    return replace(trial, study=replace(study, resolution=min(at_least, room)))
+
+
+def arm_counts(treated: float, control: float) -> str:
+    def count(number: float) -> str:
+        return f"{number:,.6g}" if 0 < number < 1000 else f"{number:,.0f}" if number else "no"
+
+    return f"{count(treated)} treated, {count(control)} control" if treated + control else "no rows"
+
+
+def refuse_light_weights(trial: Trial, tally: Tally) -> None:
+    if not tally.design.weighted:
+        return
+    lightest = np.minimum(tally.total["Nt"], tally.total["Nc"])
+    if ((lightest > 0) & (lightest < _LIGHTEST)).any():
+        raise UpliftError(
+            f"column {trial.name('weight')} has weights too close to 0 to square, in a whole "
+            "arm; multiply them by a large constant, which changes no estimate per person."
+        )
+
+
+def require_both_arms(trial: Trial, tally: Tally) -> None:
+    total = tally.total
+    refuse_light_weights(trial, tally)
+    if tally.design.effects:
+        trial.findings.refuse(~tally.has_both_arms, lambda _: "there are no rows to analyse")
+        return
+    treatment = trial.name("treatment")
+    trial.findings.refuse(
+        ~tally.has_both_arms,
+        lambda s: (
+            f"column {treatment} has {arm_counts(total['counted_t'][s], total['counted_c'][s])}"
+            f"{counted_rows(trial)} among the rows analysed; an effect needs both arms, so check the "
+            "filters and control= / treated="
+        ),
+    )
+
+
+def largest_tie(tally: Tally) -> Floats:
+    """As a share of each segment's weight."""
+    largest, single = np.zeros(tally.segments), tally.scores.single()
+    for chunk in tally.chunks():
+        tied = single[chunk.blocks] & (chunk.within["rows"] > 1)
+        chunk.reduce_into(largest, chunk.within["N"] * tied, np.maximum)
+    return largest / tally.total["N"]
+
+
+def counted_rows(trial: Trial) -> str:
+    """An arm whose denominator sums to 0 is as good as absent."""
+    return f" with column {trial.name('denominator')} above 0" if trial.design.ratio else ""

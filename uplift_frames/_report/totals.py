@@ -1,0 +1,76 @@
+"""How many people a report is about: in each arm of the trial, and in each arm of a rule."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from uplift_frames._core.arrays import Table
+from uplift_frames._run.metric import typed
+from uplift_frames._trial.trial import Needs, Trial
+
+
+@dataclass(frozen=True)
+class Headcount:
+    """People count by their weights. Known effects have no arms, which then hold 0."""
+
+    columns = typed("n n_treated n_control")
+
+    def needs(self, uncertain: bool) -> Needs:
+        return Needs(False)
+
+    def parts(self, trial: Trial) -> Iterator[Table]:
+        found = trial.totals(lambda row: {"n": row["w"], "treated": row["w*t"]})
+        arms = np.array([found["treated"], found["n"] - found["treated"]]) * (
+            not trial.design.effects
+        )
+        counts = {"n": found["n"], "n_treated": arms[0], "n_control": arms[1]}
+        yield counts | {"segment": np.arange(trial.segments)}
+
+
+@dataclass(frozen=True)
+class GivenArms:
+    factor: str
+    """Holds the arm that the rule gives each row."""
+    labels: Mapping[str, str]
+    """Each arm's label as it was typed, by the spelling in which it is matched."""
+
+    columns = typed("given_arm", str) | typed("n")
+
+    def needs(self, uncertain: bool) -> Needs:
+        return Needs(False)
+
+    def parts(self, trial: Trial) -> Iterator[Table]:
+        """The treated arms, and then the control."""
+        arms = [*range(1, len(trial.arms)), 0]
+        found = trial.totals(
+            lambda row: {f"n{a}": row.when(row.arm(self.factor) == a, row["w"], 0.0) for a in arms}
+        )
+        for arm in arms:
+            yield {
+                "segment": np.arange(trial.segments),
+                "given_arm": self.labels.get(trial.arms[arm], trial.arms[arm]),
+                "n": found[f"n{arm}"],
+            }
+
+
+def interval_of_sum(parts: Sequence[Mapping[str, Any]], dependent: bool) -> dict[str, float | None]:
+    """The `estimate`, `conf_low` and `conf_high` of the sum. Each is None if a part lacks it.
+
+    On each side, the distances to the limits add in quadrature (the method of variance estimates
+    recovery), which keeps a lopsided interval's shape. For `dependent` parts, such as segments that
+    share clusters, they add outright, which is the worst case.
+    """
+    total: dict[str, float | None] = dict.fromkeys(("estimate", "conf_low", "conf_high"))
+    if any(part["estimate"] is None for part in parts):
+        return total
+    total["estimate"] = estimate = math.fsum(part["estimate"] for part in parts)
+    for limit, side in (("conf_low", -1), ("conf_high", 1)):
+        if all(part[limit] is not None for part in parts):
+            distances = [abs(part[limit] - part["estimate"]) for part in parts]
+            total[limit] = estimate + side * (
+                sum(distances) if dependent else math.hypot(*distances)
+            )
+    return total

@@ -1,1 +1,0 @@
-"""What was asked: the study, its checked arguments, and the question."""

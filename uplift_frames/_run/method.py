@@ -1,0 +1,78 @@
+"""Turns the builder of a question into a public function of a frame."""
+
+import inspect
+import textwrap
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, ParamSpec, Protocol, cast
+
+from uplift_frames._errors import nearest
+from uplift_frames._run.dispatch import Frame, table_for
+from uplift_frames._run.metric import Question
+from uplift_frames._study.columns import DEFAULTS, ROLES
+
+_LAST = ("relative",)
+"""Listed after the study arguments, which so keep their places in a signature."""
+
+P = ParamSpec("P")
+
+STUDY_HELP = "\nStudy arguments:\n" + "".join(
+    textwrap.fill(
+        f"{name}: {ROLES[name].help}", 96, initial_indent=" " * 4, subsequent_indent=" " * 8
+    )
+    + "\n"
+    for name in DEFAULTS
+)
+STUDY_PARAMETERS = [
+    inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
+    for name, default in DEFAULTS.items()
+]
+_FRAME = inspect.Parameter("frame", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+class Method(Protocol[P]):
+    __name__: str
+
+    def __call__(self, frame: Frame, *args: P.args, **kwargs: P.kwargs) -> Frame: ...
+
+    def question(self, *args: P.args, **kwargs: P.kwargs) -> Question:
+        """What a call with these arguments would ask of a frame."""
+
+
+def check_keywords(caller: str, given: Iterable[str], known: Collection[str]) -> None:
+    for keyword in given:
+        if keyword not in known:
+            hint = nearest(keyword, known)
+            raise TypeError(f"{caller} got an unexpected keyword argument {keyword!r}.{hint}")
+
+
+def own_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """Those that are neither the frame nor the study's."""
+    parameters = inspect.signature(function).parameters.items()
+    return {n: p for n, p in parameters if n not in (*DEFAULTS, "frame", "study", "options")}
+
+
+def publish(function: Callable[..., Any], source: Callable[..., Any] | None = None) -> Any:
+    """Spell out the study arguments in the signature and the help."""
+    source, public = source or function, cast(Any, function)
+    own = list(own_parameters(source).values())
+    options = [p for p in inspect.signature(source).parameters.values() if p.name == "options"]
+    first, last = ([p for p in own if (p.name in _LAST) == late] for late in (False, True))
+    parameters = [_FRAME, *first, *STUDY_PARAMETERS, *last, *options]
+    public.__signature__ = inspect.Signature(parameters)
+    public.__doc__ = f"{inspect.getdoc(source)}\n{STUDY_HELP}"
+    public.__name__ = public.__qualname__ = source.__name__
+    public.__module__ = "uplift_frames"
+    return public
+
+
+def method(builder: Callable[P, Question]) -> Method[P]:
+    """The result is a table of the frame's own kind. Unknown keywords are refused."""
+    known = [*own_parameters(builder), *DEFAULTS]
+
+    def function(frame: Any, *arguments: Any, **keywords: Any) -> Any:
+        check_keywords(f"{builder.__name__}()", keywords, known)
+        return table_for(frame, builder(*arguments, **keywords))
+
+    public = publish(function, builder)
+    public.question = builder
+    return cast(Method[P], public)

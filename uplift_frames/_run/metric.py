@@ -1,0 +1,114 @@
+"""What every result declares: its typed columns, the sums that it needs, and its parts."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from uplift_frames._checks.ranking import ranked
+from uplift_frames._core.arrays import Table
+from uplift_frames._core.gains import arm_mean
+from uplift_frames._core.sums import Sums
+from uplift_frames._core.tally import Tally
+from uplift_frames._errors import UpliftError
+from uplift_frames._study.study import Study
+from uplift_frames._trial.trial import Guards, Needs, Trial
+
+
+class Column(NamedTuple):
+    kind: type
+    uncertain: bool
+    """It is left out when `level` is None."""
+
+
+Columns: TypeAlias = dict[str, Column]
+
+
+def typed(names: str, kind: type = float, *, uncertain: bool = False) -> Columns:
+    return dict.fromkeys(names.split(), Column(kind, uncertain))
+
+
+class Result(Protocol):
+    @property
+    def columns(self) -> Columns: ...
+
+    def needs(self, uncertain: bool) -> Needs: ...
+
+    def parts(self, trial: Trial) -> Iterable[Table]:
+        """Within a segment, the parts keep their order."""
+
+
+class PerModel:
+    """A metric with one part for each model, which is ranked only when its turn comes."""
+
+    def parts(self, trial: Trial) -> Iterator[Table]:
+        for model, name in enumerate(trial.models):
+            yield {"model": name} | self.table(trial, ranked(trial, model))
+
+    def table(self, trial: Trial, tally: Tally) -> Table:
+        raise NotImplementedError
+
+
+class InnerKey:
+    """The kind of a result column that holds values of the inner key, in that key's own dtype.
+
+    The core fills it with numbers of segments, whose keys the host looks up.
+    """
+
+
+class OptionalInnerKey(InnerKey):
+    """The same, with -1 for null. pandas needs another dtype for integers that may be null."""
+
+
+class Combining(ABC):
+    """A result whose parts depend on each other, as tests over several inner columns do."""
+
+    @abstractmethod
+    def combined(self, parts: list[Table]) -> list[Table]:
+        """The parts of every inner column and outcome, whose `segment` is now that of `by`."""
+
+
+MODEL = typed("model", str)
+ARMS = typed("n_treated n_control mean_treated mean_control")
+INTERVAL = typed("estimate") | typed("std_error conf_low conf_high", uncertain=True)
+
+
+def arms(treated: Sums, control: Sums) -> Table:
+    """The means are of the outcome as observed, also under adjustment."""
+    means = (arm_mean(treated, "raw_", "t"), arm_mean(control, "raw_", "c"))
+    columns = dict(zip(ARMS, (treated["Nt"], control["Nc"], *means), strict=True))
+    return {name: v * np.nan for name, v in columns.items()} if treated.design.effects else columns
+
+
+def rescaled(table: Table, factor: np.ndarray, names: Iterable[str] = INTERVAL) -> Table:
+    return table | {name: table[name] * factor for name in names if name in table}
+
+
+@dataclass(frozen=True)
+class Question:
+    study: Study
+    result: Result
+    most_segments: int | None = None
+    guards: Guards = Guards()  # noqa: RUF009 (immutable)
+
+    def __post_init__(self) -> None:
+        for slot in self.study.role("by"):
+            if slot.name in self.schema:
+                raise UpliftError(
+                    f"by={slot.name!r} would clash with the result's own name {slot.name!r}; "
+                    "rename that column first."
+                )
+
+    @cached_property
+    def schema(self) -> dict[str, type]:
+        """The result's columns after those of `by`."""
+        uncertain = self.study.level is not None
+        kinds = [
+            (n, c.kind) for n, c in self.result.columns.items() if uncertain or not c.uncertain
+        ]
+        if self.study.lists_outcomes:
+            kinds.insert(kinds[0][0] in ("model", "rule"), ("outcome", str))
+        return dict(kinds)

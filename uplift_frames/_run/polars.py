@@ -1,0 +1,139 @@
+"""Polars DataFrames and LazyFrames."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+import polars as pl
+
+from uplift_frames._backends.polars import rows_from
+from uplift_frames._errors import UpliftError, counted, warn
+from uplift_frames._rules.forms import Form
+from uplift_frames._run.dispatch import (
+    ask_now,
+    blaming,
+    computed,
+    evaluating,
+    refuse_if_taken,
+    table_for,
+    with_answers,
+)
+from uplift_frames._run.execute import Answer, answer_columns
+from uplift_frames._run.metric import Question
+from uplift_frames._run.tables import polars_schema, polars_table
+from uplift_frames._study.columns import Slot
+from uplift_frames._study.study import Study, study_of_rule
+from uplift_frames._trial.rules import collect_in_order, with_last_column
+from uplift_frames._trial.validate import check_kinds
+
+_Frame = TypeVar("_Frame", pl.DataFrame, pl.LazyFrame)
+
+
+def _computed(study: Study) -> list[Slot]:
+    return computed(study, lambda source: isinstance(source, pl.Expr), "a polars expression")
+
+
+def _columns(frame: _Frame, study: Study) -> _Frame:
+    """The study's columns under their slots' keys."""
+    schema, expressions = frame.collect_schema(), _computed(study)
+    study.check_columns(names := schema.names())
+    for slot in study.slots:
+        dtype = _dtype(frame, slot) if slot.computed else schema[slot.source]
+        if dtype.is_nested() or dtype == pl.Object:
+            raise UpliftError(f"{slot} has type {dtype}; it must hold plain values.")
+        if dtype == pl.Binary and slot.holds == "labels":
+            raise UpliftError(f"{slot} holds bytes; cast it to String.")
+    # By position, since pl.col reads "*" and "^a$" as patterns.
+    places = {slot.key: names.index(slot.source) for slot in study.slots if not slot.computed}
+    if isinstance(frame, pl.DataFrame) and not expressions:
+        if not places:  # a rule for everybody or nobody reads no column
+            return pl.DataFrame()
+        first, *others = (frame.to_series(place).alias(key) for key, place in places.items())
+        return first.to_frame().hstack(others, in_place=True)  # quicker than the constructor
+    sources = {s.key: s.source if s.computed else pl.nth(places[s.key]) for s in study.slots}
+    columns = frame.with_columns(**sources).select(*sources)
+    if isinstance(columns, pl.LazyFrame):
+        check_kinds(rows_from(columns, study), study)  # before the frame is read
+    return columns
+
+
+def _dtype(frame: _Frame, slot: Slot) -> pl.DataType:
+    with evaluating(slot):
+        dtypes = frame.lazy().select(slot.source).collect_schema().dtypes()
+        if len(dtypes) != 1:
+            raise UpliftError(counted(len(dtypes), "column") + ".")
+    return dtypes[0]
+
+
+@ask_now.register(pl.DataFrame)
+@ask_now.register(pl.LazyFrame)
+def _answer(frame: _Frame, question: Question) -> Answer:
+    def evaluate(slot: Slot) -> None:
+        column = frame.lazy().with_columns(value=slot.source).select(pl.col("value").null_count())
+        column.collect()
+
+    with blaming(_computed(question.study), pl.exceptions.PolarsError, evaluate):
+        columns = _columns(frame, question.study)
+        if isinstance(columns, pl.LazyFrame) and question.study.resolution is None:
+            return answer_columns(columns.collect(), question)
+        return answer_columns(columns, question)
+
+
+@table_for.register(pl.DataFrame)
+def _table(frame: _Frame, question: Question) -> pl.DataFrame:
+    found, by = _answer(frame, question), question.study.role("by")
+    warn(found.warnings)
+    return polars_table(found, question.schema, {slot.key: str(slot.name) for slot in by})
+
+
+def _streamed_table(frame: pl.LazyFrame, question: Question, _stub: object) -> pl.DataFrame:
+    return _table(frame, question)
+
+
+def _narrowed(frame: pl.LazyFrame, study: Study) -> tuple[pl.LazyFrame, Study]:
+    """Only the columns that the study names, or that its expressions read."""
+    expressions = [slot.source for slot in study.slots if slot.computed]
+    if any(each.meta.has_multiple_outputs() for each in expressions):
+        # A selector may pick by place or by type, so it must see the whole frame.
+        slots = tuple(replace(slot, source=pl.col(slot.key)) for slot in study.slots)
+        return _columns(frame, study), replace(study, slots=slots)
+    used = {slot.source for slot in study.slots if not slot.computed}
+    used.update(*(each.meta.root_names() for each in expressions))
+    places = [place for place, name in enumerate(frame.collect_schema()) if name in used]
+    return frame.select(pl.nth(places)), study
+
+
+@table_for.register
+def _lazy(frame: pl.LazyFrame, question: Question) -> pl.LazyFrame:
+    """One pure step, around the function that an eager frame runs."""
+    study = question.study
+    dtypes = rows_from(_columns(frame, study), study).plan.collect_schema()
+    keys = {str(slot.name): dtypes[slot.key] for slot in study.role("by")}
+    inner = dtypes[study.inner[-1].key] if study.inner else None
+    if study.resolution is None:
+        source, study = _narrowed(frame, study)
+        step = partial(_table, question=replace(question, study=study))
+    else:  # a streamed source is read in several passes, so the plan starts from a stub
+        source, step = pl.LazyFrame({"streamed": [True]}), partial(_streamed_table, frame, question)
+    # Without these flags a later filter, select or head would change the rows analysed.
+    return source.map_batches(
+        step,
+        schema=keys | polars_schema(question.schema, inner),
+        predicate_pushdown=False,
+        projection_pushdown=False,
+        slice_pushdown=False,
+    )
+
+
+@with_answers.register(pl.DataFrame)
+@with_answers.register(pl.LazyFrame)
+def _with_answers(frame: _Frame, form: Form, name: str) -> _Frame:
+    names: list[str] = frame.collect_schema().names()
+    study = study_of_rule(form)
+    refuse_if_taken(name, names)
+    _columns(frame.clear(), study)  # for its checks
+    inputs = {slot.key: pl.nth(names.index(slot.source)) for slot in study.slots}
+    plan = with_last_column(frame.with_columns(**inputs), study, form, name)
+    if isinstance(frame, pl.LazyFrame):
+        return plan.select(pl.nth([*range(len(names)), -1]))
+    return frame.with_columns(collect_in_order(plan.select(pl.nth(-1)), form))

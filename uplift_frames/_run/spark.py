@@ -1,0 +1,146 @@
+"""Spark DataFrames, classic and Connect."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+from pyspark.errors import PySparkException
+from pyspark.sql import Column, DataFrame, types
+from pyspark.sql import functions as sql
+
+from uplift_frames._backends.base import Kind
+from uplift_frames._backends.spark import SparkRows, to_spark
+from uplift_frames._errors import UpliftError, counted, warn
+from uplift_frames._rules.forms import Form
+from uplift_frames._run.dispatch import (
+    ask_now,
+    blaming,
+    computed,
+    evaluating,
+    refuse_if_taken,
+    table_for,
+    with_answers,
+)
+from uplift_frames._run.execute import Answer, answer
+from uplift_frames._run.metric import InnerKey, Question
+from uplift_frames._run.tables import polars_table
+from uplift_frames._study.columns import Slot
+from uplift_frames._study.study import Study, study_of_rule
+from uplift_frames._trial.rules import answers
+from uplift_frames._trial.validate import check_kinds
+
+RESOLUTION = 65_536
+_SORT_ORDER = re.compile(r"(ASC|DESC) NULLS (FIRST|LAST)( AS .*)?'>$")
+"""How a sort order prints. Spark analyses one as a value, and fails only when it runs."""
+
+
+def _kind_of(slot: Slot, dtype: types.DataType) -> Kind:
+    if isinstance(dtype, types.ArrayType | types.MapType | types.StructType):
+        raise UpliftError(f"{slot} has type {dtype.simpleString()}; it must hold plain values.")
+    if isinstance(dtype, types.DecimalType):
+        return "other" if slot.holds == "keys" else "real" if dtype.scale else "wide"
+    kinds: dict[Kind, tuple[type, ...]] = {
+        "flag": (types.BooleanType,),
+        "integer": (types.IntegralType,),
+        "real": (types.FractionalType, types.NullType),
+        "text": (types.StringType, types.CharType, types.VarcharType),
+    }
+    return next((kind for kind, classes in kinds.items() if isinstance(dtype, classes)), "other")
+
+
+def _check_expression(frame: DataFrame, slot: Slot) -> None:
+    if _SORT_ORDER.search(repr(slot.source)):
+        raise UpliftError(
+            f"{slot.role}= takes values, not a sort order such as .desc(). Pass the column itself. "
+            "The highest score ranks first; to reverse that, negate it."
+        )
+    with evaluating(slot):
+        if (width := len(frame.select(slot.source).columns)) != 1:
+            raise UpliftError(counted(width, "column") + ".")
+        _with_sources(frame, [slot]).schema  # noqa: B018 (Connect analyses only when asked)
+
+
+def _columns(frame: DataFrame, study: Study, expressions: Sequence[Slot]) -> DataFrame:
+    """The study's columns under their slots' keys."""
+    study.check_columns(names := frame.columns)
+    for slot in expressions:
+        _check_expression(frame, slot)
+    # By position, since Spark reads dots, stars and backticks in a name, and ignores its case.
+    keys = [*(f"c{place}" for place in range(len(names))), *(slot.key for slot in expressions)]
+    return (
+        _with_sources(frame, expressions)
+        .toDF(*keys)
+        .select(
+            *(
+                sql.col(s.key if s.computed else keys[names.index(s.source)]).alias(s.key)
+                for s in study.slots
+            )
+        )
+    )
+
+
+def _with_sources(frame: DataFrame, slots: Sequence[Slot]) -> DataFrame:
+    # Inside another function, Spark refuses what would change the number of rows.
+    return frame.select("*", *(sql.coalesce(slot.source) for slot in slots))
+
+
+def _run(frame: DataFrame, question: Question) -> tuple[Answer, types.StructType]:
+    study = question.study
+    expressions = computed(study, lambda each: isinstance(each, Column), "a Spark Column", sql.lit)
+    columns = _columns(frame, study, expressions)
+    schema = columns.schema
+    kinds = {slot.key: _kind_of(slot, schema[slot.key].dataType) for slot in study.slots}
+    widened = {key: sql.col(key).cast("double") for key, kind in kinds.items() if kind == "real"}
+    rows = SparkRows(columns.withColumns(widened) if widened else columns, kinds)
+    check_kinds(rows, study)
+    study = replace(study, resolution=study.resolution or RESOLUTION)
+
+    def evaluate(slot: Slot) -> None:
+        columns.select(sql.max(slot.key)).collect()
+
+    with blaming(expressions, PySparkException, evaluate):
+        return answer(rows, replace(question, study=study)), schema
+
+
+@ask_now.register
+def _answer(frame: DataFrame, question: Question) -> Answer:
+    return _run(frame, question)[0]
+
+
+@table_for.register
+def _table(frame: DataFrame, question: Question) -> DataFrame:
+    (found, schema), by = _run(frame, question), question.study.role("by")
+    warn(found.warnings)
+    table = polars_table(found, question.schema, {slot.key: slot.key for slot in by})
+    result = to_spark(table, frame.sparkSession)
+    sources = {slot.key: slot for slot in by}
+    for name, kind in question.schema.items():
+        sources |= {name: question.study.inner[-1]} if issubclass(kind, InnerKey) else {}
+    columns = [
+        sql.col(name).cast(schema[sources[name].key].dataType) if name in sources else sql.col(name)
+        for name in table.columns
+    ]
+    # Named last, as Spark would not tell a key `Model` from the column `model`.
+    names = [*(str(slot.name) for slot in by), *question.schema]
+    return result.select(*columns).toDF(*names)
+
+
+@with_answers.register
+def _with_answers(frame: DataFrame, form: Form, name: str) -> DataFrame:
+    """The user's columns are not renamed, so references to them still hold in the result."""
+    schema, study = frame.schema, study_of_rule(form)
+    refuse_if_taken(name, [name for each in schema.names if each.lower() == name.lower()])
+    study.check_columns(schema.names)
+    sources = {slot: str(slot.source) for slot in study.slots}
+    kinds = {slot.key: _kind_of(slot, schema[source].dataType) for slot, source in sources.items()}
+    inputs = [sql.col(_quoted(source)).alias(slot.key) for slot, source in sources.items()]
+    rows: Any = SparkRows(frame.select("*", *inputs), kinds)
+    check_kinds(rows, study)
+    rows, found = answers(rows, study, form)
+    working = set(rows.frame.columns) - set(schema.names)
+    return cast(DataFrame, rows.frame.select("*", found.alias(name)).drop(*working))
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"

@@ -1,0 +1,367 @@
+"""Every study argument, and every part that a column can play, declared once."""
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from numbers import Integral, Real
+from operator import length_hint
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from uplift_frames._errors import UpliftError, listed, shown
+from uplift_frames._rules.forms import Allocation, Form, HasForm
+from uplift_frames._study import arguments as valid
+from uplift_frames._study.arguments import LARGEST
+from uplift_frames._study.outcomes import Effects, Ratio, Totals, form_of
+
+LOWER_IS_BETTER = (
+    "For an outcome that loses money, such as churn, negate the outcome and keep the value "
+    "positive: see 'An outcome where lower is better' in the manual's recipes"
+)
+_NO_CHANCE = "leave out people who had no chance of being in one of the arms"
+_MOST_COLUMNS = 10_000
+"""A longer list is taken to hold the values of a column, and not names."""
+NOT_VALUES = " To use values from outside the frame, add them to it as a column, and pass its name."
+
+
+class Limit(NamedTuple):
+    """A value is refused where `breaks(value, bound)`."""
+
+    breaks: Callable[[Any, float], Any]
+    bound: float
+    noun: str
+    remedy: str
+
+
+def exceeds(value: Any, bound: float) -> Any:
+    return (value > bound) | (value < -bound)
+
+
+def _no_chance(value: Any, bound: float) -> Any:
+    return (value <= bound) | (value >= 1)
+
+
+def _vanishes(value: Any, bound: float) -> Any:
+    return (value > 0) & (value < bound)
+
+
+def _not_whole(value: Any, unit: float) -> Any:
+    return value % unit != 0
+
+
+def _not_yes_or_no(value: Any, yes: float) -> Any:
+    return (value != 0) & (value != yes)
+
+
+FINITE = Limit(
+    exceeds,
+    LARGEST,
+    "infinite value",
+    f" (or beyond {LARGEST:g}); cap them, or filter those rows out",
+)
+_UNSIGNED = (FINITE, Limit(operator.lt, 0, "negative value", "; a {role} must be at least 0"))
+_WORTH = Limit(operator.lt, 0, "negative value", f"; it must be at least 0. {LOWER_IS_BETTER}")
+_VANISHING = Limit(_vanishes, 1 / LARGEST, "value", " too close to 0 to divide by; scale it up")
+_CHANCE = (
+    Limit(_no_chance, 0, "value", f" outside (0, 1); {_NO_CHANCE}"),
+    Limit(operator.lt, 1 / LARGEST, "value", f" too close to 0 to divide by; {_NO_CHANCE}"),
+)
+TALLIED = (
+    FINITE,
+    Limit(operator.lt, 0, "negative value", "; a number of people must be at least 0"),
+    Limit(_not_whole, 1, "value", " with a fraction; it counts people, so pass no mean or rate"),
+)
+_YES_OR_NO = (Limit(_not_yes_or_no, 1, "value", " other than 0 and 1; a {role} says yes or no"),)
+
+
+@dataclass(frozen=True)
+class Role:
+    help: str = ""
+    """Empty for a column that only some methods take, and describe themselves."""
+    default: object = None
+    holds: Literal["setting", "numbers", "answers", "traits", "labels", "keys"] = "numbers"
+    """A setting is no column. Answers are numbers, or yes and no as text. Traits are numbers or
+    categories. Labels name arms. Keys are only matched."""
+    several: bool = False
+    named: bool = False
+    """Results show its columns' names, so a dict may give them."""
+    nullable: bool = False
+    inner: bool = False
+    """Each of its columns in turn splits the segments of `by` further."""
+    limits: tuple[Limit, ...] = (FINITE,)
+
+
+ROLES = {
+    "score": Role(
+        "Column, or list or dict of them with one model each. The highest score ranks first.",
+        "score",
+        several=True,
+        named=True,
+        limits=(),
+    ),
+    "treatment": Role("Column of arms.", "treatment", "labels"),
+    "outcome": Role(
+        "Column that is binary or any finite number, `Totals`, `Effects` or `Ratio`. Higher is "
+        "better. A list or dict of them adds the column `outcome` to the result.",
+        "outcome",
+        "answers",
+        several=True,
+        named=True,
+    ),
+    "control": Role(
+        "The control's label, unless arms are 0/1, yes/no or true/false.", None, "setting"
+    ),
+    "treated": Role("A label, or a list that is pooled. Other arms are left out.", None, "setting"),
+    "by": Role(
+        "Column, list or dict. Each segment is ranked on its own.",
+        holds="keys",
+        several=True,
+        named=True,
+        nullable=True,
+    ),
+    "within": Role(
+        "Column or list. Rank inside each group, and then pool the groups.",
+        holds="keys",
+        several=True,
+        nullable=True,
+    ),
+    "fold": Role(
+        "Column naming the cross-validation fold whose model scored the row. As `within`, with "
+        "wider errors.",
+        holds="keys",
+        nullable=True,
+    ),
+    "missing": Role('"raise", or "drop" to leave out incomplete rows.', "raise", "setting"),
+    "level": Role("Confidence level. None leaves out all uncertainty.", 0.95, "setting"),
+    "weight": Role("Column of sampling weights.", limits=_UNSIGNED),
+    "propensity": Role(
+        "Column with each row's known chance of treatment, or one number: the planned split.",
+        limits=_CHANCE,
+    ),
+    "cluster": Role("Column naming the unit that was randomised.", holds="keys"),
+    "adjust": Role(
+        "Column or list of pre-treatment covariates that cut variance: numbers or categories.",
+        holds="traits",
+        several=True,
+    ),
+    "resolution": Role("Pool scores into about this many cells, to bound memory.", None, "setting"),
+    "count": Role(limits=TALLIED),
+    "squares": Role(limits=_UNSIGNED),
+    "denominator": Role(holds="answers", limits=(*_UNSIGNED, _VANISHING)),
+    "cost": Role(limits=_UNSIGNED),
+    "value": Role(limits=(FINITE, _WORTH)),
+    "incurred": Role(),
+    "rule": Role(holds="answers", several=True, named=True, limits=_YES_OR_NO),
+    "assign": Role(holds="labels"),
+    "reference": Role(holds="answers", limits=_YES_OR_NO),
+    "time": Role(holds="keys", inner=True),
+    "across": Role(holds="keys", several=True, named=True, nullable=True, inner=True),
+    "rule_score": Role(nullable=True, limits=()),
+    "rule_key": Role(holds="keys", nullable=True),
+    "profile": Role(holds="traits", several=True, named=True, nullable=True),
+}
+
+DEFAULTS: dict[str, Any] = {name: role.default for name, role in ROLES.items() if role.help}
+"""The study arguments."""
+
+
+class InnerLimit(NamedTuple):
+    """How many distinct values an inner key may have, null aside."""
+
+    most: int
+    remedy: str
+    """Follows "column 'week' (time) has 60 distinct values, " in the message."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A column in use. Engines know it as `key`, so no name of the user's is ever a pattern."""
+
+    role: str
+    place: int
+    name: Hashable
+    """As results show it."""
+    source: Any = field(default=None, compare=False)
+    """The column's name in the frame, or the host's expression."""
+    arm: object = None
+    """The arm's label, where the role maps arms to columns."""
+    limits: tuple[Limit, ...] = ()
+    holds: str = "numbers"
+    constant: float | None = None
+    """One number for every row. `source` is then a polars literal, which other hosts replace."""
+    keyed: bool = False
+    """Its name is a key of the user's dict."""
+    if_absent: str = ""
+    """A sentence to add to the message that the frame lacks this column."""
+    inner_limit: InnerLimit | None = None
+    filters: bool = False
+    """Only the rows in which this yes/no column is yes are read."""
+    rule: Form | None = field(default=None, compare=False)
+    """A `Rule`, whose answers replace the constant that the host puts in this column."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.role}{self.place}"
+
+    @property
+    def computed(self) -> bool:
+        return type(self.source) is not str and is_expression(self.source)
+
+    @property
+    def column(self) -> Hashable:
+        """As messages show it."""
+        return self.name if self.computed or self.source is None else self.source
+
+    def __str__(self) -> str:
+        if self.rule is not None:
+            return f"the column of answers from {shown(self.name)}"
+        if self.constant is not None:
+            return f"{self.role}={self.constant:g}"
+        return f"column {shown(self.column)}" + f" ({self.role})" * (self.column != self.role)
+
+
+class RuleInput(Slot):
+    """A column that a rule reads. `apply` keeps it beside the user's, hence the unlikely key."""
+
+    @property
+    def key(self) -> str:
+        return f"_uplift_{super().key}"
+
+    def __str__(self) -> str:
+        return f"column {shown(self.name)}, which the rule reads,"
+
+
+def rule_inputs(forms: Sequence[Form]) -> list[Slot]:
+    """Each column that these rules read, once."""
+    read = {
+        "rule_score": [name for form in forms for name in form.scores],
+        "rule_key": [name for form in forms for name in form.groups],
+    }
+    return [
+        RuleInput(role, place, name, name, holds=ROLES[role].holds)
+        for role, names in read.items()
+        for place, name in enumerate(dict.fromkeys(names))
+    ]
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A score or outcome from `df.uplift(...)`, which a method that has no use for it may skip."""
+
+    value: Any
+
+
+def unbound(value: Any) -> Any:
+    return value.value if isinstance(value, Bound) else value
+
+
+def is_expression(value: object) -> bool:
+    of_pandas_or_spark = type(value).__name__ in ("Expression", "Column")
+    return isinstance(value, pl.Expr) or of_pandas_or_spark or callable(value)
+
+
+def is_several(role: str, value: object) -> bool:
+    """A tuple as the outcome is the name of a column with several header rows."""
+    lists = (list, Mapping) if role == "outcome" else (list, tuple, Mapping)
+    is_list = isinstance(value, lists) or type(value).__name__ in ("Index", "ndarray")
+    return is_list and ROLES[role].several
+
+
+def slot(role: str, place: int, source: object, name: Hashable = None, **more: Any) -> Slot:
+    if isinstance(source, Totals | Effects | Ratio):
+        raise UpliftError(f"{type(source).__name__} is a kind of outcome=, not of {role}=.")
+    if isinstance(source, HasForm):
+        return _slot_of_rule(role, place, source._form, name)
+    is_name = isinstance(source, Hashable) and type(source).__name__ != "Series"
+    if source is None or not (is_expression(source) or is_name):
+        is_list = isinstance(source, list) and not ROLES[role].several
+        raise UpliftError(
+            f"{role}= takes a column's name or an expression, not a {type(source).__name__}. "
+            f"{'Pass one column. ' * is_list}Add the values to the frame first."
+        )
+    more = {"limits": ROLES[role].limits, "holds": ROLES[role].holds} | more
+    is_fraction = isinstance(source, Real | Decimal) and not isinstance(source, Integral)
+    if role == "propensity" and is_fraction:  # a whole number may be the name of a column
+        chance = _chance(source)
+        return Slot(role, place, chance, pl.lit(chance), constant=chance, **more)
+    return Slot(role, place, _name(role, source) if name is None else name, source, **more)
+
+
+def _slot_of_rule(role: str, place: int, form: Form, name: Hashable) -> Slot:
+    if role not in ("rule", "assign", "reference"):
+        raise UpliftError(
+            f"{role}= takes a column, not a Rule. Pass the rule to policy, or add its answers to "
+            "the frame with rule.apply(df)."
+        )
+    holds = "labels" if isinstance(form, Allocation) else "answers"
+    if name is None:
+        name = "reference" if role == "reference" else "rule"
+    return Slot(role, place, name, pl.lit(1.0), holds=holds, constant=1.0, rule=form)
+
+
+def _chance(value: object) -> float:
+    chance = valid.number("propensity", value)
+    if not 0 < chance < 1:
+        hint = f" For {chance:g}% pass propensity={chance / 100:g}." if 1 < chance < 100 else ""
+        raise UpliftError(f"propensity must lie between 0 and 1, not {chance:g}.{hint}")
+    return valid.within_range("propensity", chance)
+
+
+def _name(role: str, source: Any) -> Any:
+    if isinstance(source, pl.Expr):
+        name = source.meta.output_name(raise_if_undetermined=False)
+        return role if name in (None, "literal") else name
+    return role if is_expression(source) else source
+
+
+def entries(role: str, value: object) -> list[tuple[Hashable, Any]]:
+    """Each thing that an argument lists, with its name where a dict gives one."""
+    if isinstance(value, Mapping):
+        if role in ("cost", "propensity"):
+            raise UpliftError(
+                f"{role}= maps arms to columns only in allocate and choose, and in policy with "
+                "assign= or a rule of arms; here it names a column."
+            )
+        if not ROLES[role].named:
+            takes = "a column or a list of them" if ROLES[role].several else "one column"
+            raise UpliftError(f"{role}= takes {takes}, not a dict.")
+        return list(value.items())
+    if value is None or not is_several(role, value):
+        return [] if value is None else [(None, value)]
+    if (size := length_hint(value)) > _MOST_COLUMNS:
+        raise UpliftError(f"{role}= takes names of columns, not {size:,} values.{NOT_VALUES}")
+    return [(None, v.item() if isinstance(v, np.generic) else v) for v in valid.as_list(value)]
+
+
+def _outcome_slot(place: int, outcome: object, name: Hashable) -> Slot:
+    """Of a ratio, the numerator, which results name after both columns."""
+    own = slot("outcome", place, form_of(outcome)[1], name)
+    if name is not None or not isinstance(outcome, Ratio):
+        return own
+    return replace(own, name=f"{own.name} / {slot('denominator', place, outcome.denominator).name}")
+
+
+def slots_of(role: str, value: object) -> list[Slot]:
+    if value is None:
+        return []
+    if type(value) is str:  # the usual case, which needs none of the checks below
+        return [Slot(role, 0, value, value, limits=ROLES[role].limits, holds=ROLES[role].holds)]
+    keyed = isinstance(value, Mapping)
+    slots = [
+        _outcome_slot(place, each, name)
+        if role == "outcome"
+        else slot(role, place, each, name, keyed=keyed)
+        for place, (name, each) in enumerate(entries(role, value))
+    ]
+    # Expressions may share a name that no result shows.
+    names = [str(each.name) for each in slots if ROLES[role].named or not each.computed]
+    if twice := [shown(name) for name, times in Counter(names).items() if times > 1]:
+        way_out = " Name each in a dict, as in {'a': ..., 'b': ...}."
+        if not (any(each.computed for each in slots) and ROLES[role].named):
+            way_out = NOT_VALUES * (len(names) - len(set(names)) > 1 or not isinstance(value, list))
+        raise UpliftError(f"{role}= names a column twice: {listed(twice, most=3)}.{way_out}")
+    return slots

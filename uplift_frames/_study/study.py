@@ -1,0 +1,323 @@
+"""The frozen, checked description of a trial's columns."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from uplift_frames._errors import UpliftError, listed, nearest, shown
+from uplift_frames._rules.forms import Form as RuleForm
+from uplift_frames._study import arguments as valid
+from uplift_frames._study.columns import (
+    DEFAULTS,
+    NOT_VALUES,
+    ROLES,
+    TALLIED,
+    Bound,
+    Limit,
+    RuleInput,
+    entries,
+    is_expression,
+    is_several,
+    rule_inputs,
+    slot,
+    slots_of,
+    unbound,
+)
+from uplift_frames._study.columns import Slot as Slot
+from uplift_frames._study.outcomes import Effects, Form, Totals, form_of
+
+_MOST_CELLS = 2**24
+_RULES = ("rule", "assign")
+_NEED_ARMS = ("control", "treated", "propensity", "adjust", "incurred", "assign")
+
+
+@dataclass(frozen=True)
+class Study:
+    slots: tuple[Slot, ...]
+    control: object
+    treated: tuple[object, ...]
+    drop_missing: bool
+    level: float | None
+    resolution: int | None
+    separate_arms: bool = False
+    """Each treated arm stands on its own, where otherwise they are pooled."""
+    forms: tuple[Form, ...] = ("own",)
+    """Of each outcome."""
+    lists_outcomes: bool = False
+    """They came as a list or dict, so results name them."""
+    named_arms: tuple[object, ...] = ()
+    """With `separate_arms`, the treated arms in the order in which scores or costs named them."""
+    independent: bool = False
+    """Each segment is a call of its own, as an expression's groups and `monitor`'s periods are."""
+
+    def role(self, *roles: str) -> list[Slot]:
+        if self._roles.isdisjoint(roles):
+            return []
+        return [slot for slot in self.slots if slot.role in roles]
+
+    def has(self, *roles: str) -> bool:
+        return not self._roles.isdisjoint(roles)
+
+    @cached_property
+    def _roles(self) -> set[str]:
+        return {slot.role for slot in self.slots}
+
+    @property
+    def models(self) -> list[str]:
+        return [str(slot.name) for slot in self.role("score")]
+
+    @property
+    def effects(self) -> bool:
+        return "effects" in self.forms
+
+    @property
+    def inner(self) -> list[Slot]:
+        """The keys that a method adds beneath `by`."""
+        return [slot for slot in self.slots if ROLES[slot.role].inner]
+
+    @property
+    def splits(self) -> list[Slot]:
+        """The keys of a segment, in a study from `each_split`."""
+        return [*self.role("by"), *self.inner]
+
+    def amended(self, role: str, **changes: Any) -> Study:
+        """The study with these changes to the columns in that role."""
+        slots = (replace(each, **changes) if each.role == role else each for each in self.slots)
+        return replace(self, slots=tuple(slots))
+
+    def each_split(self) -> list[Study]:
+        """A study for each inner key, or this one if there is none."""
+        shared = [slot for slot in self.slots if not ROLES[slot.role].inner]
+        return [replace(self, slots=(*shared, slot)) for slot in self.inner] or [self]
+
+    def each_outcome(self) -> list[Study]:
+        """A study for each outcome. Its slots keep their keys."""
+        if len(self.forms) == 1:
+            return [self]
+        own = ("outcome", "squares", "denominator")
+        return [
+            replace(
+                self,
+                slots=tuple(s for s in self.slots if s.role not in own or s.place == place),
+                forms=(form,),
+            )
+            for place, form in enumerate(self.forms)
+        ]
+
+    def require_one_outcome(self, caller: str) -> None:
+        if len(self.forms) > 1:
+            raise UpliftError(
+                f"{caller} takes one outcome, not {len(self.forms)}; call it for each."
+            )
+
+    def require_level(self, message: str) -> None:
+        if self.level is None:
+            raise UpliftError(message)
+
+    def require_arms(self, option: str) -> None:
+        if self.effects:
+            raise UpliftError(
+                f"{option} needs a treated and a control arm, and outcome=Effects(...) has none. "
+                "Leave it out, or pass the outcome itself."
+            )
+
+    def refuse_ratios(self) -> None:
+        if "ratio" in self.forms:
+            raise UpliftError(
+                "This call does not take outcome=Ratio(...), since a ratio does not add up over "
+                "people. Use at_k, bins, or across with metric='effect' or 'at_k'; or pass the "
+                "numerator as the outcome."
+            )
+
+    def refuse(self, caller: str, why: str, *roles: str) -> None:
+        for each in self.role(*roles):
+            raise UpliftError(f"{caller} does not take {each.role}=: {why}. Pass {each.role}=None.")
+
+    def model_number(self, argument: str, name: object) -> int:
+        """The place of the model that an argument names."""
+        names = [slot.name for slot in self.role("score")]
+        models = listed([shown(each) for each in names])
+        if is_expression(name) or not isinstance(name, Hashable):
+            raise UpliftError(
+                f"{argument}= takes the name of one of the models in score=, not an expression or "
+                f"a list: {models}. A dict names expressions, as in score={{'a': ..., 'b': ...}}."
+            )
+        if name not in names:
+            raise UpliftError(
+                f"{argument}={shown(name)} is not among the models in score=: "
+                f"{models}.{nearest(name, names)}"
+            )
+        return names.index(name)
+
+    def check_columns(self, columns: Sequence[Hashable]) -> None:
+        for each in self.slots:
+            if each.computed:
+                continue
+            if each.source not in columns:
+                names = listed([shown(column) for column in columns], most=12)
+                hint = nearest(each.source, columns) or f" It has {names or 'no columns'}."
+                if each.role == "propensity" and isinstance(each.source, int):
+                    hint += " For a planned split, pass a share such as 0.5."
+                elif not isinstance(each.source, str):
+                    hint += NOT_VALUES
+                hint += each.if_absent
+                use = (
+                    "for the rule to read"
+                    if isinstance(each, RuleInput)
+                    else f"to use as {each.role}="
+                )
+                raise UpliftError(f"The frame has no column {shown(each.source)} {use}.{hint}")
+            if columns.count(each.source) > 1:
+                raise UpliftError(
+                    f"The frame has {columns.count(each.source)} columns named {each.source!r}; "
+                    "rename or drop all but one."
+                )
+
+
+def make_study(
+    arguments: Mapping[str, Any],
+    *,
+    by_arm: Mapping[str, tuple[Limit, ...]] | None = None,
+    ratios: bool = False,
+    **columns: Any,
+) -> Study:
+    """`columns` are the method's own; None for `score` or `outcome` says that it is not read.
+
+    Roles in `by_arm` map arms to columns, with more limits. Only a method that compares the arms'
+    means takes `ratios` as outcomes.
+    """
+    given = {name: unbound(value) for name, value in {**DEFAULTS, **arguments}.items()}
+    valid.choice("missing", given["missing"], "raise", "drop")
+    level, resolution = given["level"], given["resolution"]
+    if level is not None and not 0 < (level := valid.number("level", level)) < 1:
+        raise UpliftError(
+            f"level must lie between 0 and 1, such as 0.95, or be None; not {level:g}."
+        )
+    if resolution is not None:
+        resolution = valid.count("resolution", resolution, _MOST_CELLS)
+    if len(valid.as_list(given["control"])) > 1 or isinstance(given["control"], list):
+        raise UpliftError(f"control= takes one label, not {shown(given['control'])}.")
+    treated = [] if given["treated"] is None else valid.several("treated", given["treated"])
+
+    outcomes = [each for _, each in entries("outcome", given["outcome"])]
+    forms = tuple(form_of(each)[0] for each in outcomes)
+    unread: list[str] = [
+        name for name in ("score", "outcome") if name in columns and columns[name] is None
+    ]
+    for name in unread:
+        shapes_rows = name == "outcome" and {"own", "ratio"}.isdisjoint(forms)
+        if not (arguments.get(name) is None or isinstance(arguments[name], Bound) or shapes_rows):
+            raise UpliftError(f"This call reads no {name}; leave out {name}=.")
+    given |= columns | {"count": _shared_count(outcomes)}
+    if "effects" in forms:
+        if not (given["treatment"] is None or str(given["treatment"]) == DEFAULTS["treatment"]):
+            raise UpliftError("outcome=Effects(...) reads no arms; pass treatment=None.")
+        given["treatment"], unread = None, [*unread, "treatment"]
+
+    slots = _slots(given, by_arm or {}, unread)
+    if "outcome" in unread:
+        forms = ("effects" if "effects" in forms else "own",)
+    else:
+        slots = _with_parts(slots, outcomes)
+    study = Study(
+        tuple(slots),
+        given["control"],
+        tuple(treated),
+        given["missing"] == "drop",
+        level,
+        resolution,
+        separate_arms=bool(by_arm),
+        forms=forms,
+        lists_outcomes=is_several("outcome", given["outcome"]),
+        named_arms=tuple(each.arm for each in slots if by_arm and each.role == "score"),
+    )
+    if not ratios:
+        study.refuse_ratios()
+    _check_combination(study, given)
+    return study
+
+
+def _slots(
+    given: Mapping[str, Any], by_arm: Mapping[str, tuple[Limit, ...]], unread: Sequence[str]
+) -> list[Slot]:
+    slots: list[Slot] = []
+    for name, role in ROLES.items():
+        if name in by_arm and given.get(name) is not None:
+            limits = (*by_arm[name], *role.limits)
+            slots += [
+                slot(name, place, column, arm=arm, limits=limits)
+                for place, (arm, column) in enumerate(given[name].items())
+            ]
+        elif role.holds != "setting" and (role.default or given.get(name) is not None):
+            found = slots_of(name, given.get(name))
+            if not found and role.default and name not in unread:
+                raise UpliftError(f"{name}= needs a column.")
+            if name == "reference" and any(s.holds == "labels" for s in slots if s.role in _RULES):
+                found = [replace(each, holds="labels") for each in found]
+            slots += found
+    return [*slots, *rule_inputs([each.rule for each in slots if each.rule])]
+
+
+def study_of_rule(form: RuleForm) -> Study:
+    """Only the columns that a rule reads, for `apply`."""
+    return Study((*rule_inputs([form]),), None, (), drop_missing=False, level=None, resolution=None)
+
+
+def _shared_count(outcomes: Sequence[object]) -> object:
+    """Several outcomes are measured on the same people."""
+    shapes = {
+        repr(each.count) if isinstance(each, Totals) else isinstance(each, Effects)
+        for each in outcomes
+    }
+    if len(shapes) > 1:
+        raise UpliftError(
+            "The outcomes of one call must all be plain columns or Ratios, all Effects, or all "
+            "Totals with the same count=. Make a call for each kind."
+        )
+    return outcomes[0].count if outcomes and isinstance(outcomes[0], Totals) else None
+
+
+def _with_parts(slots: list[Slot], outcomes: Sequence[Any]) -> list[Slot]:
+    """With what totals and ratios need beside the column that each is named after."""
+    for place, each in enumerate(outcomes):
+        form = form_of(each)[0]
+        if form == "successes":
+            at = [s.key for s in slots].index(f"outcome{place}")
+            slots[at] = replace(slots[at], limits=TALLIED, holds="numbers")
+        elif form == "sum":
+            slots.append(slot("squares", place, each.squares))
+        elif form == "ratio":
+            slots.append(slot("denominator", place, each.denominator))
+    return slots
+
+
+def _check_combination(study: Study, given: Mapping[str, Any]) -> None:
+    for name in _NEED_ARMS:
+        if given.get(name) is not None:
+            study.require_arms(f"{name}=")
+    if study.has("adjust") and "ratio" in study.forms:
+        raise UpliftError(
+            "adjust= does not go with outcome=Ratio(...). Pass adjust=None, or adjust the "
+            "numerator as an outcome of its own."
+        )
+    if study.has("adjust") and "sum" in study.forms:
+        raise UpliftError("adjust= needs Totals with successes= or each=, not sum= and squares=.")
+    if study.has("incurred") and {"sum", "successes"} & set(study.forms):
+        raise UpliftError(
+            "incurred= follows each person's outcome, so it needs Totals with each=. Group by "
+            "the outcome and the money spent as well."
+        )
+    if len({repr(each.source) for each in study.role("count", "weight")}) < len(
+        study.role("count", "weight")
+    ):
+        raise UpliftError(
+            "Totals already counts each row's people; pass weight=None, not the count."
+        )
+    after = {each.source for each in study.role("treatment", "outcome") if not each.computed}
+    if any(each.source in after for each in study.role("adjust") if not each.computed):
+        raise UpliftError(
+            "adjust= takes columns from before the treatment, not the arm or outcome."
+        )

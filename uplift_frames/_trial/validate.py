@@ -1,0 +1,294 @@
+"""The input rules: which rows count, and which values are refused."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+from uplift_frames._backends.base import Expr, Rows, all_of, any_of
+from uplift_frames._errors import TooLittleError, UpliftError, counted, listed
+from uplift_frames._study.arguments import LARGEST
+from uplift_frames._study.columns import ROLES, Slot
+from uplift_frames._study.study import Study
+from uplift_frames._trial.labels import check_outcome_labels, choose_arms, find_labels
+from uplift_frames._trial.totals import Fault, impossible_totals, without_empty_counts
+
+_NUMERIC = ("flag", "integer", "wide", "real")
+_ONLY_TREATED = {
+    "cost": (
+        "is 0 or missing for every control, but not for the treated. cost= is what treating each "
+        "person would cost, known beforehand in both arms. Pass money that was really spent as "
+        "incurred=, with 0 where none was."
+    ),
+    "value": (
+        "is 0 or missing for every control who responded, but not for the treated. value= is what "
+        "a unit of outcome is worth in either arm; give it for the controls too."
+    ),
+}
+_ONLY_RESPONDERS = (
+    "has missing values for everyone in an arm who did not respond. Fill them with 0; "
+    "leaving those rows out would keep the responders alone."
+)
+
+
+@dataclass(frozen=True)
+class Screened:
+    rows: Rows
+    """Without other arms and empty rows. Their segments are the result's segments."""
+    complete: Expr | None
+    """Which of them are analysed; None if all."""
+    placed: Expr | None
+    """Which of them have their inner key, such as a time, and so lie in a segment; None if all."""
+    count: int
+    arms: list[Expr]
+    """Flags of the control arm, then of each treated arm."""
+    arm_keys: list[list[str]]
+    answers: dict[str, Expr]
+    """Outcomes and rules by their keys: a flag if they hold only yes and no, or else a float."""
+    binary: set[str]
+    whole_weights: bool
+    control: Hashable
+    """The control's label as the column holds it, where labels were read."""
+
+
+def check_kinds(rows: Rows, study: Study, held: pl.DataFrame | None = None) -> None:
+    """The faults that a schema shows. Rows that are `held` in memory can sharpen the message."""
+    for slot in study.slots:
+        kind = rows.kinds[slot.key]
+        if slot.holds in ("keys", "labels") or kind in _NUMERIC:
+            continue
+        if kind != "text":
+            raise UpliftError(f"{slot} does not hold numbers; cast it to a numeric type.")
+        if slot.holds == "numbers":
+            raise UpliftError(_text_message(slot, None if held is None else held[slot.key]))
+
+
+def _text_message(slot: Slot, values: pl.Series | None) -> str:
+    start = f"{slot} holds text, not numbers"
+    if values is None:
+        return f"{start}. Cast it to a numeric type; if that fails, mend the stray text."
+    text = values.cast(pl.String).drop_nulls()
+    if text.is_empty():
+        return f"{slot} has no values. Check the filters and how the data was read."
+    stray = text.filter(text.cast(pl.Float64, strict=False).is_null())
+    if stray.is_empty():
+        return f"{start}. Cast it to a numeric type."
+    examples = listed([repr(value[:40]) for value in stray.unique().sort().head(3)])
+    return (
+        f"{start}, with {counted(len(stray), 'value')} such as {examples}. "
+        "Mend the stray text, and cast to a numeric type."
+    )
+
+
+def screen(rows: Rows, study: Study) -> Screened:
+    has_totals = study.has("count")
+    rows = without_empty_counts(rows, study) if has_totals else rows
+    rows = _with_empty_numerators_as_zero(rows, study)
+    missing = {slot: is_missing(rows, slot) for slot in study.slots}
+    rows, in_arm, arm_keys, strays, control = _arms(rows, study, missing)
+    asked = [slot for slot in study.slots if slot.holds == "answers"]
+    answers = {slot.key: _answers(rows, slot) for slot in asked}
+    numeric = [slot.key for slot in asked if rows.kinds[slot.key] not in ("flag", "text")]
+
+    faults = [*_faults(rows, study), *(impossible_totals(rows, study) if has_totals else ())]
+    flags = {f"fault{i}": fault.rows for i, fault in enumerate(faults)}
+    flags |= {f"graded_{key}": (answers[key] != 0) & (answers[key] != 1) for key in numeric}
+    if study.has("weight"):
+        flags["fractional"] = rows.real(rows.col("weight0")) % 1 != 0
+    required = {
+        slot.key: flag
+        for slot, flag in missing.items()
+        if not ROLES[slot.role].nullable and _may_be_missing(rows, slot)
+    }
+    lopsided = list(lopsided_columns(rows, study, in_arm, missing, answers))
+    once = strays | flags_of(lopsided)
+    counts = rows.aggregate([], counts=flags | required | once).collect().row(0, named=True)
+    if counts.get("stray"):
+        choose_arms(find_labels(rows, *study.role("treatment")), study)
+    refuse_lopsided(lopsided, counts)
+
+    complete = placed = None
+    if any(counts[key] for key in required):
+        # An expression may have a value, such as a constant, in a row that is empty.
+        empty = all_of(
+            flag for s, flag in missing.items() if ROLES[s.role].default or not s.computed
+        )
+        rows, complete = rows.filter(~empty), ~any_of(required.values())
+        flags = {name: flag & complete for name, flag in flags.items()} | {"complete": complete}
+        counts = rows.aggregate([], counts=flags | required).collect().row(0, named=True)
+        if not study.drop_missing:
+            _refuse_missing({s: counts[s.key] for s in study.slots if counts.get(s.key)})
+        keyless = [missing[slot] for slot in study.inner if counts.get(slot.key)]
+        placed = ~any_of(keyless) if keyless else None
+    for i, fault in enumerate(faults):
+        if counts[f"fault{i}"]:
+            raise UpliftError(
+                f"{fault.slot} has {counted(counts[f'fault{i}'], fault.noun)}{fault.remedy}."
+            )
+    count = counts.get("complete", counts["rows"])
+    if not count:
+        why = f": all {counts['rows']:,} have a missing value" if counts["rows"] else ""
+        if not why and any(slot.filters for slot in study.slots):
+            why = ": the rule selects nobody"
+        raise TooLittleError(
+            f"There are no rows to analyse{why}. Check the filters and the columns used."
+        )
+
+    binary = {key for key in answers if not counts.get(f"graded_{key}")}
+    answers |= {k: answers[k] == 1 if k in binary else rows.real(answers[k]) for k in numeric}
+    whole = counts.get("fractional") == 0
+    return Screened(
+        rows, complete, placed, count, in_arm, arm_keys, answers, binary, whole, control
+    )
+
+
+def _with_empty_numerators_as_zero(rows: Rows, study: Study) -> Rows:
+    """Someone with no orders has spent nothing, though a join leaves their spend missing."""
+    for below in study.role("denominator"):
+        (above,) = (slot for slot in study.role("outcome") if slot.place == below.place)
+        kind, given = rows.kinds[above.key], rows.col(above.key)
+        if rows.kinds[below.key] == "text":  # its labels are checked with the other answers
+            is_zero = rows.is_in(below.key, find_labels(rows, below).values("0"))
+        else:
+            is_zero = ~is_missing(rows, below) & (rows.real(rows.col(below.key)) == 0)
+        zero = rows.lit("0" if kind == "text" else False if kind == "flag" else 0.0)
+        given = rows.text(above.key) if kind == "text" else given
+        filled = rows.when(is_zero & is_missing(rows, above), zero, given)
+        rows = rows.with_columns({above.key: filled})
+    return rows
+
+
+def _arms(
+    rows: Rows, study: Study, missing: Mapping[Slot, Expr]
+) -> tuple[Rows, list[Expr], list[list[str]], dict[str, Expr], Hashable]:
+    """The rows in the arms; each arm's flag and keys; any flag of rows yet to be explained; and
+    the control's label."""
+    if study.effects:
+        everyone = ~missing[study.slots[0]] | missing[study.slots[0]]
+        return rows, [~everyone, everyone], [["0"], ["1"]], {}, None
+    (treatment,) = study.role("treatment")
+    unlabelled = study.control is None and not study.treated and not study.separate_arms
+    if unlabelled and (kind := rows.kinds[treatment.key]) in ("flag", "integer", "real"):
+        # 0/1 needs no look at the labels, unless the count of strays says otherwise.
+        values = (False, True) if kind == "flag" else (0, 1)
+        in_arm = [rows.is_in(treatment.key, [value]) for value in values]
+        explained = in_arm + [missing[treatment]] * _may_be_missing(rows, treatment)
+        strays = {"stray": ~any_of(explained)}
+        return rows, in_arm, [["0"], ["1"]], strays, None
+    labels = find_labels(rows, treatment)
+    arm_keys = choose_arms(labels, study)
+    if left_out := labels.values(set(labels.spellings).difference(*arm_keys)):
+        rows = rows.filter(~rows.is_in(treatment.key, left_out))
+    in_arm = [rows.is_in(treatment.key, labels.values(keys)) for keys in arm_keys]
+    # Of several spellings, the shortest has no stray spaces.
+    control = min(labels.values(arm_keys[0]), key=lambda label: len(str(label)), default=None)
+    return rows, in_arm, arm_keys, {}, control
+
+
+def _answers(rows: Rows, slot: Slot) -> Expr:
+    if rows.kinds[slot.key] != "text":
+        return rows.col(slot.key)
+    labels = find_labels(rows, slot)
+    check_outcome_labels(labels)
+    return rows.is_in(slot.key, labels.values("1"))
+
+
+def _refuse_missing(gaps: Mapping[Slot, int]) -> None:
+    if gaps:
+        found = listed([f"{counted(n, 'missing value')} in {slot}" for slot, n in gaps.items()])
+        filler = (
+            " For a covariate, any fixed filler, such as 0 or 'unknown', is valid in a randomised "
+            "trial, and keeps the rows."
+        ) * any(slot.role == "adjust" for slot in gaps)
+        filler += (
+            " A rule has no answer for a missing score, or for a key that was not in its trial."
+        ) * any(slot.rule is not None for slot in gaps)
+        raise UpliftError(
+            f"Found {found}. Fill them, or pass missing='drop' to leave those rows out.{filler}"
+        )
+
+
+def is_missing(rows: Rows, slot: Slot) -> Expr:
+    column, kind = rows.col(slot.key), rows.kinds[slot.key]
+    null = rows.is_null(column, or_nan=kind == "real")
+    return null | rows.is_blank(slot.key) if kind == "text" else null
+
+
+def _may_be_missing(rows: Rows, slot: Slot) -> bool:
+    """NaN and blank text are missing too."""
+    return rows.kinds[slot.key] in ("real", "text") or rows.may_be_null(slot.key)
+
+
+def _faults(rows: Rows, study: Study) -> list[Fault]:
+    faults = []
+    for slot in study.slots:
+        kind = rows.kinds[slot.key]
+        if slot.holds in ("keys", "labels") or kind == "text":
+            continue
+        if slot.holds == "answers" and kind == "flag":
+            continue
+        limits = [limit for limit in slot.limits if kind == "real" or limit.bound != LARGEST]
+        if not limits and kind != "wide":
+            continue
+        value = rows.real(rows.col(slot.key))
+        if ROLES[slot.role].nullable:  # both engines order NaN above every bound
+            value = rows.when(is_missing(rows, slot), rows.lit(None), value)
+        if slot.role == "score" and kind == "wide":
+            beyond = (value >= 2.0**63) | (value < -(2.0**63))
+            faults.append(Fault(slot, beyond, "integer", " too large for Int64; pass their ranks"))
+        for breaks, bound, noun, remedy in limits:
+            faults.append(Fault(slot, breaks(value, bound), noun, remedy.format(role=slot.role)))
+    if study.separate_arms and study.has("propensity"):
+        slots = study.role("propensity")
+        total = sum((rows.real(rows.col(slot.key)) for slot in slots[1:]), rows.col(slots[0].key))
+        remedy = " where the arms' propensities add up to more than 1; give each arm's own chance"
+        faults.append(Fault(slots[0], total > 1.02, "row", remedy))
+    return faults
+
+
+class Lopsided(NamedTuple):
+    """A column is refused if there are rows `without`, none is `filled`, and some `other` is."""
+
+    message: str
+    without: Expr
+    other: Expr
+    filled: Expr
+
+
+def lopsided_columns(
+    rows: Rows,
+    study: Study,
+    in_arm: Sequence[Expr],
+    missing: Mapping[Slot, Expr],
+    answers: Mapping[str, Expr],
+) -> Iterator[Lopsided]:
+    for slot in study.role("cost", "value", "incurred"):
+        control, treated = in_arm[0], any_of(in_arm[1:])
+        if slot.role != "cost":
+            (outcome,) = study.role("outcome")
+            amount = rows.real(answers.get(outcome.key, rows.col(outcome.key)))
+            responded, silent = (~missing[outcome] & each for each in (amount != 0, amount == 0))
+            for arm in in_arm:
+                yield Lopsided(
+                    f"{slot} {_ONLY_RESPONDERS}", arm & silent, responded, ~missing[slot]
+                )
+            control, treated = control & responded, treated & responded
+        if slot.role != "incurred":
+            priced = ~missing[slot] & (rows.real(rows.col(slot.key)) != 0)
+            yield Lopsided(f"{slot} {_ONLY_TREATED[slot.role]}", control, treated, priced)
+
+
+def flags_of(columns: Sequence[Lopsided]) -> dict[str, Expr]:
+    """The rows to count for `refuse_lopsided`."""
+    flags: dict[str, Expr] = {}
+    for i, (_, without, other, filled) in enumerate(columns):
+        flags |= {f"without{i}": without, f"filled{i}": without & filled}
+        flags[f"other{i}"] = other & filled
+    return flags
+
+
+def refuse_lopsided(columns: Sequence[Lopsided], counts: Mapping[str, int]) -> None:
+    for i, column in enumerate(columns):
+        if counts[f"without{i}"] and counts[f"other{i}"] and not counts[f"filled{i}"]:
+            raise UpliftError(column.message)
