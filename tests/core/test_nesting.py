@@ -10,7 +10,7 @@ import uplift_frames
 from tests.trials import simulate
 from uplift_frames._checks.ranking import ranked
 from uplift_frames._core.cuts import cut_at_shares
-from uplift_frames._core.gains import overall_effect, rate
+from uplift_frames._core.estimate import overall_effect, top_slice
 from uplift_frames._inference.pooled import correlations
 from uplift_frames._run.dispatch import ask_now, table_for
 from uplift_frames._run.metric import Combining, Question, typed
@@ -77,7 +77,7 @@ class Correlations:
     def parts(self, data):
         tally, segment = ranked(data, 0), np.arange(data.segments)
         whole = overall_effect(tally, segment).influence()
-        at_cut = rate(cut_at_shares(tally, np.ones(1))).influence()
+        at_cut = top_slice(cut_at_shares(tally, np.ones(1))).effect().influence()
         halves = [at_cut.times(1.0 * (segment % 2 == odd)) for odd in (0, 1)]
         yield {"segment": segment, "found": [r for _, r in correlations(data, [whole], halves)]}
 

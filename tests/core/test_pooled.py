@@ -9,7 +9,7 @@ import pytest
 from tests.trials import simulate
 from uplift_frames._checks.ranking import ranked
 from uplift_frames._core.areas import area
-from uplift_frames._core.gains import overall_effect
+from uplift_frames._core.estimate import overall_effect
 from uplift_frames._inference.covariance import influence_products
 from uplift_frames._inference.pooled import pooled_variance, with_arms_pooled
 from uplift_frames._run.dispatch import ask_now

@@ -11,9 +11,9 @@ from uplift_frames._core.gains import (
     gain,
     gain_gradient,
     pseudo_outcome,
-    without_noise,
 )
 from uplift_frames._core.influence import Influence, added, scaled
+from uplift_frames._core.means import without_noise
 from uplift_frames._core.sums import TERMS, Coefficients, Design, Sums, Z
 from uplift_frames._core.tally import Chunk, Tally
 

@@ -1,17 +1,23 @@
-"""The rows between two cuts, and the people on whom an estimate rests."""
+"""Slices of a ranking, and the estimates that are read from them.
+
+An `Estimate` carries its influence and the people on whom it rests through any arithmetic. Its
+standard error, its kind of confidence interval and its nulls all follow from those two.
+"""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, over
 from uplift_frames._core.cuts import Cuts
-from uplift_frames._core.influence import Influence, scaled
+from uplift_frames._core.influence import Influence, added, at_fixed_share, scaled
+from uplift_frames._core.means import DIFFERENCE, Contrast, arm_mean, mean_gradient
 from uplift_frames._core.sums import Coefficients, Sums, Term
 from uplift_frames._core.tally import Tally
 
@@ -22,15 +28,55 @@ class Slice:
 
     end: Cuts
     start: Cuts | None = None
+    at_quantile: bool = False
+    """The slice is a top share of the sample, so the score at its end is itself an estimate."""
+
+    def mean(self, arm: Literal["treated", "control"]) -> Estimate:
+        """The arm's mean outcome as observed, also where effects are adjusted for covariates."""
+        side = {"treated": "t", "control": "c"}[arm]
+        design = self.sums.design
+        outcome = f"raw_{side}" if design.adjusted else f"Y{side}"
+        divisor = design.divisors[side == "c"]
+        return Estimate(
+            self.end.segment,
+            arm_mean(self.sums, "raw_", side),
+            lambda: self.influence(mean_gradient(self.sums, outcome, divisor)),
+            People((Arms(self, self, side),)),
+        )
+
+    def effect(self, contrast: Contrast = DIFFERENCE, controls: Slice | None = None) -> Estimate:
+        """The treatment effect. The `controls` may come from another slice."""
+        other = controls or self
+
+        def influence() -> Influence:
+            one, zero = contrast.gradients(self.sums, other.sums)
+            if other is self:
+                return self.influence(added(one, zero))
+            return self.influence(one).plus(other.influence(zero))
+
+        value, people = contrast.value(self.sums, other.sums), People((Arms(self, other),))
+        return Estimate(self.end.segment, value, influence, people, contrast.kind)
+
+    def influence(self, gradient: Coefficients) -> Influence:
+        """The influence of a function of the slice's sums, from that function's gradient."""
+        if self.at_quantile:
+            return at_fixed_share(self.end, gradient)
+        # The slice holds the rows above its end, less those above its start.
+        prefixes = [(self.end, gradient)]
+        if self.start is not None:
+            prefixes.append((self.start, scaled(gradient, -1.0)))
+        return Influence(self.end.tally, self.end.segment, {}, tuple(prefixes))
 
     def on(self, tally: Tally) -> Slice:
         """The same shares of another tally, as `Cuts.on`."""
         if tally is self.end.tally:
             return self
-        return Slice(self.end.on(tally), None if self.start is None else self.start.on(tally))
+        start = None if self.start is None else self.start.on(tally)
+        return Slice(self.end.on(tally), start, self.at_quantile)
 
     def take(self, index: Index) -> Slice:
-        return Slice(self.end.take(index), None if self.start is None else self.start.take(index))
+        start = None if self.start is None else self.start.take(index)
+        return Slice(self.end.take(index), start, self.at_quantile)
 
     @cached_property
     def sums(self) -> Sums:
@@ -93,11 +139,22 @@ class Slice:
         return end.sums.alike(read)
 
 
+def top_slice(cuts: Cuts) -> Slice:
+    """The top share of the ranking, whose effect is uplift@k."""
+    return Slice(cuts, at_quantile=True)
+
+
 class Arms(NamedTuple):
     """The slice whose treated rows are read, and the one whose controls are. Mostly the same."""
 
     treated: Slice
     control: Slice
+    read: str = "tc"
+    """The arms that the estimate reads: both, or only "t" or "c"."""
+
+    @property
+    def sides(self) -> list[tuple[Slice, str]]:
+        return [(self.treated if arm == "t" else self.control, arm) for arm in self.read]
 
     @property
     def segment(self) -> Index:
@@ -113,12 +170,12 @@ class Arms(NamedTuple):
 
     @property
     def present(self) -> Flags:
-        treated, control = self.counts
-        return (treated > 0) & (control > 0)
+        return reduce(operator.and_, (rows.sums[f"counted_{arm}"] > 0 for rows, arm in self.sides))
 
     def take(self, index: Index) -> Arms:
         treated = self.treated.take(index)
-        return Arms(treated, treated if self.control is self.treated else self.control.take(index))
+        control = treated if self.control is self.treated else self.control.take(index)
+        return Arms(treated, control, self.read)
 
 
 @dataclass(frozen=True)
@@ -143,13 +200,6 @@ NOBODY = People()
 """For a count or a known cost, which compares no arms."""
 
 
-def inside(rows: Slice, coefficients: Coefficients) -> Influence:
-    """K for the rows of a slice, and 0 outside: those above its end, less those above its start."""
-    prefixes = [(rows.end, coefficients)]
-    prefixes += [] if rows.start is None else [(rows.start, scaled(coefficients, -1.0))]
-    return Influence(rows.end.tally, rows.end.segment, {}, tuple(prefixes))
-
-
 @dataclass(frozen=True)
 class Estimate:
     """One quantity in several places, such as each segment or each cut. Arrays are (places,).
@@ -170,27 +220,27 @@ class Estimate:
         value = null_unless(where, self.value)
         return self if value is self.value else replace(self, value=value)
 
-    def times(self, factor: float) -> Estimate:
-        factors = np.full(len(self.value), factor)
-        return self._with(self, self.value * factor, lambda: self.influence().times(factors))
-
-    def plus(self, other: Estimate) -> Estimate:
+    def __add__(self, other: Estimate | float) -> Estimate:
+        if not isinstance(other, Estimate):
+            return self._with(self, self.value + other, self.influence)
         value = self.value + other.value
         return self._with(other, value, lambda: self.influence().plus(other.influence()))
 
-    def minus(self, other: Estimate) -> Estimate:
-        return self.plus(other.times(-1.0))
-
-    def multiplied_by(self, other: Estimate) -> Estimate:
+    def __mul__(self, other: Estimate | float) -> Estimate:
         """The product rule: f = B f^A + A f^B."""
+        if not isinstance(other, Estimate):
+            factors = np.full(len(self.value), other)
+            return self._with(self, self.value * other, lambda: self.influence().times(factors))
 
         def influence() -> Influence:
             return self.influence().times(other.value).plus(other.influence().times(self.value))
 
         return self._with(other, self.value * other.value, influence)
 
-    def divided_by(self, other: Estimate) -> Estimate:
-        """The ratio rule: f = (f^A - (A/P) f^P) / P."""
+    def __truediv__(self, other: Estimate | float) -> Estimate:
+        """The quotient rule: f = (f^A - (A/B) f^B) / B."""
+        if not isinstance(other, Estimate):
+            return self * (1 / other)
         ratio = self.value / other.value
 
         def influence() -> Influence:
@@ -199,6 +249,17 @@ class Estimate:
 
         return self._with(other, ratio, influence)
 
+    def __neg__(self) -> Estimate:
+        return self * -1.0
+
+    def __sub__(self, other: Estimate | float) -> Estimate:
+        return self + -other
+
+    def __rsub__(self, other: float) -> Estimate:
+        return -self + other
+
+    __radd__, __rmul__ = __add__, __mul__
+
     def _with(self, other: Estimate, value: Floats, influence: Callable[[], Influence]) -> Estimate:
         """A function of two estimates rests on the people of both."""
         return Estimate(self.segment, value, influence, self.people | other.people)
@@ -206,3 +267,15 @@ class Estimate:
 
 Statistic: TypeAlias = Callable[[Tally], list[Estimate]]
 """Estimates as a function of the tally, so that a jackknife can repeat them."""
+
+
+def overall_effect(tally: Tally, segment: Index, contrast: Contrast = DIFFERENCE) -> Estimate:
+    total = tally.total_of(segment)
+    value = contrast.value(total, total)
+    return Estimate(
+        segment,
+        value,
+        lambda: Influence(tally, segment, contrast.gradient(total)),
+        EVERYONE,
+        contrast.kind,
+    )

@@ -8,15 +8,16 @@ f_i     row i's influence; phi_i is the part of the row that lies above the cut
 zbar    z per unit of weight among the rows around the cut
 """
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Index, null_unless, over
+from uplift_frames._core.arrays import Floats, Index, null_unless
 from uplift_frames._core.cuts import Cuts, cut_at_end
-from uplift_frames._core.estimate import EVERYONE, NOBODY, Arms, Estimate, People, Slice, inside
-from uplift_frames._core.influence import Influence, added, scaled
-from uplift_frames._core.sums import Coefficients, Sums, Z
+from uplift_frames._core.estimate import EVERYONE, NOBODY, Estimate, People, Slice
+from uplift_frames._core.influence import Influence, added, at_fixed_share, scaled
+from uplift_frames._core.means import effect, effect_gradient, without_noise
+from uplift_frames._core.sums import Coefficients, Sums
 from uplift_frames._core.tally import Tally, has_both_arms
 
 Gain: TypeAlias = Literal["uplift", "qini", "qini_global"]
@@ -50,98 +51,6 @@ def arm_ratio_gradient(total: Sums) -> Coefficients:
     return {"T": 1 / total["C"], "C": -arm_ratio(total) / total["C"]}
 
 
-def arm_mean(sums: Sums, outcome: Literal["Y", "raw_"], arm: str) -> Floats:
-    """Per person, or per unit of a ratio's denominator; null where the arm has none."""
-    divisor = sums[f"D{arm}"]
-    present = divisor > 0
-    if sums.design.ratio:  # a difference of running sums may be left just above 0 by rounding
-        present &= sums[f"counted_{arm}"] > 0
-    return null_unless(present, sums[outcome + arm] / divisor)
-
-
-def effect(treated: Sums, control: Sums) -> Floats:
-    """m1 - m0; null where an arm is empty."""
-    one, zero = arm_mean(treated, "Y", "t"), arm_mean(control, "Y", "c")
-    return one - zero
-
-
-def mean_gradient(sums: Sums, outcome: str, weight: str) -> Coefficients:
-    per_weight = over(1.0, sums[weight])
-    return {weight: -sums[outcome] * per_weight * per_weight, outcome: per_weight}
-
-
-def effect_gradient(sums: Sums) -> Coefficients:
-    return DIFFERENCE.gradient(sums)
-
-
-def lift(treated: Sums, control: Sums) -> Floats:
-    """m1 / m0 - 1; null unless both means are above 0.
-
-    Adjustment shifts both means of a slice by its covariates, so the effect is set against the
-    controls' mean as observed.
-    """
-    base = arm_mean(control, "raw_", "c")
-    ratio = effect(treated, control) / base
-    return null_unless((treated["raw_t"] > 0) & (base > 0) & (ratio > -1), ratio)
-
-
-class Contrast(NamedTuple):
-    """How the arms' means are set against each other: their difference, or their ratio less 1."""
-
-    relative: bool = False
-
-    @property
-    def kind(self) -> Literal["effect", "lift"]:
-        return "lift" if self.relative else "effect"
-
-    @property
-    def features(self) -> tuple[str, ...]:
-        return (*Z, "Dt", "Dc", *["raw_c"] * self.relative)
-
-    def value(self, treated: Sums, control: Sums) -> Floats:
-        return (lift if self.relative else effect)(treated, control)
-
-    def gradients(self, treated: Sums, control: Sums) -> tuple[Coefficients, Coefficients]:
-        """With respect to each arm's sums."""
-        of_treated, of_control = control.design.divisors
-        one = mean_gradient(treated, "Yt", of_treated)
-        zero = mean_gradient(control, "Yc", of_control)
-        if not self.relative:
-            return one, scaled(zero, -1.0)
-        per_base = over(control[of_control], control["raw_c"])
-        base = mean_gradient(control, "raw_c" if control.design.adjusted else "Yc", of_control)
-        ratio = np.nan_to_num(effect(treated, control)) * per_base
-        return scaled(one, per_base), scaled(added(zero, scaled(base, ratio)), -per_base)
-
-    def gradient(self, sums: Sums) -> Coefficients:
-        return added(*self.gradients(sums, sums))
-
-
-DIFFERENCE = Contrast()
-
-
-def rounding_noise(total: Sums) -> Floats:
-    """Per-person differences below this come from arithmetic, not from the data."""
-    means: Floats = np.abs(total["Yt"] / total["Dt"]) + np.abs(total["Yc"] / total["Dc"])
-    return 1e-14 * means
-
-
-def without_noise(values: Floats, total: Sums) -> Floats:
-    return np.where(np.abs(values) <= rounding_noise(total), 0.0, values)
-
-
-def overall_effect(tally: Tally, segment: Index, contrast: Contrast = DIFFERENCE) -> Estimate:
-    total = tally.total_of(segment)
-    value = contrast.value(total, total)
-    return Estimate(
-        segment,
-        value,
-        lambda: Influence(tally, segment, contrast.gradient(total)),
-        EVERYONE,
-        contrast.kind,
-    )
-
-
 def share_of_total(tally: Tally, segment: Index, name: str) -> Estimate:
     """The segment's sum `name` per person, such as T_B / W."""
     total = tally.total_of(segment)
@@ -156,46 +65,11 @@ def share_of_total(tally: Tally, segment: Index, name: str) -> Estimate:
     )
 
 
-def _at_fixed_share(cuts: Cuts, gradient: Coefficients) -> Influence:
-    """f_i = phi_i D.z_i + (D.zbar) w_i (k - phi_i): the second term is the cut's own noise."""
-    local = cuts.local_mean(list(gradient))
-    slope = sum((gradient[name] * local[name] for name in gradient), np.zeros(len(cuts)))
-    above = added(gradient, {"N": -slope})
-    return Influence(cuts.tally, cuts.segment, {"N": slope * cuts.share}, ((cuts, above),))
-
-
 def at_share_per_person(cuts: Cuts, value: Floats, gradient: Coefficients) -> Influence:
     """The influence of g(P) / W, given that value and the gradient of g."""
-    influence = _at_fixed_share(cuts, gradient)
+    influence = at_fixed_share(cuts, gradient)
     influence = influence.plus(Influence(cuts.tally, cuts.segment, {"N": -value}))
     return influence.times(1 / cuts.total["N"])
-
-
-def rate(cuts: Cuts, contrast: Contrast = DIFFERENCE) -> Estimate:
-    """Uplift@k: the effect among the rows above each cut."""
-    value = contrast.value(cuts.sums, cuts.sums)
-    return Estimate(
-        cuts.segment,
-        value,
-        lambda: _at_fixed_share(cuts, contrast.gradient(cuts.sums)),
-        People.of(Slice(cuts)),
-        contrast.kind,
-    )
-
-
-def effect_in(
-    rows: Slice, contrast: Contrast = DIFFERENCE, controls: Slice | None = None
-) -> Estimate:
-    """The effect in a slice whose edges count as fixed. The `controls` may come from another."""
-    arms = Arms(rows, controls or rows)
-    treated, control = arms.treated.sums, arms.control.sums
-
-    def influence() -> Influence:
-        one, zero = contrast.gradients(treated, control)
-        return inside(arms.treated, one).plus(inside(arms.control, zero))
-
-    value = contrast.value(treated, control)
-    return Estimate(arms.segment, value, influence, People((arms,)), contrast.kind)
 
 
 def height(kind: Gain, cuts: Cuts) -> Estimate:
@@ -233,7 +107,7 @@ def per_person(kind: Gain, tally: Tally, estimate: Estimate) -> Estimate:
     """A Qini curve counts treated people, so it is divided by T_B instead of W."""
     if kind == "uplift":
         return estimate
-    return estimate.divided_by(share_of_total(tally, estimate.segment, "T"))
+    return estimate / share_of_total(tally, estimate.segment, "T")
 
 
 def pseudo_outcome(total: Sums) -> Coefficients:

@@ -194,3 +194,11 @@ def _shared_rows(influence: Influence, left: Cuts | None, right: Cuts | None) ->
     fraction = np.where(left.block == block, left.fraction, 1.0)
     fraction *= np.where(right.block == block, right.fraction, 1.0)
     return Cuts(left.tally, left.segment, block, fraction, left.mass).sums
+
+
+def at_fixed_share(cuts: Cuts, gradient: Coefficients) -> Influence:
+    """f_i = phi_i D.z_i + (D.zbar) w_i (k - phi_i): the second term is the cut's own noise."""
+    local = cuts.local_mean(list(gradient))
+    slope = sum((gradient[name] * local[name] for name in gradient), np.zeros(len(cuts)))
+    above = added(gradient, {"N": -slope})
+    return Influence(cuts.tally, cuts.segment, {"N": slope * cuts.share}, ((cuts, above),))

@@ -12,6 +12,7 @@ means' limits are added in squares. Every array has one value per estimate.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -88,11 +89,13 @@ def _in_strata(influence: Influence) -> Iterator[Mean]:
 
 
 def _on_outcome(slopes: Coefficients, total: Sums) -> Coefficients:
-    """Slopes on revenue and on money paid, moved to the outcome.
+    """Slopes on the observed outcome, on revenue and on money paid, moved to the outcome.
 
     Revenue counts at the outcome's mean worth, and what is paid by its regression on the outcome.
     Where nobody responded, the worth is the mean over everyone.
     """
+    for arm in (arm for arm in "tc" if f"raw_{arm}" in slopes):
+        slopes = added(slopes, {f"Y{arm}": slopes[f"raw_{arm}"]})
     for arm in (arm for arm in "tc" if f"revenue_{arm}" in slopes):
         sold = total["raw_t"] + total["raw_c"]
         worth = over(total["revenue_t"] + total["revenue_c"], sold)
@@ -148,14 +151,14 @@ def means_of_ratio(arms: Arms) -> list[Mean]:
 def fewest_events(arms: Arms) -> Floats:
     """Of a binary outcome: the fewest responders or non-responders in an arm, by Kish's size."""
     counts = []
-    for sums, arm in ((arms.treated.sums, "t"), (arms.control.sums, "c")):
+    for sums, arm in ((rows.sums, arm) for rows, arm in arms.sides):
         hits, rows = _sum(sums, arm, "hit"), _sum(sums, arm)
         if sums.design.weighted or sums.design.propensity:
             hit_squares, squares = _sum(sums, arm, "hit", power=2), _sum(sums, arm, power=2)
             counts += [over(hits**2, hit_squares), over((rows - hits) ** 2, squares - hit_squares)]
         else:
             counts += [hits, rows - hits]
-    return np.minimum(np.minimum(*counts[:2]), np.minimum(*counts[2:]))
+    return reduce(np.minimum, counts)
 
 
 def fewest_buyers(arms: Arms) -> Floats:

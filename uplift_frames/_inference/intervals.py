@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index, Table, null_unless
-from uplift_frames._core.estimate import Arms, Estimate, inside
+from uplift_frames._core.estimate import Arms, Estimate, Slice
 from uplift_frames._core.intervals import (
     FEW_EVENTS,
     critical,
@@ -188,9 +188,9 @@ class Intervals:
                 of_top, scale = self.of(top), error / self.covariance.std_error(top)
                 limits = {end: advantage + (of_top[end] - own.value) * scale for end in _ENDS}
             else:
-                difference = own.minus(self._estimates[overall])
+                difference = own - self._estimates[overall]
                 limits = self._bounds(
-                    difference, error, multiplier, _Choice(~scored & scored, scored)
+                    difference, error, multiplier, _Choice(np.zeros_like(scored), scored)
                 )
             bounds = _where(scored, limits, bounds)
         return np.minimum(bounds["conf_low"], advantage), np.maximum(bounds["conf_high"], advantage)
@@ -224,7 +224,7 @@ class Intervals:
         columns = (log_wald if estimate.kind == "lift" else wald)(value, error, z)
         low, high = columns["conf_low"], columns["conf_high"]
         if len(at := np.flatnonzero(choice.newcombe & np.isfinite(low))):
-            treated, control = estimate.people.slices[0].take(at)
+            treated, control, _ = estimate.people.slices[0].take(at)
             low[at], high[at] = newcombe(treated.effective, control.effective, z[at])
         if not len(at := np.flatnonzero(choice.score)):
             return columns
@@ -280,19 +280,24 @@ def freedom_of_slice(trial: Trial, arms: Arms, usable: Flags, closed: Flags) -> 
     """
     segment, total = arms.segment, arms.treated.end.total
     usual = freedom(trial)[segment]
-    named = list(zip(arms, trial.design.divisors, strict=True))
+    named = [(rows, trial.design.divisors[arm == "c"]) for rows, arm in arms.sides]
     sizes = np.array([rows.sums[name] for rows, name in named])  # [arm, slice]
     thin = usable[segment] & (sizes > 0).all(axis=0)
     if not trial.design.ratio:
         # The fewest clusters that a slice can hold, if it takes each of them whole.
-        fewest = (sizes / [total["T"], total["C"]]).min(axis=0) * trial.clusters[1][segment]
+        fewest = (sizes / [total[name] for _, name in named]).min(axis=0) * trial.clusters[1][
+            segment
+        ]
         thin &= fewest < _PLENTY
     elif not trial.design.clustered:  # score limits already allow for few rows
         thin &= ~arms.treated.end.tally.distribution.is_spend(segment)
     if not thin.any():
         return usual
     if trial.design.clustered:
-        counts = [inside(rows, {name: np.ones(len(segment))}) for rows, name in named]
+        counts = [
+            Slice(rows.end, rows.start).influence({name: np.ones(len(segment))})
+            for rows, name in named
+        ]
         squares = np.diagonal(cluster_products(trial, counts, usable)).T
     else:
         squares = np.array([rows.squared.term(TERMS[name] * 2) for rows, name in named])

@@ -30,7 +30,7 @@ def is_known(tally: Tally, segment: Index, people: People) -> Flags:
     # An arm's own top is a share of all that arm's rows, wherever they lie.
     if people.everyone or any(arms.treated is not arms.control for arms in people.slices):
         return known & flaws.whole[segment]
-    for rows, _ in people.slices:
+    for rows in (arms.treated for arms in people.slices):
         end, start = (0.0 if cuts is None else cuts.depth for cuts in (rows.end, rows.start))
         known &= flaws.clear(segment, np.asarray(end), start)
     return known

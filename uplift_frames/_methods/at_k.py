@@ -6,11 +6,10 @@ from typing import Literal, Unpack
 
 import numpy as np
 
-from uplift_frames._core import gains
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
 from uplift_frames._core.cuts import ROUNDING, Cuts, cut_at_shares, cut_at_sizes, window
-from uplift_frames._core.estimate import Estimate, Slice
-from uplift_frames._core.gains import Contrast
+from uplift_frames._core.estimate import Estimate, Slice, overall_effect, top_slice
+from uplift_frames._core.means import DIFFERENCE, Contrast, without_noise
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError, shown
 from uplift_frames._inference.intervals import Intervals
@@ -126,7 +125,7 @@ class Top(PerModel):
     are_shares: bool = True
     by_group: bool = False
     interval: str = "auto"
-    contrast: gains.Contrast = gains.DIFFERENCE
+    contrast: Contrast = DIFFERENCE
 
     metric = "at_k"
     columns = (
@@ -171,10 +170,10 @@ class Top(PerModel):
         def statistic(other: Tally) -> list[Estimate]:
             here = [each.on(other) for each in cuts]
             if self.by_group:
-                top = gains.effect_in(Slice(here[0]), self.contrast, controls=Slice(here[1]))
+                top = Slice(here[0]).effect(self.contrast, controls=Slice(here[1]))
             else:
-                top = gains.rate(here[0], self.contrast)
-            rest = [gains.overall_effect(other, top.segment, self.contrast)] if overall else []
+                top = top_slice(here[0]).effect(self.contrast)
+            rest = [overall_effect(other, top.segment, self.contrast)] if overall else []
             return [top.only(fits), *rest]
 
         asked = Asked(
@@ -194,7 +193,7 @@ class Top(PerModel):
         top, overall = (estimate.value for estimate in measured.estimates)
         advantage = top - overall
         if not self.contrast.relative:
-            advantage = gains.without_noise(advantage, total)
+            advantage = without_noise(advantage, total)
         described = {
             "share": depths if self.are_shares else depths * len(cuts) / total["N"],
             "threshold": np.full(len(depths), np.nan) if self.by_group else cuts[0].threshold(),

@@ -7,10 +7,10 @@ from typing import Unpack
 
 import numpy as np
 
-from uplift_frames._core import gains
 from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_at_shares, even_shares
-from uplift_frames._core.estimate import NOBODY, Estimate, Slice, inside
+from uplift_frames._core.estimate import NOBODY, Estimate, Slice, overall_effect
+from uplift_frames._core.means import DIFFERENCE, Contrast
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError, listed
 from uplift_frames._inference.intervals import Intervals, interval
@@ -76,7 +76,7 @@ _PLACES = MODEL | typed("bin", int) | typed("share_from share_to")
 class Bins(PerModel):
     shares: Floats
     """The edges, rising."""
-    contrast: gains.Contrast = gains.DIFFERENCE
+    contrast: Contrast = DIFFERENCE
 
     columns = _PLACES | typed("score_min score_max n") | ARMS | typed("predicted") | INTERVAL
 
@@ -87,13 +87,13 @@ class Bins(PerModel):
         rows = Slice(*_cuts_at(self.shares, tally))
 
         def statistic(other: Tally) -> list[Estimate]:
-            return [gains.effect_in(rows.on(other), self.contrast)]
+            return [rows.on(other).effect(self.contrast)]
 
         measured = measure(trial, tally, statistic, required=False)
         table = _places(self.shares, rows) | _scores(trial, rows) | arms(rows.sums, rows.sums)
         if trial.level is not None:
             table |= Intervals(trial, measured, products=self._exact_squares(trial, rows)).of()
-        overall = gains.overall_effect(tally, measured.segment, self.contrast)  # a plot's baseline
+        overall = overall_effect(tally, measured.segment, self.contrast)  # a plot's baseline
         return table | {"estimate": measured.value, "overall": guarded(tally, overall)}
 
     def _exact_squares(self, trial: Trial, rows: Slice) -> Floats | None:
@@ -138,7 +138,7 @@ def _treated_share(rows: Slice) -> Estimate:
     size = rows.sums["T"] + rows.sums["C"]
     share = rows.sums["T"] / size
     gradient = {"T": (1 - share) / size, "C": -share / size}
-    return Estimate(rows.end.segment, share, lambda: inside(rows, gradient), NOBODY)
+    return Estimate(rows.end.segment, share, lambda: rows.influence(gradient), NOBODY)
 
 
 def _cuts_at(shares: Floats, tally: Tally) -> list[Cuts]:

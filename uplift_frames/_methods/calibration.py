@@ -9,7 +9,7 @@ import numpy as np
 from uplift_frames._checks.ranking import diagnostics_along
 from uplift_frames._core import gains
 from uplift_frames._core.arrays import Floats, Table, null_unless, over
-from uplift_frames._core.estimate import Estimate
+from uplift_frames._core.estimate import Estimate, overall_effect
 from uplift_frames._core.influence import Influence, added, scaled
 from uplift_frames._core.sums import Z
 from uplift_frames._core.tally import Tally
@@ -156,7 +156,7 @@ def _bias(tally: Tally, centre: Floats, scale: Floats) -> Estimate:
     segment = np.arange(tally.segments)
     offset = gains.share_of_total(tally, segment, "dN")
     mean = Estimate(segment, centre + scale * offset.value, lambda: offset.influence().times(scale))
-    return mean.minus(gains.overall_effect(tally, segment))
+    return mean - overall_effect(tally, segment)
 
 
 def _explain_nulls(trial: Trial, slope: Measurement, bias: Measurement) -> None:

@@ -9,8 +9,7 @@ import numpy as np
 from uplift_frames._checks.ranking import GAP_REMEDY, in_words, ranked
 from uplift_frames._checks.treatment_rate import LEVEL, drift_p_value
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, over, sum_by
-from uplift_frames._core.estimate import NOBODY, Estimate
-from uplift_frames._core.gains import overall_effect
+from uplift_frames._core.estimate import NOBODY, Estimate, overall_effect
 from uplift_frames._core.intervals import critical, quantile
 from uplift_frames._core.sums import Sums
 from uplift_frames._core.tally import Flaws, Tally

@@ -7,9 +7,9 @@ from typing import Literal, Unpack
 import numpy as np
 
 from uplift_frames._checks.ranking import ranked
-from uplift_frames._core import gains
 from uplift_frames._core.arrays import Floats, Table
 from uplift_frames._core.intervals import holm, p_value
+from uplift_frames._core.means import rounding_noise
 from uplift_frames._errors import UpliftError
 from uplift_frames._inference.covariance import Covariance, Pairing
 from uplift_frames._inference.intervals import paired_interval
@@ -122,7 +122,7 @@ class Comparison:
             tally = scores_tally(trial, model) if is_error else ranked(trial, model)
             for variant, pairing in zip(variants, pairings, strict=True):
                 pairing.add(variant.measure(trial, tally))
-            return gains.rounding_noise(tally.total) * (not is_error)
+            return rounding_noise(tally.total) * (not is_error)
 
         noise, *_ = map(add, range(len(trial.models)))
         parts = [

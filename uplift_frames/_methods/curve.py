@@ -12,7 +12,7 @@ from uplift_frames._core import gains
 from uplift_frames._core.arrays import CHUNK, Floats, Table, null_unless, stretches
 from uplift_frames._core.cuts import Cuts, cut_after_every_block, cut_at_shares, even_shares
 from uplift_frames._core.draws import normal_draws, simultaneous_critical
-from uplift_frames._core.estimate import Estimate
+from uplift_frames._core.estimate import Estimate, top_slice
 from uplift_frames._core.gains import Gain
 from uplift_frames._core.intervals import FEW_FOR_BAND
 from uplift_frames._core.tally import Tally, has_both_arms
@@ -147,7 +147,7 @@ class Curve(PerModel):
     def _estimates(self, cuts: Cuts) -> list[Estimate]:
         """The curve per person and, for `final`, its denominator."""
         if self.gain is None:
-            return [gains.rate(cuts)]
+            return [top_slice(cuts).effect()]
         height = gains.height(self.gain, cuts)
         if self.normalize == "final":
             return [height, gains.final_height(self.gain, cuts.tally, cuts.segment)]
@@ -190,7 +190,7 @@ class Curve(PerModel):
 
         def one(estimates: list[Estimate]) -> list[Estimate]:
             curve, *denominator = estimates
-            return [curve.divided_by(denominator[0]) if denominator else curve]
+            return [curve / denominator[0] if denominator else curve]
 
         drawn = Measurement(
             cuts.tally, lambda t: one(measured.statistic(t)), one(measured.estimates)

@@ -13,6 +13,7 @@ from uplift_frames._core.arrays import Flags, Floats, null_unless, over
 from uplift_frames._core.cuts import Cuts
 from uplift_frames._core.estimate import NOBODY, Estimate, People, Slice
 from uplift_frames._core.influence import Influence, added, scaled
+from uplift_frames._core.means import mean_gradient
 from uplift_frames._core.sums import Coefficients, Sums, Z
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError, shown
@@ -65,12 +66,8 @@ class Amount:
         of_people = added(of_people, {"N": self._effect(people, treated)})
         of_treated: Coefficients = {}
         for (one, zero), price in self.effects.items():
-            of_treated = added(
-                of_treated, scaled(gains.mean_gradient(treated, one, "T"), price * size)
-            )
-            of_people = added(
-                of_people, scaled(gains.mean_gradient(people, zero, "C"), -price * size)
-            )
+            of_treated = added(of_treated, scaled(mean_gradient(treated, one, "T"), price * size))
+            of_people = added(of_people, scaled(mean_gradient(people, zero, "C"), -price * size))
         return of_people, of_treated
 
     def _effect(self, people: Sums, treated: Sums) -> Floats:

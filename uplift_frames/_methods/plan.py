@@ -10,8 +10,8 @@ from typing import Literal, Unpack
 import numpy as np
 
 from uplift_frames._checks.ranking import ranked
-from uplift_frames._core import gains
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, over
+from uplift_frames._core.estimate import overall_effect
 from uplift_frames._core.influence import Influence, added
 from uplift_frames._core.intervals import FEW_EVENTS, quantile
 from uplift_frames._core.sums import Coefficients, Sums
@@ -201,7 +201,7 @@ class Plan:
         for share in self.shares:
             estimate = self._measured([share]).measure(trial, tally).estimates[0]
             if self.metric == "advantage":
-                estimate = estimate.minus(gains.overall_effect(tally, estimate.segment))
+                estimate = estimate - overall_effect(tally, estimate.segment)
             estimate, influence = estimate.only(~is_constant), estimate.influence()
             arms = [_within_arm(influence, *arm) for arm in _ARMS[: 2 - tally.design.effects]]
             pilots.append(_Pilot(tally, guarded(tally, estimate), arms))

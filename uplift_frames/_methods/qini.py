@@ -153,7 +153,7 @@ class Area(PerModel):
         if self.normalize == "final":
             return [area, gains.final_height(self.gain, tally, area.segment)]
         if self.normalize == "perfect":
-            return [area.divided_by(areas.perfect_area(self.gain, tally))]
+            return [area / areas.perfect_area(self.gain, tally)]
         return [
             gains.per_person(self.gain, tally, area) if self.normalize == "per_person" else area
         ]

@@ -6,10 +6,10 @@ from typing import Unpack
 import numpy as np
 
 from uplift_frames._checks.ranking import ranked
-from uplift_frames._core import gains
 from uplift_frames._core.arrays import Flags, Floats, Index, Table, null_unless
 from uplift_frames._core.draws import normal_draws, simultaneous_critical
 from uplift_frames._core.intervals import holm, p_value
+from uplift_frames._core.means import rounding_noise
 from uplift_frames._inference.covariance import Covariance, Pairing
 from uplift_frames._inference.intervals import paired_interval
 from uplift_frames._methods.at_k import Top
@@ -113,7 +113,7 @@ class Summary:
             "slope": measure_calibration(trial, model, uncertain=False)[0].value,
             "drifts": tally.flaws.biased,
             "whole": tally.flaws.whole,
-            "noise": gains.rounding_noise(tally.total),
+            "noise": rounding_noise(tally.total),
         }
 
 

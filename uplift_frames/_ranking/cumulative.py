@@ -35,7 +35,7 @@ class Entries:
 
 
 @dataclass(frozen=True)
-class Ranking:
+class ScoreKeys:
     """How to read one model's entries."""
 
     name: str
@@ -55,7 +55,7 @@ def entries_of(blocks: pl.DataFrame, segments: int) -> Entries:
 
 
 def to_tally(
-    entries: Entries, ranking: Ranking, terms: Sequence[Term], design: Design
+    entries: Entries, ranking: ScoreKeys, terms: Sequence[Term], design: Design
 ) -> tuple[Tally, Index]:
     """The tally, and its padding: the blocks of nobody that stand in for empty segments."""
     firsts, ends = entries.firsts, entries.ends

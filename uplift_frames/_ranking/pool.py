@@ -18,7 +18,7 @@ from uplift_frames._backends.tree import KeyTree, Opening
 from uplift_frames._core.arrays import Flags, Floats, Index, sum_by
 from uplift_frames._core.sums import Design, Term
 from uplift_frames._errors import UpliftError
-from uplift_frames._ranking.cumulative import Entries, Ranking, entries_of, to_tally
+from uplift_frames._ranking.cumulative import Entries, ScoreKeys, entries_of, to_tally
 from uplift_frames._ranking.sort import exact_ranking
 from uplift_frames._study.columns import Slot
 from uplift_frames._trial.trial import Needs, Trial
@@ -35,7 +35,7 @@ _CHILDREN_FOR_CUTS = 2**18
 
 def pool_into_cells(
     trial: Trial, slot: Slot, terms: Sequence[Term], needs: Needs, resolution: int
-) -> tuple[Entries, Ranking]:
+) -> tuple[Entries, ScoreKeys]:
     ranking, segments, design = exact_ranking(trial, slot), trial.segments, trial.design
     tree = KeyTree(slot.key, segments, 0 if trial.count <= resolution else _FIRST_SHIFT)
     leaves = trial.rows.sum_leaves(tree, None, terms, design)
@@ -77,7 +77,7 @@ def _column_of(term: Term, design: Design) -> str:
 
 
 def _leaves_at_cuts(
-    tree: KeyTree, ranking: Ranking, terms: Sequence[Term], design: Design, needs: Needs
+    tree: KeyTree, ranking: ScoreKeys, terms: Sequence[Term], design: Design, needs: Needs
 ) -> tuple[Flags, Flags]:
     """The leaves in which a requested cut ends, and those that it takes only part of. (leaves,)"""
     at_cut, split_by_cut = np.zeros((2, len(tree.leaves)), dtype=bool)

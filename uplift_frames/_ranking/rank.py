@@ -10,7 +10,7 @@ from uplift_frames._backends.base import Rows
 from uplift_frames._core.arrays import Floats, Index
 from uplift_frames._core.tally import Origin, Tally
 from uplift_frames._errors import UpliftError
-from uplift_frames._ranking.cumulative import Entries, Ranking, cumulative_sums, to_tally
+from uplift_frames._ranking.cumulative import Entries, ScoreKeys, cumulative_sums, to_tally
 from uplift_frames._ranking.pool import pool_into_cells
 from uplift_frames._ranking.select import select_near_cuts
 from uplift_frames._ranking.sort import exact_ranking, group_ties, sort_rows
@@ -48,7 +48,7 @@ def block_map(tally: Tally) -> BlockMap:
     return tally.origin
 
 
-def _sorted_entries(trial: Trial, slot: Slot, needs: Needs) -> tuple[Entries, Ranking]:
+def _sorted_entries(trial: Trial, slot: Slot, needs: Needs) -> tuple[Entries, ScoreKeys]:
     design, resolution = trial.design, trial.study.resolution
     terms, locate = needs.terms(design), needs.revisits_rows(design)
     if resolution is not None:
@@ -172,8 +172,8 @@ def require_both_arms(trial: Trial, tally: Tally) -> None:
         ~tally.has_both_arms,
         lambda s: (
             f"column {treatment} has {arm_counts(total['counted_t'][s], total['counted_c'][s])}"
-            f"{counted_rows(trial)} among the rows analysed; an effect needs both arms, so check the "
-            "filters and control= / treated="
+            f"{counted_rows(trial)} among the rows analysed; an effect needs both arms, so check "
+            "the filters and control= / treated="
         ),
     )
 

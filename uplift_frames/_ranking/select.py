@@ -13,7 +13,7 @@ from uplift_frames._backends.arrays import Columns, count_by_number, order_keys,
 from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, stretches
 from uplift_frames._core.sums import Design, Sums, Term
 from uplift_frames._core.threads import in_threads
-from uplift_frames._ranking.cumulative import Entries, Ranking
+from uplift_frames._ranking.cumulative import Entries, ScoreKeys
 from uplift_frames._ranking.sort import order_of
 
 WIDEST_CELL = 0.01
@@ -66,8 +66,8 @@ class SampledCells:
 
 
 def select_near_cuts(
-    columns: Columns, ranking: Ranking, terms: Sequence[Term], design: Design, span: Span
-) -> tuple[Entries, Ranking] | None:
+    columns: Columns, ranking: ScoreKeys, terms: Sequence[Term], design: Design, span: Span
+) -> tuple[Entries, ScoreKeys] | None:
     """Single rows near the cuts, and whole cells elsewhere. None if too much would need sorting."""
     # 1. Place the cells, which are the same in every segment.
     size = len(columns) // columns.segments

@@ -22,7 +22,7 @@ from uplift_frames._backends.base import Rows
 from uplift_frames._core.arrays import CHUNK, Flags, Index, stretches
 from uplift_frames._core.sums import Term
 from uplift_frames._core.threads import for_each, in_threads
-from uplift_frames._ranking.cumulative import Entries, Ranking, entries_of
+from uplift_frames._ranking.cumulative import Entries, ScoreKeys, entries_of
 from uplift_frames._study.columns import Slot
 from uplift_frames._trial.trial import Trial
 
@@ -140,12 +140,12 @@ def gathered(values: np.ndarray, rows: Index) -> np.ndarray:
     return found
 
 
-def exact_ranking(trial: Trial, slot: Slot) -> Ranking:
+def exact_ranking(trial: Trial, slot: Slot) -> ScoreKeys:
     integers = trial.rows.kinds[slot.key] != "real"
-    return Ranking(str(slot.name), decoder(trial.rows, slot.key), integers)
+    return ScoreKeys(str(slot.name), decoder(trial.rows, slot.key), integers)
 
 
-def group_ties(trial: Trial, slot: Slot, terms: Sequence[Term]) -> tuple[Entries, Ranking]:
+def group_ties(trial: Trial, slot: Slot, terms: Sequence[Term]) -> tuple[Entries, ScoreKeys]:
     keys = ["segment", slot.key] if trial.segments > 1 else [slot.key]
     groups = trial.rows.sum_terms(keys, terms, trial.design).collect()
     groups = groups if len(keys) > 1 else groups.with_columns(segment=pl.lit(0, pl.UInt32))
@@ -194,7 +194,7 @@ class SortedRows:
         return rows.with_columns({name: pl.lit(self._blocks)})
 
 
-def sort_rows(columns: Columns, ranking: Ranking, *, locate: bool) -> tuple[Entries, Ranking]:
+def sort_rows(columns: Columns, ranking: ScoreKeys, *, locate: bool) -> tuple[Entries, ScoreKeys]:
     scores, segment, factors = columns.scores(), columns.segment(), columns.factors()
     order = order_of(scores, segment, factors.patterns, columns.segments)
     reals = {name: gathered(values, order.rows) for name, values in factors.reals.items()}

@@ -10,7 +10,7 @@ import numpy as np
 
 from uplift_frames._checks.ranking import ranked
 from uplift_frames._core.arrays import Table
-from uplift_frames._core.gains import arm_mean
+from uplift_frames._core.means import arm_mean
 from uplift_frames._core.sums import Sums
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError

@@ -10,11 +10,11 @@ from typing import Literal, Unpack
 import numpy as np
 
 from uplift_frames._checks.ranking import ranked
-from uplift_frames._core import gains
 from uplift_frames._core.arrays import Floats, Table, runs
 from uplift_frames._core.cuts import cut_at_end
 from uplift_frames._core.estimate import Estimate, Slice
 from uplift_frames._core.intervals import holm
+from uplift_frames._core.means import DIFFERENCE, Contrast
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError
 from uplift_frames._inference.intervals import Intervals
@@ -108,7 +108,7 @@ def _measured(metric: str, k: float | None) -> Effect | Top | Area:
 class Effect:
     """Treated less control among everyone in a segment, with the interval of `at_k(1)`."""
 
-    contrast: gains.Contrast = gains.DIFFERENCE
+    contrast: Contrast = DIFFERENCE
 
     metric = "effect"
 
@@ -118,7 +118,7 @@ class Effect:
     def measure(self, trial: Trial, tally: Tally) -> Measurement:
         def statistic(other: Tally) -> list[Estimate]:
             everyone = Slice(cut_at_end(other, np.arange(other.segments)))
-            return [gains.effect_in(everyone, self.contrast)]
+            return [everyone.effect(self.contrast)]
 
         return measure(trial, tally, statistic)
 

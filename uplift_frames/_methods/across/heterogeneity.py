@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Table, over
-from uplift_frames._core.gains import rounding_noise
 from uplift_frames._core.influence import Influence
 from uplift_frames._core.intervals import critical, p_value, quantile
+from uplift_frames._core.means import rounding_noise
 from uplift_frames._core.sums import Sums, spend_term
 from uplift_frames._core.tally import Tally
 from uplift_frames._inference.intervals import Intervals

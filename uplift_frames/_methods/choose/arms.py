@@ -13,7 +13,6 @@ from uplift_frames._core.arrays import Floats, Index, Table
 from uplift_frames._core.cuts import ROUNDING, Cuts, cut_after, even_shares
 from uplift_frames._core.draws import normal_draws
 from uplift_frames._core.estimate import Slice
-from uplift_frames._core.gains import effect_in
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError
 from uplift_frames._inference.covariance import Covariance, freedom, units_of
@@ -204,9 +203,7 @@ class BestPrice:
 
         # The corrected profit keeps the distances to the limits of that slice's own effect.
         worth = self.value * choice["n"]
-        measured = measure(
-            trial, compared.tally, lambda _: [effect_in(Slice(compared)).times(worth)]
-        )
+        measured = measure(trial, compared.tally, lambda _: [Slice(compared).effect() * worth])
         errors = Covariance(np.full((1, 1, 1), choice["std_error"] ** 2), degrees)
         bounds = Intervals(trial, measured, covariance=errors).of()
         for end in ("conf_low", "conf_high"):

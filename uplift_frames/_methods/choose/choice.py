@@ -74,8 +74,8 @@ def _refuse_too_many(trial: Trial) -> None:
     if trial.segments * len(trial.models) > _MOST_CURVES:
         raise UpliftError(
             f"{len(trial.models)} models in each of {trial.segments:,} segments are "
-            f"{trial.segments * len(trial.models):,} rankings, and choose takes {_MOST_CURVES:,} at "
-            "most. Pass fewer models, or merge segments."
+            f"{trial.segments * len(trial.models):,} rankings, and choose takes {_MOST_CURVES:,} "
+            "at most. Pass fewer models, or merge segments."
         )
 
 

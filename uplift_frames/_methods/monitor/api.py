@@ -14,7 +14,6 @@ import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index, Table, over
 from uplift_frames._core.estimate import Estimate
-from uplift_frames._core.gains import effect_in
 from uplift_frames._core.intervals import FEW_EVENTS
 from uplift_frames._core.sums import spend_term
 from uplift_frames._core.tally import Tally
@@ -171,7 +170,7 @@ class Monitor:
         def statistic(tally: Tally) -> list[Estimate]:
             here = Strata(tally, strata.layout)
             gain = here.earned([prices.profit], here.layout.given) if prices else None
-            return [gain or effect_in(here.given[1])]
+            return [gain or here.given[1].effect()]
 
         measured, total = (
             measure(trial, strata.tally, statistic, required=False),

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from uplift_frames._checks.ranking import diagnostics_along
-from uplift_frames._core import gains
 from uplift_frames._core.arrays import Flags, Table, null_unless
 from uplift_frames._core.estimate import EVERYONE, Estimate
+from uplift_frames._core.means import Contrast
 from uplift_frames._core.sums import MOST_ARMS
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError, listed, nearest
@@ -326,16 +326,16 @@ class Policy:
             spent = strata.earned([each.total_cost for each in prices], given)
             found["total_cost"] = spent.only(strata.tally.has_both_arms)
             found["profit"] = gain = strata.earned(aims, given)
-        found["vs_random"] = gain.minus(strata.at_random(aims))
+        found["vs_random"] = gain - strata.at_random(aims)
         if self.has_reference:
             other = strata.earned(aims, strata.layout.reference)
-            found["vs_reference"] = gain.minus(other).only(strata.reference_is_known())
+            found["vs_reference"] = (gain - other).only(strata.reference_is_known())
         if not self.assigns:
-            found["effect"] = gains.effect_in(strata.given[1])
+            found["effect"] = strata.given[1].effect()
             over_all = strata.over_everybody(aims[0])
             found["vs_everybody"] = replace(over_all, people=over_all.people | EVERYONE)
             if not strata.tally.design.effects:
-                found["lift"] = gains.effect_in(strata.given[1], gains.Contrast(relative=True))
+                found["lift"] = strata.given[1].effect(Contrast(relative=True))
         return found
 
     def _terms(

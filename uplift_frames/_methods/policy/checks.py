@@ -155,10 +155,9 @@ def _differs(
     test from rejecting too often.
     """
     one, other = (
-        strata.total("T", strata.in_arm(side, arm)).divided_by(strata.total("N", side))
-        for side in sides
+        strata.total("T", strata.in_arm(side, arm)) / strata.total("N", side) for side in sides
     )
-    shares, gap = [one.value, other.value], one.minus(other)
+    shares, gap = [one.value, other.value], one - other
     nearest_half = np.clip(0.5, np.minimum(*shares), np.maximum(*shares))
     bernoulli = nearest_half * (1 - nearest_half)
     contrast, variance = [], np.zeros(trial.segments)

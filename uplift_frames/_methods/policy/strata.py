@@ -154,7 +154,7 @@ class Strata:
 
     def over_everybody(self, amount: Amount) -> Estimate:
         """The selected are treated either way, so the gain is what the rest would have lost."""
-        return self.per_person(amount, self.layout.given == 0).times(-1.0)
+        return -self.per_person(amount, self.layout.given == 0)
 
     def at_random(self, amounts: Sequence[Amount]) -> Estimate:
         """From giving each arm to as many people as the rule does, whoever they are.
@@ -167,13 +167,13 @@ class Strata:
         def part(arm: int) -> Estimate:
             share = self.share(arm)
             everybody = summed(self.per_person(amounts[arm - 1], each, arm) for each in groups)
-            return share.multiplied_by(_zero_unless(share.value > 0, everybody))
+            return share * _zero_unless(share.value > 0, everybody)
 
         return summed(map(part, self.layout.arms))
 
 
 def summed(estimates: Iterable[Estimate]) -> Estimate:
-    return reduce(Estimate.plus, estimates)
+    return reduce(operator.add, estimates)
 
 
 def _zero_unless(needed: Flags, estimate: Estimate) -> Estimate:
