@@ -179,7 +179,7 @@ def test_a_gap_at_the_top_is_not_called_drift(quiet):
 def test_a_campaign_that_pays_although_its_interval_reaches_a_loss_says_so(monkeypatch):
     """The test is of the peak, and the interval lies lower by the luck. They seldom disagree."""
 
-    def reach_a_loss(table, models):
+    def reach_a_loss(trial, table, models):
         table["conf_low"][:] = -1
 
     assert "only narrowly" not in text(GOOD, value=10, cost=1)

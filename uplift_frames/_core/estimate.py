@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -28,7 +28,7 @@ class Slice:
 
     end: Cuts
     start: Cuts | None = None
-    at_quantile: bool = False
+    at_quantile: bool = field(default=False, kw_only=True)
     """The slice is a top share of the sample, so the score at its end is itself an estimate."""
 
     def mean(self, arm: Literal["treated", "control"]) -> Estimate:
@@ -72,11 +72,11 @@ class Slice:
         if tally is self.end.tally:
             return self
         start = None if self.start is None else self.start.on(tally)
-        return Slice(self.end.on(tally), start, self.at_quantile)
+        return Slice(self.end.on(tally), start, at_quantile=self.at_quantile)
 
     def take(self, index: Index) -> Slice:
         start = None if self.start is None else self.start.take(index)
-        return Slice(self.end.take(index), start, self.at_quantile)
+        return Slice(self.end.take(index), start, at_quantile=self.at_quantile)
 
     @cached_property
     def sums(self) -> Sums:

@@ -1,6 +1,6 @@
 """The covariance of estimates, by whichever route the design calls for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations_with_replacement
@@ -62,6 +62,41 @@ class Units(NamedTuple):
     few: Flags
     """The jackknife. A segment with neither has no variance."""
 
+    def covariance(
+        self,
+        segment: Index,
+        size: int,
+        products: Callable[[], Floats],
+        changes: Callable[[], Iterable[Floats]],
+    ) -> Floats:
+        """[a, b, place]: the covariance of `size` estimates, by the route of each place's segment.
+
+        Args:
+            products: Gives the Gram matrices of the influences, for the closed form.
+            changes: Gives [a, place] for each cluster in turn: how far the estimates move when
+                it is left out.
+        """
+        count, closed, few = self.size[segment], self.closed[segment], self.few[segment]
+        matrix = np.full((size, size, len(segment)), np.nan)
+        if closed.any():
+            matrix = products() * null_unless(closed, count / (count - 1))
+        if few.any():
+            own = (np.where(turn < count, each, 0.0) for turn, each in enumerate(changes()))
+            matrix = np.where(few, jackknifed(own, count), matrix)
+        return matrix
+
+    def joint_covariance(
+        self,
+        segment: int,
+        size: int,
+        products: Callable[[], Floats],
+        changes: Callable[[], Floats],
+    ) -> Floats:
+        """The same in one segment, where `products` is [a, b] and `changes` is [cluster, a]."""
+        return self.covariance(
+            np.array([segment]), size, lambda: products()[..., None], lambda: changes()[..., None]
+        )[..., 0]
+
 
 def units_of(trial: Trial, rows: Floats, usable: Flags) -> Units:
     if not trial.design.clustered:
@@ -92,7 +127,7 @@ def covariance_of(
         return influence_products(trial, influences, units.closed)
 
     values = [estimate.value for estimate in measured.estimates]
-    return _by_design(trial, units, measured.segment, values, summed, [measured])
+    return _of_estimates(trial, units, measured.segment, values, summed, [measured])
 
 
 class Pairing:
@@ -122,10 +157,12 @@ class Pairing:
         trial, segment = self._trial, np.arange(self._trial.segments)
         if self._alone:
             return covariance_of(trial, self._repeated[0])
-        return _by_design(trial, self._units, segment, self.values, self.products, self._repeated)
+        return _of_estimates(
+            trial, self._units, segment, self.values, self.products, self._repeated
+        )
 
 
-def _by_design(
+def _of_estimates(
     trial: Trial,
     units: Units,
     segment: Index,
@@ -133,17 +170,13 @@ def _by_design(
     products: Callable[[], Floats],
     repeated: Sequence[Measurement],
 ) -> Covariance:
-    count, closed, few = units
-    covariance = np.full((len(values), len(values), len(segment)), np.nan)
-    if closed.any():
-        covariance = products() * null_unless(closed, count / (count - 1))[segment]
-    if few.any():
-        changes = _jackknife_changes(trial, repeated, few)
-        covariance = np.where(few[segment], jackknifed(changes, count[segment]), covariance)
+    matrix = units.covariance(
+        segment, len(values), products, lambda: _jackknife_changes(trial, repeated, units.few)
+    )
     defined = np.isfinite(values)
     if not defined.all():
-        covariance[~(defined[:, None] & defined[None])] = np.nan
-    return Covariance(covariance * trial.design.inflation, freedom(trial)[segment])
+        matrix[~(defined[:, None] & defined[None])] = np.nan
+    return Covariance(matrix * trial.design.inflation, freedom(trial)[segment])
 
 
 def influence_products(trial: Trial, influences: Sequence[Influence], segments: Flags) -> Floats:
@@ -164,27 +197,25 @@ def influence_products(trial: Trial, influences: Sequence[Influence], segments: 
 
 
 def joint_covariances(trial: Trial, measured: Measurement) -> Iterator[tuple[int, slice, Floats]]:
-    """For each segment: its stretch of the first estimates, and their full covariance matrix."""
-    units, closed, few = units_in(trial, measured.tally)
-    influence = measured.estimates[0].influence()
-    by_cluster = trial.design.clustered and closed.any()
-    clustered = cluster_joint_products(trial, influence, closed) if by_cluster else {}
+    """For each segment: its range of the first estimates, and their full covariance matrix."""
+    units, influence = units_in(trial, measured.tally), measured.estimates[0].influence()
+    by_cluster = cache(lambda: cluster_joint_products(trial, influence, units.closed))
     by_rows = cache(lambda: joint_products(influence))
-    changes = np.empty((0, len(measured.value)))
-    if few.any():
-        changes = np.array([c[0] for c in _jackknife_changes(trial, [measured], few)])
+    changes = cache(
+        lambda: np.array([c[0] for c in _jackknife_changes(trial, [measured], units.few)])
+    )
+
+    def covariance(number: int, part: slice) -> Floats:
+        return trial.design.inflation * units.joint_covariance(
+            number,
+            part.stop - part.start,
+            lambda: by_cluster()[number] if trial.design.clustered else by_rows()(part),
+            lambda: changes()[:, part],
+        )
+
     for number, part in runs(measured.segment):
-        count, size = units[number], part.stop - part.start
-        inflation, unbiased = trial.design.inflation, count / (count - 1)
-        if few[number]:
-            centred = changes[: int(count), part] - changes[: int(count), part].mean(axis=0)
-            yield number, part, centred.T @ centred * (inflation / unbiased)
-        elif number in clustered:
-            yield number, part, clustered[number] * (inflation * unbiased)
-        elif closed[number]:
-            yield number, part, by_rows()(part) * (inflation * unbiased)
-        elif measured.tally.has_both_arms[number]:
-            yield number, part, np.full((size, size), np.nan)
+        if measured.tally.has_both_arms[number]:
+            yield number, part, covariance(number, part)
 
 
 def _jackknife_changes(
@@ -192,9 +223,8 @@ def _jackknife_changes(
 ) -> Iterator[Floats]:
     """[list, estimate]: how the estimates move as each cluster in turn is left out."""
     full = np.array([estimate.value for each in measurements for estimate in each.estimates])
-    clusters = np.where(few, trial.clusters[0], 0)[measurements[0].segment]
     replicates = (tallies_without_one_cluster(trial, each.tally, few) for each in measurements)
-    for turn, tallies in enumerate(zip(*replicates, strict=True)):
+    for tallies in zip(*replicates, strict=True):
         pairs = zip(measurements, tallies, strict=True)
         values = np.array([e.value for each, tally in pairs for e in each.statistic(tally)])
-        yield np.where(turn < clusters, values - full, 0.0)
+        yield values - full

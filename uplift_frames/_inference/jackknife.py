@@ -40,6 +40,10 @@ def jackknifed(changes: Iterable[Floats], count: Floats) -> Floats:
 
     `changes` has one array [a, estimate] for each cluster: how the estimates move without it.
     """
+    if len(count) == 1:  # all the changes fit in memory, and one matrix product is faster
+        stacked = np.array(list(changes))[: int(count[0]), :, 0]
+        stacked -= stacked.mean(axis=0)
+        return np.asarray((stacked.T @ stacked)[..., None] * (count - 1) / count)
     first: Any = 0.0
     second: Any = 0.0
     for change in changes:

@@ -23,6 +23,24 @@ from uplift_frames._study.keywords import StudyArguments
 from uplift_frames._study.study import make_study
 from uplift_frames._trial.trial import Needs, Trial
 
+AGAINST_RANDOM = {
+    "better": "better than random",
+    "worse": "worse than random",
+    "same": "cannot be told from random",
+    "no_overlap": "no verdict: a stretch of the ranking lacks an arm",
+    "mismatch": "no verdict: the arms contradict the propensity",
+    "rate_varies": "no verdict: the treated share drifts along the ranking; pass propensity=",
+    "unknown": "",
+}
+AGAINST_BEST = {
+    "highest": "has the highest Qini",
+    "tied": "ties for the highest Qini",
+    "close": "cannot be told from the best",
+    "behind": "behind the best",
+    "unknown": "",
+}
+"""The two halves of a verdict, by the codes that the report reads."""
+
 _FROM_TOP = {
     "share": "share",
     "estimate": "at_k",
@@ -98,7 +116,7 @@ class Summary:
                 "p_behind_best": _p_behind(columns, errors, order[0]),
             }
             columns["unlike_random"] = _unlike_random(columns, errors, level)
-            columns["verdict"] = _verdicts(columns, order[0], 1 - level, trial.design.propensity)
+            columns |= _verdicts(columns, order[0], 1 - level, trial.design.propensity)
         in_order = {
             name: np.take_along_axis(v, order, axis=0).T.ravel() for name, v in columns.items()
         }
@@ -147,29 +165,31 @@ def _unlike_random(columns: Table, errors: Covariance, level: float) -> Flags:
     return clear
 
 
-def _verdicts(columns: Table, best: Index, alpha: float, has_propensity: bool) -> np.ndarray:
-    qini, p_values, drifts = columns["qini"], columns["p_value"], columns["drifts"]
-    highest = columns["behind_best"] == 0
-
-    def verdict(model: int, s: int) -> str | None:
-        if not columns["whole"][model, s]:
-            return "no verdict: a stretch of the ranking lacks an arm"
-        if np.isnan(p_values[model, s]):
-            return None
-        if drifts[model, s] and has_propensity:
-            return "no verdict: the arms contradict the propensity"
-        if drifts[model, s]:
-            return "no verdict: the treated share drifts along the ranking; pass propensity="
-        direction = "better" if qini[model, s] > 0 else "worse"
-        clear = columns["unlike_random"][model, s]
-        words = f"{direction} than random" if clear else "cannot be told from random"
-        if len(qini) == 1 or drifts[best[s], s]:
-            return words
-        if highest[model, s]:
-            return f"{words}; {'ties for' if highest[:, s].sum() > 1 else 'has'} the highest Qini"
-        behind = columns["p_behind_best"][model, s] < alpha
-        return f"{words}; {'behind' if behind else 'cannot be told from'} the best"
-
-    return np.array([verdict(*place) for place in np.ndindex(qini.shape)], object).reshape(
-        qini.shape
-    )
+def _verdicts(columns: Table, best: Index, alpha: float, has_propensity: bool) -> Table:
+    """Each model's standing against random targeting and against the best, and both in words."""
+    qini, drifts, highest = columns["qini"], columns["drifts"], columns["behind_best"] == 0
+    cases = {
+        "no_overlap": ~columns["whole"],
+        "unknown": np.isnan(columns["p_value"]),
+        "mismatch" if has_propensity else "rate_varies": drifts,
+        "same": ~columns["unlike_random"],
+        "better": qini > 0,
+    }
+    against_random = np.select([*cases.values()], [*cases], "worse")
+    judged = np.isin(against_random, ["better", "worse", "same"])
+    cases = {
+        "unknown": ~judged | (len(qini) == 1) | drifts[best, np.arange(len(best))],
+        "tied": highest & (highest.sum(axis=0) > 1),
+        "highest": highest,
+        "behind": columns["p_behind_best"] < alpha,
+    }
+    against_best = np.select([*cases.values()], [*cases], "close")
+    words = [
+        "; ".join(filter(None, [AGAINST_RANDOM[random], AGAINST_BEST[rank]])) or None
+        for random, rank in zip(against_random.flat, against_best.flat, strict=True)
+    ]
+    return {
+        "against_random": against_random.astype(object),
+        "against_best": against_best.astype(object),
+        "verdict": np.array(words, dtype=object).reshape(qini.shape),
+    }

@@ -1,7 +1,8 @@
 """Lays out the panels of a figure."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,31 +11,12 @@ from matplotlib.axes import Axes
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from uplift_frames._errors import UpliftError, counted
-from uplift_frames._plots import curves, forest, money, monitor, people, side_by_side, slices
+from uplift_frames._plots import forest
+from uplift_frames._plots.kinds import KINDS
 from uplift_frames._plots.panel import AS_TYPED, GREY, Panel
-from uplift_frames._plots.subject import OVERVIEW, SIDE_BY_SIDE, Subject, Tables
+from uplift_frames._plots.subject import Subject, Tables
 
-_DRAW: dict[str, Callable[[Panel, Tables], None]] = {
-    "uplift": lambda panel, tables: curves.gain(panel, tables["uplift"]),
-    "qini": lambda panel, tables: curves.gain(panel, tables["qini"]),
-    "rate": lambda panel, tables: curves.rate(panel, tables["rate"]),
-    "at_k": lambda panel, tables: side_by_side.at_k(panel, tables["at_k"]),
-    "bins": lambda panel, tables: slices.bins(panel, tables["bins"]),
-    "balance": lambda panel, tables: slices.balance(panel, tables["bins"]),
-    "calibration": lambda panel, tables: slices.calibration(panel, tables["bins"]),
-    "compare": lambda panel, tables: slices.comparison(panel, tables["compare"]),
-    "profit": money.profit,
-    "cost": money.cost,
-    "allocate": lambda panel, tables: money.budgets(panel, tables["allocate"]),
-    "policy": lambda panel, tables: side_by_side.policy(panel, tables["policy"]),
-    "monitor": lambda panel, tables: monitor.monitor(panel, tables["monitor"]),
-    "across": lambda panel, tables: forest.across(panel, tables["across"]),
-    "plan": lambda panel, tables: people.plan(panel, tables["plan"]),
-    "profile": lambda panel, tables: people.profile(panel, tables["profile"]),
-}
 _TALLEST = 40.0
-_OWN_LEGENDS = ("profit", "cost", "monitor")
-"""These name each segment's own choice, or alarms."""
 
 
 class _Place(NamedTuple):
@@ -75,14 +57,20 @@ def draw(kind: str, tables: Tables, subject: Subject, ax: Any) -> Any:
 def draw_alone(kind: str, tables: Tables, subject: Subject, ax: Any, text_size: float) -> None:
     """One segment's tables, on a figure of their own, which grows to hold the legend beneath."""
     panel = Panel(ax, subject, subject.outcomes[0], _is_binary(tables))
-    _DRAW[kind](panel, tables)
+    _draw_panel(kind, panel, tables)
     panel.legend_beneath(text_size)
 
 
+def _draw_panel(kind: str, panel: Panel, tables: Tables) -> None:
+    (module, function), table = KINDS[kind].draws.split("."), KINDS[kind].table
+    fill = getattr(import_module(f"uplift_frames._plots.{module}"), function)
+    fill(panel, tables if table is None else tables[table])
+
+
 def _places(kind: str, subject: Subject) -> list[_Place]:
-    split = None if kind in SIDE_BY_SIDE else subject.split
+    split = None if KINDS[kind].side_by_side else subject.split
     segments: Sequence[int | None] = range(len(split.keys)) if split else [None]
-    kinds = OVERVIEW if kind == "overview" else (kind,)
+    kinds = KINDS[kind].panels or (kind,)
     return [_Place(k, s, o) for s in segments for o in subject.outcomes for k in kinds]
 
 
@@ -104,10 +92,10 @@ def _fill(
             )
             target.set(xticks=[], yticks=[])
         else:
-            _DRAW[place.kind](panel, own)
+            _draw_panel(place.kind, panel, own)
             alike.setdefault((place.kind, place.outcome), []).append(panel)
     for (kind, _), panels in alike.items():
-        named = panels if kind in _OWN_LEGENDS else panels[:1]
+        named = panels if KINDS[kind].own_legends else panels[:1]
         _share_scales([panel.ax for panel in panels], max(p.legend() for p in named), own_figure)
 
 
@@ -122,7 +110,7 @@ def _has_numbers(table: pl.DataFrame) -> bool:
 
 def _height_for_rows(kind: str, tables: Tables, first: _Place) -> float:
     """In inches, for the kinds that give each row of their table a line."""
-    if kind not in ("compare", "profile", "across"):
+    if not KINDS[kind].lists_rows:
         return 0.0
     rows = _rows_of(tables[kind], first)
     lines = len(rows) if kind == "compare" else len(rows) / rows["model"].n_unique()

@@ -15,7 +15,7 @@ from uplift_frames._run.together import Bundle
 from uplift_frames._trial.segments import Segments, as_text
 
 _UNLISTED = {"segment": int, "binary": bool, "overall": float, "holds": str, "place": int}
-_UNLISTED |= {"counted": bool}
+_UNLISTED |= {"counted": bool, "against_random": str, "against_best": str}
 """What the core works out for readers, beyond the columns that a method returns."""
 
 

@@ -10,9 +10,6 @@ Tables: TypeAlias = Mapping[str, pl.DataFrame]
 """Methods' results. `segment` numbers the segments, and `binary` marks a yes/no outcome."""
 
 MISSING = "(missing)"
-OVERVIEW = ("qini", "rate", "bins", "calibration")
-SIDE_BY_SIDE = ("at_k", "policy")
-"""The kinds of plot that hold all segments in one panel."""
 
 
 @dataclass(frozen=True)

@@ -121,7 +121,7 @@ def _other_model(section: Section, choice: Row, within: str) -> Iterator[str]:
 
 
 def _doubts(section: Section, choice: Row) -> Iterator[str]:
-    unproven = [row["model"] for row in section.judged("cannot") + section.judged("worse")]
+    unproven = [row["model"] for row in section.judged("same", "worse")]
     if choice["share"] < 1 and choice["model"] in unproven:
         yield "A random pick of as many people might earn as much."
     if choice["conf_low"] < 0:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from uplift_frames._methods.summary import AGAINST_BEST, AGAINST_RANDOM
 from uplift_frames._plots.numbers import fixed, percent, rounded_percent
 from uplift_frames._report.blocks import Entry, Grid
 from uplift_frames._report.ranking import verdicts
@@ -21,8 +22,9 @@ def _verdict(section: Section, row: Row) -> list[str]:
     """Against random, and then against the best if there are several models."""
     if row["model"] in section.constant:
         return ["ranks nobody"]
-    verdict = "no verdict" if section.biased else row["verdict"] or "no verdict"
-    return verdict.split(":")[0].split("; ")[:2]
+    if section.biased or row["against_random"] not in ("better", "worse", "same"):
+        return ["no verdict"]
+    return [AGAINST_RANDOM[row["against_random"]], AGAINST_BEST[row["against_best"]]]
 
 
 def models(section: Section) -> Grid:
@@ -69,7 +71,7 @@ def ranking_entry(section: Section) -> Entry:
     verdict = _verdict(section, section.rows("summary", section.leader)[0])[0]
     if harm:
         return Entry(verdict, "but treatment does harm", "bad")
-    luck = "but it could be luck" * (first.tone == "unsure" and verdict.startswith("better"))
+    luck = "but it could be luck" * (first.tone == "unsure" and verdict == AGAINST_RANDOM["better"])
     return Entry(verdict, luck, first.tone)
 
 

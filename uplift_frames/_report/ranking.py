@@ -42,7 +42,7 @@ def _ranking(section: Section) -> Finding:
         return Finding(
             "bad", answer, ["The highest scores go to people who gain less from treatment."]
         )
-    if not section.judged("cannot") and not worse:
+    if not section.judged("same") and not worse:
         return Finding("unsure", "No verdict: these rows are too few, or lack an arm.")
     one = len(models) == 1
     return Finding(
@@ -86,9 +86,8 @@ def _luck(section: Section, row: Row) -> str:
 
 def _rivals(section: Section) -> Iterator[str]:
     others = [row for row in section.models if row["model"] != section.leader]
-    behind = [row for row in others if (row["verdict"] or "").endswith("behind the best")]
-    close = ("told from the best", "ties for the highest Qini")
-    level = [row for row in others if (row["verdict"] or "").endswith(close)]
+    behind = [row for row in others if row["against_best"] == "behind"]
+    level = [row for row in others if row["against_best"] in ("close", "tied")]
     if section.models[0]["qini"] > section.rows("summary", section.leader)[0]["qini"]:
         yield f"{_names(section.models[:1])} has a higher Qini score, but a less certain one."
     elif others:
@@ -102,17 +101,18 @@ def _rivals(section: Section) -> Iterator[str]:
 def _against_random(section: Section, models: Sequence[Row]) -> Iterator[str]:
     phrases = {
         "better": ("also beats random", "also beat random"),
-        "cannot": ("cannot be told from random",) * 2,
+        "same": ("cannot be told from random",) * 2,
         "worse": ("is worse than random", "are worse than random"),
         "no": ("has no verdict", "have no verdict"),
         "constant": ("gives everyone the same score", "give everyone the same score"),
     }
 
-    def first_word(row: Row) -> str:
-        verdict = "constant" if row["model"] in section.constant else row["verdict"] or "no"
-        return verdict.split()[0]
+    def standing(row: Row) -> str:
+        if row["model"] in section.constant:
+            return "constant"
+        return str(row["against_random"]) if row["against_random"] in phrases else "no"
 
-    groups = {word: [row for row in models if first_word(row) == word] for word in phrases}
+    groups = {word: [row for row in models if standing(row) == word] for word in phrases}
     if said := [f"{_names(g)} {phrases[word][len(g) > 1]}" for word, g in groups.items() if g]:
         yield "; ".join(said) + "."
 

@@ -64,8 +64,9 @@ class Section:
         """The rows of `summary`, highest Qini first."""
         return self.rows("summary")
 
-    def judged(self, verdict: str) -> list[Row]:
-        return [row for row in self.models if (row["verdict"] or "").startswith(verdict)]
+    def judged(self, *verdicts: str) -> list[Row]:
+        """The models whose standing against random targeting has one of these codes."""
+        return [row for row in self.models if row["against_random"] in verdicts]
 
     @cached_property
     def constant(self) -> list[str]:
@@ -76,7 +77,7 @@ class Section:
     @cached_property
     def gaps(self) -> list[Row]:
         """The models whose ranking has a stretch that lacks an arm."""
-        return self.judged("no verdict: a stretch")
+        return self.judged("no_overlap")
 
     @cached_property
     def sound_above_gap(self) -> list[Row]:
@@ -93,7 +94,9 @@ class Section:
             return True
         if self.contents.confirms:
             return self.warned_of("drift")
-        return bool(self.judged("no verdict")) and not self.sound_above_gap
+        return (
+            bool(self.judged("no_overlap", "mismatch", "rate_varies")) and not self.sound_above_gap
+        )
 
     @cached_property
     def withholds(self) -> bool:

@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Index, null_unless
+from uplift_frames._core.arrays import Flags, Floats, Index
 from uplift_frames._core.cuts import Cuts, cut_after
 from uplift_frames._core.estimate import Estimate, Slice
 from uplift_frames._core.influence import Influence
@@ -16,7 +16,7 @@ from uplift_frames._core.sums import TERMS, Term
 from uplift_frames._core.tally import Tally
 from uplift_frames._inference.clusters import cluster_joint_products, cluster_products
 from uplift_frames._inference.covariance import Covariance, Units, freedom
-from uplift_frames._inference.jackknife import jackknifed, tallies_without_one_cluster
+from uplift_frames._inference.jackknife import tallies_without_one_cluster
 from uplift_frames._methods.allocate.allocation import cut_at_budgets, edges_around, moved, net_gain
 from uplift_frames._methods.allocate.upgrades import Upgrades
 from uplift_frames._trial.trial import Trial
@@ -38,54 +38,43 @@ PERSON_TERMS: list[Term] = [
 
 
 def covariance_at_budgets(
-    trial: Trial,
-    upgrades: Upgrades,
-    units: Units,
-    gain: Estimate,
-    budgets: Floats,
-    detailed: Cuts,
+    trial: Trial, upgrades: Upgrades, units: Units, gain: Estimate, budgets: Floats, detailed: Cuts
 ) -> Covariance:
-    """Of the gain per person at each budget."""
-    (count, closed, few), segment, influence = units, gain.segment, gain.influence()
-    variance = np.full(len(segment), np.nan)
-    if closed.any():
+    """The variance of the gain per person at each budget."""
+    segment, influence = gain.segment, gain.influence()
+
+    def products() -> Floats:
         if trial.design.clustered:
-            products = cluster_products(upgrades.trial, [influence], closed)[0, 0]
-        else:
-            products = _person_products(influence, detailed)
-        variance = products * null_unless(closed, count / (count - 1))[segment]
-    if few.any():
-        gains = _gains_without_one_cluster(trial, upgrades, segment, budgets, few)
-        changes = (
-            np.where(turn < count[segment], each - gain.value, 0.0)[None]
-            for turn, each in enumerate(gains)
-        )
-        variance = np.where(few[segment], jackknifed(changes, count[segment])[0, 0], variance)
-    return Covariance(variance[None, None], freedom(trial)[segment])
+            return cluster_products(upgrades.trial, [influence], units.closed)
+        return _person_products(influence, detailed)[None, None]
+
+    def changes() -> Iterator[Floats]:
+        for each in _gains_without_one_cluster(trial, upgrades, segment, budgets, units.few):
+            yield (each - gain.value)[None]
+
+    return Covariance(units.covariance(segment, 1, products, changes), freedom(trial)[segment])
 
 
 def covariance_at_prices(
     trial: Trial, upgrades: Upgrades, units: Units, value: float, cuts: Cuts, detailed: Cuts
 ) -> Floats:
-    """[cut, cut]: of the profit per person at fixed prices, in one segment."""
-    count, closed, few = (each.item() for each in units)
-    if closed:
-        influence = net_gain(cuts, value, np.ones(len(cuts))).influence()
+    """[cut, cut]: the covariance of the profit per person at fixed prices, in one segment."""
+    profit = net_gain(cuts, value, np.ones(len(cuts)))
+
+    def products() -> Floats:
         if trial.design.clustered:
-            products = cluster_joint_products(upgrades.trial, influence, units.closed)[0]
-        else:
-            products = _person_joint_products(upgrades, influence, detailed)
-        return products * float(count / (count - 1))
-    if not few:
-        return np.full((len(cuts), len(cuts)), np.nan)
-    edges, profits = edges_around(cuts.tally, cuts.block), []
-    for replicate in _without_one_cluster(trial, upgrades, units.few, edges):
-        same = cut_after(replicate, cuts.segment, np.searchsorted(edges, cuts.block))
-        cost = same.sums["cost0"] / same.total["people"]
-        profits.append(value * _refitted_gain(trial, same) - cost)
-    centred = profits - np.mean(profits, axis=0)
-    covariance: Floats = centred.T @ centred * (count - 1) / count
-    return covariance
+            return cluster_joint_products(upgrades.trial, profit.influence(), units.closed)[0]
+        return _person_joint_products(upgrades, profit.influence(), detailed)
+
+    def changes() -> Floats:
+        edges, profits = edges_around(cuts.tally, cuts.block), []
+        for replicate in _without_one_cluster(trial, upgrades, units.few, edges):
+            same = cut_after(replicate, cuts.segment, np.searchsorted(edges, cuts.block))
+            cost = same.sums["cost0"] / same.total["people"]
+            profits.append(value * _refitted_gain(trial, same) - cost)
+        return np.array(profits) - profit.value
+
+    return units.joint_covariance(0, len(cuts), products, changes)
 
 
 def _weighted_sum(influence: Influence, detailed: Cuts) -> Floats:

@@ -15,8 +15,7 @@ from uplift_frames._core.draws import normal_draws
 from uplift_frames._core.estimate import Slice
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError
-from uplift_frames._inference.covariance import Covariance, freedom, units_of
-from uplift_frames._inference.intervals import Intervals
+from uplift_frames._inference.covariance import freedom, units_of
 from uplift_frames._inference.measure import measure
 from uplift_frames._methods.allocate import allocation
 from uplift_frames._methods.allocate.api import Market, Menu, study_and_menu
@@ -24,7 +23,7 @@ from uplift_frames._methods.allocate.upgrades import Offers, ranked_upgrades
 from uplift_frames._methods.allocate.variance import PERSON_TERMS, covariance_at_prices
 from uplift_frames._methods.choose.candidates import ArmVariances, band_widening
 from uplift_frames._methods.choose.cutoff import NEEDS_LEVEL, Cutoff
-from uplift_frames._methods.choose.optimism import Candidates, choose_peak
+from uplift_frames._methods.choose.optimism import Candidates, choose_peak, with_limits
 from uplift_frames._methods.money import OUTCOME, worth
 from uplift_frames._ranking.rank import unranked
 from uplift_frames._rule import Rule
@@ -201,15 +200,10 @@ class BestPrice:
         if "estimate" not in choice:
             return choice
 
-        # The corrected profit keeps the distances to the limits of that slice's own effect.
-        worth = self.value * choice["n"]
-        measured = measure(trial, compared.tally, lambda _: [Slice(compared).effect() * worth])
-        errors = Covariance(np.full((1, 1, 1), choice["std_error"] ** 2), degrees)
-        bounds = Intervals(trial, measured, covariance=errors).of()
-        for end in ("conf_low", "conf_high"):
-            choice[end] = choice["estimate"] + (bounds[end] - measured.value).item()
-        choice["pays"] &= bool(choice["naive"] > choice["estimate"] - choice["conf_low"])
-        return choice | {"threshold": price}
+        own = measure(trial, compared.tally, lambda _: [Slice(compared).effect() * self.value])
+        chosen = {name: np.array([value]) for name, value in choice.items()}
+        limits = with_limits(trial, chosen, own, choice["n"])
+        return choice | {name: each.item() for name, each in limits.items()} | {"threshold": price}
 
 
 def _nearest_edges(tally: Tally, budgets: Floats) -> Index:

@@ -28,8 +28,7 @@ from uplift_frames._core.intervals import FEW_FOR_BAND
 from uplift_frames._core.sums import TERMS, Sums
 from uplift_frames._core.tally import Tally, has_both_arms
 from uplift_frames._errors import UpliftError
-from uplift_frames._inference.covariance import Covariance, freedom, joint_covariances
-from uplift_frames._inference.intervals import Intervals
+from uplift_frames._inference.covariance import joint_covariances
 from uplift_frames._inference.measure import Measurement, is_known, measure
 from uplift_frames._inference.pooled import effective_sizes
 from uplift_frames._methods.choose.joint_draws import knots_of
@@ -140,17 +139,13 @@ class Depths:
             covariance = covariance[np.ix_(known, known)] * self.people[number] ** 2
             yield Candidates(here, covariance, self._widening[part][known]) if len(known) else None
 
-    def margins(self, places: Index, std_error: Floats) -> tuple[Floats, Floats]:
-        """From these candidates' profits down to their lower limits, and up to their upper ones."""
+    def measure_at(self, places: Index) -> Measurement:
+        """These candidates' profits, per person."""
         trial, cuts = self._trial, self._cuts.take(places)
         if self._rivals and trial.design.clustered:  # the slice's own clusters must be counted
             tally = ranked(trial, trial.models.index(self.name))
             cuts = cut_at_mass(tally, cuts.segment, cuts.mass)
-        measured, people = self._search.measure(trial, cuts), self.people[cuts.segment]
-        errors = Covariance((std_error / people)[None, None] ** 2, freedom(trial)[cuts.segment])
-        bounds = Intervals(trial, measured, covariance=errors).of()
-        low, high = ((bounds[end] - measured.value) * people for end in ("conf_low", "conf_high"))
-        return -low, high
+        return self._search.measure(trial, cuts)
 
 
 def _refuse_long_integers(tally: Tally) -> None:

@@ -12,7 +12,7 @@ from uplift_frames._core.tally import Tally
 from uplift_frames._inference.covariance import freedom
 from uplift_frames._methods.choose.candidates import Depths, Search
 from uplift_frames._methods.choose.joint_draws import knot_products, paired_draws
-from uplift_frames._methods.choose.optimism import Candidates, best_curve, choose_peak
+from uplift_frames._methods.choose.optimism import Candidates, best_curve, choose_peak, with_limits
 from uplift_frames._methods.money import Prices, people
 from uplift_frames._methods.profit import AT_DEPTH, study_and_prices
 from uplift_frames._run.method import method
@@ -167,7 +167,7 @@ def best_depths(
         for name, value in choose_peak(curves, noise, trial.level, degrees[number]).items():
             table[name][number] = value
     if trial.level is not None:
-        _set_limits(table, models)
+        _set_limits(trial, table, models)
 
     lost = (np.array([each.lost for each in models]) & entrants).any(axis=0) & ~judged
     trial.findings.refuse(
@@ -192,11 +192,10 @@ def best_depths(
     return table | {"segment": segment, "treat_all": treat_all}
 
 
-def _set_limits(table: Table, models: Sequence[Depths]) -> None:
-    """The corrected profit keeps the distances to the limits of the chosen depth's own."""
+def _set_limits(trial: Trial, table: Table, models: Sequence[Depths]) -> None:
     for number, model in enumerate(models):
         if (won := (table["winner"] == number) & (table["place"] >= 0)).any():
-            down, up = model.margins(table["place"][won], table["std_error"][won])
-            table["conf_low"][won] = table["estimate"][won] - down
-            table["conf_high"][won] = table["estimate"][won] + up
-            table["pays"][won] &= table["naive"][won] > down
+            chosen = {name: values[won] for name, values in table.items()}
+            own = model.measure_at(chosen["place"])
+            for name, values in with_limits(trial, chosen, own, model.people[won]).items():
+                table[name][won] = values

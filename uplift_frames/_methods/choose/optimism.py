@@ -20,6 +20,10 @@ from uplift_frames._core.draws import (
     simultaneous_critical,
 )
 from uplift_frames._core.intervals import critical
+from uplift_frames._inference.covariance import Covariance, freedom
+from uplift_frames._inference.intervals import Intervals
+from uplift_frames._inference.measure import Measurement
+from uplift_frames._trial.trial import Trial
 
 _BLUR = 0.5
 """a: the noise added for choosing, in standard errors. Less would leave more in the judging."""
@@ -55,7 +59,7 @@ def choose_peak(
 
     `noise` is [draw, candidate], from the joint law of the errors: a column of zeros for nobody,
     then each curve's. The answer has `naive`, the range of shares on the best curve and, unless
-    nobody is chosen, that curve's columns at the choice, with an interval and `pays`.
+    nobody is chosen, that curve's columns at the choice, with its `std_error` and `pays`.
     """
     best = best_curve(curves)
     table, covariance, widening = curves[best]
@@ -84,8 +88,7 @@ def choose_peak(
         choice["pays"] = bool(
             strength > margin and strength > _band(curves, noise, level, degrees) * error
         )
-        low, high = choice["estimate"] - margin, choice["estimate"] + margin
-        choice |= {"std_error": error, "conf_low": low, "conf_high": high}
+        choice["std_error"] = error
         as_good[0] &= not choice["pays"]  # a depth that pays has been told from nobody
     return choice | {"share_low": share[as_good].min(), "share_high": share[as_good].max()}
 
@@ -136,3 +139,21 @@ def part_of_total(profit: Floats, noise: Floats, variance: Floats) -> tuple[floa
     treats = profit[peak] + _BLUR * there > hurdle
     judged = profit[peak] - there / _BLUR
     return float(np.mean(judged * treats)), float(np.mean(variance[peak] * treats))
+
+
+def with_limits(trial: Trial, choice: Table, own: Measurement, scale: Floats | float) -> Table:
+    """The bounds of corrected profits, and whether they pay.
+
+    A corrected profit keeps the distances to the limits of the chosen slice's `own` profit, which
+    `scale` takes to the campaign's size. So it has score limits where that slice has.
+    """
+    variance = (choice["std_error"] / scale)[None, None] ** 2
+    bounds = Intervals(
+        trial, own, covariance=Covariance(variance, freedom(trial)[own.segment])
+    ).of()
+    down, up = ((bounds[end] - own.value) * scale for end in ("conf_low", "conf_high"))
+    return {
+        "conf_low": choice["estimate"] + down,
+        "conf_high": choice["estimate"] + up,
+        "pays": choice["pays"] & (choice["naive"] > -down),
+    }

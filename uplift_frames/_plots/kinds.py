@@ -1,0 +1,144 @@
+"""The one table of plot kinds: what each asks of the frame, and how it is drawn."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, cast
+
+from uplift_frames._errors import UpliftError
+from uplift_frames._methods.across.api import across
+from uplift_frames._methods.allocate.api import allocate
+from uplift_frames._methods.at_k import at_k
+from uplift_frames._methods.bins import Balance, Bins, bins
+from uplift_frames._methods.choose.cutoff import cutoff
+from uplift_frames._methods.compare import compare
+from uplift_frames._methods.curve import Curve, curve
+from uplift_frames._methods.money import Prices
+from uplift_frames._methods.monitor.api import monitor
+from uplift_frames._methods.plan import plan
+from uplift_frames._methods.policy.api import policy
+from uplift_frames._methods.profile import profile
+from uplift_frames._methods.profit import Profit, profit
+from uplift_frames._run.method import Method, own_parameters
+from uplift_frames._run.metric import Question
+from uplift_frames._study import arguments as valid
+from uplift_frames._study.arms import is_amount
+from uplift_frames._study.columns import DEFAULTS
+
+_GRID, _EXACT_UP_TO = 200, 2_000
+
+
+class Kind(NamedTuple):
+    options: Mapping[str, inspect.Parameter]
+    questions: Callable[..., dict[str, Question]]
+    """From the options and the study arguments, the tables that it draws."""
+    draws: str = ""
+    """The function that fills a panel. It is only named, so that matplotlib loads when needed."""
+    table: str | None = None
+    """The one table that this function takes. None gives it all of them."""
+    panels: tuple[str, ...] = ()
+    """The kinds that make up a figure of several."""
+    side_by_side: bool = False
+    """All segments share one panel."""
+    own_legends: bool = False
+    """Each segment's panel has a legend, which names its own choice or alarms."""
+    lists_rows: bool = False
+    """Each row of the table takes a line, so the figure grows with them."""
+
+
+def _as_method(function: Method[...], draws: str, **layout: Any) -> Kind:
+    name = function.__name__
+    return Kind(
+        own_parameters(function), lambda **o: {name: function.question(**o)}, draws, name, **layout
+    )
+
+
+def _curve(kind: Literal["uplift", "qini", "rate"], draws: str) -> Kind:
+    def questions(points: int | None = None, **options: Any) -> dict[str, Question]:
+        question = curve.question(kind, points=_GRID if points is None else points, **options)
+        if points is None and options.get("band") != "simultaneous":
+            exact = replace(cast(Curve, question.result), exact_up_to=_EXACT_UP_TO)
+            question = replace(question, result=exact)
+        return {kind: question}
+
+    return Kind(
+        {n: p for n, p in own_parameters(curve).items() if n != "kind"}, questions, draws, kind
+    )
+
+
+def _balance(**options: Any) -> dict[str, Question]:
+    question = bins.question(**options)
+    question.study.refuse_ratios()
+    question.study.require_arms("plot('balance')")
+    return {"bins": replace(question, result=Balance(cast(Bins, question.result).shares))}
+
+
+def _calibration(**options: Any) -> dict[str, Question]:
+    question = bins.question(**options)
+    question.study.refuse_ratios()
+    return {"bins": question}
+
+
+def _profit(budget: float | None = None, **options: Any) -> dict[str, Question]:
+    line = profit.question(**options)
+    options["points"] = min(cast(Profit, line.result).points, valid.MOST_JOINT_POINTS)
+    return {
+        "profit": line,
+        "cutoff": cutoff.question(budget=budget, **options),
+    }
+
+
+def _cost(**options: Any) -> dict[str, Question]:
+    questions = _profit(**options)
+    if is_amount(price := options.get("cost", 0)) and not price and options.get("incurred") is None:
+        raise UpliftError("plot('cost') needs something spent; pass cost= or incurred=.")
+    line = questions["profit"]
+    # What is earned when a unit is worth 1 and nothing is spent is the extra outcome itself.
+    alone = replace(cast(Profit, line.result), prices=Prices(1.0, 0.0))
+    return questions | {"incremental": replace(line, result=alone)}
+
+
+def _policy(term: object = None, **options: Any) -> dict[str, Question]:
+    return {"policy": policy.question(**options)}
+
+
+def _overview(**options: Any) -> dict[str, Question]:
+    questions: dict[str, Question] = {}
+    for kind in (KINDS[name] for name in ("qini", "rate", "bins")):
+        own = {n: v for n, v in options.items() if n in kind.options or n in DEFAULTS}
+        questions |= kind.questions(**own)
+    return questions
+
+
+_BINNED = {"bins": own_parameters(bins)["bins"]}
+
+
+KINDS = {
+    "uplift": _curve("uplift", "curves.gain"),
+    "qini": _curve("qini", "curves.gain"),
+    "rate": _curve("rate", "curves.rate"),
+    "at_k": _as_method(at_k, "side_by_side.at_k", side_by_side=True),
+    "bins": _as_method(bins, "slices.bins"),
+    "balance": Kind(_BINNED, _balance, "slices.balance", "bins"),
+    "calibration": Kind(_BINNED, _calibration, "slices.calibration", "bins"),
+    "compare": _as_method(compare, "slices.comparison", lists_rows=True),
+    "profit": Kind(own_parameters(cutoff), _profit, "money.profit", own_legends=True),
+    "cost": Kind(own_parameters(cutoff), _cost, "money.cost", own_legends=True),
+    "allocate": _as_method(allocate, "money.budgets"),
+    "policy": Kind(
+        own_parameters(policy) | own_parameters(_policy),
+        _policy,
+        "side_by_side.policy",
+        "policy",
+        side_by_side=True,
+    ),
+    "across": _as_method(across, "forest.across", lists_rows=True),
+    "monitor": _as_method(monitor, "monitor.monitor", own_legends=True),
+    "plan": _as_method(plan, "people.plan"),
+    "profile": _as_method(profile, "people.profile", lists_rows=True),
+    "overview": Kind(
+        {n: own_parameters(curve)[n] for n in ("points", "band")} | _BINNED,
+        _overview,
+        panels=("qini", "rate", "bins", "calibration"),
+    ),
+}
