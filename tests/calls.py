@@ -1,4 +1,4 @@
-"""The catalogue of calls. Listing a method here gives it every invariance, input form and host.
+"""The catalogue of calls. Listing a method here gives it every invariance, input form and adapter.
 
 A test under `@calls("by")` runs once for each call that is not exempt from that check.
 """
@@ -14,7 +14,7 @@ from uplift_frames import Rule
 
 CHECKS = {
     "columns": "The result has the columns listed here, in their dtypes.",
-    "hosts": "pandas, polars and lazy frames give the same table.",
+    "adapters": "pandas, polars and lazy frames give the same table.",
     "spark": "So does Spark, with segments and, for most methods, every design argument.",
     "row order": "The order of the rows and their dtypes play no part.",
     "ranks": "A monotone change of score plays no part.",
@@ -46,7 +46,7 @@ class Call:
     table: Callable | None = None
     """For a result that is no frame: its numbers as a polars table, the `by` columns first."""
 
-    def __call__(self, host, data, **study):
+    def __call__(self, adapter, data, **study):
         """The result as a polars table."""
         options = self.options | {name: study[name] for name in study if name not in self.refuses}
         if isinstance(options.get("cost"), dict) and "propensity" in options:  # one for each arm
@@ -55,12 +55,12 @@ class Call:
             data = data.with_columns(untreated=1 - pl.col("untreated"))
             options["propensity"] = {0: "untreated", 1: chance}
         if self.table:
-            return self.table(getattr(host.frame(data).uplift, self.method)(**options))
-        return host.run(self.method, data, **options)
+            return self.table(getattr(adapter.frame(data).uplift, self.method)(**options))
+        return adapter.run(self.method, data, **options)
 
-    def designed(self, host, data, **study):
+    def designed(self, adapter, data, **study):
         """With each of the data's weight, propensity and cluster."""
-        return self(host, data, **design_of(data), **study)
+        return self(adapter, data, **design_of(data), **study)
 
 
 BOTH = {"score": ["score", "other"]}
@@ -209,7 +209,7 @@ DESIGNS = [(), ("weight",), ("propensity",), ("cluster",), EVERY_DESIGN]
 def calls(check):
     """`summary` takes most ways through the engine, so it alone runs on the lowest versions.
 
-    The check of hosts is the exception, as versions bear most on it.
+    The check of adapters is the exception, as versions bear most on it.
     """
     assert check in CHECKS
     cases = [
@@ -221,7 +221,7 @@ def calls(check):
 
 
 def _any_version(name, check):
-    return name != "summary" and check != "hosts"
+    return name != "summary" and check != "adapters"
 
 
 def designs(among=DESIGNS):

@@ -1,4 +1,4 @@
-"""One suite for every host: `host` is pandas, polars or lazy polars, and `any_host` adds Spark."""
+"""One suite for every frame: `adapter` is pandas, polars or lazy, and `any_adapter` adds Spark."""
 
 import importlib.util
 import os
@@ -49,8 +49,8 @@ SPARK_ECONOMIES = {
     "spark.sql.subexpressionElimination.enabled": "false",
     "spark.sql.ui.explainMode": "simple",
 }
-HOSTS = ("host", "any_host", "spark_host")
-BOUND_TO_VERSIONS = ("hosts", "ranking", "rules")
+ADAPTERS = ("adapter", "any_adapter", "spark_adapter")
+BOUND_TO_VERSIONS = ("backends", "ranking", "rules", "run")
 BOUND_TO_VERSIONS += ("test_expressions.py", "test_input.py", "test_plots.py")
 """The folders and files that lean on pandas, polars or matplotlib, and not on formulas."""
 
@@ -79,13 +79,13 @@ def shared_out(item):
     """The parameters whose values take turns."""
     names = [name for marker in item.iter_markers("in_turn") for name in marker.args]
     on_spark = item.get_closest_marker("spark") and item.get_closest_marker("either_client")
-    return [*names, *HOSTS] if on_spark else names
+    return [*names, *ADAPTERS] if on_spark else names
 
 
 def is_a_formula_on_spark(item):
-    """The core knows no engine, and `hosts/test_spark.py` holds every method to polars' numbers."""
-    on_spark = item.get_closest_marker("spark") and "any_host" in parameters_of(item)
-    return on_spark and item.path.parent.name == "core"
+    """Formulas know no backend, and `run/test_spark.py` holds every method to polars' numbers."""
+    on_spark = item.get_closest_marker("spark") and "any_adapter" in parameters_of(item)
+    return on_spark and item.path.parent.name in ("core", "checks", "inference", "methods")
 
 
 def taking_turns(items):
@@ -114,15 +114,15 @@ def pytest_collection_modifyitems(config, items):
         if item.get_closest_marker("spark"):
             # One worker, and so one JVM. xdist starts the largest group first.
             item.add_marker(pytest.mark.xdist_group("spark"))
-        # pandas goes through polars, so on the lowest versions it stands for the other hosts.
-        host = next((parameters_of(item)[n] for n in HOSTS if n in parameters_of(item)), None)
+        # pandas goes through polars, so on the lowest versions it stands for the other adapters.
+        adapter = next((parameters_of(item)[n] for n in ADAPTERS if n in parameters_of(item)), None)
         place = {item.path.parent.name, item.path.name}
-        repeats = "hosts" not in place and host in ("polars", "lazy")
-        if repeats or (host != "pandas" and place.isdisjoint(BOUND_TO_VERSIONS)):
+        repeats = "run" not in place and adapter in ("polars", "lazy")
+        if repeats or (adapter != "pandas" and place.isdisjoint(BOUND_TO_VERSIONS)):
             item.add_marker(pytest.mark.any_version)
 
 
-class Host:
+class Adapter:
     """Runs a method on its own kind of frame, and gives the result back as a polars table."""
 
     def __init__(self, name, session=None):
@@ -158,32 +158,32 @@ class Host:
 
 
 @pytest.fixture(params=LOCAL)
-def host(request):
-    return Host(request.param)
+def adapter(request):
+    return Adapter(request.param)
 
 
 @pytest.fixture(params=[*LOCAL, *SPARK])
-def any_host(request, monkeypatch):
-    return make_host(request, monkeypatch)
+def any_adapter(request, monkeypatch):
+    return make_adapter(request, monkeypatch)
 
 
 @pytest.fixture(params=SPARK)
-def spark_host(request, monkeypatch):
-    return make_host(request, monkeypatch)
+def spark_adapter(request, monkeypatch):
+    return make_adapter(request, monkeypatch)
 
 
 @pytest.fixture
 def eager():
-    return Host("polars")
+    return Adapter("polars")
 
 
-def make_host(request, monkeypatch):
+def make_adapter(request, monkeypatch):
     if request.param in LOCAL:
-        return Host(request.param)
+        return Adapter(request.param)
     sessions = request.getfixturevalue("spark_sessions")
     if request.param == "connect":
         monkeypatch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")
-    return Host(request.param, sessions[request.param])
+    return Adapter(request.param, sessions[request.param])
 
 
 @pytest.fixture(scope="session")

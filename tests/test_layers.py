@@ -82,7 +82,7 @@ def test_no_statistical_layer_asks_which_backend_it_has():
     def asks(node):
         if isinstance(node, ast.Attribute):
             return node.attr in ("streamed", "few") and "rows" in ast.unparse(node.value)
-        return isinstance(node, ast.Name) and node.id in ("PolarsRows", "SparkRows")
+        return isinstance(node, ast.Name) and node.id in ("PolarsBackend", "SparkBackend")
 
     layers = ("_trial", "_ranking", "_inference", "_checks", "_methods")
     sources = {

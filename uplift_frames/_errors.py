@@ -99,7 +99,7 @@ class _Found:
 
 
 @dataclass
-class Findings:
+class Warnings:
     """Gathers what went wrong in which segments, so that each kind of trouble warns once."""
 
     describe: Callable[[int], str] | None
@@ -107,10 +107,10 @@ class Findings:
     _found: dict[str, _Found] = field(default_factory=dict)
     _recorded_as: Callable[[int], list[int]] = lambda number: [number]
 
-    def of_parts(self, describe: Callable[[int], str], outer: Index) -> "Findings":
+    def of_parts(self, describe: Callable[[int], str], outer: Index) -> "Warnings":
         """For a finer split. What is said of a part counts against its `outer` segment."""
         is_split = self.describe is not None
-        return Findings(describe, self._found, lambda part: [int(outer[part])] * is_split)
+        return Warnings(describe, self._found, lambda part: [int(outer[part])] * is_split)
 
     def refuse(
         self, where: Flags, explain: Callable[[int], str], segment: Index | None = None

@@ -16,13 +16,13 @@ from uplift_frames._run.execute import answer_columns
 from uplift_frames._run.method import Method, check_keywords
 from uplift_frames._run.metric import Question
 from uplift_frames._study import arguments as valid
-from uplift_frames._study.columns import Slot
+from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.outcomes import Effects, Totals
-from uplift_frames._trial.trial import Guards
+from uplift_frames._trial.trial import CheckOptions
 
 Source: TypeAlias = str | pl.Expr
 
-_GUARDS = Guards(tests=10_000)
+_CHECKS = CheckOptions(tests=10_000)
 """A group's warning must not depend on how many groups came in its batch."""
 _GROUP_NUMBER = re.compile(r"in segment group number=\d+")
 
@@ -98,7 +98,7 @@ class UpliftExpressions:
         check_keywords(f"uplift.{function.__name__}()", study, known)
         question = function.question(**options, **study, score=self._score, level=None)
         question.study.require_one_outcome("An uplift expression")
-        fields = [_one_column(slot).alias(slot.key) for slot in question.study.slots]
+        fields = [_one_column(column).alias(column.key) for column in question.study.inputs]
         # As an elementwise function of one list per group, it is called once for many groups.
         estimates = (
             pl.struct(fields)
@@ -108,8 +108,8 @@ class UpliftExpressions:
         return estimates.alias(question.study.models[0])
 
 
-def _one_column(slot: Slot) -> pl.Expr:
-    role, value = slot.role, slot.source
+def _one_column(column: InputColumn) -> pl.Expr:
+    role, value = column.role, column.source
     if isinstance(value, str):
         return _literally(value)
     if not isinstance(value, pl.Expr):
@@ -132,15 +132,15 @@ def _estimates(question: Question, groups: pl.Series) -> pl.Series:
     warnings = ["Some results are null: their groups have no rows to analyse."]
     if sizes.any():
         group, numbers = (
-            Slot("by", 0, "group number", holds="keys"),
+            InputColumn("by", 0, "group number", holds="keys"),
             np.repeat(np.arange(len(groups)), sizes),
         )
         frame = groups.filter(sizes > 0).explode(empty_as_null=False).struct.unnest()
-        study = replace(question.study, slots=(*question.study.slots, group), independent=True)
+        study = replace(question.study, inputs=(*question.study.inputs, group), independent=True)
         try:
             found = answer_columns(
                 frame.with_columns(pl.Series(group.key, numbers)),
-                replace(question, study=study, guards=_GUARDS),
+                replace(question, study=study, checks=_CHECKS),
             )
         except TooLittleError as error:
             warnings = [f"Some results are null: {error}"]

@@ -90,8 +90,8 @@ def causalml(**options):
     return work
 
 
-def call(method, *arguments, host="polars", **options):
-    return lambda data: getattr(getattr(data, host).uplift, method)(*arguments, **options)
+def call(method, *arguments, adapter="polars", **options):
+    return lambda data: getattr(getattr(data, adapter).uplift, method)(*arguments, **options)
 
 
 def of_models(method, **options):
@@ -111,9 +111,11 @@ def at_k_of_a_ratio(data):
 def at_k_without_guards(data):
     import uplift_frames
     from uplift_frames._run.dispatch import table_for
-    from uplift_frames._trial.trial import Guards
+    from uplift_frames._trial.trial import CheckOptions
 
-    return table_for(data.polars, replace(uplift_frames.at_k.question(0.2), guards=Guards(False)))
+    return table_for(
+        data.polars, replace(uplift_frames.at_k.question(0.2), checks=CheckOptions(False))
+    )
 
 
 def report(data):
@@ -133,11 +135,11 @@ THRESHOLD = 0.7
 """Its Float32 lies under it, which costs a rule a second comparison."""
 
 
-def apply_threshold(host):
+def apply_threshold(adapter):
     def work(data):
         from uplift_frames import Rule
 
-        return Rule("score", threshold=THRESHOLD).apply(getattr(data, host))["treat"]
+        return Rule("score", threshold=THRESHOLD).apply(getattr(data, adapter))["treat"]
 
     return work
 
@@ -188,7 +190,7 @@ MONEY, SMALL = {"value": 40, "cost": 1}, 10_000
 TIMED = {
     "at_k": Case("`at_k(0.2)`", call("at_k", 0.2), AT_K, every_shape=True),
     "at_k_pandas": Case(
-        "`at_k(0.2)` from pandas", call("at_k", 0.2, host="pandas"), AT_K, every_shape=True
+        "`at_k(0.2)` from pandas", call("at_k", 0.2, adapter="pandas"), AT_K, every_shape=True
     ),
     "qini_perfect": Case(
         '`qini(normalize="perfect", level=None)`', call("qini", **PERFECT), QINI, every_shape=True
@@ -227,19 +229,19 @@ TIMED = {
     "small_qini": Case("`qini(level=None)`, {rows:,} rows", call("qini", level=None), QINI, SMALL),
     "small_qini_pandas": Case(
         "`qini(level=None)`, {rows:,} rows, from pandas",
-        call("qini", level=None, host="pandas"),
+        call("qini", level=None, adapter="pandas"),
         QINI,
         SMALL,
     ),
     "small_at_k": Case("`at_k(0.2)`, {rows:,} rows", call("at_k", 0.2), AT_K, SMALL),
     **{
-        f"apply_{host}": Case(
-            f"`Rule.apply` of a threshold, on {host}",
-            apply_threshold(host),
+        f"apply_{adapter}": Case(
+            f"`Rule.apply` of a threshold, on {adapter}",
+            apply_threshold(adapter),
             Peer("A comparison by hand that gives null for NaN", by_hand),
             released=False,
         )
-        for host, by_hand in (("polars", polars_comparison), ("pandas", pandas_comparison))
+        for adapter, by_hand in (("polars", polars_comparison), ("pandas", pandas_comparison))
     },
     "summary": Case("`summary()` of three models", of_models("summary"), data={"models": 3}),
     "compare": Case("`compare()` of three models", of_models("compare"), data={"models": 3}),

@@ -14,8 +14,8 @@ import polars as pl
 
 from tests.benchmarks.measuring import figure, print_header, print_machine, print_row, trial
 from uplift_frames._backends.arrays import columns_of, count_by_number, decode_floats
-from uplift_frames._backends.base import Rows
-from uplift_frames._backends.polars import PolarsRows
+from uplift_frames._backends.base import Backend
+from uplift_frames._backends.polars import PolarsBackend
 from uplift_frames._backends.tree import KeyTree, Opening
 from uplift_frames._core.sums import Design
 from uplift_frames._ranking.select import SampledCells
@@ -34,7 +34,7 @@ def rows_of(count, *, streamed=False):
         segment=pl.lit(0, pl.Int64),
         stratum=(pl.col("score") > 0).cast(pl.Int64),
     )
-    return PolarsRows(frame.lazy(), {"score": "real"}, streamed)
+    return PolarsBackend(frame.lazy(), {"score": "real"}, streamed)
 
 
 def treated_by(rows, number):
@@ -97,7 +97,7 @@ def leaves(count):
     def summed(way):
         return way(rows, tree, opening, TERMS, DESIGN).sort("last_key")["sum_t"].to_numpy()
 
-    return lambda: summed(PolarsRows.sum_leaves), lambda: summed(Rows.sum_leaves)
+    return lambda: summed(PolarsBackend.sum_leaves), lambda: summed(Backend.sum_leaves)
 
 
 def labels(count):
@@ -110,7 +110,7 @@ def labels(count):
         labelled = way(rows, tree, "leaf", np.arange(len(opened)))
         return labelled.aggregate([], sums={"leaf": pl.col("leaf")}).collect()["leaf"].to_numpy()
 
-    return lambda: total(PolarsRows.with_leaf_labels), lambda: total(Rows.with_leaf_labels)
+    return lambda: total(PolarsBackend.with_leaf_labels), lambda: total(Backend.with_leaf_labels)
 
 
 CASES = {

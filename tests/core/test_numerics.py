@@ -50,10 +50,10 @@ def test_an_offset_in_one_segment_warns_of_that_segment(eager):
 @pytest.mark.parametrize(
     ("method", "options"), [("calibration", {}), ("at_k", {"k": 0.3}), ("bins", {})]
 )
-def test_each_segment_is_centred_on_its_own(host, method, options):
+def test_each_segment_is_centred_on_its_own(adapter, method, options):
     data = noise()
-    far = host.run(method, shifted(data, 1e9 * data["group"]), by="group", **options)
-    near = host.run(method, data, by="group", **options)
+    far = adapter.run(method, shifted(data, 1e9 * data["group"]), by="group", **options)
+    near = adapter.run(method, data, by="group", **options)
     assert_same(far[["estimate", "std_error"]], near[["estimate", "std_error"]], 1e-4, 1e-5)
 
 
@@ -92,11 +92,11 @@ def test_a_few_vanishing_weights_count_as_nothing(eager):
 
 
 @pytest.mark.either_client
-def test_a_cluster_name_in_two_unicode_forms_is_one_cluster(any_host, eager):
+def test_a_cluster_name_in_two_unicode_forms_is_one_cluster(any_adapter, eager):
     data = simulate(1_500, "cluster")
     forms = ["NFC", "NFD"]
     names = [unicodedata.normalize(forms[i % 2], f"Zoë {c}") for i, c in enumerate(data["cluster"])]
-    found = any_host.at_k(data | {"name": names}, 0.3, cluster="name")
+    found = any_adapter.at_k(data | {"name": names}, 0.3, cluster="name")
     assert_same(found, eager.at_k(data, 0.3, cluster="cluster"))
 
 

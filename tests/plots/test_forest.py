@@ -13,11 +13,11 @@ from tests.trials import simulate
 DATA = simulate(1_800)
 
 
-@pytest.mark.in_turn("host")
-def test_each_column_is_a_block_with_its_groups_and_its_test(host):
+@pytest.mark.in_turn("adapter")
+def test_each_column_is_a_block_with_its_groups_and_its_test(adapter):
     data = DATA | {"$tier$": np.array([r"$\low{$", "_mid", None])[DATA["group"]].tolist()}
-    ax = host.frame(data).uplift.plot("across", columns=["$tier$", "channel"])
-    table = host.across(data, ["$tier$", "channel"])
+    ax = adapter.frame(data).uplift.plot("across", columns=["$tier$", "channel"])
+    table = adapter.across(data, ["$tier$", "channel"])
     ax.figure.savefig(io.BytesIO(), dpi=30)
     assert ticks(ax.yaxis) == ["$tier$", r"$\low{$", "_mid", "(missing)", "channel", "0", "1"]
     points, whiskers = dots(ax, "Effect")

@@ -6,17 +6,17 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.core.test_monitor import MONEY, weekly
+from tests.methods.test_monitor import MONEY, weekly
 from tests.plots.drawn import dots, legend, line, ticks
 from uplift_frames import UpliftWarning
 
 LOG = weekly([0.3, 0.3, 0.0, 0.0], 3000).with_columns(side=pl.col("person") % 2)
 
 
-@pytest.mark.in_turn("host")
-def test_it_draws_the_periods_the_running_bounds_and_the_alarms(host):
+@pytest.mark.in_turn("adapter")
+def test_it_draws_the_periods_the_running_bounds_and_the_alarms(adapter):
     log = LOG.with_columns(pl.date(2026, pl.col("week"), 1).alias("$month$"))
-    ax = host.frame(log).uplift.plot("monitor", time="$month$", **MONEY)
+    ax = adapter.frame(log).uplift.plot("monitor", time="$month$", **MONEY)
     table = log.uplift.monitor(time="$month$", **MONEY)
     ax.figure.savefig(io.BytesIO(), dpi=30)
     points, whiskers = dots(ax, "One period")

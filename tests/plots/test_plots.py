@@ -22,11 +22,11 @@ KINDS |= {"at_k": {"k": 0.5}, "allocate": {"score": {1: "score"}, "cost": {1: 1}
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("host", ["pandas"], indirect=True)  # so also on the lowest matplotlib
-def test_every_kind_renders_with_labels_and_leaves_the_style_alone(host, kind):
+@pytest.mark.parametrize("adapter", ["pandas"], indirect=True)  # so also on the lowest matplotlib
+def test_every_kind_renders_with_labels_and_leaves_the_style_alone(adapter, kind):
     plt.figure()  # settles the backend, which is itself a setting
     before = dict(plt.rcParams)
-    axes = np.ravel(host.frame(DATA).uplift.plot(kind, **KINDS[kind]))
+    axes = np.ravel(adapter.frame(DATA).uplift.plot(kind, **KINDS[kind]))
     axes[0].figure.savefig(io.BytesIO(), dpi=30)
     assert len(axes) == (4 if kind == "overview" else 1)
     assert all(ax.get_title() and ax.get_xlabel() and legend(ax) for ax in axes)
@@ -34,9 +34,12 @@ def test_every_kind_renders_with_labels_and_leaves_the_style_alone(host, kind):
 
 
 @pytest.mark.parametrize("kind", ["uplift", "qini", "rate"])
-@pytest.mark.in_turn("host")
-def test_curves_draw_identified_points_a_band_and_the_right_baseline(host, kind):
-    ax, table = host.frame(DATA).uplift.plot(kind, **BOTH), host.curve(DATA, kind, score="other")
+@pytest.mark.in_turn("adapter")
+def test_curves_draw_identified_points_a_band_and_the_right_baseline(adapter, kind):
+    ax, table = (
+        adapter.frame(DATA).uplift.plot(kind, **BOTH),
+        adapter.curve(DATA, kind, score="other"),
+    )
     assert isinstance(ax, Axes)
     np.testing.assert_allclose(
         line(ax, "other"), table.filter("identified").select("share", "estimate").to_numpy().T
@@ -48,23 +51,23 @@ def test_curves_draw_identified_points_a_band_and_the_right_baseline(host, kind)
     assert legend(ax)[:2] == ["score", "other"]
     assert len(ax.collections) == 2
     assert ax.xaxis.get_major_formatter()(0.25) == "25%"
-    assert not host.frame(DATA).uplift.plot(kind, level=None).collections
+    assert not adapter.frame(DATA).uplift.plot(kind, level=None).collections
 
 
-@pytest.mark.in_turn("host")
-def test_a_long_ranking_is_drawn_on_a_grid(host):
-    assert line(host.frame(simulate(9_000)).uplift.plot(), "score").shape[1] <= 201
+@pytest.mark.in_turn("adapter")
+def test_a_long_ranking_is_drawn_on_a_grid(adapter):
+    assert line(adapter.frame(simulate(9_000)).uplift.plot(), "score").shape[1] <= 201
 
 
-@pytest.mark.in_turn("host")
-def test_bins_balance_calibration_and_compare_draw_their_tables(host):
-    plot, table = host.frame(DATA).uplift.plot, host.bins(DATA, 4)
+@pytest.mark.in_turn("adapter")
+def test_bins_balance_calibration_and_compare_draw_their_tables(adapter):
+    plot, table = adapter.frame(DATA).uplift.plot, adapter.bins(DATA, 4)
     bars = plot("bins", bins=4)
     np.testing.assert_allclose([bar.get_height() for bar in bars.patches], table["estimate"])
     whiskers = np.array(bars.collections[0].get_segments())[:, :, 1]
     np.testing.assert_allclose(whiskers, table.select("conf_low", "conf_high"))
     np.testing.assert_allclose(
-        line(bars, "Overall effect")[1], host.at_k(DATA, 1)["estimate"].item()
+        line(bars, "Overall effect")[1], adapter.at_k(DATA, 1)["estimate"].item()
     )
     np.testing.assert_allclose(
         plot("balance", bins=4).lines[0].get_ydata().astype(float), table["n_treated"] / table["n"]
@@ -75,21 +78,22 @@ def test_bins_balance_calibration_and_compare_draw_their_tables(host):
     )
     np.testing.assert_array_equal(*line(calibration, "Calibrated"))
     np.testing.assert_allclose(
-        plot("compare", **BOTH).lines[0].get_xydata()[:, 0], host.compare(DATA, **BOTH)["estimate"]
+        plot("compare", **BOTH).lines[0].get_xydata()[:, 0],
+        adapter.compare(DATA, **BOTH)["estimate"],
     )
 
 
-@pytest.mark.in_turn("host")
-def test_profit_marks_the_chosen_depth_and_break_even(host):
-    ax = host.frame(DATA).uplift.plot("profit", value=5, cost=1, budget=200)
-    choice = host.cutoff(DATA, value=5, cost=1, budget=200)
+@pytest.mark.in_turn("adapter")
+def test_profit_marks_the_chosen_depth_and_break_even(adapter):
+    ax = adapter.frame(DATA).uplift.plot("profit", value=5, cost=1, budget=200)
+    choice = adapter.cutoff(DATA, value=5, cost=1, budget=200)
     np.testing.assert_allclose(line(ax, legend(ax)[2]).T, choice.select("share", "estimate"))
     assert not line(ax, "Break-even")[1].any()
 
 
 @pytest.mark.parametrize("kind", ["qini", "bins", "compare"])
-@pytest.mark.in_turn("host")
-def test_names_appear_as_typed(host, kind):
+@pytest.mark.in_turn("adapter")
+def test_names_appear_as_typed(adapter, kind):
     band = np.array(["2) $100 - $200", r"$\broken{$", "_low"])[DATA["group"]]
     data = DATA | {
         "band": band,
@@ -97,7 +101,7 @@ def test_names_appear_as_typed(host, kind):
         r"$\oops$": DATA["other"],
         r"$\y$": DATA["outcome"],
     }
-    axes = host.frame(data).uplift.plot(
+    axes = adapter.frame(data).uplift.plot(
         kind, by="band", score=["_model", r"$\oops$"], outcome=r"$\y$"
     )
     axes[0].figure.savefig(io.BytesIO(), dpi=30)  # mathematics this broken would not render
@@ -105,10 +109,10 @@ def test_names_appear_as_typed(host, kind):
     assert kind == "compare" or legend(axes[0])[:2] == ["_model", r"$\oops$"]
 
 
-@pytest.mark.in_turn("host")
-def test_given_axes_are_used(host):
+@pytest.mark.in_turn("adapter")
+def test_given_axes_are_used(adapter):
     figure, axes = plt.subplots(1, 4)
-    plot = host.frame(DATA).uplift.plot
+    plot = adapter.frame(DATA).uplift.plot
     assert plot(ax=axes[3]) is axes[3]
     assert list(plot(by="group", ax=axes[:3])) == list(axes[:3])
     assert plt.get_fignums() == [figure.number]
@@ -126,8 +130,8 @@ def test_a_segment_without_an_estimate_gets_a_panel_that_says_so(eager, kind):
     assert axes[-1].lines
 
 
-def test_faults_leave_no_figure(host):
-    plot = host.frame(DATA | {"many": np.arange(900) % 37}).uplift.plot
+def test_faults_leave_no_figure(adapter):
+    plot = adapter.frame(DATA | {"many": np.arange(900) % 37}).uplift.plot
     with pytest.raises(UpliftError, match=r"37 segments.* 36 at most"):
         plot(by="many")
     with pytest.raises(UpliftError, match="Did you mean 'qini'"):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.trials import assert_same, design_of, simulate
 from uplift_frames import Totals
-from uplift_frames._core.influence import joint_products, prefix_products
+from uplift_frames._core.influence import joint_gram, prefix_products
 from uplift_frames._core.sums import Design
 from uplift_frames._core.tally import Tally
 from uplift_frames._core.threads import in_threads
@@ -45,7 +45,7 @@ def test_small_pieces_on_threads_give_the_numbers_of_one_piece(monkeypatch, meth
     whole = getattr(trial, method)(**CALLS[method])
     monkeypatch.setattr("uplift_frames._core.tally.CHUNK", 17)
     monkeypatch.setattr("uplift_frames._ranking.cumulative.threads_for", lambda _: 3)
-    monkeypatch.setattr("uplift_frames._ranking.cumulative.BATCH_BLOCKS", 29)
+    monkeypatch.setattr("uplift_frames._ranking.cumulative.BATCH_TIES", 29)
     monkeypatch.setattr("uplift_frames._backends.polars._FEW_ROWS", 0)
     monkeypatch.setattr("uplift_frames._backends.batches._SLICE_ROWS", 83)
     assert_same(getattr(trial, method)(**CALLS[method]), whole, rel_tol=1e-7)
@@ -86,7 +86,7 @@ def test_counted_keys_are_the_segments_that_hashing_finds(monkeypatch, keys):
 def test_a_joint_covariance_is_that_of_each_pair_on_its_own(monkeypatch, design, ties):
     influences = []
     monkeypatch.setattr(
-        covariance, "joint_products", lambda i: influences.append(i) or joint_products(i)
+        covariance, "joint_products", lambda i: influences.append(i) or joint_gram(i)
     )
     data = simulate(600, *design, ties=ties, binary=not design)
     frame = pl.DataFrame(data).with_columns(pl.col("outcome") + 1e6 * bool(design))
@@ -94,7 +94,7 @@ def test_a_joint_covariance_is_that_of_each_pair_on_its_own(monkeypatch, design,
     (influence,), (rows, columns) = influences, 21 + np.indices((21, 21)).reshape(2, -1)
     with np.errstate(all="ignore"):
         pairs = prefix_products(influence.take(rows), influence.take(columns))
-        found = joint_products(influence)(slice(21, 42))
+        found = joint_gram(influence)(slice(21, 42))
     np.testing.assert_allclose(found.ravel(), pairs, rtol=1e-8)
 
 

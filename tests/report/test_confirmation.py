@@ -64,10 +64,10 @@ def test_the_page_states_the_rule_and_its_sums_add_up(chosen):
 
 
 @pytest.mark.either_client
-def test_every_host_confirms_alike(any_host, chosen):
+def test_every_adapter_confirms_alike(any_adapter, chosen):
     options = {"rule": chosen, "profile": "twin"} | MONEY
     data = {name: column.to_numpy() for name, column in HELD_OUT.to_dict().items()}
-    assert str(any_host.frame(data).uplift.report(**options)) == str(
+    assert str(any_adapter.frame(data).uplift.report(**options)) == str(
         HELD_OUT.uplift.report(**options)
     )
 

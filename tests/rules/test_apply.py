@@ -1,4 +1,4 @@
-"""`apply` on every host, SQL in three engines and a loaded copy all select the same people."""
+"""`apply` on every adapter, SQL in three engines and a loaded copy all select the same people."""
 
 import math
 import sqlite3
@@ -37,8 +37,8 @@ ON_REQUEST = pytest.mark.skipif("not config.getoption('--every-case')", reason="
 ON_SPARK += [pytest.param(list(EVERY), marks=ON_REQUEST, id="every rule")]
 
 
-def native(host, table):
-    return table.to_pandas() if host.name == "pandas" else host.frame(table)
+def native(adapter, table):
+    return table.to_pandas() if adapter.name == "pandas" else adapter.frame(table)
 
 
 def in_duckdb(rule, table):
@@ -68,13 +68,13 @@ def test_the_cases_give_every_kind_of_answer():
 
 
 @pytest.mark.parametrize("name", EVERY)
-def test_apply_adds_the_answers_and_changes_nothing_else(host, name):
-    given = native(host, FRAME)
+def test_apply_adds_the_answers_and_changes_nothing_else(adapter, name):
+    given = native(adapter, FRAME)
     result = EVERY[name].apply(given)
     assert type(result) is type(given)
-    table = host.table(result)
+    table = adapter.table(result)
     assert table["treat"].to_list() == EXPECTED[name]
-    assert table.drop("treat").equals(host.table(given))
+    assert table.drop("treat").equals(adapter.table(given))
 
 
 @pytest.mark.any_version
@@ -94,12 +94,12 @@ def test_a_loaded_copy_gives_the_same_answers(name, tmp_path):
 
 @pytest.mark.either_client
 @pytest.mark.parametrize("names", ON_SPARK, ids=", ".join)
-def test_spark_gives_the_same_answers_by_apply_and_by_sql(spark_host, names):
-    people = spark_host.frame(FRAME.cast({"kind": pl.String}))
+def test_spark_gives_the_same_answers_by_apply_and_by_sql(spark_adapter, names):
+    people = spark_adapter.frame(FRAME.cast({"kind": pl.String}))
     result = people.selectExpr("*", *(f"{EVERY[n].sql('spark')} AS `sql {n}`" for n in names))
     for name in names:
         result = EVERY[name].apply(result, name)
-    table = spark_host.table(result.filter(people["id"] >= 0)).sort("id")
+    table = spark_adapter.table(result.filter(people["id"] >= 0)).sort("id")
     assert table.columns == [*FRAME.columns, *(f"sql {name}" for name in names), *names]
     for name in names:
         assert table[name].to_list() == table[f"sql {name}"].to_list() == EXPECTED[name], name
@@ -154,12 +154,12 @@ def test_a_lazy_frame_is_not_read_and_later_steps_change_no_answer():
         assert plan.collect(engine=engine)["treat"].to_list() == EXPECTED["share by"][200:250]
 
 
-def test_spaces_and_the_storage_of_accents_do_not_matter(host):
+def test_spaces_and_the_storage_of_accents_do_not_matter(adapter):
     keys = ["Zürich", unicodedata.normalize("NFD", " Zürich\t"), "zürich", "Zürich\u00a0"]
-    table = native(host, pl.DataFrame({"town": keys, "score": [4, 3, 2, 1]}))
+    table = native(adapter, pl.DataFrame({"town": keys, "score": [4, 3, 2, 1]}))
     by, within = segmented(["town"], {keys[1]: ALL}), segmented([], {(): top(0.3)}, ["town"])
-    assert host.table(by.apply(table))["treat"].to_list() == [True, True, None, True]
-    assert host.table(within.apply(table))["treat"].to_list() == [True, False, False, False]
+    assert adapter.table(by.apply(table))["treat"].to_list() == [True, True, None, True]
+    assert adapter.table(within.apply(table))["treat"].to_list() == [True, False, False, False]
 
 
 @pytest.mark.parametrize(
@@ -193,8 +193,8 @@ def test_pandas_keeps_its_index_and_its_own_frame():
 
 
 @pytest.mark.parametrize("name", ["everybody", "text keys", "share within", "arms"])
-def test_a_frame_with_no_rows_gets_an_empty_column(host, name):
-    result = host.table(RULES[name].apply(native(host, FRAME.clear())))
+def test_a_frame_with_no_rows_gets_an_empty_column(adapter, name):
+    result = adapter.table(RULES[name].apply(native(adapter, FRAME.clear())))
     assert (result.columns, len(result)) == ([*FRAME.columns, "treat"], 0)
 
 
@@ -210,6 +210,6 @@ def test_a_frame_with_no_rows_gets_an_empty_column(host, name):
     ],
     ids=range(6),
 )
-def test_a_frame_that_does_not_fit_is_refused_at_the_call(host, rule, name, message):
+def test_a_frame_that_does_not_fit_is_refused_at_the_call(adapter, rule, name, message):
     with pytest.raises(UpliftError, match=message):
-        rule.apply(native(host, FRAME), name)
+        rule.apply(native(adapter, FRAME), name)

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from tests.conftest import LOCAL, Host
+from tests.conftest import LOCAL, Adapter
 from tests.rules.cases import ALL, NONE, at, expected, of_arms, segmented, top
 from uplift_frames import Rule, Totals, UpliftError, UpliftWarning
 
@@ -51,16 +51,16 @@ def null_terms(table):
 
 @pytest.mark.parametrize(("name", "kind"), list(zip(FORMS, cycle(LOCAL))))
 def test_a_rule_has_the_numbers_of_its_column(name, kind):
-    data, rule, host = trial(), FORMS[name], Host(kind)
-    by_column = host.policy(rule.apply(data, "rule"), "rule", by="week", **MONEY)
-    assert_frame_equal(host.policy(data, rule, by="week", **MONEY), by_column)
+    data, rule, adapter = trial(), FORMS[name], Adapter(kind)
+    by_column = adapter.policy(rule.apply(data, "rule"), "rule", by="week", **MONEY)
+    assert_frame_equal(adapter.policy(data, rule, by="week", **MONEY), by_column)
 
 
 @pytest.mark.either_client
 @pytest.mark.parametrize("name", ["shares"])
-def test_on_spark_too(spark_host, name):
+def test_on_spark_too(spark_adapter, name):
     data = trial(1_000)
-    assert_frame_equal(spark_host.policy(data, FORMS[name]), data.uplift.policy(FORMS[name]))
+    assert_frame_equal(spark_adapter.policy(data, FORMS[name]), data.uplift.policy(FORMS[name]))
 
 
 def test_rules_go_in_a_dict_and_as_the_reference(eager):
@@ -77,15 +77,17 @@ def test_rules_go_in_a_dict_and_as_the_reference(eager):
         eager.qini(data, score=BY_REGION)
 
 
-def test_a_rule_of_arms_acts_as_assign(host):
+def test_a_rule_of_arms_acts_as_assign(adapter):
     arm = np.random.default_rng(1).choice(["none", "mail", "call"], 4_000)
     data, other = trial().with_columns(treatment=arm), of_arms(0.5, ("mail", "other", 1))
     options = {"value": 9, "cost": {"mail": 1, "call": "price"}}
     columns = other.apply(ARMS.apply(data, "rule"), "old")
-    by_column = host.policy(columns, assign="rule", reference="old", **options)
-    assert_frame_equal(host.policy(data, ARMS, reference=other, **options), by_column)
-    assert_frame_equal(host.policy(columns, assign=ARMS, reference="old", **options), by_column)
-    assert_frame_equal(host.policy(data, ARMS), host.policy(columns, assign="rule", control="none"))
+    by_column = adapter.policy(columns, assign="rule", reference="old", **options)
+    assert_frame_equal(adapter.policy(data, ARMS, reference=other, **options), by_column)
+    assert_frame_equal(adapter.policy(columns, assign=ARMS, reference="old", **options), by_column)
+    assert_frame_equal(
+        adapter.policy(data, ARMS), adapter.policy(columns, assign="rule", control="none")
+    )
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ def one_rule(market, replications):
     """Percentages of trials; and the mean overstatements, in standard errors of the rule."""
     fold = {"fold": "fold"} if market.folded else {}
     question = choice_question(score=market.names, by="segment", **fold, **market.money)
-    question, found = replace(question, result=_EachAlone(question.result.search)), []
+    question, found = replace(question, metric=_EachAlone(question.metric.search)), []
     for frame, skills in _batches(market, replications):
         (table,) = ask_now(frame, question).parts
         cut = -ndtri(table["share"]) if market.folded else table["threshold"]

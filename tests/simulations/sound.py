@@ -15,7 +15,7 @@ import polars as pl
 import uplift_frames
 from tests.benchmarks.measuring import print_header, print_row
 from uplift_frames._run.dispatch import ask_now
-from uplift_frames._trial.trial import Guards
+from uplift_frames._trial.trial import CheckOptions
 
 GUARDS = "has a gap|drifts|differs between|contradict|arms differ|leaves out|far from 0|counts of"
 ROWS, BATCH = 4_000, 100
@@ -196,7 +196,7 @@ def false_alarms(name, share, calls):
     for _ in range(calls // BATCH):
         frame, study = SOUND[name](rng, share, ROWS * BATCH)
         question = uplift_frames.at_k.question(1, level=None, by=pl.col("unit") % BATCH, **study)
-        found = ask_now(frame, replace(question, guards=Guards(tests=1))).warnings
+        found = ask_now(frame, replace(question, checks=CheckOptions(tests=1))).warnings
         warned += len({s for each in found if re.search(GUARDS, each) for s in each.segments})
     return 100 * warned / (calls // BATCH * BATCH)
 

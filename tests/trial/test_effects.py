@@ -78,9 +78,9 @@ def test_estimates_and_errors_match_brute_force(eager, design, method, options, 
 
 @pytest.mark.either_client
 @pytest.mark.parametrize("kind", ["uplift", "qini"])
-def test_both_curves_are_the_running_sum_on_every_host(any_host, kind):
+def test_both_curves_are_the_running_sum_on_every_adapter(any_adapter, kind):
     data = without_arms(effects())
-    table = any_host.curve(data, kind, outcome=EFFECTS)
+    table = any_adapter.curve(data, kind, outcome=EFFECTS)
     running = data["effect"][np.argsort(-data["score"])].cumsum()
     np.testing.assert_allclose(table["estimate"], np.append(0, running), atol=1e-9)
     assert table[ARMS].null_count().row(0) == (len(table),) * 4

@@ -37,32 +37,34 @@ def with_gaps(column, gap=None):
     ],
 )
 @pytest.mark.either_client
-def test_arm_labels(any_host, control, treated, study):
+def test_arm_labels(any_adapter, control, treated, study):
     data = DATA | {"treatment": relabelled("treatment", control, treated)}
-    assert any_host.at_k(data, 0.5, **study)["estimate"].item() == pytest.approx(TOP)
+    assert any_adapter.at_k(data, 0.5, **study)["estimate"].item() == pytest.approx(TOP)
 
 
 @pytest.mark.either_client
-def test_text_outcomes(any_host):
+def test_text_outcomes(any_adapter):
     data = DATA | {"outcome": relabelled("outcome", ["No", " false", "0"], ["YES ", "True", "1"])}
-    assert any_host.at_k(data, 0.5)["estimate"].item() == pytest.approx(TOP)
+    assert any_adapter.at_k(data, 0.5)["estimate"].item() == pytest.approx(TOP)
 
 
 @pytest.mark.either_client
-def test_other_arms_are_left_out_before_any_check(any_host):
+def test_other_arms_are_left_out_before_any_check(any_adapter):
     other = pl.DataFrame({"treatment": [2, 2], "outcome": [None, np.inf], "score": [np.nan, None]})
     data = pl.concat([pl.DataFrame(DATA), other], how="diagonal_relaxed")
-    assert any_host.at_k(data, 0.5, treated=1, control=0)["estimate"].item() == pytest.approx(TOP)
+    assert any_adapter.at_k(data, 0.5, treated=1, control=0)["estimate"].item() == pytest.approx(
+        TOP
+    )
 
 
 @pytest.mark.either_client
-def test_empty_rows_are_left_out(any_host):
+def test_empty_rows_are_left_out(any_adapter):
     clean = pl.DataFrame(DATA | {"treatment": relabelled("treatment", ["no"], ["yes"])})
     empty = pl.DataFrame(
         {"treatment": [None, "", "  "], "score": [None, np.nan, None], "note": ["x"] * 3}
     )
     data = pl.concat([empty, clean], how="diagonal_relaxed")
-    found = any_host.at_k(data, 0.5, by="group").cast({"group": pl.Int64})
+    found = any_adapter.at_k(data, 0.5, by="group").cast({"group": pl.Int64})
     assert_same(found, clean.uplift.at_k(0.5, by="group"))
 
 
@@ -70,15 +72,15 @@ def test_empty_rows_are_left_out(any_host):
 @pytest.mark.parametrize(
     "column", ["other", "treatment", "outcome", "weight", "propensity", "cluster", "covariate"]
 )
-@pytest.mark.in_turn("host")
-def test_missing_values_raise_or_drop_the_same_rows_for_every_model(host, column, gap):
+@pytest.mark.in_turn("adapter")
+def test_missing_values_raise_or_drop_the_same_rows_for_every_model(adapter, column, gap):
     study = {"score": ["score", "other"], "adjust": "covariate"} | {
         n: n for n in ("weight", "propensity", "cluster")
     }
     with pytest.raises(UpliftError, match=f"2 missing values in column '{column}'.*missing='drop'"):
-        host.at_k(with_gaps(column, gap), 0.5, **study)
-    dropped = host.at_k(with_gaps(column, gap), 0.5, missing="drop", **study)
-    assert_same(dropped, host.at_k(oracle.take(DATA, slice(2, None)), 0.5, **study))
+        adapter.at_k(with_gaps(column, gap), 0.5, **study)
+    dropped = adapter.at_k(with_gaps(column, gap), 0.5, missing="drop", **study)
+    assert_same(dropped, adapter.at_k(oracle.take(DATA, slice(2, None)), 0.5, **study))
 
 
 @pytest.mark.parametrize(
@@ -110,21 +112,23 @@ def test_missing_values_raise_or_drop_the_same_rows_for_every_model(host, column
     ],
 )
 @pytest.mark.either_client
-def test_faults_of_value(any_host, change, study, message):
+def test_faults_of_value(any_adapter, change, study, message):
     with pytest.raises(UpliftError, match=message):
-        any_host.qini(DATA | change, **study)
+        any_adapter.qini(DATA | change, **study)
 
 
 @pytest.mark.either_client
-def test_no_rows(any_host):
+def test_no_rows(any_adapter):
     with pytest.raises(UpliftError, match="no rows"):
-        any_host.qini(pl.DataFrame(DATA).clear())
+        any_adapter.qini(pl.DataFrame(DATA).clear())
 
 
-def test_names_are_taken_literally(any_host):
+def test_names_are_taken_literally(any_adapter):
     names = {"score": "*", "treatment": "^a.*$", "outcome": "uplift", "group": "a.b `c`"}
     data = pl.DataFrame([pl.Series(new, DATA[old]) for old, new in names.items()])
-    table = any_host.at_k(data, 0.5, score="*", treatment="^a.*$", outcome="uplift", by="a.b `c`")
+    table = any_adapter.at_k(
+        data, 0.5, score="*", treatment="^a.*$", outcome="uplift", by="a.b `c`"
+    )
     assert table.columns[:2] == ["a.b `c`", "model"]
     assert table["model"].to_list() == ["*"] * 3
     np.testing.assert_allclose(
@@ -142,32 +146,32 @@ def test_names_are_taken_literally(any_host):
     ],
 )
 @pytest.mark.either_client
-def test_neighbouring_scores_keep_their_order(any_host, score):
+def test_neighbouring_scores_keep_their_order(any_adapter, score):
     expected = oracle.area(
         {name: DATA[name] for name in ("treatment", "outcome")} | {"score": np.arange(300)}, "qini"
     )
-    assert any_host.qini(DATA | {"score": score})["estimate"].item() == pytest.approx(
+    assert any_adapter.qini(DATA | {"score": score})["estimate"].item() == pytest.approx(
         expected, abs=1e-12
     )
 
 
-def test_a_share_counts_rows_as_a_person_would(host):
-    table = host.at_k(simulate(100), [0.29, np.float32(0.57), 0.295])
+def test_a_share_counts_rows_as_a_person_would(adapter):
+    table = adapter.at_k(simulate(100), [0.29, np.float32(0.57), 0.295])
     assert table.select("share", "n").rows() == [(0.29, 29), (0.57, 57), (0.295, 29)]
 
 
-def test_n_counts_rows_and_stays_within_them(host):
-    assert_same(host.at_k(DATA, n=[150, 30]), host.at_k(DATA, [0.5, 0.1]))
-    each = host.at_k(DATA, n=30, strategy="by_group")
+def test_n_counts_rows_and_stays_within_them(adapter):
+    assert_same(adapter.at_k(DATA, n=[150, 30]), adapter.at_k(DATA, [0.5, 0.1]))
+    each = adapter.at_k(DATA, n=30, strategy="by_group")
     assert each.select("n_treated", "n_control", "n", "threshold").row(0) == (30, 30, 60, None)
     with pytest.raises(UpliftError, match="n=301 is past the 300 rows"):
-        host.at_k(DATA, n=301)
+        adapter.at_k(DATA, n=301)
 
 
 @pytest.mark.either_client
-def test_segments_are_sorted_with_null_last(any_host):
+def test_segments_are_sorted_with_null_last(any_adapter):
     data = DATA | {"region": [["b", None, "a"][g] for g in DATA["group"]], "big": DATA["cost"] > 1}
-    table = any_host.at_k(data, [1, 0.5], by=["region", "big"], score=["other", "score"])
+    table = any_adapter.at_k(data, [1, 0.5], by=["region", "big"], score=["other", "score"])
     assert table.select("region", "big", "model", "share").rows() == [
         (region, big, model, share)
         for region in ("a", "b", None)
@@ -178,43 +182,46 @@ def test_segments_are_sorted_with_null_last(any_host):
 
 
 @pytest.mark.either_client
-def test_keys_with_stray_spaces_are_one_segment_and_other_cases_warn(any_host):
+def test_keys_with_stray_spaces_are_one_segment_and_other_cases_warn(any_adapter):
     clean = DATA | {"region": relabelled("outcome", ["North", "South"], ["North", "South"])}
     padded = clean | {"region": [" " * (row % 3) + key for row, key in enumerate(clean["region"])]}
-    assert_same(any_host.at_k(padded, 0.5, by="region"), any_host.at_k(clean, 0.5, by="region"))
+    assert_same(
+        any_adapter.at_k(padded, 0.5, by="region"), any_adapter.at_k(clean, 0.5, by="region")
+    )
     cased = clean | {
         "region": [key.lower() if row % 3 else key for row, key in enumerate(clean["region"])]
     }
     with pytest.warns(
         UpliftWarning, match="only in letter case: 'North', 'South', 'north', 'south'"
     ):
-        assert len(any_host.at_k(cased, 0.5, by="region")) == 4
+        assert len(any_adapter.at_k(cased, 0.5, by="region")) == 4
 
 
-def test_cluster_names_with_stray_spaces_match_and_other_cases_warn(host):
+def test_cluster_names_with_stray_spaces_match_and_other_cases_warn(adapter):
     padded = [f"home {number}" + " " * (row % 2) for row, number in enumerate(DATA["cluster"])]
     assert_same(
-        host.qini(DATA | {"cluster": padded}, cluster="cluster"), host.qini(DATA, cluster="cluster")
+        adapter.qini(DATA | {"cluster": padded}, cluster="cluster"),
+        adapter.qini(DATA, cluster="cluster"),
     )
     with pytest.warns(UpliftWarning, match="more than one letter case"):
-        host.qini(
+        adapter.qini(
             DATA | {"cluster": [n.upper() if n.endswith(" ") else n for n in padded]},
             cluster="cluster",
         )
 
 
 @pytest.mark.parametrize(
-    ("host", "study"),
+    ("adapter", "study"),
     [
         ("pandas", {}),
         ("polars", {"cluster": "cluster", "adjust": "covariate"}),
         ("lazy", {"resolution": 512}),
     ],
-    indirect=["host"],
+    indirect=["adapter"],
 )
 @calls("bad segment")
-@pytest.mark.in_turn("host", "study")
-def test_a_segment_without_an_arm_or_rows_is_null_with_one_warning(host, call, study):
+@pytest.mark.in_turn("adapter", "study")
+def test_a_segment_without_an_arm_or_rows_is_null_with_one_warning(adapter, call, study):
     bad = pl.DataFrame(DATA).head(6).with_columns(treatment=1, group=pl.Series([-2] * 3 + [-1] * 3))
     bad = bad.with_columns(outcome=pl.when(pl.col("group") == -1).then("outcome"))
     good = pl.DataFrame(DATA).with_columns(group=0)
@@ -222,18 +229,20 @@ def test_a_segment_without_an_arm_or_rows_is_null_with_one_warning(host, call, s
     with pytest.warns(
         UpliftWarning, match="group=-2.* no rows.*group=-1.*3 treated, no control"
     ) as caught:
-        table = call(host, pl.concat([bad, good], how="vertical_relaxed"), **study)
+        table = call(adapter, pl.concat([bad, good], how="vertical_relaxed"), **study)
     assert len(caught) == 1
     column = next(name for name in ("estimate", "qini", "value", "effect", "top") if name in table)
     assert table["group"].unique(maintain_order=True).to_list() == [-2, -1, 0]
     assert table.filter(pl.col("group") < 0)[column].is_null().all()
-    assert_same(table.filter(group=0).drop("group"), call(host, good, **study).drop("group"), 1e-6)
+    assert_same(
+        table.filter(group=0).drop("group"), call(adapter, good, **study).drop("group"), 1e-6
+    )
 
 
 @pytest.mark.either_client
-def test_a_short_segment_is_null_only_at_the_depths_it_lacks(any_host):
+def test_a_short_segment_is_null_only_at_the_depths_it_lacks(any_adapter):
     with pytest.warns(UpliftWarning, match="n=200 is past the 100 rows") as caught:
-        table = any_host.at_k(DATA | {"late": np.arange(300) >= 100}, n=[50, 200], by="late")
+        table = any_adapter.at_k(DATA | {"late": np.arange(300) >= 100}, n=[50, 200], by="late")
     assert len(caught) == 1
     assert table["estimate"].is_null().to_list() == [False, True, False, False]
 
@@ -241,23 +250,23 @@ def test_a_short_segment_is_null_only_at_the_depths_it_lacks(any_host):
 @pytest.mark.parametrize(
     ("labels", "options"), [([-1, 0, 1], {"treated": 1}), (["no", "control", "no"], {})]
 )
-def test_a_control_arm_is_not_guessed_among_two_candidates(host, labels, options):
+def test_a_control_arm_is_not_guessed_among_two_candidates(adapter, labels, options):
     with pytest.raises(UpliftError, match="control="):
-        host.at_k(simulate(600) | {"treatment": labels * 200}, 1, **options)
+        adapter.at_k(simulate(600) | {"treatment": labels * 200}, 1, **options)
 
 
 @pytest.mark.either_client
-def test_segments_are_null_when_no_row_has_weight(any_host):
+def test_segments_are_null_when_no_row_has_weight(any_adapter):
     data = simulate(60) | {"weight": np.zeros(60)}
     with pytest.warns(UpliftWarning, match="no rows"):
-        table = any_host.compare(data, score=["score", "other"], by="group", weight="weight")
+        table = any_adapter.compare(data, score=["score", "other"], by="group", weight="weight")
     assert table["estimate"].to_list() == [None] * 3
 
 
-def test_accents_match_however_they_are_stored(host):
+def test_accents_match_however_they_are_stored(adapter):
     joined, apart = "caf\u00e9", "cafe\u0301"
     data = simulate(600) | {"shop": [joined, apart] * 300}
     arms = np.where(data["treatment"], data["shop"], "none")
-    found = host.qini(data | {"treatment": arms}, treated=joined, by="shop")
+    found = adapter.qini(data | {"treatment": arms}, treated=joined, by="shop")
     assert found["shop"].to_list() == [joined]
-    assert_same(found.drop("shop"), host.qini(data))
+    assert_same(found.drop("shop"), adapter.qini(data))

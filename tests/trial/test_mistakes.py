@@ -24,9 +24,9 @@ def refusal(method, **arguments):
 
 
 @pytest.mark.either_client
-def test_a_row_number_is_refused_as_a_fold(any_host):
+def test_a_row_number_is_refused_as_a_fold(any_adapter):
     with pytest.raises(UpliftError, match=r"2,000 of 2,000 people are alone.*'id' \(fold\)"):
-        any_host.qini(CAMPAIGN.cast({"id": pl.Int64}), fold="id")
+        any_adapter.qini(CAMPAIGN.cast({"id": pl.Int64}), fold="id")
 
 
 @pytest.mark.usefixtures("quiet")
@@ -103,14 +103,14 @@ def test_a_callable_cannot_change_the_callers_frame():
     pd.testing.assert_frame_equal(df, shuffled())
 
 
-def test_arms_as_keys_of_the_scores_warn(host):
+def test_arms_as_keys_of_the_scores_warn(adapter):
     arm = pl.when(treatment=0).then(pl.lit("none")).otherwise(pl.Series(["call", "mail"] * 1_000))
     df, arms = CAMPAIGN.with_columns(arm=arm), {"treatment": "arm", "control": "none"}
     scores = {"Call": "score", "mail": "weak_score"}
     with pytest.warns(UpliftWarning, match="names of models.*arms pooled"):
-        host.qini(df, score=scores, treated=["call", "mail"], **arms)
-    host.qini(df, score=scores, treated="call", **arms)
-    host.qini(df, score=scores | {"third": "id"}, treated=["call", "mail"], **arms)
+        adapter.qini(df, score=scores, treated=["call", "mail"], **arms)
+    adapter.qini(df, score=scores, treated="call", **arms)
+    adapter.qini(df, score=scores | {"third": "id"}, treated=["call", "mail"], **arms)
 
 
 @pytest.mark.parametrize("rows", [5, 2_000, 20_000])
@@ -178,10 +178,10 @@ def test_a_budget_may_be_as_large_as_any_float():
 
 
 @pytest.mark.either_client
-def test_a_number_as_the_propensity_is_that_column(any_host):
+def test_a_number_as_the_propensity_is_that_column(any_adapter):
     df = CAMPAIGN.drop("id")
     expected = df.with_columns(p=0.5).uplift.at_k(0.3, propensity="p")
-    assert_same(any_host.at_k(df, 0.3, propensity=0.5), expected)
+    assert_same(any_adapter.at_k(df, 0.3, propensity=0.5), expected)
 
 
 def test_a_number_as_the_propensity_of_an_arm_or_in_an_expression():

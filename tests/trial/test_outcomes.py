@@ -31,11 +31,11 @@ def test_several_outcomes_equal_separate_calls(eager, quiet, call, design):
 
 
 @pytest.mark.either_client
-def test_a_row_that_lacks_one_outcome_is_dropped_for_all(any_host, eager):
+def test_a_row_that_lacks_one_outcome_is_dropped_for_all(any_adapter, eager):
     frame = pl.DataFrame(simulate(900)).with_columns(
         second=pl.when(pl.col("group") > 0).then("covariate")
     )
-    found = any_host.at_k(frame, 0.3, outcome=["outcome", "second"], missing="drop")
+    found = any_adapter.at_k(frame, 0.3, outcome=["outcome", "second"], missing="drop")
     assert found["outcome"].to_list() == ["outcome", "second"]
     assert_same(found.head(1).drop("outcome"), eager.at_k(frame.drop_nulls(), 0.3))
 
@@ -57,12 +57,12 @@ def test_what_takes_one_outcome_says_so(eager, method, options, message):
 @pytest.mark.either_client
 @pytest.mark.parametrize("design", [(), ("weight",)], ids=str)
 @pytest.mark.in_turn("design")
-def test_categories_equal_a_column_for_each(any_host, eager, design):
+def test_categories_equal_a_column_for_each(any_adapter, eager, design):
     data = simulate(900, *design, binary=False)
     spellings = np.array([["north", " North"], ["south", "SOUTH "], ["east", "east"]])
     data["region"] = spellings[data["group"], np.arange(900) % 2]
     data |= {f"is{number}": data["group"] == number for number in (1, 2)}
-    found = any_host.at_k(data, 0.3, adjust=["region", "covariate"], **design_of(data))
+    found = any_adapter.at_k(data, 0.3, adjust=["region", "covariate"], **design_of(data))
     assert_same(found, eager.at_k(data, 0.3, adjust=["is1", "is2", "covariate"], **design_of(data)))
 
 

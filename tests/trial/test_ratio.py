@@ -89,11 +89,11 @@ def test_a_denominator_of_one_gives_the_plain_outcome(outcome, design):
 
 
 @pytest.mark.either_client
-def test_every_host_agrees_also_among_several_outcomes(any_host):
+def test_every_adapter_agrees_also_among_several_outcomes(any_adapter):
     df = shop(600, "weight", "propensity")
     study = design_of(df) | {"k": 0.5, "relative": True}
     holed = df.with_columns(pl.when(pl.col("orders") > 0).then("spend"))
-    found = any_host.at_k(holed, outcome=["orders", BASKET], **study)
+    found = any_adapter.at_k(holed, outcome=["orders", BASKET], **study)
     assert found["outcome"].to_list() == ["orders", "spend / orders"]
     assert_same(found.tail(1).drop("outcome"), df.uplift.at_k(outcome=BASKET, **study), 1e-6, 1e-8)
 
@@ -125,16 +125,16 @@ def test_an_expression_gives_the_estimate():
 
 
 @pytest.mark.parametrize("empty", [None, float("nan")])
-def test_a_missing_numerator_is_zero_only_where_the_denominator_is(host, empty):
+def test_a_missing_numerator_is_zero_only_where_the_denominator_is(adapter, empty):
     df = shop().with_columns(bought=pl.col("orders") > 0)
     clean = df.uplift.at_k(0.5, outcome=Ratio("spend", "bought"))
     typed = df.with_columns(
         spend=pl.when("bought").then("spend").otherwise(empty),
         bought=pl.col("bought").replace_strict({True: "Yes", False: "no "}),
     )
-    assert_same(host.at_k(typed, 0.5, outcome=Ratio("spend", "bought")), clean)
+    assert_same(adapter.at_k(typed, 0.5, outcome=Ratio("spend", "bought")), clean)
     with pytest.raises(UpliftError, match="missing values in column 'spend'"):
-        host.at_k(typed.with_columns(views=1), 0.5, outcome=Ratio("spend", "views"))
+        adapter.at_k(typed.with_columns(views=1), 0.5, outcome=Ratio("spend", "views"))
 
 
 def test_an_arm_without_a_denominator_is_absent():

@@ -93,10 +93,10 @@ def test_any_totals_equal_their_people(cells, resolution):
 @pytest.mark.either_client
 @pytest.mark.parametrize("form", [SUCCESSES, SQUARES], ids=["successes", "squares"])
 @pytest.mark.in_turn("form")
-def test_every_host_takes_totals(any_host, eager, form):
+def test_every_adapter_takes_totals(any_adapter, eager, form):
     frame, _ = people()
     options = {"score": ["score", "other"], "metric": "auuc"}
-    found = any_host.compare(summed(frame), outcome=form, **options)
+    found = any_adapter.compare(summed(frame), outcome=form, **options)
     assert_same(found, eager.compare(frame, **options), rel_tol=1e-7)
 
 
@@ -141,12 +141,12 @@ def test_sums_and_squares_leave_unknown_checks_null(eager):
     assert unknown["check"].to_list() == ["responders", "outcome_concentration"]
 
 
-def test_a_count_of_zero_is_left_out_with_its_segment_and_its_null_sum(host):
+def test_a_count_of_zero_is_left_out_with_its_segment_and_its_null_sum(adapter):
     totals = summed(people()[0]).cast({"n": pl.Int64})
     empty = totals.head(1).with_columns(n=0, total=None, squares=None, group=7)
     padded = pl.concat([totals, empty], how="vertical_relaxed")
     options = {"outcome": SQUARES, "by": "group"}
-    assert_same(host.auuc(padded, **options), host.auuc(totals, **options))
+    assert_same(adapter.auuc(padded, **options), adapter.auuc(totals, **options))
 
 
 @pytest.mark.parametrize(
@@ -187,12 +187,12 @@ def test_totals_need_one_whole_form():
         Totals(count="n", sum="total")
 
 
-def test_counts_passed_as_weights_warn_and_sampling_weights_do_not(host):
+def test_counts_passed_as_weights_warn_and_sampling_weights_do_not(adapter):
     frame = people()[0].select("score", "treatment", "outcome")
     with pytest.warns(UpliftWarning, match=r"Totals\(count='n'"):
-        host.qini(frame.group_by(pl.all()).len("n"), weight="n")
+        adapter.qini(frame.group_by(pl.all()).len("n"), weight="n")
     survey = frame.with_columns(n=np.random.default_rng(0).integers(5, 50, len(frame)))
-    assert host.qini(survey, weight="n")["estimate"].item() > 0
+    assert adapter.qini(survey, weight="n")["estimate"].item() > 0
 
 
 def test_counts_as_weights_warn_without_a_score_too(eager):

@@ -15,8 +15,8 @@ from functools import cached_property, reduce
 import numpy as np
 import polars as pl
 
-from uplift_frames._backends.base import Rows
-from uplift_frames._core.arrays import CHUNK, Floats, Index, stretches
+from uplift_frames._backends.base import Backend
+from uplift_frames._core.arrays import CHUNK, Floats, Index, chunks
 from uplift_frames._core.sums import Design, Term
 from uplift_frames._core.threads import in_threads
 
@@ -29,7 +29,7 @@ def float_key(score: pl.Expr) -> pl.Expr:
 
 
 def order_keys(scores: np.ndarray) -> Index:
-    """What `Rows.order_key` gives, for scores that are already an array."""
+    """What `Backend.order_key` gives, for scores that are already an array."""
     if scores.dtype == np.uint64:
         scores = (scores ^ np.uint64(2**63)).view(np.int64)
     if scores.dtype != np.float64:
@@ -47,7 +47,7 @@ def decode_floats(keys: Index) -> Floats:
     return np.copysign(np.abs(ordered).view(np.float64), ordered)
 
 
-def decoder(rows: Rows, name: str) -> Callable[[Index], Floats]:
+def decoder(rows: Backend, name: str) -> Callable[[Index], Floats]:
     if rows.kinds[name] == "real":
         return decode_floats
     if rows.unsigned(name):
@@ -78,7 +78,7 @@ class Factors:
     reals: Mapping[str, np.ndarray]
 
     def term(self, term: Term) -> np.ndarray:
-        """Each row's value of a term, as `Rows.term` gives it."""
+        """Each row's value of a term, as `Backend.term` gives it."""
         flags, reals = self._flags_and_reals(term)
         parts = [self.reals[name] for name in reals]
         if flags or not reals:
@@ -161,7 +161,7 @@ class Columns:
 
 
 def columns_reader(
-    rows: Rows, score: str, terms: Sequence[Term], design: Design, segments: int
+    rows: Backend, score: str, terms: Sequence[Term], design: Design, segments: int
 ) -> tuple[list[str], Callable[[pl.DataFrame], Columns]]:
     """The columns to read for these terms, and what makes `Columns` of any batch of them."""
     factors = sorted({"t" if factor == "c" else factor for term in terms for factor in term})
@@ -172,7 +172,7 @@ def columns_reader(
 
 
 def columns_of(
-    rows: Rows, score: str, terms: Sequence[Term], design: Design, segments: int
+    rows: Backend, score: str, terms: Sequence[Term], design: Design, segments: int
 ) -> Columns:
     """All the rows at once."""
     names, as_columns = columns_reader(rows, score, terms, design, segments)
@@ -205,7 +205,7 @@ def count_by_number(
         weights = (factors.term(product) if product else None for product in products)
         return np.array([np.bincount(index, each, size) for each in weights], dtype=np.float64)
 
-    pieces = stretches(len(columns), max(4 * CHUNK, 4 * size))
+    pieces = chunks(len(columns), max(4 * CHUNK, 4 * size))
     totals = sum(
         in_threads(sums_by_code, pieces, threads_for(len(columns))), np.zeros((len(products), size))
     )

@@ -53,7 +53,7 @@ def all_of(flags: Iterable[Expr]) -> Expr:
     return reduce(operator.and_, flags)
 
 
-class Rows(ABC):
+class Backend(ABC):
     """An immutable lazy table. `kinds` describes the study's columns by their slot keys.
 
     An engine supplies the abstract methods. The others are written in terms of those, and an
@@ -181,7 +181,7 @@ class Rows(ABC):
         """Every row in memory, in order, with these columns at least."""
         return self.select(names).collect()
 
-    def settled(self, names: Sequence[str]) -> Self:
+    def materialize(self, names: Sequence[str]) -> Self:
         """Only these columns, computed once if the engine holds rows in memory."""
         return self.select(names)
 
@@ -198,7 +198,7 @@ class Rows(ABC):
         """
         return self.collect()
 
-    def products_between(self, names: Sequence[str], sets: Sequence[slice]) -> Iterator[Floats]:
+    def gram_between(self, names: Sequence[str], sets: Sequence[slice]) -> Iterator[Floats]:
         """From a row for each `segment` and `cluster`, an array for each set of segments.
 
         It is (names, segments, segments): each column in one segment times the same in another,

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
 
-from uplift_frames._core.arrays import stretches
+from uplift_frames._core.arrays import chunks
 
 BATCH_ROWS = 2**21
 _SLICE_ROWS = 2**17
@@ -28,7 +28,7 @@ def group_in_slices(
             return part.select(pl.col(key).first(), **aggregations)
         return part.group_by(key, maintain_order=True).agg(**aggregations)
 
-    parts = [grouped(frame[at], columns) for at in stretches(len(frame), _SLICE_ROWS) or [slice(0)]]
+    parts = [grouped(frame[at], columns) for at in chunks(len(frame), _SLICE_ROWS) or [slice(0)]]
     return grouped(pl.concat(parts), merges)
 
 

@@ -1,11 +1,11 @@
-"""Products between segments, added up over the clusters that span them. See `Rows`."""
+"""Products between segments, added up over the clusters that span them. See `Backend`."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
-from uplift_frames._core.arrays import Floats, Index, stretches
+from uplift_frames._core.arrays import Floats, Index, chunks
 
 _VALUES_AT_A_TIME = 2**21
 _DENSE = 0.05
@@ -41,7 +41,7 @@ def _gram(cluster: Index, segment: Index, values: Floats, size: int) -> Floats:
     matrix = csr_array((values, (cluster, segment)), shape=(count, size))
     if len(values) < _DENSE * count * size:
         return np.asarray((matrix.T @ matrix).toarray())
-    batches = (matrix[at].toarray() for at in stretches(count, _VALUES_AT_A_TIME // size + 1))
+    batches = (matrix[at].toarray() for at in chunks(count, _VALUES_AT_A_TIME // size + 1))
     return sum((batch.T @ batch for batch in batches), np.zeros((size, size)))
 
 

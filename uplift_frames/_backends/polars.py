@@ -18,7 +18,7 @@ from uplift_frames._backends.arrays import (
     float_key,
     order_keys,
 )
-from uplift_frames._backends.base import Kind, Named, Rows, logged_pass
+from uplift_frames._backends.base import Backend, Kind, Named, logged_pass
 from uplift_frames._backends.batches import (
     group_in_batches,
     group_in_slices,
@@ -66,7 +66,7 @@ def kind_of(dtype: pl.DataType) -> Kind:
 
 
 def as_key(column: pl.Expr, dtype: pl.DataType, kind: KeyType) -> pl.Expr | None:
-    """Implements `Rows.as_key`."""
+    """Implements `Backend.as_key`."""
     target = _KEY_DTYPES[kind]
     if dtype == pl.Null:
         return column.cast(target)
@@ -114,7 +114,7 @@ def _whole_number(value: int) -> pl.Expr:
 
 
 @dataclass(frozen=True)
-class PolarsRows(Rows):
+class PolarsBackend(Backend):
     plan: pl.LazyFrame
     kinds: Mapping[str, Kind]
     streamed: bool
@@ -215,7 +215,7 @@ class PolarsRows(Rows):
         )
         return replace(self, plan=plan)
 
-    def products_between(self, names: Sequence[str], sets: Sequence[slice]) -> Iterator[Floats]:
+    def gram_between(self, names: Sequence[str], sets: Sequence[slice]) -> Iterator[Floats]:
         return from_clusters(self.collect(), names, sets)
 
     def is_blank(self, name: str) -> pl.Expr:
@@ -339,7 +339,7 @@ class PolarsRows(Rows):
             no_rows = as_columns(pl.DataFrame(schema=plan.collect_schema()))
             batches = map(as_columns, in_batches(plan, small=True))
             counted, kept = sum_children(tree, opening, no_rows, batches, terms, weight)
-            rest = PolarsRows(kept.lazy(), self.kinds, streamed=False)
+            rest = PolarsBackend(kept.lazy(), self.kinds, streamed=False)
             rest = rest.with_columns({"key": rest.order_key(tree.score)})
             grouped = rest._sum_by_prefix(tree, terms, design)
             return pl.concat([grouped, counted.select(grouped.columns).cast(grouped.schema)])
@@ -369,7 +369,7 @@ class PolarsRows(Rows):
     def _read(self, read: Callable[[], pl.DataFrame]) -> pl.DataFrame:
         return logged_pass("streamed", read) if self.streamed and not self.summed else read()
 
-    def settled(self, names: Sequence[str]) -> Self:
+    def materialize(self, names: Sequence[str]) -> Self:
         if self.streamed:
             return self.select(names)
         frame = self._run(names)
@@ -388,20 +388,20 @@ class PolarsRows(Rows):
         return collect_as_written(plan) if self.few else plan.collect(engine="in-memory")
 
 
-def rows_from(columns: pl.DataFrame | pl.LazyFrame, study: Study) -> PolarsRows:
+def rows_from(columns: pl.DataFrame | pl.LazyFrame, study: Study) -> PolarsBackend:
     """Rows from a frame whose columns are named by the study's slot keys."""
     schema = columns.collect_schema()
     kinds = {key: kind_of(dtype) for key, dtype in schema.items()}
     widened = []
-    for slot in study.slots:
-        dtype = schema[slot.key]
-        if slot.holds == "keys" and dtype.is_decimal():
-            kinds[slot.key] = "other"  # kept exact, as two identifiers may share a float
-        elif slot.role == "rule_key":
+    for column in study.inputs:
+        dtype = schema[column.key]
+        if column.holds == "keys" and dtype.is_decimal():
+            kinds[column.key] = "other"  # kept exact, as two identifiers may share a float
+        elif column.role == "rule_key":
             continue  # a column of nulls has no type yet, and takes that of the rule's keys
-        elif kinds[slot.key] == "real" and not (slot.holds == "keys" and dtype.is_float()):
-            widened += [] if dtype == pl.Float64 else [pl.col(slot.key).cast(pl.Float64)]
+        elif kinds[column.key] == "real" and not (column.holds == "keys" and dtype.is_float()):
+            widened += [] if dtype == pl.Float64 else [pl.col(column.key).cast(pl.Float64)]
     few = isinstance(columns, pl.DataFrame) and len(columns) < _FEW_ROWS
     plan = columns.lazy().with_columns(widened) if widened else columns.lazy()
     source = (plan, columns) if isinstance(columns, pl.DataFrame) and not widened else None
-    return PolarsRows(plan, kinds, study.resolution is not None, few=few, source=source)
+    return PolarsBackend(plan, kinds, study.resolution is not None, few=few, source=source)

@@ -1,4 +1,4 @@
-"""`Rows` on a Spark DataFrame, classic or Connect. Nothing is cached; no tally uses a window.
+"""`Backend` on a Spark DataFrame, classic or Connect. Nothing is cached; no tally uses a window.
 
 Cluster-robust sums at cuts, without bringing a row per cluster to the driver.
 
@@ -24,7 +24,7 @@ from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from uplift_frames._backends.base import Kind, Named, Rows, all_of, logged_pass
+from uplift_frames._backends.base import Backend, Kind, Named, all_of, logged_pass
 from uplift_frames._core.arrays import Index
 from uplift_frames._errors import UpliftError
 from uplift_frames._rules.values import SPACES, KeyType
@@ -59,7 +59,7 @@ def to_spark(table: pl.DataFrame, session: SparkSession) -> DataFrame:
 
 
 @dataclass(frozen=True)
-class SparkRows(Rows):
+class SparkBackend(Backend):
     frame: DataFrame
     kinds: Mapping[str, Kind]
     entry_limit = MOST_COLLECTED // 2
@@ -256,8 +256,8 @@ def _magnitude_bits(score: Column) -> Column:
     )
 
 
-def stand_in_clusters(cells: Rows, starts: Index, columns: Sequence[str]) -> pl.DataFrame:
-    """See `Rows.collect_clusters`."""
+def stand_in_clusters(cells: Backend, starts: Index, columns: Sequence[str]) -> pl.DataFrame:
+    """See `Backend.collect_clusters`."""
     pairs = cells.select(["segment", "cluster", "cell", *columns]).joined_to_itself(
         ["segment", "cluster"]
     )

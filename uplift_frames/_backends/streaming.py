@@ -13,7 +13,7 @@ import polars as pl
 from uplift_frames._backends.arrays import Columns, Factors, order_keys
 from uplift_frames._backends.base import term_column
 from uplift_frames._backends.tree import KeyTree, Opening
-from uplift_frames._core.arrays import Index, stretches
+from uplift_frames._core.arrays import Index, chunks
 from uplift_frames._core.sums import Term
 from uplift_frames._core.threads import in_threads
 
@@ -40,7 +40,7 @@ def sum_children(
     terms: Sequence[Term],
     weight: Term,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The opened leaves' children, as `Rows.sum_leaves` gives them; and the rows that are left.
+    """The opened leaves' children, as `Backend.sum_leaves` gives them; and the rows that are left.
 
     A leaf that is opened `fully` would need too many places. Its rows, which are few, come back
     with their `segment`, `node` and `shift`, for a group-by.
@@ -80,7 +80,7 @@ def sum_children(
 
     # Other threads find the places. This one adds, always in the rows' order.
     sums = _Sums(int(stops[-1]), no_rows.every_pattern(), terms, weight)
-    pieces = (batch.take(at) for batch in batches for at in stretches(len(batch)))
+    pieces = (batch.take(at) for batch in batches for at in chunks(len(batch)))
     kept_rows = [with_nodes(no_rows, np.arange(0))]
     for piece in in_threads(placed, pieces, pl.thread_pool_size(), busy=True):
         sums.add(piece)

@@ -5,7 +5,7 @@ bucket is `(key >> shift[node]) + base[node]`. The table holds, for each bucket,
 it meets, or else `~n`, where n is a finer node over the several that it meets. Each segment starts
 as one node. Most keys are found in one step.
 
-A radix tree over order keys. `_ranking/cells.py` grows it, and `Rows` sums and labels by it.
+A radix tree over order keys. `_ranking/cells.py` grows it, and `Backend` sums and labels by it.
 
 A *node* is a range of keys with a `shift`; the first nodes are the segments. Its *leaves* are the
 sets of its rows that share a `prefix`, which is `key >> shift`. Opening a leaf makes it a node with
@@ -101,7 +101,7 @@ class KeyTree:
     segments: int
     first_shift: int
     leaves: pl.DataFrame = field(default_factory=pl.DataFrame)
-    """Sorted by segment and key, with the columns that `Rows.sum_leaves` gives."""
+    """Sorted by segment and key, with the columns that `Backend.sum_leaves` gives."""
     levels: tuple[pl.DataFrame, ...] = ()
     """One `level` for each opening so far."""
 

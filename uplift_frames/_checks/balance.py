@@ -21,15 +21,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, over
+from uplift_frames._core.arrays import Flags, Floats, safe_divide
 from uplift_frames._core.intervals import p_value
 from uplift_frames._trial.trial import Row, Trial
 
-Trait = Callable[[Row], Any]
+Covariate = Callable[[Row], Any]
 
 
 class Test(NamedTuple):
-    trait: Trait | None
+    covariate: Covariate | None
     """None tests the arm's share itself, against the chances."""
     level: Floats | float
     """For all segments together."""
@@ -89,22 +89,28 @@ def _chance(statistic: Floats, variance: Floats) -> Floats:
 class _Sums:
     def __init__(self, trial: Trial, tests: Sequence[Test], shares: Floats | None) -> None:
         self._trial, self._tests = trial, tests
-        traits = list(dict.fromkeys(test.trait for test in tests if test.trait))
+        covariates = list(dict.fromkeys(test.covariate for test in tests if test.covariate))
         arms = {test.arm: test for test in tests}
 
         def weighted(row: Row) -> dict[str, Any]:
-            sums = {f"x{i}": row["w"] * trait(row) for i, trait in enumerate(traits)}
+            sums = {f"x{i}": row["w"] * covariate(row) for i, covariate in enumerate(covariates)}
             sums |= {f"arm{arm}": row["w"] * test.in_arm(row) for arm, test in arms.items()}
             return sums | {"N": row["w"]}
 
-        found = trial.totals(weighted, lambda row: {f"x{i}": x(row) for i, x in enumerate(traits)})
+        found = trial.totals(
+            weighted, lambda row: {f"x{i}": x(row) for i, x in enumerate(covariates)}
+        )
         # Held within the range, so that a constant trait is centred to exactly 0.
         self._means = {
-            trait: over(found[f"x{i}"], found["N"]).clip(found[f"low_x{i}"], found[f"high_x{i}"])
-            for i, trait in enumerate(traits)
+            covariate: safe_divide(found[f"x{i}"], found["N"]).clip(
+                found[f"low_x{i}"], found[f"high_x{i}"]
+            )
+            for i, covariate in enumerate(covariates)
         }
         self._shares = {
-            arm: over(found[f"arm{arm}"], found["N"]).clip(0, 1) if shares is None else shares
+            arm: safe_divide(found[f"arm{arm}"], found["N"]).clip(0, 1)
+            if shares is None
+            else shares
             for arm in arms
         }
         self.statistic, self.by_chance = self._summed(
@@ -122,7 +128,7 @@ class _Sums:
                     *(arm * power for arm in (t, 1.0 - t) for power in (w * w, w)),
                 ]
             )
-            found.append(treated * over(*weights[:2]) + control * over(*weights[2:]))
+            found.append(treated * safe_divide(*weights[:2]) + control * safe_divide(*weights[2:]))
         largest: Floats = np.max([self.by_chance, *found], axis=0)
         return largest
 
@@ -133,8 +139,8 @@ class _Sums:
             known, columns = self._trial.design.propensity, {}
             for number, test in enumerate(self._tests):
                 x = (
-                    test.trait(row) - row.per_segment(self._means[test.trait])
-                    if test.trait
+                    test.covariate(row) - row.per_segment(self._means[test.covariate])
+                    if test.covariate
                     else 1.0
                 )
                 e = test.propensity(row) if known else row.per_segment(self._shares[test.arm])
@@ -155,12 +161,14 @@ def arm_means(trial: Trial, test: Test) -> Floats:
     """
 
     def sums(row: Row) -> dict[str, Any]:
-        assert test.trait is not None
+        assert test.covariate is not None
         arms = (test.in_arm(row), 1.0 - test.in_arm(row))
         weights = {f"n{i}": row["w*ipw"] * arm for i, arm in enumerate(arms)}
-        return weights | {f"x{name}": weight * test.trait(row) for name, weight in weights.items()}
+        return weights | {
+            f"x{name}": weight * test.covariate(row) for name, weight in weights.items()
+        }
 
     found = trial.totals(sums)
-    means = np.array([over(found[f"xn{i}"], found[f"n{i}"]) for i in (0, 1)])
-    precision = over(found["n0"] * found["n1"], found["n0"] + found["n1"])
+    means = np.array([safe_divide(found[f"xn{i}"], found[f"n{i}"]) for i in (0, 1)])
+    precision = safe_divide(found["n0"] * found["n1"], found["n0"] + found["n1"])
     return np.column_stack([means, means @ precision / precision.sum()])

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Index, even_parts, over, runs, sum_by
+from uplift_frames._core.arrays import Flags, Floats, Index, even_parts, runs, safe_divide, sum_by
 from uplift_frames._core.sums import Sums
 from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._inference.rowwise import clusters_in_cells
@@ -86,8 +86,8 @@ class Outline:
         scores = self.tally.scores
         if scores.highest_keys is None:
             return False
-        blocks = self.edges[self.wide]
-        return bool((scores.highest(blocks) != scores.lowest(blocks)).any())
+        ties = self.edges[self.wide]
+        return bool((scores.highest(ties) != scores.lowest(ties)).any())
 
     def parted(self, cells: Index, most: int) -> Outline:
         """Split each of these cells into `most` parts, or into its blocks if they are fewer."""
@@ -119,7 +119,7 @@ class Outline:
         )
         sums, total = widest.sums(self.pooled), self.pooled.total.take(found.segment)
         own = np.where(found.treated, total["rows_t"], total["rows_c"])
-        elsewhere = over((own - sums["rows"]).clip(min=0), total["rows"] - sums["rows"])
+        elsewhere = safe_divide((own - sums["rows"]).clip(min=0), total["rows"] - sums["rows"])
         unlikely = -sums["rows"] * np.log(elsewhere) > _BEYOND_SHUFFLING
         usable = self.pooled.has_both_arms[found.segment]
         return widest.take(usable & unlikely & (sums["N"] > _LEAST_SHARE * total["N"]))
@@ -151,7 +151,7 @@ def find_gaps(trial: Trial, outline: Outline) -> tuple[Runs, Floats, Floats]:
     axis = "surprise" if tally.design.propensity else "rows"
     above, length = tally.before(gaps.first, gaps.segment)[axis], gaps.sums(tally)[axis]
     first, last = (
-        tally.first_block(gaps.segment, lambda sums, part=part: sums[axis] > above + part * length)  # type: ignore[misc]
+        tally.first_tie(gaps.segment, lambda sums, part=part: sums[axis] > above + part * length)  # type: ignore[misc]
         for part in (margin, np.maximum(margin, 1 - margin))
     )
     first = np.where(gaps.first == tally.starts[gaps.segment], gaps.first, first)
@@ -198,13 +198,13 @@ def _units(trial: Trial, tally: Tally, edges: Index, found: Runs) -> tuple[Float
     counts = np.array([within["rows_t"], within["rows_c"]])
     has_ties = tally.total["rows"] > np.diff(tally.starts)
     for segment, _ in runs(found.segment[has_ties[found.segment]]):
-        blocks = Chunk(tally, *tally.starts[segment : segment + 2])
-        arms = np.array([blocks.within[name] > 0 for name in ("rows_t", "rows_c")], dtype=float)
-        one_score = tally.scores.highest(blocks.blocks) == tally.scores.lowest(blocks.blocks)
+        ties = Chunk(tally, *tally.starts[segment : segment + 2])
+        arms = np.array([ties.within[name] > 0 for name in ("rows_t", "rows_c")], dtype=float)
+        one_score = tally.scores.highest(ties.ties) == tally.scores.lowest(ties.ties)
         if not (arms.all(axis=0) & one_score).any():  # whole stores may have been assigned
-            units = np.where(one_score, arms, [blocks.within["rows_t"], blocks.within["rows_c"]])
+            units = np.where(one_score, arms, [ties.within["rows_t"], ties.within["rows_c"]])
             cells = slice(*pooled.starts[segment : segment + 2])
-            counts[:, cells] = np.add.reduceat(units, edges[cells] - blocks.blocks.start, axis=1)
+            counts[:, cells] = np.add.reduceat(units, edges[cells] - ties.ties.start, axis=1)
     if tally.design.clustered:
         # Clusters that mostly hold both arms were not assigned whole, and explain no run.
         everyone, in_arm = trial.clusters

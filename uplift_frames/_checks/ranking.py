@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from uplift_frames._checks.overlap import Outline, Runs, find_gaps, is_plainly_mixed
-from uplift_frames._checks.sample_ratio import PROPENSITY_LEVEL, warn_of_contradiction
-from uplift_frames._checks.treatment_rate import LEVEL, SharesAlong, cautious_p_value
+from uplift_frames._checks.sample_ratio import PROPENSITY_LEVEL, warn_of_mismatch
+from uplift_frames._checks.treatment_rate import LEVEL, RatesAlong, cautious_p_value
 from uplift_frames._core.arrays import Floats
-from uplift_frames._core.tally import Flaws, Tally
-from uplift_frames._errors import Findings
+from uplift_frames._core.tally import Diagnostics, Tally
+from uplift_frames._errors import Warnings
 from uplift_frames._ranking.rank import (
     refuse_light_weights,
     require_both_arms,
@@ -34,22 +34,22 @@ GLANCE = Needs(False, span=lambda rows: (0 * rows, 0 * rows))
 """For a tally that only the checks read, which needs no exact order anywhere."""
 _FINEST = 65_536
 """The cells in which a suspected lack of overlap is looked for."""
-_MOST_BLOCKS_KEPT = 4_000_000
+_MOST_TIES_KEPT = 4_000_000
 
 
 def ranked(trial: Trial, model: int) -> Tally:
     """One model's tally, with the diagnostics of the checks along it."""
     kept = {} if trial.kept_tallies is None else trial.kept_tallies
     if model not in kept:
-        if sum(map(len, kept.values())) > _MOST_BLOCKS_KEPT:
+        if sum(map(len, kept.values())) > _MOST_TIES_KEPT:
             kept.popitem()
         tally = tally_of_model(trial, trial.models[model], trial.needs)
         require_both_arms(trial, tally)
-        kept[model] = tally.with_flaws(_diagnose(trial, tally))
+        kept[model] = tally.with_diagnostics(_diagnose(trial, tally))
     return kept[model]
 
 
-def diagnostics_along(trial: Trial, name: str) -> Flaws:
+def diagnostics_along(trial: Trial, name: str) -> Diagnostics:
     """A model's diagnostics alone, for a metric that reads no ranking of its own."""
     if name in trial.diagnosed:
         return trial.diagnosed[name]
@@ -71,28 +71,30 @@ def _against_control(trial: Trial, arm: int) -> Trial:
     return replace(
         trial,
         study=replace(trial.study, separate_arms=False),
-        rows=rows.filter(~rows.col("t") | (rows.col("arm") == arm)).settled(trial.columns),
+        rows=rows.filter(~rows.col("t") | (rows.col("arm") == arm)).materialize(trial.columns),
         arms=[trial.arms[0], trial.arms[arm]],
     )
 
 
-def _diagnose(trial: Trial, tally: Tally) -> Flaws:
+def _diagnose(trial: Trial, tally: Tally) -> Diagnostics:
     def finer() -> Tally:
         finest = with_cells(trial, _FINEST)
         is_finest = finest is trial and finest.study.resolution is not None
         return tally if is_finest else tally_of_model(finest, tally.name, Needs(False))
 
-    found = trial.flaws or Flaws(np.zeros(trial.segments, dtype=bool))
-    if trial.guards.look:
+    found = trial.diagnostics or Diagnostics(np.zeros(trial.segments, dtype=bool))
+    if trial.checks.enabled:
         score = f"{'rank' if trial.design.grouped else 'score'}{trial.models.index(tally.name)}"
-        findings = Findings(None) if trial.needs.diagnostic else trial.findings
-        seen = find_flaws(trial, Look(tally, finer, score, findings, trial.guards.nulls), found)
-        found = seen if trial.guards.nulls else found
+        warnings = Warnings(None) if trial.needs.diagnostic else trial.warnings
+        seen = check_ranking(
+            trial, Inspection(tally, finer, score, warnings, trial.checks.nulls), found
+        )
+        found = seen if trial.checks.nulls else found
     trial.diagnosed[tally.name] = found
     return found
 
 
-class Look(NamedTuple):
+class Inspection(NamedTuple):
     """What the guards need to look along one model's ranking."""
 
     tally: Tally
@@ -100,58 +102,62 @@ class Look(NamedTuple):
     """Ranks again with less pooling."""
     score: str
     """The factor that holds the rows' scores."""
-    findings: Findings
+    warnings: Warnings
     nulls: bool
     """What needs the people in a gap will be null. Otherwise the caller leaves its numbers in."""
 
 
-def find_flaws(trial: Trial, look: Look, flaws: Flaws) -> Flaws:
-    """Add to the `flaws` that the trial has whatever its ranking."""
+def check_ranking(trial: Trial, inspection: Inspection, diagnostics: Diagnostics) -> Diagnostics:
+    """Add to the `diagnostics` that the trial has whatever its ranking."""
     if trial.design.effects:
-        return flaws
-    if is_plainly_mixed(look.tally):
-        return _with_drift(trial, look, flaws)
-    look = look._replace(finer=cache(look.finer))
-    tally, outline = look.tally, Outline.of(look.tally)
+        return diagnostics
+    if is_plainly_mixed(inspection.tally):
+        return _with_treatment_rate(trial, inspection, diagnostics)
+    inspection = inspection._replace(finer=cache(inspection.finer))
+    tally, outline = inspection.tally, Outline.of(inspection.tally)
     if tally.scores.highest_keys is not None and (
         len(outline.suspects.first) or outline.may_hide_gaps
     ):
-        outline = Outline.of(tally := look.finer())
+        outline = Outline.of(tally := inspection.finer())
     if len(outline.suspects.first):
         gaps, start, end = find_gaps(trial, outline)
         depth = _depth_above(tally, gaps)
-        flaws = replace(flaws, segment=gaps.segment, start=start, end=end, sound_depth=depth)
-        _warn_of_gaps(look.findings, tally, gaps, look.nulls)
-    return _with_drift(trial, look._replace(tally=tally), flaws)
+        diagnostics = replace(
+            diagnostics, segment=gaps.segment, start=start, end=end, sound_depth=depth
+        )
+        _warn_of_gaps(inspection.warnings, tally, gaps, inspection.nulls)
+    return _with_treatment_rate(trial, inspection._replace(tally=tally), diagnostics)
 
 
-def _with_drift(trial: Trial, look: Look, flaws: Flaws) -> Flaws:
+def _with_treatment_rate(
+    trial: Trial, inspection: Inspection, diagnostics: Diagnostics
+) -> Diagnostics:
     """Above any gap, the treated share must be constant, or else follow the propensity."""
-    design, depth = trial.design, flaws.sound_depth
+    design, depth = trial.design, diagnostics.sound_depth
     level = (PROPENSITY_LEVEL if design.propensity else LEVEL / 2) / len(trial.models)
     limit = level / trial.tests
-    along = SharesAlong(look.tally, depth)
+    along = RatesAlong(inspection.tally, depth)
     uneven, steady = along.p_value < _NEAR_MISS * limit, np.zeros(trial.segments, dtype=bool)
     if not design.propensity:
         from scipy.special import ndtr
 
         steady = 2 * ndtr(-along.trend() - _NEAR_MISS_IN_Z) < limit
     if not (uneven.any() or steady.any()):
-        return flaws
+        return diagnostics
 
-    if look.tally.scores.highest_keys is not None:
-        along = SharesAlong(look.finer(), depth)
+    if inspection.tally.scores.highest_keys is not None:
+        along = RatesAlong(inspection.finer(), depth)
     uneven = (along.p_value < limit) & along.tally.has_both_arms
     if uneven.any() and (design.clustered or (design.weighted and design.propensity)):
-        uneven &= along.confirmed(trial, look.score, level)
+        uneven &= along.confirmed(trial, inspection.score, level)
     name = along.tally.name
 
-    def contradiction(s: int) -> str:
+    def mismatch(s: int) -> str:
         where, found, expected = along.worst(s)
         return f"{where} {name!r} it expects {expected:.1%} to be treated, and {found:.1%} are"
 
     if design.propensity:
-        return warn_of_contradiction(look.findings, flaws, uneven, contradiction)
+        return warn_of_mismatch(inspection.warnings, diagnostics, uneven, mismatch)
     p_values = cautious_p_value(trial, along.tally, depth) if steady.any() else np.ones(len(steady))
     steady &= p_values < limit
 
@@ -163,15 +169,15 @@ def _with_drift(trial: Trial, look: Look, flaws: Flaws) -> Flaws:
 
     together = ", or households or stores were randomised together, which needs cluster="
     together *= not design.clustered
-    look.findings.caution(
+    inspection.warnings.caution(
         "The treated share drifts along the ranking: {}. That biases whatever pools people along "
         "it. Pass propensity= with each row's chance of treatment. If all had the same chance, the "
         f"scores may come from a model that was fitted on these rows{together}.",
-        (uneven | steady) & ~np.asarray(flaws.explained),
+        (uneven | steady) & ~np.asarray(diagnostics.explained),
         drift,
         kind="drift",
     )
-    return flaws.with_bias(uneven | steady, drift)
+    return diagnostics.with_bias(uneven | steady, drift)
 
 
 def in_words(p_value: float, digits: int = 1) -> str:
@@ -184,7 +190,7 @@ def _depth_above(tally: Tally, gaps: Runs) -> Floats | None:
     return depth if len(gaps.first) else None
 
 
-def _warn_of_gaps(findings: Findings, tally: Tally, gaps: Runs, nulls: bool) -> None:
+def _warn_of_gaps(warnings: Warnings, tally: Tally, gaps: Runs, nulls: bool) -> None:
     total = tally.total["N"][gaps.segment]
     top, bottom = tally.before(gaps.first, gaps.segment)["N"], tally.through(gaps.stop - 1)["N"]
     highest, lowest = tally.scores.highest(gaps.first), tally.scores.lowest(gaps.stop - 1)
@@ -198,7 +204,7 @@ def _warn_of_gaps(findings: Findings, tally: Tally, gaps: Runs, nulls: bool) -> 
         )
 
     result = "is null" if nulls else "is not to be trusted"
-    findings.caution(
+    warnings.caution(
         f"The ranking has a gap, where one arm is missing: {{}}. Whatever needs those people "
         f"{result}; {GAP_REMEDY}.",
         np.ones(len(total), dtype=bool),

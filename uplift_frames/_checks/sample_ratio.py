@@ -7,10 +7,10 @@ import numpy as np
 
 from uplift_frames._checks.balance import Failure, Test
 from uplift_frames._checks.treatment_rate import LEVEL
-from uplift_frames._core.arrays import Flags, Floats, over
+from uplift_frames._core.arrays import Flags, Floats, safe_divide
 from uplift_frames._core.cuts import cut_at_shares, even_shares
-from uplift_frames._core.tally import Flaws
-from uplift_frames._errors import Findings
+from uplift_frames._core.tally import Diagnostics
+from uplift_frames._errors import Warnings
 from uplift_frames._ranking.rank import unranked
 from uplift_frames._trial.trial import Needs, Row, Trial
 
@@ -37,24 +37,27 @@ def propensity_tests(arms: Sequence[int | None]) -> list[Test]:
         def logit(row: Row) -> Any:
             return row.log(overall.propensity(row) / (1.0 - overall.propensity(row)))
 
-        return [overall, overall._replace(trait=logit)]
+        return [overall, overall._replace(covariate=logit)]
 
     return [test for arm in arms for test in both(Test(None, PROPENSITY_LEVEL / len(arms), arm))]
 
 
-def warn_of_contradiction(
-    findings: Findings, flaws: Flaws, where: Flags, reason: Callable[[int], str]
-) -> Flaws:
+def warn_of_mismatch(
+    warnings: Warnings, diagnostics: Diagnostics, where: Flags, reason: Callable[[int], str]
+) -> Diagnostics:
     """One reason is enough for a segment."""
-    findings.caution(
-        _TEMPLATE, where & ~flaws.biased & ~np.asarray(flaws.explained), reason, kind="propensity"
+    warnings.caution(
+        _TEMPLATE,
+        where & ~diagnostics.biased & ~np.asarray(diagnostics.explained),
+        reason,
+        kind="propensity",
     )
-    return flaws.with_bias(where, reason)
+    return diagnostics.with_bias(where, reason)
 
 
-def with_contradiction(
-    trial: Trial, findings: Findings, flaws: Flaws, test: Test, failure: Failure
-) -> Flaws:
+def with_mismatch(
+    trial: Trial, warnings: Warnings, diagnostics: Diagnostics, test: Test, failure: Failure
+) -> Diagnostics:
     """Warn of a failed test, with the share expected and the share found."""
     sums, usable = _in_deciles(trial, test)
     # The segments that passed, added up, are one more.
@@ -63,26 +66,27 @@ def with_contradiction(
         np.concatenate([sums, others], axis=-1),
         np.append(failure.segments, failure.pooled),
     )
-    size, found, expected = sums if test.trait else sums.sum(axis=1, keepdims=True)
+    size, found, expected = sums if test.covariate else sums.sum(axis=1, keepdims=True)
     gap = np.abs(found - expected)
-    if test.trait:
+    if test.covariate:
         failed &= gap.sum(axis=0) > _HARMLESS * size.sum(axis=0)
     who = "treated" if test.arm is None else f"in arm {trial.arms[test.arm]!r}"
 
     def reason(s: int) -> str:
         worst = (gap[:, s].argmax(), s)
         return (
-            f"{'in one of its deciles ' * bool(test.trait)}it expects "
-            f"{over(expected, size)[worst]:.1%} to be {who}, and {over(found, size)[worst]:.1%} are"
+            f"{'in one of its deciles ' * bool(test.covariate)}it expects "
+            f"{safe_divide(expected, size)[worst]:.1%} to be {who}, "
+            f"and {safe_divide(found, size)[worst]:.1%} are"
         )
 
-    flaws = warn_of_contradiction(findings, flaws, failed[:-1] & usable, reason)
+    diagnostics = warn_of_mismatch(warnings, diagnostics, failed[:-1] & usable, reason)
     if not failed[-1]:
-        return flaws
+        return diagnostics
     pooled = f"over the segments together, {reason(-1)}"
-    if not (flaws.biased.any() or np.any(flaws.explained)):
-        findings.note(_TEMPLATE.replace("{}", pooled), kind="propensity")
-    return flaws.with_bias(usable, lambda _: pooled)
+    if not (diagnostics.biased.any() or np.any(diagnostics.explained)):
+        warnings.note(_TEMPLATE.replace("{}", pooled), kind="propensity")
+    return diagnostics.with_bias(usable, lambda _: pooled)
 
 
 def _in_deciles(trial: Trial, test: Test) -> tuple[Floats, Flags]:

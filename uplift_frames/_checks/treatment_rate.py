@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uplift_frames._checks.balance import Test, failures
-from uplift_frames._core.arrays import Flags, Floats, Index, over, sum_by
+from uplift_frames._core.arrays import Flags, Floats, Index, safe_divide, sum_by
 from uplift_frames._core.cuts import cut_at_mass
 from uplift_frames._core.influence import Influence
 from uplift_frames._core.intervals import p_value
 from uplift_frames._core.sums import TERMS, Coefficients, Sums
 from uplift_frames._core.tally import Chunk, Tally
-from uplift_frames._inference.covariance import freedom, influence_products
+from uplift_frames._inference.covariance import dof, influence_gram
 from uplift_frames._trial.trial import Row, Trial
 
 LEVEL = 0.001
@@ -73,21 +73,21 @@ class RankSum:
         if trial is None:
             return self._summed(lambda c, rank: c.within.products(k := form(c, rank), k))
 
-        def blockwise(chunk: Chunk, factor: Floats) -> Coefficients:
+        def by_tie(chunk: Chunk, factor: Floats) -> Coefficients:
             return form(chunk, self._ranks(chunk) * chunk.broadcast(factor))
 
-        influence = Influence(self.tally, self._segment, {}, (), blockwise)
-        found: Floats = influence_products(trial, [influence], self.tally.has_both_arms)[0, 0]
+        influence = Influence(self.tally, self._segment, {}, (), by_tie)
+        found: Floats = influence_gram(trial, [influence], self.tally.has_both_arms)[0, 0]
         return found
 
 
-def drift_p_value(trial: Trial, tally: Tally, depth: Floats | None) -> Floats:
+def trend_p_value(trial: Trial, tally: Tally, depth: Floats | None) -> Floats:
     test, design = RankSum(tally, depth), tally.design
     if design.weighted or design.propensity or design.clustered:
         variance = test.variance(trial, shuffled=False)
     else:
         variance = test.variance(None, shuffled=True) * test.top["N"] / (test.top["N"] - 1)
-    return p_value(test.difference, np.sqrt(variance), freedom(trial))
+    return p_value(test.difference, np.sqrt(variance), dof(trial))
 
 
 def cautious_p_value(trial: Trial, tally: Tally, depth: Floats | None) -> Floats:
@@ -103,7 +103,7 @@ def cautious_p_value(trial: Trial, tally: Tally, depth: Floats | None) -> Floats
     if design.weighted or design.clustered:
         variance = np.maximum(variance, test.variance(clusters, shuffled=False))
     size = _as_normal(np.abs(test.difference) / np.sqrt(variance), test, units)
-    return p_value(size, np.ones(len(size)), freedom(trial))
+    return p_value(size, np.ones(len(size)), dof(trial))
 
 
 def _as_normal(size: Floats, test: RankSum, units: Floats) -> Floats:
@@ -135,7 +135,7 @@ class Counts(NamedTuple):
             return cls(weight, np.ones(1))
 
         def each(of: Sums) -> Floats:
-            return np.array([over(of.term(TERMS[arm] * 2), of[arm]) for arm in ("Nt", "Nc")])
+            return np.array([safe_divide(of.term(TERMS[arm] * 2), of[arm]) for arm in ("Nt", "Nc")])
 
         return cls(weight, np.maximum(each(sums), each(whole)))
 
@@ -168,14 +168,14 @@ def g_test(counts: Counts, shares: Floats, *, fitted: bool) -> tuple[Floats, Flo
     # Williams's correction: in small cells, G runs a little above its degrees of freedom.
     williams = 1 + ((1 / expected).sum(axis=0) - 1 / expected.sum(axis=0)) / 6
     parts = np.where(tested, counts.deviance(shares) / williams, 0.0)
-    freedom = tested.sum(axis=0) - fitted
-    return np.where(freedom > 0, chdtrc(freedom, parts.sum(axis=0).clip(min=0)), 1.0), parts, tested
+    dof = tested.sum(axis=0) - fitted
+    return np.where(dof > 0, chdtrc(dof, parts.sum(axis=0).clip(min=0)), 1.0), parts, tested
 
 
 _EDGES = np.array([0, 0.01, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.99, 1])
 
 
-class SharesAlong:
+class RatesAlong:
     """The G-test of the cells. Arrays are [cell, segment].
 
     With `depth`, only that weight at the top of each segment is read.
@@ -187,7 +187,7 @@ class SharesAlong:
         masses = (_EDGES[:, None] * (tally.total["N"] if depth is None else depth)).ravel()
         cuts = cut_at_mass(tally, segment, masses)
         # Each edge moves to the nearer end of its block, so that a tie lies in one cell.
-        self._edges: Index = (cuts.block + (cuts.fraction >= 0.5)).reshape(shape)
+        self._edges: Index = (cuts.tie + (cuts.fraction >= 0.5)).reshape(shape)
         self._above = above = tally.before(self._edges, segment.reshape(shape))
         self._cells = cells = Sums(tally.design, lambda t: above.term(t)[1:] - above.term(t)[:-1])
         whole = above.take(slice(-1, None))
@@ -258,7 +258,7 @@ def uneven_groups(
     uneven = Counts.of(total, whole).deviance(pooled) / 2 > np.log(2 * groups.tests / LEVEL)
     if total.design.clustered and uneven.any():
         uneven &= failures(groups, [Test(None, LEVEL)], shares=pooled)[0].segments
-    groups.findings.caution(
+    groups.warnings.caution(
         "The treated share differs between the groups that are pooled: {}. That biases every "
         "effect. Pass propensity= with each row's chance of treatment, or by= the column that "
         "sets it, and leave out any group that lacks an arm.",

@@ -7,10 +7,10 @@ from operator import itemgetter
 import numpy as np
 
 from uplift_frames._checks.balance import Failure, Test, arm_means, failures
-from uplift_frames._checks.sample_ratio import propensity_tests, with_contradiction
+from uplift_frames._checks.sample_ratio import propensity_tests, with_mismatch
 from uplift_frames._core.arrays import Flags, Floats
-from uplift_frames._core.tally import Flaws
-from uplift_frames._errors import Findings, Trouble
+from uplift_frames._core.tally import Diagnostics
+from uplift_frames._errors import Trouble, Warnings
 from uplift_frames._trial.trial import Trial
 
 _LEVEL = 1e-6
@@ -33,9 +33,9 @@ _COST = (
 )
 
 
-def guard_trial(
-    trial: Trial, before_drop: Trial | None, findings: Findings, *, pool: bool
-) -> Flaws:
+def check_trial(
+    trial: Trial, before_drop: Trial | None, warnings: Warnings, *, pool: bool
+) -> Diagnostics:
     """Test what must be alike in the arms. Every tally of the trial starts from these flaws.
 
     Args:
@@ -43,29 +43,29 @@ def guard_trial(
         findings: Hears of a contradicted propensity.
         pool: Whether the segments are also tested together.
     """
-    flaws, design = Flaws(np.zeros(trial.segments, dtype=bool)), trial.design
+    diagnostics, design = Diagnostics(np.zeros(trial.segments, dtype=bool)), trial.design
     if design.effects:
-        return flaws
+        return diagnostics
     if before_drop is not None:
-        flaws = replace(flaws, explained=guard_dropped(before_drop, pool=pool))
+        diagnostics = replace(diagnostics, explained=check_dropped(before_drop, pool=pool))
 
     costs = {column: Test(itemgetter(key), _LEVEL) for key, column in trial.names("cost").items()}
     covariates = _of_each_arm(trial, "explained") if design.adjusted else []
     propensities = propensity_tests(_arms(trial)) if design.propensity else []
     if not (tests := [*propensities, *covariates, *costs.values()]):
-        return flaws
+        return diagnostics
     failed = dict(_failed(tests, failures(trial, tests, pool=pool)))
     for test in (test for test in propensities if test in failed):
-        flaws = with_contradiction(trial, findings, flaws, test, failed[test])
+        diagnostics = with_mismatch(trial, warnings, diagnostics, test, failed[test])
     for test in [test for test in covariates if test in failed][:1]:
         _warn(trial, test, failed[test], _COVARIATE, "covariate", "{:+.3g} for {}".format)
     for column, test in (each for each in costs.items() if each[1] in failed):
         lead = f"column {column} (cost) averages "
         _warn(trial, test, failed[test], _COST, "costs", "{:.4g} for {}".format, lead)
-    return flaws
+    return diagnostics
 
 
-def guard_dropped(before_drop: Trial, *, pool: bool) -> Flags | bool:
+def check_dropped(before_drop: Trial, *, pool: bool) -> Flags | bool:
     """The segments whose arms lost different shares of their rows."""
     tests = _of_each_arm(before_drop, "dropped")
     for test, failure in _failed(tests, failures(before_drop, tests, pool=pool)):
@@ -106,6 +106,6 @@ def _warn(
         return lead + " and ".join(map(words, means[:, s], sides))
 
     if failure.pooled:
-        trial.findings.note(template.replace("{}", explain(-1)), kind=kind)
+        trial.warnings.note(template.replace("{}", explain(-1)), kind=kind)
     else:
-        trial.findings.caution(template, failure.segments, explain, kind=kind)
+        trial.warnings.caution(template, failure.segments, explain, kind=kind)

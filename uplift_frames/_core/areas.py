@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Index, null_unless, over
+from uplift_frames._core.arrays import Floats, Index, null_unless, safe_divide
 from uplift_frames._core.estimate import Estimate
 from uplift_frames._core.gains import (
     Gain,
@@ -40,7 +40,7 @@ def area(kind: Gain, tally: Tally) -> Estimate:
     theta = tally.summed(lambda c: _trapezoid(c) * gain(kind, c.through, c.broadcast(ratio)))
     theta /= total["N"] ** 2
 
-    def blockwise(chunk: Chunk, factor: Floats) -> Coefficients:
+    def by_tie(chunk: Chunk, factor: Floats) -> Coefficients:
         # A row counts in every prefix from its own block on: K_j = sum_{b >= j} c_b D_b.
         # It also widens its block, which adds the curve's mean height there.
         here, factor = chunk.broadcast(ratio), chunk.broadcast(factor)
@@ -55,7 +55,7 @@ def area(kind: Gain, tally: Tally) -> Estimate:
         if kind == "qini_global":
             control_area = tally.summed(lambda chunk: _trapezoid(chunk) * chunk.through["Yc"])
             everywhere |= scaled(arm_ratio_gradient(total), -control_area)
-        return Influence(tally, segment, everywhere, (), blockwise).times(1 / total["N"] ** 2)
+        return Influence(tally, segment, everywhere, (), by_tie).times(1 / total["N"] ** 2)
 
     return Estimate(segment, _finished(tally, theta), influence)
 
@@ -85,20 +85,20 @@ def perfect_area(kind: Gain, tally: Tally) -> Estimate:
         "c0": {"N": total["Nc"] - total["Nyc"], "C": total["C"] - total["Yc"]},
     }
     places = perfect_places(kind, kinds_of_row["c1"]["N"], kinds_of_row["t0"]["N"])
-    blocks = {name: np.zeros((tally.segments, 4)) for name in Z}
+    ties = {name: np.zeros((tally.segments, 4)) for name in Z}
     for row, sums in kinds_of_row.items():
         for name, values in sums.items():
-            blocks[name][segment, places[row]] += values
+            ties[name][segment, places[row]] += values
     design = Design(weighted=True, propensity=True)  # keeps the five sums apart
-    cumulative = {design.simplify(TERMS[n]): b.cumsum(axis=1).ravel() for n, b in blocks.items()}
+    cumulative = {design.simplify(TERMS[n]): b.cumsum(axis=1).ravel() for n, b in ties.items()}
     made_up = Tally(design, 4 * np.arange(tally.segments + 1), cumulative)
     ideal = area(kind, made_up)
 
     def influence() -> Influence:
-        by_block = ideal.influence().per_block()
+        by_tie = ideal.influence().per_tie()
 
         def k(name: str, row: str) -> Floats:
-            return by_block[name][4 * segment + places[row]]  # type: ignore[no-any-return]
+            return by_tie[name][4 * segment + places[row]]  # type: ignore[no-any-return]
 
         # K depends on the arm and the outcome alone, so it is linear in the sums of each.
         everywhere = {
@@ -122,7 +122,9 @@ def autoc(tally: Tally) -> Estimate:
     pseudo = pseudo_outcome(total)
 
     def mean_pseudo(chunk: Chunk, sums: Sums) -> Floats:
-        return over(sums.dot({name: chunk.broadcast(v) for name, v in pseudo.items()}), sums["N"])
+        return safe_divide(
+            sums.dot({name: chunk.broadcast(v) for name, v in pseudo.items()}), sums["N"]
+        )
 
     def depth_and_rise(chunk: Chunk) -> tuple[Floats, Floats]:
         lower, upper = (s["N"] / chunk.broadcast(total["N"]) for s in (chunk.before, chunk.through))
@@ -137,9 +139,9 @@ def autoc(tally: Tally) -> Estimate:
 
     theta = tally.summed(lambda chunk: mean_pseudo(chunk, chunk.within) * depth_and_rise(chunk)[1])
 
-    def blockwise(chunk: Chunk, factor: Floats) -> Coefficients:
+    def by_tie(chunk: Chunk, factor: Floats) -> Coefficients:
         within, (depth, rise), factor = chunk.within, depth_and_rise(chunk), chunk.broadcast(factor)
-        mean_rise = over(rise * (factor * chunk.broadcast(total["N"])), within["N"])
+        mean_rise = safe_divide(rise * (factor * chunk.broadcast(total["N"])), within["N"])
         own = {name: mean_rise * chunk.broadcast(value) for name, value in pseudo.items()}
         own["N"] -= mean_rise * mean_pseudo(chunk, within)
         return added(chunk.tail_sums({"N": steps(chunk, depth) * factor}), own)
@@ -150,7 +152,7 @@ def autoc(tally: Tally) -> Estimate:
 
     def influence() -> Influence:
         shift = tally.summed(moved)
-        return Influence(tally, segment, {"N": -shift}, (), blockwise).times(1 / total["N"])
+        return Influence(tally, segment, {"N": -shift}, (), by_tie).times(1 / total["N"])
 
     return Estimate(segment, _finished(tally, theta), influence)
 

@@ -19,7 +19,7 @@ CHUNK = 2**16
 mostly wait for Python's lock."""
 
 
-def over(numerator: Floats | float, denominator: Floats) -> Floats:
+def safe_divide(numerator: Floats | float, denominator: Floats) -> Floats:
     """A quotient that counts as 0 where the denominator is 0, as an empty arm's mean does."""
     quotient: Floats = numerator / denominator
     if np.count_nonzero(empty := denominator == 0):
@@ -39,7 +39,7 @@ def runs(segment: Index) -> Iterator[tuple[int, slice]]:
             yield int(segment[start]), slice(start, stop)
 
 
-def stretches(length: int, size: int = CHUNK) -> list[slice]:
+def chunks(length: int, size: int = CHUNK) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 

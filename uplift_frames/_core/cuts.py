@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Index, null_unless, over
+from uplift_frames._core.arrays import Floats, Index, null_unless, safe_divide
 from uplift_frames._core.sums import Sums, Term
 from uplift_frames._core.tally import Tally
 
@@ -20,19 +20,19 @@ ROUNDING = 1e-12
 class Cuts:
     """Places in a ranking. Every array is (cuts,).
 
-    A cut takes all the blocks above `block`, and `fraction` of that one. What it takes adds up to
+    A cut takes all the blocks above `tie`, and `fraction` of that one. What it takes adds up to
     `mass` of the sum named `axis`, which is the weight unless the cut follows an arm or a cost.
     """
 
     tally: Tally
     segment: Index
-    block: Index
+    tie: Index
     fraction: Floats
     mass: Floats
     axis: str = "N"
 
     def __len__(self) -> int:
-        return len(self.block)
+        return len(self.tie)
 
     @property
     def whole(self) -> bool:
@@ -41,11 +41,11 @@ class Cuts:
 
     @cached_property
     def sums(self) -> Sums:
-        through = self.tally.through(self.block)
+        through = self.tally.through(self.tie)
         if self.whole:
             return through
         whole = self.fraction == 1
-        before, fraction = self.tally.before(self.block, self.segment), self.fraction
+        before, fraction = self.tally.before(self.tie, self.segment), self.fraction
 
         def read(term: Term) -> Floats:
             low, high = before.term(term), through.term(term)
@@ -59,8 +59,8 @@ class Cuts:
         return self.tally.total_of(self.segment)
 
     @cached_property
-    def within_block(self) -> Sums:
-        return self.tally.through(self.block) - self.tally.before(self.block, self.segment)
+    def within_tie(self) -> Sums:
+        return self.tally.through(self.tie) - self.tally.before(self.tie, self.segment)
 
     @cached_property
     def share(self) -> Floats:
@@ -72,9 +72,9 @@ class Cuts:
         return self.mass if self.axis == "N" else self.sums["N"]
 
     def take(self, index: Index | slice) -> Cuts:
-        parts = (self.segment, self.block, self.fraction, self.mass)
-        segment, block, fraction, mass = (part[index] for part in parts)
-        return Cuts(self.tally, segment, block, fraction, mass, self.axis)  # type: ignore[arg-type]
+        parts = (self.segment, self.tie, self.fraction, self.mass)
+        segment, tie, fraction, mass = (part[index] for part in parts)
+        return Cuts(self.tally, segment, tie, fraction, mass, self.axis)  # type: ignore[arg-type]
 
     def on(self, tally: Tally) -> Cuts:
         """The same shares of another tally, such as one with a cluster left out."""
@@ -85,10 +85,10 @@ class Cuts:
 
     def threshold(self) -> Floats:
         """The lowest score reached; null where filtering by it would select other people."""
-        lowest = self.tally.scores.lowest(self.block)
+        lowest = self.tally.scores.lowest(self.tie)
         selects = self.fraction == 1
         if self.tally.design.weighted:
-            selects |= (self.fraction > 0) & (self.within_block["rows"] == 1)
+            selects |= (self.fraction > 0) & (self.within_tie["rows"] == 1)
         selects &= (self.mass > 0) & (not self.tally.design.grouped)
         return null_unless(selects & self.tally.scores.fit_float(lowest), lowest)
 
@@ -99,17 +99,17 @@ class Cuts:
         that is wider.
         """
         reach = window(self.total["rows"], self.share) * self.total["N"]
-        own = ~(self.within_block["N"] < 2 * reach)
+        own = ~(self.within_tie["N"] < 2 * reach)
 
         # The windows' tops and then their bottoms, found in one search.
         count, mass = len(self), np.concatenate([self.mass - reach, self.mass + reach])
         edges = cut_at_mass(self.tally, np.concatenate([self.segment, self.segment]), mass)
         if own.any():
-            edges.block.reshape(2, count)[:, own] = self.block[own]
+            edges.tie.reshape(2, count)[:, own] = self.tie[own]
             edges.fraction.reshape(2, count)[:, own] = [[0.0], [1.0]]
         sums = edges.sums
         around = self.total.alike(lambda term: sums[term][count:] - sums[term][:count])
-        return {name: over(around[name], around["N"]) for name in names}
+        return {name: safe_divide(around[name], around["N"]) for name in names}
 
 
 def window(rows: Floats, share: Floats) -> Floats:
@@ -124,13 +124,15 @@ def cut_at_mass(tally: Tally, segment: Index, mass: Floats, axis: str = "N") -> 
     if axis == "N" and tally.one_person_each:  # a block's depth is its number, so no search
         high = np.maximum(np.ceil(np.fmin(mass - slack, total)), 1.0)
         low = high - 1
-        block = tally.starts[segment] + low.astype(np.intp)
+        tie = tally.starts[segment] + low.astype(np.intp)
     else:
         sought = np.where((mass == total) & (axis == "N"), np.inf, mass - slack)
-        block = tally.first_block(segment, lambda sums: sums[axis] >= sought)
-        low, high = tally.before(block, segment)[axis], tally.through(block)[axis]
-    fraction = np.where((high <= mass + slack) & (mass > 0), 1.0, over(mass - low, high - low))
-    return Cuts(tally, segment, block, fraction, mass, axis)
+        tie = tally.first_tie(segment, lambda sums: sums[axis] >= sought)
+        low, high = tally.before(tie, segment)[axis], tally.through(tie)[axis]
+    fraction = np.where(
+        (high <= mass + slack) & (mass > 0), 1.0, safe_divide(mass - low, high - low)
+    )
+    return Cuts(tally, segment, tie, fraction, mass, axis)
 
 
 def cut_at_shares(tally: Tally, shares: Floats, axis: str = "N") -> Cuts:
@@ -152,23 +154,23 @@ def even_shares(points: int) -> Floats:
     return np.arange(points + 1) / points
 
 
-def cut_after(tally: Tally, segment: Index, block: Index) -> Cuts:
-    return Cuts(tally, segment, block, np.ones(len(block)), tally.through(block)["N"])
+def cut_after(tally: Tally, segment: Index, tie: Index) -> Cuts:
+    return Cuts(tally, segment, tie, np.ones(len(tie)), tally.through(tie)["N"])
 
 
 def cut_at_end(tally: Tally, segment: Index) -> Cuts:
     return cut_after(tally, segment, tally.starts[segment + 1] - 1)
 
 
-def cut_after_every_block(tally: Tally, start: int, stop: int) -> Cuts:
+def cut_after_every_tie(tally: Tally, start: int, stop: int) -> Cuts:
     """A stretch of all cuts: for each segment the origin, and then the end of every block."""
     origins = tally.starts + np.arange(tally.segments + 1)
     first, last = np.searchsorted(origins, [start, stop - 1], side="right") - 1
     edges = origins[first : last + 2]
     segment = np.arange(first, last + 1).repeat(np.diff(edges.clip(start, stop)))
-    block = np.arange(start - 1, stop - 1) - segment
+    tie = np.arange(start - 1, stop - 1) - segment
     at_origin = edges[:-1][edges[:-1] >= start] - start
-    block[at_origin] += 1
+    tie[at_origin] += 1
     fraction = np.ones(stop - start)
     fraction[at_origin] = 0.0
-    return Cuts(tally, segment, block, fraction, tally.through(block)["N"] * fraction)
+    return Cuts(tally, segment, tie, fraction, tally.through(tie)["N"] * fraction)

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Index, over
+from uplift_frames._core.arrays import Floats, Index, safe_divide
 from uplift_frames._core.intervals import quantile
 
 PAIRS = 2_000
@@ -35,7 +35,7 @@ def symmetric_root(correlation: Floats, *, inverse: bool = False) -> Floats:
     """Q sqrt(L) Q', which is stable under rounding noise, unlike Q sqrt(L)."""
     values, vectors = np.linalg.eigh(correlation)
     roots = np.sqrt(np.where(values > 1e-10, values, 0.0))
-    root: Floats = (vectors * (over(1.0, roots) if inverse else roots)) @ vectors.T
+    root: Floats = (vectors * (safe_divide(1.0, roots) if inverse else roots)) @ vectors.T
     return root
 
 
@@ -64,7 +64,7 @@ def optimism_of_peak(draws: Floats, values: Floats) -> float:
 
 
 def simultaneous_critical(
-    draws: Floats, scale: Floats, level: float, freedom: float, less: int | None = None
+    draws: Floats, scale: Floats, level: float, dof: float, less: int | None = None
 ) -> float:
     """The multiplier that covers all columns at once: a quantile of max |draw| / scale.
 
@@ -76,4 +76,4 @@ def simultaneous_critical(
     sizes *= 1 / np.where(scale > 1e-6 * scale.max(initial=0.0), scale, np.inf)
     places = np.abs(sizes, out=sizes).argmax(axis=1)  # faster than max, along short rows
     limit = np.quantile(sizes[np.arange(len(sizes)), places].repeat(2), level)
-    return float(quantile(max(float(ndtr(limit)), (1 + level) / 2), np.array([freedom]))[0])
+    return float(quantile(max(float(ndtr(limit)), (1 + level) / 2), np.array([dof]))[0])

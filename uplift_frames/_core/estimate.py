@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, over
+from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, safe_divide
 from uplift_frames._core.cuts import Cuts
 from uplift_frames._core.influence import Influence, added, at_fixed_share, scaled
 from uplift_frames._core.means import DIFFERENCE, Contrast, arm_mean, mean_gradient
@@ -89,15 +89,15 @@ class Slice:
 
         def unshared(cuts: Cuts, term: Term, other: Cuts) -> Floats:
             """In a block that is cut, phi (1 - phi) of its sum: what phi^2 lacks of phi."""
-            part: Floats = cuts.fraction * (1 - other.fraction) * cuts.within_block.term(term)
+            part: Floats = cuts.fraction * (1 - other.fraction) * cuts.within_tie.term(term)
             return part
 
         def read(term: Term) -> Floats:
             squares = self.sums.term(term) - unshared(end, term, end)
             if start is None:
                 return squares
-            in_one_block = 2 * unshared(start, term, end) * (start.block == end.block)
-            squares += in_one_block - unshared(start, term, start)
+            in_one_tie = 2 * unshared(start, term, end) * (start.tie == end.tie)
+            squares += in_one_tie - unshared(start, term, start)
             return squares
 
         return self.sums.alike(read)
@@ -109,20 +109,20 @@ class Slice:
         A fraction phi of every row in a tie has the mean, and the precision, of the whole tie.
         """
         sums = self.sums
-        treated, control = (over(sums[arm], self.squared[arm]) for arm in "TC")
+        treated, control = (safe_divide(sums[arm], self.squared[arm]) for arm in "TC")
         return sums.alike(lambda term: sums.term(term) * (treated if "t" in term else control))
 
     def cell_edges(self) -> Index:
         """Block numbers that set apart every block with a cut in it."""
         assert self.start is not None
-        blocks = np.concatenate([self.start.block, self.end.block])
-        return np.unique(np.concatenate([self.end.tally.starts, blocks, blocks + 1]))
+        ties = np.concatenate([self.start.tie, self.end.tie])
+        return np.unique(np.concatenate([self.end.tally.starts, ties, ties + 1]))
 
     def from_cells(self, cells: Sums, power: int = 1) -> Sums:
         """`sums`, or `squared`, added up from the cells' own sums, free of the rows above."""
         start, end, edges = self.start, self.end, self.cell_edges()
         assert start is not None
-        first, last = (np.searchsorted(edges, cuts.block) for cuts in (start, end))
+        first, last = (np.searchsorted(edges, cuts.tie) for cuts in (start, end))
         head = np.where(first == last, 0.0, 1 - start.fraction) ** power
         tail = (end.fraction - np.where(first == last, start.fraction, 0.0)) ** power
 

@@ -21,7 +21,7 @@ from uplift_frames._core.sums import Coefficients, Sums, centred
 from uplift_frames._core.tally import Chunk, Tally
 
 Prefix: TypeAlias = tuple[Cuts, Coefficients]
-Blockwise: TypeAlias = Callable[[Chunk, Floats], Coefficients]
+ByTie: TypeAlias = Callable[[Chunk, Floats], Coefficients]
 """A chunk's K, times a factor for each segment, which costs least where K is formed."""
 
 
@@ -46,22 +46,22 @@ class Influence:
     """Applies to every row of the segment."""
     prefixes: tuple[Prefix, ...] = ()
     """Each applies to the rows above its cut."""
-    blockwise: Blockwise | None = None
+    by_tie: ByTie | None = None
     """Differs in every block. Only with one estimate per segment."""
 
     def times(self, factor: Floats) -> Influence:
-        original = self.blockwise
+        original = self.by_tie
         return replace(
             self,
             everywhere=scaled(self.everywhere, factor),
             prefixes=tuple((cuts, scaled(part, factor)) for cuts, part in self.prefixes),
-            blockwise=original and (lambda chunk, more: original(chunk, factor * more)),
+            by_tie=original and (lambda chunk, more: original(chunk, factor * more)),
         )
 
     def plus(self, other: Influence) -> Influence:
-        left, right = self.blockwise, other.blockwise
+        left, right = self.by_tie, other.by_tie
 
-        def blockwise(chunk: Chunk, factor: Floats) -> Coefficients:
+        def by_tie(chunk: Chunk, factor: Floats) -> Coefficients:
             assert left is not None
             assert right is not None
             return added(left(chunk, factor), right(chunk, factor))
@@ -73,7 +73,7 @@ class Influence:
             self,
             everywhere=added(self.everywhere, other.everywhere),
             prefixes=tuple(parts.items()),
-            blockwise=blockwise if left and right else left or right,
+            by_tie=by_tie if left and right else left or right,
         )
 
     def take(self, index: Index | slice) -> Influence:
@@ -90,31 +90,31 @@ class Influence:
 
     def at(self, chunk: Chunk) -> Coefficients:
         """All of K in a chunk of `Tally.upwards`, where there is one estimate per segment."""
-        part = self.blockwise(chunk, np.ones(self.tally.segments)) if self.blockwise else {}
+        part = self.by_tie(chunk, np.ones(self.tally.segments)) if self.by_tie else {}
         part = added(part, {name: chunk.broadcast(v) for name, v in self.everywhere.items()})
         for cuts, above in self.prefixes:
-            past = np.arange(chunk.blocks.start, chunk.blocks.stop)
-            block = chunk.broadcast(cuts.block.astype(np.float64))
-            member = (block - past + chunk.broadcast(cuts.fraction)).clip(0, 1)
+            past = np.arange(chunk.ties.start, chunk.ties.stop)
+            tie = chunk.broadcast(cuts.tie.astype(np.float64))
+            member = (tie - past + chunk.broadcast(cuts.fraction)).clip(0, 1)
             part = added(part, {name: member * chunk.broadcast(v) for name, v in above.items()})
         return part
 
-    def per_block(self) -> Coefficients:
+    def per_tie(self) -> Coefficients:
         whole: Coefficients = defaultdict(lambda: np.empty(len(self.tally)))
-        for blocks, part in self.tally.upwards(lambda chunk: (chunk.blocks, self.at(chunk))):
+        for ties, part in self.tally.upwards(lambda chunk: (chunk.ties, self.at(chunk))):
             for name, value in part.items():
-                whole[name][blocks] = value
+                whole[name][ties] = value
         return dict(whole)
 
 
-def blockwise_products(influences: Sequence[Influence]) -> Floats:
+def gram_by_tie(influences: Sequence[Influence]) -> Floats:
     """[a, b, segment], for influences on one tally."""
     size, tally = len(influences), influences[0].tally
 
     def in_chunk(chunk: Chunk) -> tuple[slice, Floats]:
         forms, within = [influence.at(chunk) for influence in influences], chunk.within
         # Where every block is one row, its sums are that row's z, and no square is needed.
-        alone = not within.design.copied and (within["rows"] == 1).all()
+        alone = not within.design.has_frequencies and (within["rows"] == 1).all()
         values = [within.dot(form) for form in forms] if alone else []
         sums = np.empty((size, size, chunk.segments.stop - chunk.segments.start))
         for a, b in combinations_with_replacement(range(size), 2):
@@ -145,7 +145,7 @@ def _parts(influence: Influence) -> list[tuple[Cuts | None, Coefficients]]:
     return [*parts, (None, influence.everywhere)] if influence.everywhere else parts
 
 
-def joint_products(influence: Influence) -> Callable[[slice], Floats]:
+def joint_gram(influence: Influence) -> Callable[[slice], Floats]:
     """For any stretch of one segment's estimates, `prefix_products` of every pair of them.
 
     Two prefixes share the rows of the shallower one. So each needs its products with each single
@@ -169,7 +169,7 @@ def joint_products(influence: Influence) -> Callable[[slice], Floats]:
         total, unsure = np.zeros((size, size)), np.zeros((size, size), dtype=bool)
         for (left, form, with_sums), (right, other, other_with_sums) in product(sides, repeat=2):
             # [left estimate, right estimate]: whether the left prefix lies inside the right one.
-            apart = left.block[part, None] - right.block[part]
+            apart = left.tie[part, None] - right.tie[part]
             inside = (apart < 0) | ((apart == 0) & (right.fraction[part] == 1))
             total += np.where(
                 inside, with_sums[part] @ other[part].T, form[part] @ other_with_sums[part].T
@@ -190,10 +190,10 @@ def _shared_rows(influence: Influence, left: Cuts | None, right: Cuts | None) ->
         return influence.tally.total_of(influence.segment) if right is None else right.sums
     if right is None or (left is right and left.whole):
         return left.sums
-    block = np.minimum(left.block, right.block)
-    fraction = np.where(left.block == block, left.fraction, 1.0)
-    fraction *= np.where(right.block == block, right.fraction, 1.0)
-    return Cuts(left.tally, left.segment, block, fraction, left.mass).sums
+    tie = np.minimum(left.tie, right.tie)
+    fraction = np.where(left.tie == tie, left.fraction, 1.0)
+    fraction *= np.where(right.tie == tie, right.fraction, 1.0)
+    return Cuts(left.tally, left.segment, tie, fraction, left.mass).sums
 
 
 def at_fixed_share(cuts: Cuts, gradient: Coefficients) -> Influence:

@@ -13,30 +13,30 @@ FEW_FOR_BAND = 10
 """Below this many non-zero outcomes in an arm, a point is left out of a simultaneous band."""
 
 
-def quantile(probability: Floats | float, freedom: Floats) -> Floats:
-    """Student's t quantile, which is the normal one where `freedom` is infinite."""
+def quantile(probability: Floats | float, dof: Floats) -> Floats:
+    """Student's t quantile, which is the normal one where `dof` is infinite."""
     from scipy.special import ndtri, stdtrit
 
-    result = np.full(freedom.shape, ndtri(probability))
-    finite = np.isfinite(freedom)
+    result = np.full(dof.shape, ndtri(probability))
+    finite = np.isfinite(dof)
     if np.ndim(probability):
-        result[finite] = stdtrit(freedom[finite], np.asarray(probability)[finite])
+        result[finite] = stdtrit(dof[finite], np.asarray(probability)[finite])
     elif finite.any():
-        distinct, which = np.unique(freedom[finite], return_inverse=True)
+        distinct, which = np.unique(dof[finite], return_inverse=True)
         result[finite] = stdtrit(distinct, probability)[which]
     return result
 
 
-def critical(level: float, freedom: Floats) -> Floats:
-    return quantile((1 + level) / 2, freedom)
+def critical(level: float, dof: Floats) -> Floats:
+    return quantile((1 + level) / 2, dof)
 
 
-def p_value(estimate: Floats, std_error: Floats, freedom: Floats) -> Floats:
+def p_value(estimate: Floats, std_error: Floats, dof: Floats) -> Floats:
     """Two-sided. An estimate of exactly 0 gives 1, also when its error is 0."""
     from scipy.special import ndtr, stdtr
 
     size = np.where((estimate == 0) & (std_error == 0), 0.0, np.abs(estimate / std_error))
-    tail: Floats = np.where(np.isfinite(freedom), stdtr(freedom, -size), ndtr(-size))
+    tail: Floats = np.where(np.isfinite(dof), stdtr(dof, -size), ndtr(-size))
     return 2 * tail
 
 
@@ -49,25 +49,25 @@ def holm(p_values: Floats) -> Floats:
     return adjusted
 
 
-def wald(estimate: Floats, std_error: Floats, multiplier: Floats) -> Table:
-    margin = multiplier * std_error
+def wald(estimate: Floats, std_error: Floats, critical_value: Floats) -> Table:
+    margin = critical_value * std_error
     return {"std_error": std_error, "conf_low": estimate - margin, "conf_high": estimate + margin}
 
 
-def log_wald(lift: Floats, std_error: Floats, multiplier: Floats) -> Table:
+def log_wald(lift: Floats, std_error: Floats, critical_value: Floats) -> Table:
     """For a ratio less 1: Wald's bounds on the ratio's logarithm."""
-    factor = np.exp(multiplier * std_error / (1 + lift))
+    factor = np.exp(critical_value * std_error / (1 + lift))
     low, high = (1 + lift) / factor - 1, (1 + lift) * factor - 1
     return {"std_error": std_error, "conf_low": low, "conf_high": high}
 
 
-def fieller(top: Floats, bottom: Floats, covariance: Floats, multiplier: Floats) -> Table:
+def fieller(top: Floats, bottom: Floats, covariance: Floats, critical_value: Floats) -> Table:
     """For r = A/E with E > 0: the set {r : (A - rE)^2 <= z^2 Var(A - rE)}.
 
     It is unbounded when E cannot be told from 0. With r = A/E + x it reads
     (E^2 - z^2 V_E) x^2 + 2 z^2 C x - z^2 V <= 0, where V = Var(A - rE) and C = Cov(A - rE, E).
     """
-    ratio, square = top / null_unless(bottom > 0, bottom), multiplier**2
+    ratio, square = top / null_unless(bottom > 0, bottom), critical_value**2
     cross = covariance[0, 1] - ratio * covariance[1, 1]
     variance = np.maximum(covariance[0, 0] - ratio * (covariance[0, 1] + cross), 0.0)
     lead = bottom**2 - square * covariance[1, 1]
@@ -80,19 +80,19 @@ def fieller(top: Floats, bottom: Floats, covariance: Floats, multiplier: Floats)
     }
 
 
-def wilson(successes: Floats, trials: Floats, multiplier: Floats) -> tuple[Floats, Floats]:
-    square = multiplier**2
+def wilson(successes: Floats, trials: Floats, critical_value: Floats) -> tuple[Floats, Floats]:
+    square = critical_value**2
     middle = (successes + square / 2) / (trials + square)
     radicand = np.maximum(successes * (trials - successes), 0.0) / trials + square / 4
-    margin = multiplier * np.sqrt(radicand) / (trials + square)
+    margin = critical_value * np.sqrt(radicand) / (trials + square)
     return middle - margin, middle + margin
 
 
-def newcombe(treated: Sums, control: Sums, multiplier: Floats) -> tuple[Floats, Floats]:
+def newcombe(treated: Sums, control: Sums, critical_value: Floats) -> tuple[Floats, Floats]:
     """Newcombe's hybrid score interval for a difference of two proportions."""
     p1, p0 = treated["Yt"] / treated["T"], control["Yc"] / control["C"]
-    low1, high1 = wilson(treated["Yt"], treated["T"], multiplier)
-    low0, high0 = wilson(control["Yc"], control["C"], multiplier)
+    low1, high1 = wilson(treated["Yt"], treated["T"], critical_value)
+    low0, high0 = wilson(control["Yc"], control["C"], critical_value)
     return p1 - p0 - np.hypot(p1 - low1, high0 - p0), p1 - p0 + np.hypot(high1 - p1, p0 - low0)
 
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, null_unless, over
+from uplift_frames._core.arrays import Floats, null_unless, safe_divide
 from uplift_frames._core.influence import added, scaled
 from uplift_frames._core.sums import Coefficients, Sums, Z
 
@@ -28,7 +28,7 @@ def effect(treated: Sums, control: Sums) -> Floats:
 
 
 def mean_gradient(sums: Sums, outcome: str, weight: str) -> Coefficients:
-    per_weight = over(1.0, sums[weight])
+    per_weight = safe_divide(1.0, sums[weight])
     return {weight: -sums[outcome] * per_weight * per_weight, outcome: per_weight}
 
 
@@ -70,7 +70,7 @@ class Contrast(NamedTuple):
         zero = mean_gradient(control, "Yc", of_control)
         if not self.relative:
             return one, scaled(zero, -1.0)
-        per_base = over(control[of_control], control["raw_c"])
+        per_base = safe_divide(control[of_control], control["raw_c"])
         base = mean_gradient(control, "raw_c" if control.design.adjusted else "Yc", of_control)
         ratio = np.nan_to_num(effect(treated, control)) * per_base
         return scaled(one, per_base), scaled(added(zero, scaled(base, ratio)), -per_base)

@@ -17,11 +17,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, over
+from uplift_frames._core.arrays import Floats, safe_divide
 from uplift_frames._core.cuts import Cuts, cut_at_end
 from uplift_frames._core.estimate import Arms, Slice
 from uplift_frames._core.influence import Influence, added
-from uplift_frames._core.sums import Coefficients, Sums, spend_term
+from uplift_frames._core.sums import Coefficients, Sums, observed_term
 
 
 class Mean(NamedTuple):
@@ -43,7 +43,7 @@ class Mean(NamedTuple):
 
 def means_of(influence: Influence) -> list[Mean]:
     """For an estimate at cuts, or over a few strata. An area has a slope for every block."""
-    return list(_in_strata(influence) if influence.blockwise else _between_cuts(influence))
+    return list(_in_strata(influence) if influence.by_tie else _between_cuts(influence))
 
 
 def _between_cuts(influence: Influence) -> Iterator[Mean]:
@@ -65,7 +65,7 @@ def _in_order(prefixes: Sequence[tuple[Cuts, Floats]]) -> list[tuple[Cuts, Float
     if len(prefixes) < 2:
         return list(prefixes)
     first = prefixes[0][0]
-    fields = [(cuts.block, cuts.fraction, cuts.depth, slope) for cuts, slope in prefixes]
+    fields = [(cuts.tie, cuts.fraction, cuts.depth, slope) for cuts, slope in prefixes]
     stacked = [np.array(field) for field in zip(*fields, strict=True)]  # each [prefix, estimate]
     order = np.argsort(stacked[0] + stacked[1], axis=0, kind="stable")
     ordered = zip(*(np.take_along_axis(field, order, axis=0) for field in stacked), strict=True)
@@ -75,15 +75,15 @@ def _in_order(prefixes: Sequence[tuple[Cuts, Floats]]) -> list[tuple[Cuts, Float
 def _in_strata(influence: Influence) -> Iterator[Mean]:
     """Strata that have the same slope share one mean."""
     tally = influence.tally
-    blocks = np.arange(len(tally))
-    segment = tally.segment_of(blocks)
-    within = tally.through(blocks) - tally.before(blocks, segment)
-    slopes = _on_outcome(influence.per_block(), tally.total.take(segment))
+    ties = np.arange(len(tally))
+    segment = tally.segment_of(ties)
+    within = tally.through(ties) - tally.before(ties, segment)
+    slopes = _on_outcome(influence.per_tie(), tally.total.take(segment))
     for arm in (arm for arm in "tc" if f"Y{arm}" in slopes):
         by_stratum = np.nan_to_num(slopes[f"Y{arm}"]).reshape(tally.segments, -1)
         distinct, which = np.unique(by_stratum, axis=1, return_inverse=True)
         for number in np.flatnonzero(distinct.any(axis=0)):
-            chosen = blocks.reshape(tally.segments, -1)[:, which.ravel() == number]
+            chosen = ties.reshape(tally.segments, -1)[:, which.ravel() == number]
             sums = tally.total.alike(lambda term, at=chosen: within.term(term)[at].sum(axis=1))  # type: ignore[misc]
             yield Mean(arm, distinct[:, number], sums, sums, tally.total)
 
@@ -98,11 +98,11 @@ def _on_outcome(slopes: Coefficients, total: Sums) -> Coefficients:
         slopes = added(slopes, {f"Y{arm}": slopes[f"raw_{arm}"]})
     for arm in (arm for arm in "tc" if f"revenue_{arm}" in slopes):
         sold = total["raw_t"] + total["raw_c"]
-        worth = over(total["revenue_t"] + total["revenue_c"], sold)
-        worth = np.where(sold != 0, worth, over(total["value"], total["N"]))
+        worth = safe_divide(total["revenue_t"] + total["revenue_c"], sold)
+        worth = np.where(sold != 0, worth, safe_divide(total["value"], total["N"]))
         slopes = added(slopes, {f"Y{arm}": slopes[f"revenue_{arm}"] * worth})
     for arm in (arm for arm in "tc" if f"paid_{arm}" in slopes):
-        per_unit = over(total[f"paid_by_y_{arm}"], total[f"YY{arm}"])
+        per_unit = safe_divide(total[f"paid_by_y_{arm}"], total[f"YY{arm}"])
         slopes = added(slopes, {f"Y{arm}": slopes[f"paid_{arm}"] * per_unit})
     return slopes
 
@@ -117,7 +117,7 @@ class _Limits(NamedTuple):
 
 
 def score_distances(
-    means: Sequence[Mean], std_error: Floats, multiplier: Floats, *, logarithms: bool = False
+    means: Sequence[Mean], std_error: Floats, critical_value: Floats, *, logarithms: bool = False
 ) -> tuple[Floats, Floats]:
     """How far below and above the estimate its limits lie.
 
@@ -125,7 +125,7 @@ def score_distances(
     """
     below, above, explained = np.zeros((3, len(std_error)))
     for each in means:
-        mean, variance, down, up = _limits(each, multiplier)
+        mean, variance, down, up = _limits(each, critical_value)
         if logarithms:
             down, up = -mean * np.log1p(-down / mean), mean * np.log1p(up / mean)
         # `slope` is per unit of the arm's sum, so this is per unit of its mean.
@@ -136,7 +136,7 @@ def score_distances(
     # Adjustment may leave less variance than the means explain: the distances shrink alike.
     # A cut or clusters may add some: that part is added as in Wald's interval.
     kept = np.where(explained > std_error**2, std_error**2 / explained, 1.0)
-    rest = multiplier**2 * np.maximum(std_error**2 - explained, 0.0)
+    rest = critical_value**2 * np.maximum(std_error**2 - explained, 0.0)
     return np.sqrt(kept * below + rest), np.sqrt(kept * above + rest)
 
 
@@ -155,7 +155,10 @@ def fewest_events(arms: Arms) -> Floats:
         hits, rows = _sum(sums, arm, "hit"), _sum(sums, arm)
         if sums.design.weighted or sums.design.propensity:
             hit_squares, squares = _sum(sums, arm, "hit", power=2), _sum(sums, arm, power=2)
-            counts += [over(hits**2, hit_squares), over((rows - hits) ** 2, squares - hit_squares)]
+            counts += [
+                safe_divide(hits**2, hit_squares),
+                safe_divide((rows - hits) ** 2, squares - hit_squares),
+            ]
         else:
             counts += [hits, rows - hits]
     return reduce(np.minimum, counts)
@@ -179,9 +182,9 @@ def _limits(of: Mean, z: Floats) -> _Limits:
     """
     arm, d = of.arm, "denominator"
     size = _sum(of.sums, arm, d)
-    mean = over(_sum(of.sums, arm, "y"), size)
+    mean = safe_divide(_sum(of.sums, arm, "y"), size)
     per_row, per_unit, first, second = (  # per_row and per_unit are the two forms of 1 / n
-        over(_sum(of.squared, arm, *factors, power=2), size**2)
+        safe_divide(_sum(of.squared, arm, *factors, power=2), size**2)
         for factors in ((d, d), (d,), ("y", d), ("y", "y"))
     )
     variance = (second - 2 * mean * first + mean**2 * per_row).clip(min=0)
@@ -194,13 +197,15 @@ def _limits(of: Mean, z: Floats) -> _Limits:
 
 def _sum(sums: Sums, arm: str, *factors: str, power: int = 1) -> Floats:
     """Over an arm, of the factors times that power of the weight. `y` is as observed."""
-    return sums.term(spend_term(sums.design, arm, power, *factors))
+    return sums.term(observed_term(sums.design, arm, power, *factors))
 
 
 def _weight_of_buyers(total: Sums, arm: str) -> Floats:
     """Relative to all the arm's rows. It is under 1 where non-buyers were thinned and weighted."""
-    buyers = over(_sum(total, arm, "hit", power=2), _sum(total, arm, "hit"))
-    return np.where(buyers > 0, over(buyers * _sum(total, arm), _sum(total, arm, power=2)), 1.0)
+    buyers = safe_divide(_sum(total, arm, "hit", power=2), _sum(total, arm, "hit"))
+    return np.where(
+        buyers > 0, safe_divide(buyers * _sum(total, arm), _sum(total, arm, power=2)), 1.0
+    )
 
 
 def _order_value(sums: Sums, total: Sums) -> Floats:
@@ -218,7 +223,7 @@ def _order_value(sums: Sums, total: Sums) -> Floats:
         return [_sum(of, "t", *each) + _sum(of, "c", *each) for each in powers]
 
     (buyers, spent, squares), (all_buyers, all_spent, all_squares) = moments(sums), moments(total)
-    unevenness = over(all_buyers * all_squares, all_spent**2)
-    typical = np.where(buyers > 0, over(spent, buyers), over(all_spent, all_buyers))
-    order = np.maximum(over(squares, np.where(buyers > 0, spent, 0.0)), unevenness * typical)
+    unevenness = safe_divide(all_buyers * all_squares, all_spent**2)
+    typical = np.where(buyers > 0, safe_divide(spent, buyers), safe_divide(all_spent, all_buyers))
+    order = np.maximum(safe_divide(squares, np.where(buyers > 0, spent, 0.0)), unevenness * typical)
     return np.where(all_buyers > 0, order, 1.0)

@@ -25,7 +25,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Index, over
+from uplift_frames._core.arrays import Flags, Floats, Index, safe_divide
 
 Term: TypeAlias = tuple[str, ...]
 Coefficients: TypeAlias = dict[str, Floats]
@@ -96,7 +96,7 @@ class Design:
     clustered: bool = False
     adjusted: bool = False
     binary: bool = False
-    copied: bool = False
+    has_frequencies: bool = False
     """Rows stand for several people."""
     summarised: bool = False
     """Only their sum and squares are known, so who responded is not."""
@@ -106,8 +106,8 @@ class Design:
     """Scores are ranked inside groups, so no one score marks a cut."""
     folded: bool = False
     """The groups are folds, whose models were fitted on each other's rows."""
-    spend: bool = False
-    """Some segment's outcome is like spend; `Distribution.spend` says which."""
+    zero_inflated: bool = False
+    """Some segment's outcome is like spend; `Distribution.zero_inflated` says which."""
     ratio: bool = False
     """An arm's mean is its sum of y over its sum of a denominator, and not over its size."""
 
@@ -131,7 +131,7 @@ class Design:
     def takes_score_limits(self) -> bool:
         """Whether a slice may: of spend, or of responders who are no plain binomial sample."""
         designed = self.binary and not self.counts_responders
-        return designed or self.spend
+        return designed or self.zero_inflated
 
     @property
     def inflation(self) -> float:
@@ -174,7 +174,9 @@ class _Spellings(dict[Term | str, Term]):
         design, term = self._design, asked
         if isinstance(term, str):
             term = TERMS[term if design.adjusted else _UNADJUSTED.get(term, term)]
-        self[asked] = _simplify(term, design._ones, design.copied, design.effects, design.flags)
+        self[asked] = _simplify(
+            term, design._ones, design.has_frequencies, design.effects, design.flags
+        )
         return self[asked]
 
 
@@ -196,7 +198,7 @@ class Distribution:
 
     centres: Floats | None = None
     """Taken off the outcome, so that squares of a value far from 0 keep their digits."""
-    spend: Flags | None = None
+    zero_inflated: Flags | None = None
     """Where the outcome is never negative and mostly 0, and takes the limits for spend."""
     offset: tuple[Floats, Floats] | None = None
     """The mean where that is far from 0, or else 0; and the standard deviation."""
@@ -206,8 +208,12 @@ class Distribution:
     def centre_of(self, segment: Index) -> Centre:
         return None if self.centres is None else self.centres[segment]
 
-    def is_spend(self, segment: Index) -> Flags:
-        return np.zeros(len(segment), dtype=bool) if self.spend is None else self.spend[segment]
+    def is_zero_inflated(self, segment: Index) -> Flags:
+        return (
+            np.zeros(len(segment), dtype=bool)
+            if self.zero_inflated is None
+            else self.zero_inflated[segment]
+        )
 
     def is_binary(self, segment: Index) -> Flags:
         return np.zeros(len(segment), dtype=bool) if self.binary is None else self.binary[segment]
@@ -217,17 +223,19 @@ PLAIN = Distribution()
 """Of a binary outcome, and of any other that needs no care."""
 
 
-def spend_term(design: Design, arm: str, power: int, *factors: str) -> Term:
+def observed_term(design: Design, arm: str, power: int, *factors: str) -> Term:
     """The outcome as observed, under that power of the arm's weight."""
     observed = ("raw" if name == "y" and design.adjusted else name for name in factors)
     return design.simplify((arm, *("w", "ipw") * power, *observed))
 
 
-def spend_terms(design: Design) -> set[Term]:
+def score_limit_terms(design: Design) -> set[Term]:
     factors = ((), ("hit",), ("y",), ("y", "y"))
-    terms = {spend_term(design, a, p, *each) for a in "tc" for p in (1, 2) for each in factors}
+    terms = {observed_term(design, a, p, *each) for a in "tc" for p in (1, 2) for each in factors}
     beside = ((), ("y",), ("denominator",))
-    return terms | {spend_term(design, a, 2, "denominator", *each) for a in "tc" for each in beside}
+    return terms | {
+        observed_term(design, a, 2, "denominator", *each) for a in "tc" for each in beside
+    }
 
 
 def centred(coefficients: Coefficients, centre: Centre) -> Coefficients:
@@ -242,13 +250,13 @@ def centred(coefficients: Coefficients, centre: Centre) -> Coefficients:
 
 
 def _simplify(
-    term: Term, ones: frozenset[str], copied: bool, effects: bool, flags: frozenset[str]
+    term: Term, ones: frozenset[str], has_frequencies: bool, effects: bool, flags: frozenset[str]
 ) -> Term:
     factors = [
         "y" if name in ("hit", "raw") and "y" in flags else name
         for name in term
-        if name not in ones and name != "copies"
-    ] + ["copies"] * copied
+        if name not in ones and name != "frequency"
+    ] + ["frequency"] * has_frequencies
     if effects:  # both arms hold everyone, and only the treated one has outcomes
         empty = "c" in factors and not _OUTCOMES.isdisjoint(factors)
         factors = ["c", "y"] if empty else ["t", *(f for f in factors if f not in ("c", "hit"))]
@@ -298,7 +306,7 @@ class Sums:
     def per(self, top: str, bottom: str) -> Floats:
         """One sum over another, or 0 where that is 0."""
         if (top, bottom) not in self._quotients:
-            self._quotients[top, bottom] = over(self[top], self[bottom])
+            self._quotients[top, bottom] = safe_divide(self[top], self[bottom])
         return self._quotients[top, bottom]
 
     def __sub__(self, other: Sums) -> Sums:

@@ -13,15 +13,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from uplift_frames._core.arrays import (
-    CHUNK,
-    Flags,
-    Floats,
-    Index,
-    even_parts,
-    running_sums,
-    stretches,
-)
+from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, chunks, even_parts, running_sums
 from uplift_frames._core.sums import PLAIN, Centre, Coefficients, Design, Distribution, Sums, Term
 from uplift_frames._core.threads import Relay, in_threads
 
@@ -31,7 +23,7 @@ _PROBES = 256
 
 
 @dataclass(frozen=True)
-class Flaws:
+class Diagnostics:
     """Gap i runs from `start[i]` to `end[i]`, in weight from the top of `segment[i]`."""
 
     biased: Flags
@@ -46,7 +38,7 @@ class Flaws:
     reasons: Mapping[int, str] = field(default_factory=dict)
     """By segment, what the test that made it `biased` saw."""
 
-    def with_bias(self, where: Flags, reason: Callable[[int], str]) -> Flaws:
+    def with_bias(self, where: Flags, reason: Callable[[int], str]) -> Diagnostics:
         reasons = {s: reason(s) for s in np.flatnonzero(where).tolist()}
         return replace(self, biased=self.biased | where, reasons=reasons | dict(self.reasons))
 
@@ -79,7 +71,7 @@ class Keys(Protocol):
 
     def __len__(self) -> int: ...
 
-    def __getitem__(self, blocks: Index | slice, /) -> Index: ...
+    def __getitem__(self, ties: Index | slice, /) -> Index: ...
 
 
 @dataclass(frozen=True)
@@ -92,15 +84,15 @@ class Scores:
     highest_keys: Index | None = None
     means: Floats | None = None
 
-    def lowest(self, blocks: Index | slice) -> Floats:
-        return self.decode(self.lowest_keys[blocks])
+    def lowest(self, ties: Index | slice) -> Floats:
+        return self.decode(self.lowest_keys[ties])
 
-    def highest(self, blocks: Index | slice) -> Floats:
+    def highest(self, ties: Index | slice) -> Floats:
         keys = self.lowest_keys if self.highest_keys is None else self.highest_keys
-        return self.decode(keys[blocks])
+        return self.decode(keys[ties])
 
-    def mean(self, blocks: Index | slice) -> Floats:
-        return self.lowest(blocks) if self.means is None else self.means[blocks]
+    def mean(self, ties: Index | slice) -> Floats:
+        return self.lowest(ties) if self.means is None else self.means[ties]
 
     def single(self) -> Flags:
         """Which blocks hold one score only."""
@@ -133,7 +125,7 @@ class Tally:
     distribution: Distribution = PLAIN
     origin: Origin | None = None
     """None once blocks have been pooled or made up."""
-    inspected: Flaws | None = None
+    inspected: Diagnostics | None = None
     """What the guards found, if these rows were looked at along a ranking."""
 
     def __len__(self) -> int:
@@ -148,15 +140,15 @@ class Tally:
         assert self.scored is not None
         return self.scored
 
-    def with_flaws(self, flaws: Flaws | None) -> Tally:
+    def with_diagnostics(self, diagnostics: Diagnostics | None) -> Tally:
         """A copy that, unlike one by `replace`, keeps the totals that have been read."""
         other = copy(self)
-        vars(other)["inspected"] = flaws
+        vars(other)["inspected"] = diagnostics
         return other
 
     @property
-    def flaws(self) -> Flaws:
-        return self.inspected or Flaws(np.zeros(self.segments, dtype=bool))
+    def diagnostics(self) -> Diagnostics:
+        return self.inspected or Diagnostics(np.zeros(self.segments, dtype=bool))
 
     @cached_property
     def total(self) -> Sums:
@@ -169,7 +161,7 @@ class Tally:
     @cached_property
     def one_person_each(self) -> bool:
         """Whether every block is one row that weighs 1, as in a plain trial without ties."""
-        if self.scored is None or self.design.weighted or self.design.copied:
+        if self.scored is None or self.design.weighted or self.design.has_frequencies:
             return False
         return not np.count_nonzero(self.total["rows"] != self.starts[1:] - self.starts[:-1])
 
@@ -177,31 +169,31 @@ class Tally:
     def has_both_arms(self) -> Flags:
         return has_both_arms(self.total)
 
-    def through(self, blocks: Index | slice) -> Sums:
+    def through(self, ties: Index | slice) -> Sums:
         """Sums from the top of the segment to the end of each block."""
         cumulative = self.cumulative  # not `self`: a cycle would keep a large tally alive
         return Sums(
             self.design,
-            lambda term: cumulative[term][blocks].astype(np.float64, copy=False),
-            self.centre_at(blocks),
+            lambda term: cumulative[term][ties].astype(np.float64, copy=False),
+            self.centre_at(ties),
         )
 
-    def centre_at(self, blocks: Index | slice) -> Centre:
+    def centre_at(self, ties: Index | slice) -> Centre:
         if self.distribution.centres is None:
             return None
-        numbers = np.arange(*blocks.indices(len(self))) if isinstance(blocks, slice) else blocks
+        numbers = np.arange(*ties.indices(len(self))) if isinstance(ties, slice) else ties
         return self.distribution.centre_of(self.segment_of(numbers))
 
-    def before(self, blocks: Index, segment: Index) -> Sums:
+    def before(self, ties: Index, segment: Index) -> Sums:
         """Sums from the top of the segment to the start of each block."""
-        first, previous = blocks == self.starts[segment], blocks - 1
+        first, previous = ties == self.starts[segment], ties - 1
         return Sums(
             self.design,
             lambda term: np.where(first, 0.0, self.cumulative[term][previous]),
             self.distribution.centre_of(segment),
         )
 
-    def first_block(self, segment: Index, reached: Callable[[Sums], Flags]) -> Index:
+    def first_tie(self, segment: Index, reached: Callable[[Sums], Flags]) -> Index:
         """The first block through which `reached` holds, or else the last.
 
         Each step tries evenly spaced blocks: many while the searches are few, at least one.
@@ -216,11 +208,11 @@ class Tally:
             low = np.minimum(np.where(found, low, probes + 1).max(axis=0), high)
         return low
 
-    def segment_of(self, blocks: Index) -> Index:
-        return self.starts.searchsorted(blocks, side="right") - 1
+    def segment_of(self, ties: Index) -> Index:
+        return self.starts.searchsorted(ties, side="right") - 1
 
     def chunks(self) -> Iterator[Chunk]:
-        return (Chunk(self, at.start, at.stop) for at in stretches(len(self), CHUNK))
+        return (Chunk(self, at.start, at.stop) for at in chunks(len(self), CHUNK))
 
     def upwards(self, work: Callable[[Chunk], _Done]) -> Iterator[_Done]:
         """`work` on each chunk from the last, on threads. A chunk stays in one core's cache."""
@@ -229,7 +221,7 @@ class Tally:
             with closing(piece[1]) as relay:
                 return work(Chunk(self, piece[0].start, piece[0].stop, relay))
 
-        parts = stretches(len(self), CHUNK)[::-1]
+        parts = chunks(len(self), CHUNK)[::-1]
         relays = accumulate(parts[1:], lambda below, _: Relay(below), initial=Relay())
         return in_threads(on, zip(parts, relays, strict=True), self.threads)
 
@@ -270,7 +262,7 @@ class Chunk:
     """
 
     def __init__(self, tally: Tally, start: int, stop: int, relay: Relay | None = None) -> None:
-        self.tally, self.blocks, self._relay = tally, slice(start, stop), relay
+        self.tally, self.ties, self._relay = tally, slice(start, stop), relay
         first, last = tally.segment_of(np.array([start, stop - 1])).tolist()
         self.segments = slice(first, last + 1)
         edges = tally.starts[first : last + 2] - start
@@ -303,7 +295,7 @@ class Chunk:
     @property
     def above(self) -> Sums:
         """Sums through the one block before the chunk, if that is in the same segment."""
-        return self.tally.through(np.array([max(self.blocks.start - 1, 0)]))
+        return self.tally.through(np.array([max(self.ties.start - 1, 0)]))
 
     def shifted(self, values: Floats, above: Floats) -> Floats:
         """Each block's predecessor's value; 0 at the top of a segment."""

@@ -25,18 +25,18 @@ def _entries(
 ) -> tuple[ClusterSums, Index]:
     """The entries, and the edges of their cells, in blocks."""
     tally = influences[0].tally
-    blocks = [cuts.block for influence in influences for cuts, _ in influence.prefixes]
+    ties = [cuts.tie for influence in influences for cuts, _ in influence.prefixes]
     is_edge = np.zeros(len(tally) + 1, dtype=bool)
-    is_edge[np.concatenate([tally.starts, *blocks, *(block + 1 for block in blocks)])] = True
+    is_edge[np.concatenate([tally.starts, *ties, *(tie + 1 for tie in ties)])] = True
     edges = np.flatnonzero(is_edge)
     return cluster_stand_ins(trial, tally, edges, segments), edges
 
 
 def _cell_of(cuts: Cuts, edges: Index) -> Index:
-    return np.searchsorted(edges, cuts.block, side="right") - 1
+    return np.searchsorted(edges, cuts.tie, side="right") - 1
 
 
-def cluster_products(trial: Trial, influences: Sequence[Influence], segments: Flags) -> Floats:
+def cluster_gram(trial: Trial, influences: Sequence[Influence], segments: Flags) -> Floats:
     """[a, b, estimate]: for influences a and b, the sum over clusters of f^a f^b."""
     entries, edges = _entries(trial, influences, segments)
     segment = influences[0].segment
@@ -51,18 +51,14 @@ def cluster_products(trial: Trial, influences: Sequence[Influence], segments: Fl
         }
         starts = np.searchsorted(edges, cuts.tally.starts)
         at = (segment, _cell_of(cuts, edges), cuts.fraction)
-        return running_products(
-            entries.cluster, entries.cell, values, starts, at, above, everywhere
-        )
+        return running_gram(entries.cluster, entries.cell, values, starts, at, above, everywhere)
     products = np.zeros((len(influences), len(influences), len(segment)))
     for _, part, batch in _cluster_influences(entries, edges, influences):
         products[:, :, part] += np.einsum("agq,bgq->abq", batch, batch)
     return products
 
 
-def cluster_joint_products(
-    trial: Trial, influence: Influence, segments: Flags
-) -> dict[int, Floats]:
+def cluster_joint_gram(trial: Trial, influence: Influence, segments: Flags) -> dict[int, Floats]:
     """For each segment, the sums for every pair of its estimates."""
     entries, edges = _entries(trial, [influence], segments)
     products: dict[int, Floats] = {}
@@ -71,7 +67,7 @@ def cluster_joint_products(
     return products
 
 
-def running_products(
+def running_gram(
     cluster: Index,
     cell: Index,
     values: Mapping[str, Floats],

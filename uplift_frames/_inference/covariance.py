@@ -9,14 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, runs
-from uplift_frames._core.influence import (
-    Influence,
-    blockwise_products,
-    joint_products,
-    prefix_products,
-)
+from uplift_frames._core.influence import Influence, gram_by_tie, joint_gram, prefix_products
 from uplift_frames._core.tally import Tally
-from uplift_frames._inference.clusters import cluster_joint_products, cluster_products
+from uplift_frames._inference.clusters import cluster_gram, cluster_joint_gram
 from uplift_frames._inference.jackknife import (
     FEW_CLUSTERS,
     jackknifed,
@@ -28,7 +23,7 @@ from uplift_frames._inference.rowwise import InRows, gram_matrix, in_rows
 from uplift_frames._trial.trial import Trial
 
 
-def freedom(trial: Trial) -> Floats:
+def dof(trial: Trial) -> Floats:
     clustered = trial.design.clustered
     return trial.clusters[0] - 1 if clustered else np.full(trial.segments, np.inf)
 
@@ -38,7 +33,7 @@ class Covariance:
     """`matrix[a, b, i]` is the covariance of value i of Estimate a with value i of Estimate b."""
 
     matrix: Floats
-    freedom: Floats
+    dof: Floats
     """Degrees of freedom; infinite without clusters."""
 
     def std_error(self, which: int = 0) -> Floats:
@@ -102,7 +97,7 @@ def units_of(trial: Trial, rows: Floats, usable: Flags) -> Units:
     if not trial.design.clustered:
         return Units(rows, usable, np.zeros_like(usable))
     clusters, in_arm = trial.clusters
-    warn_of_thin_arm(trial.findings, clusters, in_arm)
+    warn_of_thin_arm(trial.warnings, clusters, in_arm)
     usable, few = usable & (in_arm > 1), clusters < FEW_CLUSTERS
     return Units(clusters, usable & ~few, usable & few)
 
@@ -124,7 +119,7 @@ def covariance_of(
         if products is not None:
             return products
         influences = [estimate.influence() for estimate in measured.estimates]
-        return influence_products(trial, influences, units.closed)
+        return influence_gram(trial, influences, units.closed)
 
     values = [estimate.value for estimate in measured.estimates]
     return _of_estimates(trial, units, measured.segment, values, summed, [measured])
@@ -176,20 +171,20 @@ def _of_estimates(
     defined = np.isfinite(values)
     if not defined.all():
         matrix[~(defined[:, None] & defined[None])] = np.nan
-    return Covariance(matrix * trial.design.inflation, freedom(trial)[segment])
+    return Covariance(matrix * trial.design.inflation, dof(trial)[segment])
 
 
-def influence_products(trial: Trial, influences: Sequence[Influence], segments: Flags) -> Floats:
+def influence_gram(trial: Trial, influences: Sequence[Influence], segments: Flags) -> Floats:
     """[a, b, estimate]: the sum of f^a f^b over independent units."""
     first, design = influences[0], trial.design
-    by_block = any(influence.blockwise for influence in influences)
-    at_cuts = not by_block and any(influence.prefixes for influence in influences)
+    by_tie = any(influence.by_tie for influence in influences)
+    at_cuts = not by_tie and any(influence.prefixes for influence in influences)
     if design.clustered and not at_cuts:
         return gram_matrix(trial, [in_rows(trial, each) for each in influences])
     if design.clustered:
-        return cluster_products(trial, influences, segments)
+        return cluster_gram(trial, influences, segments)
     if not at_cuts:
-        return blockwise_products(influences)
+        return gram_by_tie(influences)
     products = np.empty((len(influences), len(influences), len(first.segment)))
     for a, b in combinations_with_replacement(range(len(influences)), 2):
         products[a, b] = products[b, a] = prefix_products(influences[a], influences[b])
@@ -199,8 +194,8 @@ def influence_products(trial: Trial, influences: Sequence[Influence], segments: 
 def joint_covariances(trial: Trial, measured: Measurement) -> Iterator[tuple[int, slice, Floats]]:
     """For each segment: its range of the first estimates, and their full covariance matrix."""
     units, influence = units_in(trial, measured.tally), measured.estimates[0].influence()
-    by_cluster = cache(lambda: cluster_joint_products(trial, influence, units.closed))
-    by_rows = cache(lambda: joint_products(influence))
+    by_cluster = cache(lambda: cluster_joint_gram(trial, influence, units.closed))
+    by_rows = cache(lambda: joint_gram(influence))
     changes = cache(
         lambda: np.array([c[0] for c in _jackknife_changes(trial, [measured], units.few)])
     )

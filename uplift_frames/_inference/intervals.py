@@ -36,8 +36,8 @@ from uplift_frames._core.score_intervals import (
     score_distances,
 )
 from uplift_frames._core.sums import TERMS
-from uplift_frames._inference.clusters import cluster_products
-from uplift_frames._inference.covariance import Covariance, covariance_of, freedom, units_in
+from uplift_frames._inference.clusters import cluster_gram
+from uplift_frames._inference.covariance import Covariance, covariance_of, dof, units_in
 from uplift_frames._inference.measure import Measurement
 from uplift_frames._trial.trial import Trial
 
@@ -72,17 +72,20 @@ def _choose(trial: Trial, estimate: Estimate, method: str) -> _Choice:
         return _Choice(none, none)
     first = estimate.people.slices[0]
     distribution = first.treated.end.tally.distribution
-    spend = distribution.is_spend(estimate.segment)
+    zero_inflated = distribution.is_zero_inflated(estimate.segment)
     if estimate.kind == "lift":
-        return _Choice(none, spend & (fewest_buyers(first) < _FEW_BUYERS) if spend.any() else none)
+        return _Choice(
+            none,
+            zero_inflated & (fewest_buyers(first) < _FEW_BUYERS) if zero_inflated.any() else none,
+        )
     binary = distribution.is_binary(estimate.segment) | design.binary
     if not binary.any():
-        return _Choice(none, spend)
+        return _Choice(none, zero_inflated)
     few = none.copy()
     for arms in estimate.people.slices:
         few |= (fewest_events(arms) < FEW_EVENTS) & arms.present & binary
     is_plain_effect = estimate.kind == "effect" and design.plain
-    return _Choice(few, spend) if is_plain_effect else _Choice(none, few | spend)
+    return _Choice(few, zero_inflated) if is_plain_effect else _Choice(none, few | zero_inflated)
 
 
 def interval(trial: Trial, measured: Measurement) -> Table:
@@ -95,7 +98,7 @@ def paired_interval(trial: Trial, segment: Index, value: Floats, error: Floats) 
     """For estimates from several rankings, which share no slice, and so take Wald's bounds."""
     assert trial.level is not None
     warn_of_lost_errors(trial, segment, value, error)
-    return wald(value, error, critical(trial.level, freedom(trial)[segment]))
+    return wald(value, error, critical(trial.level, dof(trial)[segment]))
 
 
 class Intervals:
@@ -124,8 +127,8 @@ class Intervals:
         self._method, self._curve, self._band = method, curve, band
         self._own_sums = products is not None
         self.covariance = covariance or covariance_of(trial, measured, products)
-        self._freedoms: dict[Arms, Floats] = {}
-        self._multipliers: dict[int, Floats] = {}
+        self._dofs: dict[Arms, Floats] = {}
+        self._critical_values: dict[int, Floats] = {}
         self._choices: dict[int, _Choice] = {}
 
     def of(self, which: int = 0) -> Table:
@@ -133,19 +136,19 @@ class Intervals:
         estimate, error = self._estimates[which], self.covariance.std_error(which)
         choice = self._choice(which)
         self._warn(estimate, error, choice)
-        return self._bounds(estimate, error, self.multiplier(which), choice)
+        return self._bounds(estimate, error, self.critical_value(which), choice)
 
     def p_value(self, which: int = 0) -> Floats:
         """Wald's two-sided test against 0."""
         error = self.covariance.std_error(which)
-        return p_value(self._estimates[which].value, error, self.freedom(which))
+        return p_value(self._estimates[which].value, error, self.dof(which))
 
     def of_ratio(self, top: int, bottom: int) -> Table:
         """Fieller's, in which the noisier of the two keeps its own score limits."""
         above, below = self._estimates[top], self._estimates[bottom]
-        sign, multiplier = np.sign(below.value), self.multiplier(top)
+        sign, critical_value = np.sign(below.value), self.critical_value(top)
         matrix = self.covariance.matrix[np.ix_([top, bottom], [top, bottom])]
-        columns = fieller(above.value * sign, below.value * sign, matrix, multiplier)
+        columns = fieller(above.value * sign, below.value * sign, matrix, critical_value)
         ratio = above.value / null_unless(below.value != 0, below.value)
         self._warn_of_lost_errors(above, ratio, columns["std_error"])
         if below.people.everyone:  # a curve and its last point share most of their noise
@@ -155,13 +158,13 @@ class Intervals:
         # A noisy divisor counts with the distance to its limit on the side of 0.
         own = self.of(bottom)
         to_zero = np.where(sign > 0, below.value - own["conf_low"], own["conf_high"] - below.value)
-        needed = (to_zero / multiplier) ** 2
+        needed = (to_zero / critical_value) ** 2
         # A divisor that may be 0 leaves no bound, unless there is nothing to divide.
         top_is_noisier &= (to_zero < np.abs(below.value)) | (above.value == 0)
         matrix[1, 1] = np.where(top_is_noisier, matrix[1, 1], np.fmax(matrix[1, 1], needed))
-        bounds = fieller(above.value * sign, below.value * sign, matrix, multiplier)
+        bounds = fieller(above.value * sign, below.value * sign, matrix, critical_value)
         # A noisy dividend moves each bound as far as its own limit lies from Wald's.
-        own, plain = self.of(top), wald(above.value, top_error, multiplier)
+        own, plain = self.of(top), wald(above.value, top_error, critical_value)
         per_unit = np.where(top_is_noisier & (sign > 0), 1 / below.value, 0.0)
         low, high = (bounds[end] + (own[end] - plain[end]) * per_unit for end in _ENDS)
         # Where the two terms move as one, that could carry a bound past the ratio itself.
@@ -169,20 +172,20 @@ class Intervals:
 
     def of_advantage(self, top: int, overall: int, advantage: Floats) -> tuple[Floats, Floats]:
         """The bounds of the top's effect, or lift, less that of everyone."""
-        own, multiplier = self._estimates[top], self.multiplier(top)
+        own, critical_value = self._estimates[top], self.critical_value(top)
         (arms,) = own.people.slices
         if self._trial.design.ratio:
             # Satterthwaite: the top's few rows give only the part 1 - k of this variance.
             assert self._trial.level is not None
-            degrees = self.freedom(top) / (1 - arms.treated.end.share) ** 2
-            multiplier = critical(self._trial.level, np.fmin(degrees, self.covariance.freedom))
+            degrees = self.dof(top) / (1 - arms.treated.end.share) ** 2
+            critical_value = critical(self._trial.level, np.fmin(degrees, self.covariance.dof))
         is_part = (arms.treated.end.share != 1) | (arms.control.end.share != 1)
         error = self.covariance.difference_error(top, overall) * is_part
         choice = self._choice(top)
-        bounds = wald(advantage, error, multiplier)
+        bounds = wald(advantage, error, critical_value)
         if choice.newcombe.any():
             few = choice.newcombe & (fewest_events(arms) < FEW_EVENTS)
-            bounds = _where(few, wald(*smoothed_advantage(arms), multiplier), bounds)
+            bounds = _where(few, wald(*smoothed_advantage(arms), critical_value), bounds)
         if (scored := choice.score & is_part).any():
             if own.kind == "lift":  # nearly all its noise is the top's, so it is as lopsided
                 of_top, scale = self.of(top), error / self.covariance.std_error(top)
@@ -190,28 +193,28 @@ class Intervals:
             else:
                 difference = own - self._estimates[overall]
                 limits = self._bounds(
-                    difference, error, multiplier, _Choice(np.zeros_like(scored), scored)
+                    difference, error, critical_value, _Choice(np.zeros_like(scored), scored)
                 )
             bounds = _where(scored, limits, bounds)
         return np.minimum(bounds["conf_low"], advantage), np.maximum(bounds["conf_high"], advantage)
 
-    def multiplier(self, which: int = 0) -> Floats:
+    def critical_value(self, which: int = 0) -> Floats:
         assert self._trial.level is not None
-        if which not in self._multipliers:
-            pointwise = critical(self._trial.level, self.freedom(which))
-            self._multipliers[which] = (
+        if which not in self._critical_values:
+            pointwise = critical(self._trial.level, self.dof(which))
+            self._critical_values[which] = (
                 pointwise if self._band is None else np.maximum(self._band, pointwise)
             )
-        return self._multipliers[which]
+        return self._critical_values[which]
 
-    def freedom(self, which: int = 0) -> Floats:
-        found = self.covariance.freedom
+    def dof(self, which: int = 0) -> Floats:
+        found = self.covariance.dof
         may_be_thin = self._trial.design.clustered or self._trial.design.ratio
         for arms in self._estimates[which].people.slices if may_be_thin else ():
-            if arms not in self._freedoms:
+            if arms not in self._dofs:
                 _, closed, few = units_in(self._trial, self._tally)
-                self._freedoms[arms] = freedom_of_slice(self._trial, arms, closed | few, closed)
-            found = np.minimum(found, self._freedoms[arms])
+                self._dofs[arms] = dof_of_slice(self._trial, arms, closed | few, closed)
+            found = np.minimum(found, self._dofs[arms])
         return found
 
     def _choice(self, which: int) -> _Choice:
@@ -234,7 +237,7 @@ class Intervals:
             lower, upper = ratio * np.exp(-down) - 1, ratio * np.exp(up) - 1
         else:
             influence = estimate.influence()
-            if influence.blockwise or len(at) == len(value):
+            if influence.by_tie or len(at) == len(value):
                 down, up = (each[at] for each in score_distances(means_of(influence), error, z))
             else:  # of a long curve, only the first points
                 down, up = score_distances(means_of(influence.take(at)), error[at], z[at])
@@ -270,7 +273,7 @@ def _where(chosen: Flags, these: Table, others: Table) -> Table:
     return {end: np.where(chosen, these[end], others[end]) for end in _ENDS}
 
 
-def freedom_of_slice(trial: Trial, arms: Arms, usable: Flags, closed: Flags) -> Floats:
+def dof_of_slice(trial: Trial, arms: Arms, usable: Flags, closed: Flags) -> Floats:
     """For each slice of a clustered trial or a ratio: Welch's, where far below the segment's.
 
     A score that sorts stores leaves few of them in a slice, however many the trial has. With n_g
@@ -279,7 +282,7 @@ def freedom_of_slice(trial: Trial, arms: Arms, usable: Flags, closed: Flags) -> 
     denominator, and without clusters the row's, so that only those who have one count.
     """
     segment, total = arms.segment, arms.treated.end.total
-    usual = freedom(trial)[segment]
+    usual = dof(trial)[segment]
     named = [(rows, trial.design.divisors[arm == "c"]) for rows, arm in arms.sides]
     sizes = np.array([rows.sums[name] for rows, name in named])  # [arm, slice]
     thin = usable[segment] & (sizes > 0).all(axis=0)
@@ -290,7 +293,7 @@ def freedom_of_slice(trial: Trial, arms: Arms, usable: Flags, closed: Flags) -> 
         ]
         thin &= fewest < _PLENTY
     elif not trial.design.clustered:  # score limits already allow for few rows
-        thin &= ~arms.treated.end.tally.distribution.is_spend(segment)
+        thin &= ~arms.treated.end.tally.distribution.is_zero_inflated(segment)
     if not thin.any():
         return usual
     if trial.design.clustered:
@@ -298,7 +301,7 @@ def freedom_of_slice(trial: Trial, arms: Arms, usable: Flags, closed: Flags) -> 
             Slice(rows.end, rows.start).influence({name: np.ones(len(segment))})
             for rows, name in named
         ]
-        squares = np.diagonal(cluster_products(trial, counts, usable)).T
+        squares = np.diagonal(cluster_gram(trial, counts, usable)).T
     else:
         squares = np.array([rows.squared.term(TERMS[name] * 2) for rows, name in named])
     variance = squares / sizes**2  # 1/k
@@ -311,7 +314,7 @@ def freedom_of_slice(trial: Trial, arms: Arms, usable: Flags, closed: Flags) -> 
 
 
 def warn_of_lost_errors(trial: Trial, segment: Index, value: Floats, error: Floats) -> None:
-    trial.findings.caution(
+    trial.warnings.caution(
         "Some standard errors are null: {}. More clusters are needed.",
         np.isfinite(value) & np.isnan(error) & trial.design.clustered,
         lambda _: "leaving out a single cluster leaves no estimate",
@@ -323,7 +326,7 @@ def warn_of_lost_errors(trial: Trial, segment: Index, value: Floats, error: Floa
 def warn_of_few_denominators(trial: Trial, arms: Arms, error: Floats) -> None:
     """A ratio's noise shows only among the rows that have a denominator."""
     fewest = np.minimum(*arms.counts)
-    trial.findings.caution(
+    trial.warnings.caution(
         "Some intervals are too narrow to trust: {}. Use larger slices.",
         np.isfinite(error) & (fewest < _FEW_DENOMINATORS),
         lambda _: (
@@ -341,7 +344,7 @@ def warn_of_sums_of_zero(trial: Trial, arms: Arms, error: Floats) -> None:
         (rows.sums[f"Y{arm}"] == 0) & (rows.sums[f"rows_{arm}"] >= MANY_ROWS)
         for rows, arm in ((arms.treated, "t"), (arms.control, "c"))
     ]
-    trial.findings.caution(
+    trial.warnings.caution(
         "Some intervals are too narrow to trust: {}. Totals with successes= or each= allow for so "
         "rare an outcome.",
         np.isfinite(error) & np.any(silent, axis=0),
@@ -370,7 +373,7 @@ def warn_of_no_variation(trial: Trial, arms: Arms, error: Floats, *, own_sums: b
         floor = (_PRECISION_OF_OWN_SUMS if own_sums else _PRECISION) * through.products(
             means, means
         )
-    trial.findings.caution(
+    trial.warnings.caution(
         "Some intervals are too narrow to trust: {}. Use larger slices, and check the outcome "
         "for placeholders such as 9999999999.",
         (error**2 <= floor) & ((total["Yt"] != 0) | (total["Yc"] != 0)),

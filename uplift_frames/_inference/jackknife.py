@@ -9,7 +9,7 @@ import numpy as np
 from uplift_frames._core.arrays import Flags, Floats, Index, running_sums, sum_by
 from uplift_frames._core.sums import Term
 from uplift_frames._core.tally import Tally
-from uplift_frames._errors import Findings, counted
+from uplift_frames._errors import Warnings, counted
 from uplift_frames._inference.rowwise import cluster_sums
 from uplift_frames._trial.trial import Trial
 
@@ -20,10 +20,10 @@ _FEW_IN_ARM_FOR_JACKKNIFE = 5
 _FEWEST_CELLS, _MOST_CELLS = 256, 2**15
 
 
-def warn_of_thin_arm(findings: Findings, clusters: Floats, in_arm: Floats) -> None:
+def warn_of_thin_arm(warnings: Warnings, clusters: Floats, in_arm: Floats) -> None:
     """However many clusters there are in all, an arm's noise shows only among its own."""
     needed = np.where(clusters < FEW_CLUSTERS, _FEW_IN_ARM_FOR_JACKKNIFE, FEW_CLUSTERS_IN_ARM)
-    findings.caution(
+    warnings.caution(
         "Intervals are too narrow or null: {}. More clusters are needed.",
         (in_arm > 0) & (in_arm < needed),
         lambda s: (

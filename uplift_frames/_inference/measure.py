@@ -24,15 +24,15 @@ def is_known(tally: Tally, segment: Index, people: People) -> Flags:
     """For each estimate: whether its segment has both arms, and its people meet no gap."""
     if not (people.everyone or people.slices):
         return np.ones(len(segment), dtype=bool)
-    known, flaws = tally.has_both_arms[segment], tally.flaws
-    if not len(flaws.segment):
+    known, diagnostics = tally.has_both_arms[segment], tally.diagnostics
+    if not len(diagnostics.segment):
         return known
     # An arm's own top is a share of all that arm's rows, wherever they lie.
     if people.everyone or any(arms.treated is not arms.control for arms in people.slices):
-        return known & flaws.whole[segment]
+        return known & diagnostics.whole[segment]
     for rows in (arms.treated for arms in people.slices):
         end, start = (0.0 if cuts is None else cuts.depth for cuts in (rows.end, rows.start))
-        known &= flaws.clear(segment, np.asarray(end), start)
+        known &= diagnostics.clear(segment, np.asarray(end), start)
     return known
 
 
@@ -42,7 +42,7 @@ def require_arms_in_slices(trial: Trial, people: People, known: Flags, asked: As
         treated, control = arms.treated.sums["Nt"], arms.control.sums["Nc"]
         if trial.design.ratio:
             treated, control = arms.counts
-        trial.findings.refuse(
+        trial.warnings.refuse(
             known & ~arms.present,
             lambda i, name=name, remedy=remedy, counts=(treated, control): (  # type: ignore[misc]
                 f"{name(i)} has {arm_counts(counts[0][i], counts[1][i])}{counted_rows(trial)}; an "
@@ -65,7 +65,7 @@ def _by_its_shares(arms: Arms) -> Asked:
 def warn_of_no_baseline(trial: Trial, lift: Estimate, known: Flags) -> None:
     for arms in lift.people.slices:
         known = known & arms.present
-    trial.findings.caution(
+    trial.warnings.caution(
         "Some relative effects are null: {}. Use larger slices, or the difference of the means.",
         known & np.isnan(lift.value),
         lambda _: f"an arm's mean of column {trial.name('outcome')} is not above 0",
@@ -116,11 +116,11 @@ def measure(
         each = zip(statistic(other), found, known, strict=True)
         return [again.only(flags & _keeps_its_arms(again, first)) for again, first, flags in each]
 
-    guarded = [estimate.only(flags) for estimate, flags in zip(found, known, strict=True)]
-    return Measurement(tally, repeated, guarded)
+    with_nulls = [estimate.only(flags) for estimate, flags in zip(found, known, strict=True)]
+    return Measurement(tally, repeated, with_nulls)
 
 
-def guarded(tally: Tally, estimate: Estimate) -> Floats:
+def with_nulls(tally: Tally, estimate: Estimate) -> Floats:
     """The same nulls, without a word, for a column that stands beside the result's subject."""
     return estimate.only(is_known(tally, estimate.segment, estimate.people)).value
 

@@ -21,12 +21,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, over
+from uplift_frames._core.arrays import Floats, safe_divide
 from uplift_frames._core.influence import Influence
 from uplift_frames._core.sums import TERMS, Coefficients, Sums
 from uplift_frames._core.tally import Chunk
-from uplift_frames._inference.covariance import influence_products
-from uplift_frames._inference.rowwise import in_rows, products_between
+from uplift_frames._inference.covariance import influence_gram
+from uplift_frames._inference.rowwise import gram_between, in_rows
 from uplift_frames._trial.trial import Trial
 
 
@@ -36,7 +36,7 @@ def effective_sizes(people: Sums) -> tuple[Floats, Floats]:
     Of a ratio, a is the weight times the denominator.
     """
     arms = people.design.divisors
-    treated, control = (over(people[arm] ** 2, people.term(TERMS[arm] * 2)) for arm in arms)
+    treated, control = (safe_divide(people[arm] ** 2, people.term(TERMS[arm] * 2)) for arm in arms)
     return treated, control
 
 
@@ -46,7 +46,7 @@ def with_arms_pooled(influence: Influence, people: Sums | None = None) -> Influe
         return influence
     people = influence.tally.total.take(influence.segment) if people is None else people
     treated, control = effective_sizes(people)
-    ratio = np.where((treated > 0) & (control > 0), np.sqrt(over(treated, control)), 1.0)
+    ratio = np.where((treated > 0) & (control > 0), np.sqrt(safe_divide(treated, control)), 1.0)
     factors = {"t": ratio, "c": 1 / ratio}
 
     def rescaled(part: Coefficients, fit: Callable[[Floats], Floats] = np.asarray) -> Coefficients:
@@ -54,15 +54,15 @@ def with_arms_pooled(influence: Influence, people: Sums | None = None) -> Influe
         arms = {name: arm for name in part for arm in factors if arm in TERMS[name]}
         return part | {name: part[name] * fit(factors[arm]) for name, arm in arms.items()}
 
-    def blockwise(chunk: Chunk, factor: Floats) -> Coefficients:
-        assert influence.blockwise is not None
-        return rescaled(influence.blockwise(chunk, factor), chunk.broadcast)
+    def by_tie(chunk: Chunk, factor: Floats) -> Coefficients:
+        assert influence.by_tie is not None
+        return rescaled(influence.by_tie(chunk, factor), chunk.broadcast)
 
     return replace(
         influence,
         everywhere=rescaled(influence.everywhere),
         prefixes=tuple((cuts, rescaled(part)) for cuts, part in influence.prefixes),
-        blockwise=influence.blockwise and blockwise,
+        by_tie=influence.by_tie and by_tie,
     )
 
 
@@ -70,8 +70,8 @@ def pooled_variance(trial: Trial, influence: Influence, people: Sums | None = No
     """One for each estimate, always in closed form. Callers take the larger of this and its own."""
     tally = influence.tally
     units = trial.clusters[0] if trial.design.clustered else tally.total["rows"]
-    squares = influence_products(trial, [with_arms_pooled(influence, people)], tally.has_both_arms)
-    unbiased = over(units, units - 1)[influence.segment]
+    squares = influence_gram(trial, [with_arms_pooled(influence, people)], tally.has_both_arms)
+    unbiased = safe_divide(units, units - 1)[influence.segment]
     variance: Floats = squares[0, 0].clip(min=0) * unbiased * trial.design.inflation
     return variance
 
@@ -86,12 +86,12 @@ def correlations(trial: Trial, *estimates: Sequence[Influence]) -> Iterator[tupl
     sets = trial.nesting.siblings if trial.nesting else [slice(0, trial.segments)]
     if trial.design.clustered:
         by_row = [[in_rows(trial, part) for part in parts] for parts in estimates]
-        products = products_between(trial.rows, by_row, sets)
+        products = gram_between(trial.rows, by_row, sets)
     else:
         products = (np.zeros((len(estimates), *[at.stop - at.start] * 2)) for at in sets)
     for stretch, matrix in zip(sets, products, strict=True):
         scale = np.sqrt(np.diagonal(matrix, axis1=1, axis2=2))
-        found = np.nan_to_num(over(matrix, scale[:, :, None] * scale[:, None, :]))
+        found = np.nan_to_num(safe_divide(matrix, scale[:, :, None] * scale[:, None, :]))
         yield stretch, np.where(np.eye(found.shape[1], dtype=bool), 1.0, found)
 
 

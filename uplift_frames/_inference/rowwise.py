@@ -12,12 +12,12 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from uplift_frames._backends.base import Rows, per_segment, term_column
+from uplift_frames._backends.base import Backend, per_segment, term_column
 from uplift_frames._core.arrays import Flags, Floats, Index
 from uplift_frames._core.influence import Influence
 from uplift_frames._core.sums import TERMS, Sums, Term, centred
 from uplift_frames._core.tally import Chunk, Tally
-from uplift_frames._ranking.rank import block_map, tally_of_model
+from uplift_frames._ranking.rank import tally_of_model, tie_map
 from uplift_frames._ranking.sort import SortedRows
 from uplift_frames._trial.trial import Needs, Trial
 
@@ -33,22 +33,22 @@ class ClusterSums:
     terms: Sequence[Term]
 
 
-InRows: TypeAlias = Callable[[Rows, str], Rows]
+InRows: TypeAlias = Callable[[Backend, str], Backend]
 """Adds a column of that name with each row's f."""
 
 
 def in_rows(trial: Trial, influence: Influence) -> InRows:
     """Each row's influence, f = K . z."""
-    origin = block_map(influence.tally)
+    origin = tie_map(influence.tally)
     design = trial.design
     if isinstance(origin.locate, SortedRows):
         column = pl.Series(_scattered(origin.locate, origin.padding, influence))
         return lambda rows, name: rows.with_columns({name: pl.lit(column)})
-    by_block = centred(influence.per_block(), influence.tally.centre_at(slice(None)))
+    by_tie = centred(influence.per_tie(), influence.tally.centre_at(slice(None)))
 
-    def attach(rows: Rows, name: str) -> Rows:
-        rows = origin.attach(rows, {f"k{i}": k for i, k in enumerate(by_block.values())})
-        terms = (rows.term(design.simplify(TERMS[feature]), design) for feature in by_block)
+    def attach(rows: Backend, name: str) -> Backend:
+        rows = origin.attach(rows, {f"k{i}": k for i, k in enumerate(by_tie.values())})
+        terms = (rows.term(design.simplify(TERMS[feature]), design) for feature in by_tie)
         parts = (rows.col(f"k{i}") * rows.real(term) for i, term in enumerate(terms))
         return rows.with_columns({name: sum(parts, 0.0)})
 
@@ -60,7 +60,7 @@ def _scattered(ranked: SortedRows, padding: Index, influence: Influence) -> Floa
     column = np.empty(len(ranked.rows))
 
     def scatter(chunk: Chunk) -> None:
-        span = np.array([chunk.blocks.start, chunk.blocks.stop])
+        span = np.array([chunk.ties.start, chunk.ties.stop])
         skipped = np.searchsorted(padding, span)
         edges, empty = ranked.edges(*(span - skipped)), padding[slice(*skipped)] - span[0]
         places, sizes = slice(edges[0], edges[-1]), None
@@ -87,8 +87,8 @@ def gram_matrix(trial: Trial, influences: Sequence[InRows]) -> Floats:
         rows = rows.aggregate(["segment", "cluster"], sums={n: rows.col(n) for n in names})
     pairs = list(combinations_with_replacement(range(len(names)), 2))
     wanted = {f"p{a}_{b}": rows.col(names[a]) * rows.col(names[b]) for a, b in pairs}
-    if design.copied and not design.clustered:  # each f is that of all the row's people
-        wanted = {name: product / rows.col("copies") for name, product in wanted.items()}
+    if design.has_frequencies and not design.clustered:  # each f is that of all the row's people
+        wanted = {name: product / rows.col("frequency") for name, product in wanted.items()}
     sums = per_segment(rows.aggregate(["segment"], sums=wanted).collect(), segments)
     found = np.empty((len(names), len(names), segments))
     for a, b in pairs:
@@ -96,8 +96,8 @@ def gram_matrix(trial: Trial, influences: Sequence[InRows]) -> Floats:
     return found
 
 
-def products_between(
-    rows: Rows, estimates: Sequence[Sequence[InRows]], sets: Sequence[slice]
+def gram_between(
+    rows: Backend, estimates: Sequence[Sequence[InRows]], sets: Sequence[slice]
 ) -> Iterator[Floats]:
     """For each set of segments, [estimate, s, t]: the sum of f_s f_t over the clusters.
 
@@ -109,15 +109,15 @@ def products_between(
         for name, attach in zip(names, parts, strict=True):
             rows = attach(rows, name)
         totals[f"f{number}"] = sum(map(rows.col, names), 0.0)
-    return rows.aggregate(["segment", "cluster"], sums=totals).products_between([*totals], sets)
+    return rows.aggregate(["segment", "cluster"], sums=totals).gram_between([*totals], sets)
 
 
-def _in_cells(trial: Trial, tally: Tally, edges: Index) -> Rows:
+def _in_cells(trial: Trial, tally: Tally, edges: Index) -> Backend:
     """The rows, with their `cell` in place of their segment."""
-    if block_map(tally).locate is None:
+    if tie_map(tally).locate is None:
         tally = tally_of_model(trial, tally.name, Needs(False, located=True))
     cells = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
-    rows = block_map(tally).attach(trial.rows, {"cell": cells})
+    rows = tie_map(tally).attach(trial.rows, {"cell": cells})
     return rows.with_columns({"segment": rows.col("cell")})
 
 
@@ -145,7 +145,7 @@ def cluster_sums(
     trial: Trial, tally: Tally, edges: Index, segments: Flags, terms: Sequence[Term] | None = None
 ) -> ClusterSums:
     """Each cluster's sums in each cell of the chosen `segments`."""
-    terms = terms or trial.design.terms(block_map(tally).features)
+    terms = terms or trial.design.terms(tie_map(tally).features)
     terms = sorted({trial.design.simplify(term) for term in terms})
     return _by_cluster(trial, _cluster_cells(trial, tally, edges, segments, terms).collect(), terms)
 
@@ -153,7 +153,7 @@ def cluster_sums(
 def cluster_stand_ins(trial: Trial, tally: Tally, edges: Index, segments: Flags) -> ClusterSums:
     """Those sums, or those of fewer made-up clusters that have the same Gram matrix."""
     # Unweighted, N is read as the two arms' counts added up.
-    features = [*block_map(tally).features, *([] if trial.design.weighted else ["Nt", "Nc"])]
+    features = [*tie_map(tally).features, *([] if trial.design.weighted else ["Nt", "Nc"])]
     terms = sorted({trial.design.simplify(TERMS[name]) for name in features} - {()})
     cells = _cluster_cells(trial, tally, edges, segments, terms)
     starts, columns = np.searchsorted(edges, tally.starts), [*map(term_column, terms)]
@@ -162,9 +162,9 @@ def cluster_stand_ins(trial: Trial, tally: Tally, edges: Index, segments: Flags)
 
 def _cluster_cells(
     trial: Trial, tally: Tally, edges: Index, segments: Flags, terms: Sequence[Term]
-) -> Rows:
+) -> Backend:
     cells = np.where(segments[tally.segment_of(edges[:-1])], np.arange(len(edges) - 1), -1)
-    rows = block_map(tally).attach(trial.rows, {"cell": np.repeat(cells, np.diff(edges))})
+    rows = tie_map(tally).attach(trial.rows, {"cell": np.repeat(cells, np.diff(edges))})
     rows = rows.filter(rows.col("cell") >= 0)
     return rows.sum_terms(["segment", "cluster", "cell"], terms, trial.design)
 

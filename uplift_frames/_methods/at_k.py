@@ -227,7 +227,7 @@ class Top(PerModel):
             who = {"N": "rows", "Nt": "treated rows", "Nc": "control rows"}[each.axis]
             size = each.total[each.axis]
             too_deep = depths > size * (1 + ROUNDING)
-            trial.findings.refuse(
+            trial.warnings.refuse(
                 fits & too_deep & each.tally.has_both_arms[each.segment],
                 lambda i, who=who, size=size: (  # type: ignore[misc]
                     f"n={depths[i]:,.12g} is past the {size[i]:,.12g} {who} analysed; lower n, or "

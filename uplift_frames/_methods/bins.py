@@ -14,7 +14,7 @@ from uplift_frames._core.means import DIFFERENCE, Contrast
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError, listed
 from uplift_frames._inference.intervals import Intervals, interval
-from uplift_frames._inference.measure import guarded, measure
+from uplift_frames._inference.measure import measure, with_nulls
 from uplift_frames._inference.rowwise import sums_in_cells
 from uplift_frames._methods.at_k import contrast_of
 from uplift_frames._run.method import method
@@ -94,7 +94,7 @@ class Bins(PerModel):
         if trial.level is not None:
             table |= Intervals(trial, measured, products=self._exact_squares(trial, rows)).of()
         overall = overall_effect(tally, measured.segment, self.contrast)  # a plot's baseline
-        return table | {"estimate": measured.value, "overall": guarded(tally, overall)}
+        return table | {"estimate": measured.value, "overall": with_nulls(tally, overall)}
 
     def _exact_squares(self, trial: Trial, rows: Slice) -> Floats | None:
         """A huge value swamps the running squares of every later bin, so each is summed afresh."""
@@ -171,13 +171,13 @@ def _scores(trial: Trial, rows: Slice) -> Table:
         null = np.full(len(size), np.nan)
         return {"score_min": null, "score_max": null, "predicted": summed.term(term) / size}
     scores = tally.scores
-    last = bottom.block
-    first = np.minimum(top.block + (top.fraction == 1), last)
-    taken_before = np.where(first == top.block, top.fraction, 0.0)
+    last = bottom.tie
+    first = np.minimum(top.tie + (top.fraction == 1), last)
+    taken_before = np.where(first == top.tie, top.fraction, 0.0)
 
     weighted = np.zeros(len(tally) + 1)
     for chunk in tally.chunks():
-        weighted[chunk.blocks] = chunk.within["N"] * scores.mean(chunk.blocks)
+        weighted[chunk.ties] = chunk.within["N"] * scores.mean(chunk.ties)
     inner = np.add.reduceat(weighted, np.column_stack([first + 1, last]).ravel())[::2]
     whole = (1 - taken_before) * weighted[first] + np.where(first + 1 < last, inner, 0.0)
     mean = (whole + bottom.fraction * weighted[last]) / size

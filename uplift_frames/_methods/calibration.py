@@ -8,7 +8,7 @@ import numpy as np
 
 from uplift_frames._checks.ranking import diagnostics_along
 from uplift_frames._core import gains
-from uplift_frames._core.arrays import Floats, Table, null_unless, over
+from uplift_frames._core.arrays import Floats, Table, null_unless, safe_divide
 from uplift_frames._core.estimate import Estimate, overall_effect
 from uplift_frames._core.influence import Influence, added, scaled
 from uplift_frames._core.sums import Z
@@ -84,7 +84,7 @@ def scores_tally(trial: Trial, model: int) -> Tally:
             f"column {name!r} holds infinite scores, which have no squared error; clip them."
         )
     tally = unranked(trial, Needs(False, _SUMS), name, factors=lambda row: {"d": row[score]})
-    return tally.with_flaws(diagnostics_along(trial, name))
+    return tally.with_diagnostics(diagnostics_along(trial, name))
 
 
 def _loss(tally: Tally) -> Estimate:
@@ -123,12 +123,12 @@ def _standardised(
     centre, scale = null_unless(finite, centre), null_unless(finite, scale)
 
     def centred(row: Row) -> dict[str, Any]:
-        unit = row.per_segment(np.nan_to_num(over(1.0, scale)))
+        unit = row.per_segment(np.nan_to_num(safe_divide(1.0, scale)))
         d = (row[score] - row.per_segment(np.nan_to_num(centre))) * unit
         return {"d": row.when(unit > 0, d, 0.0)}
 
     tally = unranked(trial, needs, name, factors=centred)
-    return tally.with_flaws(diagnostics_along(trial, name)), centre, scale
+    return tally.with_diagnostics(diagnostics_along(trial, name)), centre, scale
 
 
 def _slope(tally: Tally, scale: Floats) -> Estimate:
@@ -161,12 +161,12 @@ def _bias(tally: Tally, centre: Floats, scale: Floats) -> Estimate:
 
 def _explain_nulls(trial: Trial, slope: Measurement, bias: Measurement) -> None:
     name = slope.tally.name
-    usable = slope.tally.has_both_arms & slope.tally.flaws.whole
-    trial.findings.refuse(
+    usable = slope.tally.has_both_arms & slope.tally.diagnostics.whole
+    trial.warnings.refuse(
         usable & np.isnan(bias.value),
         lambda _: f"column {name!r} holds infinite scores, which have no mean; clip or drop them",
     )
-    trial.findings.caution(
+    trial.warnings.caution(
         "The calibration slope is null: {}.",
         np.isnan(slope.value) & np.isfinite(bias.value),
         lambda _: f"column {name!r} holds one score only" + " in each group" * trial.design.grouped,

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from uplift_frames._checks.ranking import GAP_REMEDY, in_words, ranked
-from uplift_frames._checks.treatment_rate import LEVEL, drift_p_value
-from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, over, sum_by
+from uplift_frames._checks.treatment_rate import LEVEL, trend_p_value
+from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, safe_divide, sum_by
 from uplift_frames._core.estimate import NOBODY, Estimate, overall_effect
 from uplift_frames._core.intervals import critical, quantile
 from uplift_frames._core.sums import Sums
-from uplift_frames._core.tally import Flaws, Tally
+from uplift_frames._core.tally import Diagnostics, Tally
 from uplift_frames._inference.covariance import covariance_of
 from uplift_frames._inference.jackknife import FEW_CLUSTERS, FEW_CLUSTERS_IN_ARM
 from uplift_frames._inference.measure import measure
@@ -27,7 +27,7 @@ FEW_RESPONDERS = 100
 FEW_EFFECTIVE_ROWS = 100
 EXTREME_PROPENSITY = 0.02
 POWER = 0.8
-CONTRADICTED = (
+MISMATCH_REMEDY = (
     "that biases every effect, so give each row's chance of being treated, and keep all rows"
 )
 
@@ -79,7 +79,7 @@ class Checks:
             checks = [_ties(tally), *of_trial]
             if trial.design.propensity:
                 extremes = extremes or _extreme_propensities(trial)
-                checks.append(_propensity(extremes, tally.flaws))
+                checks.append(_propensity(extremes, tally.diagnostics))
             if not trial.design.effects:
                 checks = [_responders(tally), _drift(trial, tally), *checks]
                 checks.append(_overlap(trial, tally))
@@ -95,7 +95,7 @@ class TrialChecks(Checks):
         checks = [] if trial.design.effects else [_responders(tally)]
         checks += _trial_checks(trial, tally)
         if trial.design.propensity:
-            checks.append(_propensity(_extreme_propensities(trial), tally.flaws))
+            checks.append(_propensity(_extreme_propensities(trial), tally.diagnostics))
         return (_rows(tally, check) for check in checks)
 
 
@@ -146,17 +146,19 @@ def _responders(tally: Tally) -> Check:
 
 
 def _drift(trial: Trial, tally: Tally) -> Check:
-    depth = tally.flaws.sound_depth
+    depth = tally.diagnostics.sound_depth
     from_top = depth is not None and not depth.all()
     if depth is not None:  # above any gap, unless the ranking begins with one
         depth = np.where(depth > 0, depth, tally.total["N"])
-    p_values = drift_p_value(trial, tally, depth)
-    steady, weighted, flaws = p_values < LEVEL, tally.design.propensity, tally.flaws
-    drifts = steady | (flaws.biased & (not weighted))
+    p_values = trend_p_value(trial, tally, depth)
+    steady, weighted, diagnostics = p_values < LEVEL, tally.design.propensity, tally.diagnostics
+    drifts = steady | (diagnostics.biased & (not weighted))
 
     def found(s: int) -> str:
         if drifts[s] and not steady[s]:
-            return f"The treated share is uneven, though it shows no trend: {flaws.reasons[s]}"
+            return (
+                f"The treated share is uneven, though it shows no trend: {diagnostics.reasons[s]}"
+            )
         if not np.isfinite(p_values[s]):
             return "There are too few rows above the gap to test for drift"
         return (
@@ -179,12 +181,15 @@ def _drift(trial: Trial, tally: Tally) -> Check:
 
 
 def _overlap(trial: Trial, tally: Tally) -> Check:
-    flaws = tally.flaws
-    share = sum_by(flaws.segment, flaws.end - flaws.start, tally.segments) / tally.total["N"]
+    diagnostics = tally.diagnostics
+    share = (
+        sum_by(diagnostics.segment, diagnostics.end - diagnostics.start, tally.segments)
+        / tally.total["N"]
+    )
     return Check(
         "overlap",
         share,
-        ~flaws.whole,
+        ~diagnostics.whole,
         lambda s: (
             f"One arm is missing from {share[s]:.1%} of the ranking"
             if share[s]
@@ -209,7 +214,7 @@ def _ties(tally: Tally) -> Check:
 
 def _concentration(trial: Trial, total: Sums) -> Check:
     """Kish's effective number of rows, applied to each row's part of the variance."""
-    unit = over(1.0, total["T"] + total["C"] * (not trial.design.effects))
+    unit = safe_divide(1.0, total["T"] + total["C"] * (not trial.design.effects))
     mean = (total["raw_t"] + total["raw_c"]) * unit
 
     def powers(row: Row) -> dict[str, Any]:
@@ -239,8 +244,8 @@ def _detectable_effect(trial: Trial, tally: Tally, level: float) -> Check:
 
     overall = measure(trial, tally, statistic)
     errors = covariance_of(trial, overall)
-    multiplier = critical(level, errors.freedom) + quantile(POWER, errors.freedom)
-    smallest = multiplier * errors.std_error() / np.sqrt(trial.design.inflation)  # no scores
+    critical_value = critical(level, errors.dof) + quantile(POWER, errors.dof)
+    smallest = critical_value * errors.std_error() / np.sqrt(trial.design.inflation)  # no scores
     return Check(
         "detectable_effect",
         smallest,
@@ -269,18 +274,18 @@ def _clusters(trial: Trial) -> Check:
     )
 
 
-def _propensity(extremes: Check, flaws: Flaws) -> Check:
+def _propensity(extremes: Check, diagnostics: Diagnostics) -> Check:
     """A contradiction is the graver fault, so it is the one told."""
 
     def found(s: int) -> str:
-        if not flaws.biased[s]:
+        if not diagnostics.biased[s]:
             return extremes.found(s)
-        return f"The arms contradict the propensity, as {flaws.reasons[s]}"
+        return f"The arms contradict the propensity, as {diagnostics.reasons[s]}"
 
     def remedy(s: int) -> str:
-        return CONTRADICTED if flaws.biased[s] else extremes.remedy_in(s)
+        return MISMATCH_REMEDY if diagnostics.biased[s] else extremes.remedy_in(s)
 
-    return extremes._replace(warns=extremes.warns | flaws.biased, found=found, remedy=remedy)
+    return extremes._replace(warns=extremes.warns | diagnostics.biased, found=found, remedy=remedy)
 
 
 def _extreme_propensities(trial: Trial) -> Check:

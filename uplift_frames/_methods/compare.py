@@ -91,7 +91,7 @@ def differences(
     if errors is None:
         return {"estimate": estimate}
     error = np.column_stack([errors.difference_error(*pair) for pair in pairs])
-    p_values = p_value(estimate, error, errors.freedom[:, None])
+    p_values = p_value(estimate, error, errors.dof[:, None])
     return {"estimate": estimate, "std_error": error, "p_value": p_values}
 
 

@@ -9,8 +9,8 @@ from typing import Literal, Unpack
 import numpy as np
 
 from uplift_frames._core import gains
-from uplift_frames._core.arrays import CHUNK, Floats, Table, null_unless, stretches
-from uplift_frames._core.cuts import Cuts, cut_after_every_block, cut_at_shares, even_shares
+from uplift_frames._core.arrays import CHUNK, Floats, Table, chunks, null_unless
+from uplift_frames._core.cuts import Cuts, cut_after_every_tie, cut_at_shares, even_shares
 from uplift_frames._core.draws import normal_draws, simultaneous_critical
 from uplift_frames._core.estimate import Estimate, top_slice
 from uplift_frames._core.gains import Gain
@@ -18,7 +18,7 @@ from uplift_frames._core.intervals import FEW_FOR_BAND
 from uplift_frames._core.tally import Tally, has_both_arms
 from uplift_frames._core.threads import for_each
 from uplift_frames._errors import UpliftError
-from uplift_frames._inference.covariance import freedom, joint_covariances
+from uplift_frames._inference.covariance import dof, joint_covariances
 from uplift_frames._inference.intervals import Intervals
 from uplift_frames._inference.measure import Measurement, is_known, measure
 from uplift_frames._methods.qini import qini_gain, warn_of_zero_denominator
@@ -130,15 +130,15 @@ class Curve(PerModel):
         end = self._scaled(everyone, {"estimate": _ratio(parts)})["estimate"]
 
         if self.points is None or np.diff(tally.starts).max() <= self.exact_up_to:
-            table = self._every_block(trial, tally, end)
+            table = self._every_tie(trial, tally, end)
         else:
             table = self._rows(trial, self.grid(tally)[0], end)
             table["share"] = np.tile(even_shares(self.points), tally.segments)
         return table | {"kind": self.gain or "rate", "normalize": self.normalize}
 
-    def _every_block(self, trial: Trial, tally: Tally, end: Floats) -> Table:
+    def _every_tie(self, trial: Trial, tally: Tally, end: Floats) -> Table:
         def batch(start: int, stop: int) -> Table:
-            return self._rows(trial, cut_after_every_block(tally, start, stop), end)
+            return self._rows(trial, cut_after_every_tie(tally, start, stop), end)
 
         # Cluster sums are fetched once for all cuts; otherwise batches keep memory flat.
         rows, whole = len(tally) + tally.segments, tally.design.clustered and bool(trial.level)
@@ -195,7 +195,7 @@ class Curve(PerModel):
         drawn = Measurement(
             cuts.tally, lambda t: one(measured.statistic(t)), one(measured.estimates)
         )
-        multiplier, degrees = np.full(len(cuts), np.nan), freedom(trial)
+        critical_value, degrees = np.full(len(cuts), np.nan), dof(trial)
         enough = np.minimum(cuts.sums["hits_t"], cuts.sums["hits_c"]) >= FEW_FOR_BAND
         known = enough & np.isfinite(measured.value)
         for number, part, covariance in joint_covariances(trial, drawn):
@@ -204,13 +204,15 @@ class Curve(PerModel):
                 covariance = covariance[np.ix_(kept, kept)]
                 scale = np.sqrt(np.diag(covariance).clip(min=0))
                 draws = normal_draws(covariance)
-                multiplier[part][kept] = simultaneous_critical(draws, scale, level, degrees[number])
-        trial.findings.caution(
+                critical_value[part][kept] = simultaneous_critical(
+                    draws, scale, level, degrees[number]
+                )
+        trial.warnings.caution(
             "The simultaneous band is null throughout: {}. Use band='pointwise'.",
             cuts.tally.has_both_arms & ~enough.reshape(cuts.tally.segments, -1)[:, -1],
             lambda _: f"an arm has fewer than {FEW_FOR_BAND} non-zero outcomes",
         )
-        return multiplier
+        return critical_value
 
 
 def _ratio(estimates: list[Estimate]) -> Floats:
@@ -229,5 +231,5 @@ def filled(batch: Callable[[int, int], Table], rows: int, threads: int) -> Table
         for name, values in (batch(at.start, at.stop) if at.start else first).items():
             table[name][at] = values
 
-    for_each(fill, stretches(rows, CHUNK), threads)
+    for_each(fill, chunks(rows, CHUNK), threads)
     return table

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from uplift_frames._core import gains
-from uplift_frames._core.arrays import Flags, Floats, null_unless, over
+from uplift_frames._core.arrays import Flags, Floats, null_unless, safe_divide
 from uplift_frames._core.cuts import Cuts
 from uplift_frames._core.estimate import NOBODY, Estimate, People, Slice
 from uplift_frames._core.influence import Influence, added, scaled
@@ -72,7 +72,8 @@ class Amount:
 
     def _effect(self, people: Sums, treated: Sums) -> Floats:
         effects = (
-            price * (over(treated[one], treated["T"]) - over(people[zero], people["C"]))
+            price
+            * (safe_divide(treated[one], treated["T"]) - safe_divide(people[zero], people["C"]))
             for (one, zero), price in self.effects.items()
         )
         return sum(effects, np.zeros(len(people["N"])))

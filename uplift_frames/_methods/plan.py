@@ -10,16 +10,16 @@ from typing import Literal, Unpack
 import numpy as np
 
 from uplift_frames._checks.ranking import ranked
-from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, over
+from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, safe_divide
 from uplift_frames._core.estimate import overall_effect
 from uplift_frames._core.influence import Influence, added
 from uplift_frames._core.intervals import FEW_EVENTS, quantile
 from uplift_frames._core.sums import Coefficients, Sums
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError
-from uplift_frames._inference.covariance import influence_products
+from uplift_frames._inference.covariance import influence_gram
 from uplift_frames._inference.jackknife import FEW_CLUSTERS_IN_ARM
-from uplift_frames._inference.measure import guarded
+from uplift_frames._inference.measure import with_nulls
 from uplift_frames._inference.rowwise import gram_matrix, in_rows
 from uplift_frames._methods.at_k import Top
 from uplift_frames._methods.qini import Area
@@ -163,7 +163,7 @@ class Plan:
             reference = None if self.reference is None else trial.models[self.reference]
             for place, share in enumerate(self.shares):
                 squares = _squares(trial, pilots[place], base[place] if base else None)
-                trial.findings.caution(
+                trial.warnings.caution(
                     _NULL,
                     squares.sum(axis=0) == 0,
                     lambda _, name=name: (  # type: ignore[misc]
@@ -189,8 +189,8 @@ class Plan:
         # A constant score still serves as a reference: it is random targeting.
         needs_an_order = self.metric != "at_k" and self.reference is None
         is_constant = needs_an_order & _is_constant(tally)
-        findings = trial.findings
-        report = findings.refuse if self.metric == "advantage" else partial(findings.caution, _NULL)
+        warnings = trial.warnings
+        report = warnings.refuse if self.metric == "advantage" else partial(warnings.caution, _NULL)
         report(
             is_constant & tally.has_both_arms,
             lambda _: (
@@ -204,7 +204,7 @@ class Plan:
                 estimate = estimate - overall_effect(tally, estimate.segment)
             estimate, influence = estimate.only(~is_constant), estimate.influence()
             arms = [_within_arm(influence, *arm) for arm in _ARMS[: 2 - tally.design.effects]]
-            pilots.append(_Pilot(tally, guarded(tally, estimate), arms))
+            pilots.append(_Pilot(tally, with_nulls(tally, estimate), arms))
         return tally.total, pilots
 
     def _warn_of_sums(self, trial: Trial, total: Sums) -> None:
@@ -212,7 +212,7 @@ class Plan:
             return
         # Spend is mostly 0 and never negative, so its standard deviation is above its mean.
         summed, squares = total["Yt"] + total["Yc"], total["YYt"] + total["YYc"]
-        trial.findings.caution(
+        trial.warnings.caution(
             "The plan may be too small: {}. From sum= and squares= the trial is sized for Wald's "
             "interval, which is then too narrow. Group by the outcome as well, and pass Totals "
             "with each=.",
@@ -258,11 +258,13 @@ class Plan:
         if self.metric != "at_k" or self.reference is not None:
             return events
         if not design.binary or design.folded:
-            return np.where(tally.distribution.is_spend(np.arange(tally.segments)), 0.0, events)
+            return np.where(
+                tally.distribution.is_zero_inflated(np.arange(tally.segments)), 0.0, events
+            )
         top = Top(np.array([share])).cuts(tally)[0]
         hits, rows = (np.array([top.sums[f"{n}_{arm}"] for arm in "tc"]) for n in ("hits", "rows"))
         fewest: Floats = np.minimum(hits, rows - hits)
-        return over(fewest, np.array([top.total["T"], top.total["C"]]))
+        return safe_divide(fewest, np.array([top.total["T"], top.total["C"]]))
 
 
 @dataclass(frozen=True)
@@ -286,12 +288,12 @@ def _within_arm(influence: Influence, count: str, outcome: str) -> Influence:
         kept = {name: part[name] for name in (count, outcome) if name in part}
         return added(kept, {count: part["N"]} if "N" in part else {})
 
-    whole = influence.blockwise
+    whole = influence.by_tie
     return replace(
         influence,
         everywhere=own(influence.everywhere),
         prefixes=tuple((cuts, own(part)) for cuts, part in influence.prefixes),
-        blockwise=whole and (lambda chunk, factor: own(whole(chunk, factor))),
+        by_tie=whole and (lambda chunk, factor: own(whole(chunk, factor))),
     )
 
 
@@ -305,9 +307,9 @@ def _squares(trial: Trial, pilot: _Pilot, base: _Pilot | None) -> Floats:
     if base is None:
         usable = pilot.tally.has_both_arms
         if trial.design.clustered:
-            products = influence_products(trial, pilot.arms, usable)
+            products = influence_gram(trial, pilot.arms, usable)
         else:
-            alone = [influence_products(trial, [arm], usable)[0] for arm in pilot.arms]
+            alone = [influence_gram(trial, [arm], usable)[0] for arm in pilot.arms]
             products = np.array(alone) * np.eye(arms)[:, :, None]
         squares, known = products.sum(axis=1), np.isfinite(pilot.value)
     else:
@@ -330,7 +332,7 @@ def _warn_of_small_pilot(trial: Trial, total: Sums) -> None:
         counts += [total["rows_t"] - total["hits_t"], total["rows_c"] - total["hits_c"]]
     fewest, which = np.min(counts, axis=0), np.argmin(counts, axis=0)
     usable = (total["T"] > 0) & (total["C"] > 0)
-    trial.findings.caution(
+    trial.warnings.caution(
         template,
         usable & (fewest < FEW_EVENTS),
         lambda s: (
@@ -341,7 +343,7 @@ def _warn_of_small_pilot(trial: Trial, total: Sums) -> None:
     )
     if trial.design.clustered:
         in_arm = trial.clusters[1]
-        trial.findings.caution(
+        trial.warnings.caution(
             template,
             usable & (in_arm < FEW_CLUSTERS_IN_ARM),
             lambda s: (

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
-from uplift_frames._backends.base import Expr, Named, Rows, per_segment
+from uplift_frames._backends.base import Backend, Expr, Named, per_segment
 from uplift_frames._checks.ranking import ranked
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_at_mass, cut_at_shares
@@ -16,11 +16,11 @@ from uplift_frames._core.estimate import People, Slice
 from uplift_frames._core.tally import Tally, has_both_arms
 from uplift_frames._errors import UpliftError
 from uplift_frames._inference.measure import is_known
-from uplift_frames._ranking.rank import arm_counts, block_map, unranked
+from uplift_frames._ranking.rank import arm_counts, tie_map, unranked
 from uplift_frames._run.method import method
-from uplift_frames._run.metric import MODEL, PerModel, Question, Result, typed
+from uplift_frames._run.metric import MODEL, Metric, PerModel, Question, typed
 from uplift_frames._study import arguments as valid
-from uplift_frames._study.columns import Slot
+from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.keywords import NamedColumns, StudyArguments
 from uplift_frames._study.study import make_study
 from uplift_frames._trial.labels import Labels, find_categories
@@ -65,7 +65,7 @@ def profile(columns: NamedColumns, k: float = 0.2, **study: Unpack[StudyArgument
 
 
 @dataclass(frozen=True)
-class TraitSums:
+class CovariateSums:
     """For each weight and segment, the sums of 1, x and x^2 over the rows that have a value.
 
     x is a profiled column less its `centre`, or the flag of one of its categories.
@@ -81,40 +81,42 @@ class TraitSums:
     centre: Floats
 
 
-class Traits:
+class Covariates:
     """Finds each column's categories or range once, for all models."""
 
     def __init__(self, trial: Trial) -> None:
         self._rows, self._segments, self._design = trial.rows, trial.segments, trial.design
-        self._slots = trial.study.role("profile")
-        self._numeric = [slot for slot in self._slots if trial.rows.kinds[slot.key] != "text"]
+        self._inputs = trial.study.role("profile")
+        self._numeric = [
+            column for column in self._inputs if trial.rows.kinds[column.key] != "text"
+        ]
 
-    def sums(self, tally: Tally, taken: Floats) -> Iterator[TraitSums]:
+    def sums(self, tally: Tally, taken: Floats) -> Iterator[CovariateSums]:
         """`taken` is the part of each block that is selected.
 
         All the numbers take one pass, and each text column another.
         """
-        row = Row(block_map(tally).attach(self._rows, {"taken": taken}), self._design)
-        copies = row.rows.col("copies") if self._design.copied else 1.0
-        rows, weights = row.rows, {name: each * copies for name, each in _groups(row).items()}
+        row = Row(tie_map(tally).attach(self._rows, {"taken": taken}), self._design)
+        frequency = row.rows.col("frequency") if self._design.has_frequencies else 1.0
+        rows, weights = row.rows, {name: each * frequency for name, each in _groups(row).items()}
         categories = self._categories
         rows = rows.with_columns({f"weight_{name}": each for name, each in weights.items()})
-        rows = rows.settled(
-            ["segment", *(s.key for s in self._slots), *(f"weight_{n}" for n in weights)]
+        rows = rows.materialize(
+            ["segment", *(s.key for s in self._inputs), *(f"weight_{n}" for n in weights)]
         )
         weights = {name: rows.col(f"weight_{name}") for name in weights}
         numbers = dict(self._of_numbers(rows, weights)) if self._numeric else {}
-        for slot in self._slots:
-            if slot.key in numbers:
-                yield numbers[slot.key]
+        for column in self._inputs:
+            if column.key in numbers:
+                yield numbers[column.key]
             else:
-                table = rows.aggregate(["segment", slot.key], sums=weights).collect()
-                yield from self._of_categories(table, categories[slot.key], list(weights))
+                table = rows.aggregate(["segment", column.key], sums=weights).collect()
+                yield from self._of_categories(table, categories[column.key], list(weights))
 
     @cached_property
     def _categories(self) -> dict[str, Labels]:
-        texts = [slot for slot in self._slots if slot not in self._numeric]
-        return {slot.key: find_categories(self._rows, slot) for slot in texts}
+        texts = [column for column in self._inputs if column not in self._numeric]
+        return {column.key: find_categories(self._rows, column) for column in texts}
 
     @cached_property
     def _ranges(self) -> dict[str, Floats]:
@@ -133,32 +135,39 @@ class Traits:
     @cached_property
     def _centres(self) -> dict[str, Floats]:
         """The point of each range nearest to 0, so that squares keep their digits."""
-        found, keys = self._ranges, [slot.key for slot in self._numeric]
+        found, keys = self._ranges, [column.key for column in self._numeric]
         return {key: np.clip(0.0, found[f"low_{key}"], found[f"high_{key}"]) for key in keys}
 
-    def _of_numbers(self, rows: Rows, weights: Named) -> Iterator[tuple[str, TraitSums]]:
+    def _of_numbers(self, rows: Backend, weights: Named) -> Iterator[tuple[str, CovariateSums]]:
         rows = rows.lookup("segment", {f"centre_{key}": c for key, c in self._centres.items()})
         wanted: dict[str, Expr] = {}
-        for slot in self._numeric:
-            centre = rows.col(f"centre_{slot.key}")
-            x = _unless_missing(rows, slot, centre) - centre
-            for power, factor in enumerate((rows.real(~_is_missing(rows, slot)), x, x * x)):
-                wanted |= {f"{slot.key}_{power}_{name}": w * factor for name, w in weights.items()}
+        for column in self._numeric:
+            centre = rows.col(f"centre_{column.key}")
+            x = _unless_missing(rows, column, centre) - centre
+            for power, factor in enumerate((rows.real(~_is_missing(rows, column)), x, x * x)):
+                wanted |= {
+                    f"{column.key}_{power}_{name}": w * factor for name, w in weights.items()
+                }
         found = per_segment(rows.aggregate(["segment"], sums=wanted).collect(), self._segments)
-        for slot in self._numeric:
-            powers = ({name: found[f"{slot.key}_{p}_{name}"] for name in weights} for p in range(3))
+        for column in self._numeric:
+            powers = (
+                {name: found[f"{column.key}_{p}_{name}"] for name in weights} for p in range(3)
+            )
             known, sums, squares = powers
-            holds = "numbers" if self._ranges[f"other_{slot.key}"].any() else "flags"
-            centre = self._centres[slot.key]
-            yield slot.key, TraitSums(str(slot.name), None, holds, known, sums, squares, centre)
+            holds = "numbers" if self._ranges[f"other_{column.key}"].any() else "flags"
+            centre = self._centres[column.key]
+            yield (
+                column.key,
+                CovariateSums(str(column.name), None, holds, known, sums, squares, centre),
+            )
 
     def _of_categories(
         self, table: pl.DataFrame, labels: Labels, names: Sequence[str]
-    ) -> Iterator[TraitSums]:
+    ) -> Iterator[CovariateSums]:
         """Nulls and blanks are a last category, which has no label."""
         shown: list[str | None] = [str(each[0]).strip() for each in labels.spellings.values()]
         place = {text: i for i, each in enumerate(labels.spellings.values()) for text in each}
-        category = np.array([place.get(text, len(shown)) for text in table[labels.slot.key]], int)
+        category = np.array([place.get(text, len(shown)) for text in table[labels.column.key]], int)
         shown += [None] * bool((category == len(shown)).any())
         cell, shape = table["segment"].to_numpy() * len(shown) + category, (-1, len(shown))
         sums: dict[str, np.ndarray] = {
@@ -167,18 +176,18 @@ class Traits:
             )
             for name in names
         }
-        known, column = {name: each.sum(axis=1) for name, each in sums.items()}, labels.slot.name
+        known, column = {name: each.sum(axis=1) for name, each in sums.items()}, labels.column.name
         for number, label in enumerate(shown):
             own = {name: each[:, number] for name, each in sums.items()}
-            yield TraitSums(str(column), label, "categories", known, own, own, np.zeros(1))
+            yield CovariateSums(str(column), label, "categories", known, own, own, np.zeros(1))
 
 
-def _is_missing(rows: Rows, slot: Slot) -> Expr:
-    return rows.is_null(rows.col(slot.key), or_nan=rows.kinds[slot.key] == "real")
+def _is_missing(rows: Backend, column: InputColumn) -> Expr:
+    return rows.is_null(rows.col(column.key), or_nan=rows.kinds[column.key] == "real")
 
 
-def _unless_missing(rows: Rows, slot: Slot, filler: Expr) -> Expr:
-    return rows.when(_is_missing(rows, slot), filler, rows.real(rows.col(slot.key)))
+def _unless_missing(rows: Backend, column: InputColumn, filler: Expr) -> Expr:
+    return rows.when(_is_missing(rows, column), filler, rows.real(rows.col(column.key)))
 
 
 _COLUMNS = typed("share") | typed("column label", str) | typed("top rest standardized imbalance")
@@ -197,7 +206,7 @@ class Profile(PerModel):
         return [cut_at_shares(tally, np.array([self.share]))]
 
     def parts(self, trial: Trial) -> Iterator[Table]:
-        columns = Traits(trial)
+        columns = Covariates(trial)
         for model, name in enumerate(trial.models):
             (cut,) = self.cuts(ranked(trial, model))
             self._warn_of_small_top(trial, cut)
@@ -205,7 +214,7 @@ class Profile(PerModel):
 
     def _warn_of_small_top(self, trial: Trial, cut: Cuts) -> None:
         sums, tally = cut.sums, cut.tally
-        trial.findings.caution(
+        trial.warnings.caution(
             "Some results are null: {}. Raise k.",
             _is_known(cut) & ~has_both_arms(sums),
             lambda s: (
@@ -220,7 +229,7 @@ class Profile(PerModel):
 class ProfileOfChoice:
     """Those whom a choice selects. The choice's own part is passed on, as the table "choice"."""
 
-    choice: Result
+    choice: Metric
 
     columns = Profile.columns
 
@@ -230,7 +239,7 @@ class ProfileOfChoice:
     def parts(self, trial: Trial) -> Iterator[Table]:
         (chosen,) = self.choice.parts(trial)
         yield chosen | {"table": "choice"}
-        columns = Traits(trial)
+        columns = Covariates(trial)
         for model in np.unique(chosen["winner"]).tolist():
             tally = ranked(trial, model)
             share = np.where(chosen["winner"] == model, np.nan_to_num(chosen["share"]), 0.0)
@@ -255,7 +264,11 @@ class ProfileOfRule:
         tally = unranked(trial, Needs(False), self.factor, strata)
         share = tally.through(tally.starts[:-1])["N"] / tally.total["N"]
         yield _described(
-            Traits(trial), tally, np.tile([1.0, 0.0], trial.segments), share, tally.has_both_arms
+            Covariates(trial),
+            tally,
+            np.tile([1.0, 0.0], trial.segments),
+            share,
+            tally.has_both_arms,
         )
 
 
@@ -263,32 +276,32 @@ def _is_known(cut: Cuts) -> Flags:
     return is_known(cut.tally, cut.segment, People.of(Slice(cut)))
 
 
-def _of_top(columns: Traits, cut: Cuts, share: Floats) -> Table:
+def _of_top(columns: Covariates, cut: Cuts, share: Floats) -> Table:
     """Those above one cut in each segment."""
-    block = np.arange(len(cut.tally))
-    segment = cut.tally.segment_of(block)
-    taken = np.where(block == cut.block[segment], cut.fraction[segment], block < cut.block[segment])
+    tie = np.arange(len(cut.tally))
+    segment = cut.tally.segment_of(tie)
+    taken = np.where(tie == cut.tie[segment], cut.fraction[segment], tie < cut.tie[segment])
     return _described(columns, cut.tally, taken, share, _is_known(cut))
 
 
 def _described(
-    columns: Traits, tally: Tally, taken: Floats, share: Floats, has_arms: Flags
+    columns: Covariates, tally: Tally, taken: Floats, share: Floats, has_arms: Flags
 ) -> Table:
     """`taken` is the part of each block that is selected. The others are per segment."""
-    traits = list(columns.sums(tally, taken))
+    covariates = list(columns.sums(tally, taken))
 
     def each(values: list[Any]) -> np.ndarray:
         return np.tile(np.array(values, dtype=object), tally.segments)
 
-    means = [_means(trait) for trait in traits]
+    means = [_means(covariate) for covariate in covariates]
     for found in means:
         found["imbalance"] = null_unless(has_arms, found["imbalance"])
     return {
-        "segment": np.repeat(np.arange(tally.segments), len(traits)),
-        "share": np.repeat(share, len(traits)),
-        "column": each([trait.column for trait in traits]),
-        "label": each([trait.label for trait in traits]),
-        "holds": each([trait.holds for trait in traits]),
+        "segment": np.repeat(np.arange(tally.segments), len(covariates)),
+        "share": np.repeat(share, len(covariates)),
+        "column": each([covariate.column for covariate in covariates]),
+        "label": each([covariate.label for covariate in covariates]),
+        "holds": each([covariate.holds for covariate in covariates]),
     } | {name: np.column_stack([m[name] for m in means]).ravel() for name in means[0]}
 
 
@@ -303,16 +316,19 @@ def _groups(row: Row) -> dict[str, Any]:
     }
 
 
-def _means(trait: TraitSums) -> dict[str, Floats]:
+def _means(covariate: CovariateSums) -> dict[str, Floats]:
     top, rest, treated, control = (
-        trait.sums[group] / trait.known[group] for group in ("top", "rest", "treated", "control")
+        covariate.sums[group] / covariate.known[group]
+        for group in ("top", "rest", "treated", "control")
     )
-    known, first, second = (s["top"] + s["rest"] for s in (trait.known, trait.sums, trait.squares))
+    known, first, second = (
+        s["top"] + s["rest"] for s in (covariate.known, covariate.sums, covariate.squares)
+    )
     variance = second / known - (first / known) ** 2
     deviation = np.sqrt(null_unless(variance > 0, variance))
     return {
-        "top": top + trait.centre,
-        "rest": rest + trait.centre,
+        "top": top + covariate.centre,
+        "rest": rest + covariate.centre,
         "standardized": (top - rest) / deviation,
         "imbalance": (treated - control) / deviation,
     }

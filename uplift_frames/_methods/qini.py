@@ -24,7 +24,7 @@ from uplift_frames._study.keywords import StudyArguments
 from uplift_frames._study.study import make_study
 from uplift_frames._trial.trial import Needs, Trial
 
-_LATE_ARM_SHARE, _EARLY_BLOCKS = 0.05, 32
+_LATE_ARM_SHARE, _EARLY_TIES = 0.05, 32
 _OUTCOME_OF_ONE = (("Yt", "T"), ("Yc", "C"))
 
 
@@ -183,15 +183,15 @@ class Area(PerModel):
 
 def warn_of_late_arm(trial: Trial, tally: Tally) -> None:
     """Until both arms have appeared, the curve takes the empty arm's mean as 0."""
-    early = tally.through(np.minimum(tally.starts[:-1] + _EARLY_BLOCKS, tally.starts[1:] - 1))
+    early = tally.through(np.minimum(tally.starts[:-1] + _EARLY_TIES, tally.starts[1:] - 1))
     if (has_both_arms(early) & (early["N"] <= _LATE_ARM_SHARE * tally.total["N"])).all():
         return
     segment = np.arange(tally.segments)
-    share = tally.before(tally.first_block(segment, has_both_arms), segment)["N"] / tally.total["N"]
-    trial.findings.caution(
+    share = tally.before(tally.first_tie(segment, has_both_arms), segment)["N"] / tally.total["N"]
+    trial.warnings.caution(
         "One arm is missing from the top of the ranking: {}. The area takes that arm's mean as 0 "
         "there. Check that the score does not depend on the treatment, or use more rows.",
-        tally.has_both_arms & (share > _LATE_ARM_SHARE) & tally.flaws.whole,
+        tally.has_both_arms & (share > _LATE_ARM_SHARE) & tally.diagnostics.whole,
         lambda s: f"the top {share[s]:.1%} by {tally.name!r} lies before both arms have appeared",
         kind="gap",
     )
@@ -209,10 +209,10 @@ def warn_of_offset(trial: Trial, tally: Tally, kind: Gain) -> None:
     moved = mean * per_person(kind, constant, area(kind, constant)).value
     # The error of an area over pure noise, which needs no variance and is free of the offset.
     error = deviation * np.sqrt((1 / total["rows_t"] + 1 / total["rows_c"]) / 12)
-    trial.findings.caution(
+    trial.warnings.caution(
         "The outcome lies far from 0: {}. Until both arms have appeared, an area takes the empty "
         "arm's mean as 0. Centre the outcome, by subtracting its mean.",
-        (np.abs(moved) > error / 4) & tally.flaws.whole,
+        (np.abs(moved) > error / 4) & tally.diagnostics.whole,
         lambda s: (
             f"column {trial.name('outcome')} has mean {mean[s]:.6g}, which moves the area of "
             f"{tally.name!r} by {moved[s]:.3g}"
@@ -222,7 +222,7 @@ def warn_of_offset(trial: Trial, tally: Tally, kind: Gain) -> None:
 
 def warn_of_zero_denominator(trial: Trial, tally: Tally, normalize: str, value: Floats) -> None:
     what = "overall effect" if normalize == "final" else "perfect area"
-    trial.findings.caution(
+    trial.warnings.caution(
         f"normalize={normalize!r} gives null: {{}}. Use normalize='per_person'.",
         tally.has_both_arms & (value == 0),
         lambda _: f"its denominator, the {what}, is 0",

@@ -112,7 +112,7 @@ class Summary:
             columns |= {
                 "qini_low": np.array([each["conf_low"] for each in bounds]),
                 "qini_high": np.array([each["conf_high"] for each in bounds]),
-                "p_value": p_value(qini, error, errors.freedom),
+                "p_value": p_value(qini, error, errors.dof),
                 "p_behind_best": _p_behind(columns, errors, order[0]),
             }
             columns["unlike_random"] = _unlike_random(columns, errors, level)
@@ -129,8 +129,8 @@ class Summary:
         return {new: top[old] for old, new in _FROM_TOP.items() if old in top} | {
             "model": np.full(tally.segments, tally.name, dtype=object),
             "slope": measure_calibration(trial, model, uncertain=False)[0].value,
-            "drifts": tally.flaws.biased,
-            "whole": tally.flaws.whole,
+            "drifts": tally.diagnostics.biased,
+            "whole": tally.diagnostics.whole,
             "noise": rounding_noise(tally.total),
         }
 
@@ -158,9 +158,7 @@ def _unlike_random(columns: Table, errors: Covariance, level: float) -> Flags:
         known = np.flatnonzero(np.isfinite(p_values[:, segment]))
         covariance = errors.matrix[:, :, segment][np.ix_(known, known)]
         error = np.sqrt(np.diag(covariance).clip(min=0))
-        band = simultaneous_critical(
-            normal_draws(covariance), error, level, errors.freedom[segment]
-        )
+        band = simultaneous_critical(normal_draws(covariance), error, level, errors.dof[segment])
         clear[known, segment] |= np.abs(qini[known, segment]) > band * error
     return clear
 

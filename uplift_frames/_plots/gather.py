@@ -31,31 +31,31 @@ def gather(frame: object, questions: Mapping[str, Question], most_segments: int)
     They share the first one's study, and may each add columns to it.
     """
     first, *_ = questions.values()
-    slots = {slot.key: slot for each in questions.values() for slot in each.study.slots}
-    study = replace(first.study, slots=tuple(slots.values()))
-    results = Bundle({name: question.result for name, question in questions.items()})
-    answer = ask_now(frame, Question(study, results, most_segments, first.guards))
+    inputs = {used.key: used for each in questions.values() for used in each.study.inputs}
+    study = replace(first.study, inputs=tuple(inputs.values()))
+    results = Bundle({name: question.metric for name, question in questions.items()})
+    answer = ask_now(frame, Question(study, results, most_segments, first.checks))
 
     tables = {}
     for name, question in questions.items():
         parts = [part for part in answer.parts if part["table"] == name]
         unlisted = {column: kind for column, kind in _UNLISTED.items() if column in parts[0]}
         tables[name] = polars_table(replace(answer, parts=parts), question.schema | unlisted, {})
-    outcomes = [str(slot.name) for slot in study.role("outcome")] or [""]
-    ratios = [outcomes[slot.place] for slot in study.role("denominator")]
+    outcomes = [str(used.name) for used in study.role("outcome")] or [""]
+    ratios = [outcomes[used.place] for used in study.role("denominator")]
     split = _split(answer.segments)
     subject = Subject(outcomes, study.level, split, study.has("propensity"), ratios)
     return Gathered(tables, subject, answer)
 
 
 def _split(segments: Segments) -> Split | None:
-    if not segments.slots:
+    if not segments.inputs:
         return None
     keys = [
         [MISSING if key is None else as_text(key) or '""' for key in row]
         for row in segments.keys.iter_rows()
     ]
-    return Split([str(slot.name) for slot in segments.slots], keys, _places(segments))
+    return Split([str(column.name) for column in segments.inputs], keys, _places(segments))
 
 
 def _places(segments: Segments) -> pl.Series | None:

@@ -57,8 +57,8 @@ def _curve(kind: Literal["uplift", "qini", "rate"], draws: str) -> Kind:
     def questions(points: int | None = None, **options: Any) -> dict[str, Question]:
         question = curve.question(kind, points=_GRID if points is None else points, **options)
         if points is None and options.get("band") != "simultaneous":
-            exact = replace(cast(Curve, question.result), exact_up_to=_EXACT_UP_TO)
-            question = replace(question, result=exact)
+            exact = replace(cast(Curve, question.metric), exact_up_to=_EXACT_UP_TO)
+            question = replace(question, metric=exact)
         return {kind: question}
 
     return Kind(
@@ -70,7 +70,7 @@ def _balance(**options: Any) -> dict[str, Question]:
     question = bins.question(**options)
     question.study.refuse_ratios()
     question.study.require_arms("plot('balance')")
-    return {"bins": replace(question, result=Balance(cast(Bins, question.result).shares))}
+    return {"bins": replace(question, metric=Balance(cast(Bins, question.metric).shares))}
 
 
 def _calibration(**options: Any) -> dict[str, Question]:
@@ -81,7 +81,7 @@ def _calibration(**options: Any) -> dict[str, Question]:
 
 def _profit(budget: float | None = None, **options: Any) -> dict[str, Question]:
     line = profit.question(**options)
-    options["points"] = min(cast(Profit, line.result).points, valid.MOST_JOINT_POINTS)
+    options["points"] = min(cast(Profit, line.metric).points, valid.MOST_JOINT_POINTS)
     return {
         "profit": line,
         "cutoff": cutoff.question(budget=budget, **options),
@@ -94,8 +94,8 @@ def _cost(**options: Any) -> dict[str, Question]:
         raise UpliftError("plot('cost') needs something spent; pass cost= or incurred=.")
     line = questions["profit"]
     # What is earned when a unit is worth 1 and nothing is spent is the extra outcome itself.
-    alone = replace(cast(Profit, line.result), prices=Prices(1.0, 0.0))
-    return questions | {"incremental": replace(line, result=alone)}
+    alone = replace(cast(Profit, line.metric), prices=Prices(1.0, 0.0))
+    return questions | {"incremental": replace(line, metric=alone)}
 
 
 def _policy(term: object = None, **options: Any) -> dict[str, Question]:

@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._backends.arrays import threads_for
-from uplift_frames._backends.base import Rows, term_column
+from uplift_frames._backends.base import Backend, term_column
 from uplift_frames._backends.polars import collect_as_written
-from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, stretches
+from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, chunks
 from uplift_frames._core.sums import Design, Term
 from uplift_frames._core.tally import Keys, Scores, Tally
 from uplift_frames._core.threads import in_threads
 
-BATCH_BLOCKS = 2**18
+BATCH_TIES = 2**18
 """The plan runs on this many blocks at a time, so that it needs little memory of its own."""
 
 
@@ -41,17 +41,17 @@ class ScoreKeys:
     name: str
     decode: Callable[[Index], Floats]
     integers: bool
-    locate: Callable[[Rows, str], Rows] | None = None
+    locate: Callable[[Backend, str], Backend] | None = None
     """Adds a column of that name with each row's block."""
     highest_keys: Index | None = None
     mean_scores: Floats | None = None
 
 
-def entries_of(blocks: pl.DataFrame, segments: int) -> Entries:
+def entries_of(ties: pl.DataFrame, segments: int) -> Entries:
     """From a sorted table with `segment`, a distinct `last_key`, and a column for each term."""
-    firsts = blocks["segment"].to_numpy().searchsorted(np.arange(segments + 1))
-    keys = blocks["last_key"].to_numpy()
-    return Entries(firsts, lambda term, at: blocks[term_column(term)][at].to_numpy(), None, keys)
+    firsts = ties["segment"].to_numpy().searchsorted(np.arange(segments + 1))
+    keys = ties["last_key"].to_numpy()
+    return Entries(firsts, lambda term, at: ties[term_column(term)][at].to_numpy(), None, keys)
 
 
 def to_tally(
@@ -92,26 +92,26 @@ def cumulative_sums(
 
     Polars sums upwards over twice as fast as downwards, so the plan gets each batch upside down.
     """
-    blocks = int(firsts[-1]) if ends is None else len(ends)
+    ties = int(firsts[-1]) if ends is None else len(ends)
     bits = 16 if (firsts[1:] - firsts[:-1]).max() < 2**16 else 32
     is_flag: list[bool] = []
 
     def read(batch: slice) -> tuple[slice, slice, list[np.ndarray]]:
         """A batch of blocks, their entries, and a copy of the columns there, with flags last."""
         entries = batch
-        if ends is not None and blocks:
+        if ends is not None and ties:
             entries = slice(ends[batch.start - 1] + 1 if batch.start else 0, ends[batch][-1] + 1)
         own = [each[::-1] for each in values(entries)]
         is_flag[:] = [each.dtype == bool for each in own]  # the same in every batch
         flags = [each for each in own if each.dtype == bool]
-        shared = [_side_by_side(flags[at], bits) for at in stretches(len(flags), 64 // bits)]
+        shared = [_side_by_side(flags[at], bits) for at in chunks(len(flags), 64 // bits)]
         reals = [each.copy() for each in own if each.dtype != bool]
         return batch, entries, reals + shared
 
     sums: list[np.ndarray] = []
-    batches = stretches(blocks, BATCH_BLOCKS) or [slice(0, 0)]
-    for batch, entries, columns in in_threads(read, batches, threads_for(blocks), busy=True):
-        sums = sums or [np.empty(blocks, each.dtype) for each in columns]
+    batches = chunks(ties, BATCH_TIES) or [slice(0, 0)]
+    for batch, entries, columns in in_threads(read, batches, threads_for(ties), busy=True):
+        sums = sums or [np.empty(ties, each.dtype) for each in columns]
         if entries.start and entries.start not in firsts:  # the last batch ended inside a segment
             for column, so_far in zip(columns, sums, strict=True):
                 column[-1] += so_far[batch.start - 1]

@@ -20,7 +20,7 @@ from uplift_frames._core.sums import Design, Term
 from uplift_frames._errors import UpliftError
 from uplift_frames._ranking.cumulative import Entries, ScoreKeys, entries_of, to_tally
 from uplift_frames._ranking.sort import exact_ranking
-from uplift_frames._study.columns import Slot
+from uplift_frames._study.columns import InputColumn
 from uplift_frames._trial.trial import Needs, Trial
 
 _FIRST_SHIFT = 48
@@ -34,10 +34,10 @@ _CHILDREN_FOR_CUTS = 2**18
 
 
 def pool_into_cells(
-    trial: Trial, slot: Slot, terms: Sequence[Term], needs: Needs, resolution: int
+    trial: Trial, column: InputColumn, terms: Sequence[Term], needs: Needs, resolution: int
 ) -> tuple[Entries, ScoreKeys]:
-    ranking, segments, design = exact_ranking(trial, slot), trial.segments, trial.design
-    tree = KeyTree(slot.key, segments, 0 if trial.count <= resolution else _FIRST_SHIFT)
+    ranking, segments, design = exact_ranking(trial, column), trial.segments, trial.design
+    tree = KeyTree(column.key, segments, 0 if trial.count <= resolution else _FIRST_SHIFT)
     leaves = trial.rows.sum_leaves(tree, None, terms, design)
     tree = replace(tree, leaves=leaves.sort("segment", "last_key"))
     while True:
@@ -85,9 +85,9 @@ def _leaves_at_cuts(
         entries = entries_of(tree.leaves, tree.segments)
         tally, padding = to_tally(entries, ranking, terms, design)
         for cuts in needs.cuts(tally):
-            real = ~np.isin(cuts.block, padding)
-            block, fraction = cuts.block[real], cuts.fraction[real]
-            leaf = block - np.searchsorted(padding, block)
+            real = ~np.isin(cuts.tie, padding)
+            tie, fraction = cuts.tie[real], cuts.fraction[real]
+            leaf = tie - np.searchsorted(padding, tie)
             at_cut[leaf] = True
             split_by_cut[leaf[(fraction > 0) & (fraction < 1)]] = True
     return at_cut, split_by_cut

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uplift_frames._backends.arrays import columns_of
-from uplift_frames._backends.base import Rows
+from uplift_frames._backends.base import Backend
 from uplift_frames._core.arrays import Floats, Index
 from uplift_frames._core.tally import Origin, Tally
 from uplift_frames._errors import UpliftError
@@ -14,7 +14,7 @@ from uplift_frames._ranking.cumulative import Entries, ScoreKeys, cumulative_sum
 from uplift_frames._ranking.pool import pool_into_cells
 from uplift_frames._ranking.select import select_near_cuts
 from uplift_frames._ranking.sort import exact_ranking, group_ties, sort_rows
-from uplift_frames._study.columns import Slot
+from uplift_frames._study.columns import InputColumn
 from uplift_frames._trial.trial import Formulas, Needs, Row, Stratifier, Trial
 
 FAST_FROM = 300_000
@@ -27,37 +27,37 @@ LARGE_TIE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class BlockMap(Origin):
+class TieMap(Origin):
     """How the rows of the trial map to the blocks of a tally."""
 
-    locate: Callable[[Rows, str], Rows] | None
+    locate: Callable[[Backend, str], Backend] | None
     padding: Index
     """Blocks that stand in for empty segments, which `locate` does not count."""
     features: Sequence[str]
 
-    def attach(self, rows: Rows, values: Mapping[str, np.ndarray]) -> Rows:
+    def attach(self, rows: Backend, values: Mapping[str, np.ndarray]) -> Backend:
         """Give each row the values of its block."""
         assert self.locate is not None
         if len(self.padding):
             values = {name: np.delete(each, self.padding) for name, each in values.items()}
-        return self.locate(rows, "block").lookup("block", values)
+        return self.locate(rows, "tie").lookup("tie", values)
 
 
-def block_map(tally: Tally) -> BlockMap:
-    assert isinstance(tally.origin, BlockMap)
+def tie_map(tally: Tally) -> TieMap:
+    assert isinstance(tally.origin, TieMap)
     return tally.origin
 
 
-def _sorted_entries(trial: Trial, slot: Slot, needs: Needs) -> tuple[Entries, ScoreKeys]:
+def _sorted_entries(trial: Trial, column: InputColumn, needs: Needs) -> tuple[Entries, ScoreKeys]:
     design, resolution = trial.design, trial.study.resolution
     terms, locate = needs.terms(design), needs.revisits_rows(design)
     if resolution is not None:
-        return pool_into_cells(trial, slot, terms, needs, resolution)
-    columns = columns_of(trial.rows, slot.key, terms, design, trial.segments)
-    ranking, ranked = exact_ranking(trial, slot), None
+        return pool_into_cells(trial, column, terms, needs, resolution)
+    columns = columns_of(trial.rows, column.key, terms, design, trial.segments)
+    ranking, ranked = exact_ranking(trial, column), None
     if len(columns) >= FAST_FROM and not locate:
         if _has_few_scores(columns.sample):
-            ranked = group_ties(trial, slot, terms)
+            ranked = group_ties(trial, column, terms)
         elif needs.span is not None and not design.weighted:
             ranked = select_near_cuts(columns, ranking, terms, design, needs.span)
     return ranked or sort_rows(columns, ranking, locate=locate)
@@ -69,18 +69,18 @@ def _has_few_scores(sample: Index) -> bool:
     return bool(np.count_nonzero(differs[1:] & differs[:-1]) < 0.1 * len(sample))
 
 
-def tally_of(trial: Trial, slot: Slot, needs: Needs) -> Tally:
+def tally_of(trial: Trial, column: InputColumn, needs: Needs) -> Tally:
     design = trial.design
-    entries, ranking = _sorted_entries(trial, slot, needs)
+    entries, ranking = _sorted_entries(trial, column, needs)
     tally, padding = to_tally(entries, ranking, needs.terms(design), design)
-    origin = BlockMap(ranking.locate, padding, needs.features)
+    origin = TieMap(ranking.locate, padding, needs.features)
     return replace(tally, distribution=trial.distribution, origin=origin)
 
 
 def tally_of_model(trial: Trial, name: str, needs: Needs) -> Tally:
     """With `within` or `fold`, the model's ranks in their groups stand in for its scores."""
-    slot = trial.study.role("score")[trial.models.index(name)]
-    return tally_of(trial, replace(slot, role="rank") if trial.design.grouped else slot, needs)
+    column = trial.study.role("score")[trial.models.index(name)]
+    return tally_of(trial, replace(column, role="rank") if trial.design.grouped else column, needs)
 
 
 def unranked(
@@ -97,14 +97,14 @@ def unranked(
     design, terms = trial.design, needs.terms(trial.design)
     stratum, count = strata or (lambda _: trial.rows.lit(0), 1)
 
-    def with_stratum(rows: Rows) -> Rows:
+    def with_stratum(rows: Backend) -> Backend:
         row = Row(rows, design)
         columns = {**factors(row), STRATUM: stratum(row)}
         return row.rows.with_columns(columns)
 
-    def locate(rows: Rows, block: str) -> Rows:
+    def locate(rows: Backend, tie: str) -> Backend:
         number = rows.col("segment") * rows.lit(count) + rows.col(STRATUM)
-        return with_stratum(rows).with_columns({block: number})
+        return with_stratum(rows).with_columns({tie: number})
 
     sums = with_stratum(trial.rows).sum_by_number(STRATUM, count, terms, design, trial.segments)
     starts = np.arange(0, trial.segments * count + 1, count)
@@ -115,8 +115,8 @@ def unranked(
         dict(zip(terms, running, strict=True)),
         name,
         distribution=trial.distribution,
-        origin=BlockMap(locate, np.arange(0), needs.features),
-        inspected=trial.flaws,
+        origin=TieMap(locate, np.arange(0), needs.features),
+        inspected=trial.diagnostics,
     )
     require_both_arms(trial, tally)
     return tally
@@ -165,10 +165,10 @@ def require_both_arms(trial: Trial, tally: Tally) -> None:
     total = tally.total
     refuse_light_weights(trial, tally)
     if tally.design.effects:
-        trial.findings.refuse(~tally.has_both_arms, lambda _: "there are no rows to analyse")
+        trial.warnings.refuse(~tally.has_both_arms, lambda _: "there are no rows to analyse")
         return
     treatment = trial.name("treatment")
-    trial.findings.refuse(
+    trial.warnings.refuse(
         ~tally.has_both_arms,
         lambda s: (
             f"column {treatment} has {arm_counts(total['counted_t'][s], total['counted_c'][s])}"
@@ -182,7 +182,7 @@ def largest_tie(tally: Tally) -> Floats:
     """As a share of each segment's weight."""
     largest, single = np.zeros(tally.segments), tally.scores.single()
     for chunk in tally.chunks():
-        tied = single[chunk.blocks] & (chunk.within["rows"] > 1)
+        tied = single[chunk.ties] & (chunk.within["rows"] > 1)
         chunk.reduce_into(largest, chunk.within["N"] * tied, np.maximum)
     return largest / tally.total["N"]
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from uplift_frames._backends.arrays import Columns, count_by_number, order_keys, threads_for
-from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, stretches
+from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, chunks
 from uplift_frames._core.sums import Design, Sums, Term
 from uplift_frames._core.threads import in_threads
 from uplift_frames._ranking.cumulative import Entries, ScoreKeys
@@ -109,7 +109,7 @@ def _rows_with(codes: Index, wanted: Flags) -> Index:
         rows = np.flatnonzero(codes[at] - first <= last - first)  # smaller codes wrap around
         return int(at.start) + rows[wanted.take(codes[at].take(rows))]
 
-    pieces = stretches(len(codes), 8 * CHUNK)
+    pieces = chunks(len(codes), 8 * CHUNK)
     return np.concatenate(list(in_threads(find, pieces, threads_for(len(codes)))))
 
 

@@ -18,12 +18,12 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._backends.arrays import Columns, Factors, decoder, order_keys, threads_for
-from uplift_frames._backends.base import Rows
-from uplift_frames._core.arrays import CHUNK, Flags, Index, stretches
+from uplift_frames._backends.base import Backend
+from uplift_frames._core.arrays import CHUNK, Flags, Index, chunks
 from uplift_frames._core.sums import Term
 from uplift_frames._core.threads import for_each, in_threads
 from uplift_frames._ranking.cumulative import Entries, ScoreKeys, entries_of
-from uplift_frames._study.columns import Slot
+from uplift_frames._study.columns import InputColumn
 from uplift_frames._trial.trial import Trial
 
 _U64 = np.uint64
@@ -52,7 +52,7 @@ def order_of(
     segments: int = 1,
 ) -> Order:
     """`segment` is below `segments`. `patterns`, a byte for each row, ride along in the sort."""
-    size, threads, pieces = len(scores), threads_for(len(scores)), stretches(len(scores))
+    size, threads, pieces = len(scores), threads_for(len(scores)), chunks(len(scores))
     patterns = np.zeros(size, dtype=np.uint8) if patterns is None else patterns
     firsts = np.zeros(segments + 1, dtype=np.intp)
     order = Order(np.empty(size, np.uint32), np.empty(size, bool), np.empty_like(patterns), firsts)
@@ -136,22 +136,24 @@ def gathered(values: np.ndarray, rows: Index) -> np.ndarray:
     def gather(at: slice) -> None:
         values.take(rows[at], out=found[at], mode="clip")  # "raise" would copy once more
 
-    for_each(gather, stretches(len(rows)), threads_for(len(rows)))
+    for_each(gather, chunks(len(rows)), threads_for(len(rows)))
     return found
 
 
-def exact_ranking(trial: Trial, slot: Slot) -> ScoreKeys:
-    integers = trial.rows.kinds[slot.key] != "real"
-    return ScoreKeys(str(slot.name), decoder(trial.rows, slot.key), integers)
+def exact_ranking(trial: Trial, column: InputColumn) -> ScoreKeys:
+    integers = trial.rows.kinds[column.key] != "real"
+    return ScoreKeys(str(column.name), decoder(trial.rows, column.key), integers)
 
 
-def group_ties(trial: Trial, slot: Slot, terms: Sequence[Term]) -> tuple[Entries, ScoreKeys]:
-    keys = ["segment", slot.key] if trial.segments > 1 else [slot.key]
+def group_ties(
+    trial: Trial, column: InputColumn, terms: Sequence[Term]
+) -> tuple[Entries, ScoreKeys]:
+    keys = ["segment", column.key] if trial.segments > 1 else [column.key]
     groups = trial.rows.sum_terms(keys, terms, trial.design).collect()
     groups = groups if len(keys) > 1 else groups.with_columns(segment=pl.lit(0, pl.UInt32))
-    ranked = groups.with_columns(last_key=trial.rows.order_key(slot.key))
+    ranked = groups.with_columns(last_key=trial.rows.order_key(column.key))
     ranked = ranked.sort("segment", "last_key")
-    return entries_of(ranked, trial.segments), exact_ranking(trial, slot)
+    return entries_of(ranked, trial.segments), exact_ranking(trial, column)
 
 
 @dataclass(frozen=True)
@@ -164,8 +166,8 @@ class _KeysOnDemand:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, blocks: Index | slice, /) -> Index:
-        return order_keys(self.scores.take(self.rows[blocks]))
+    def __getitem__(self, ties: Index | slice, /) -> Index:
+        return order_keys(self.scores.take(self.rows[ties]))
 
 
 @dataclass(frozen=True)
@@ -184,14 +186,14 @@ class SortedRows:
         return edges
 
     @cached_property
-    def _blocks(self) -> pl.Series:
-        block = np.empty_like(self.rows)
-        count = len(block if self.ends is None else self.ends)
-        block[self.rows] = np.arange(count, dtype=block.dtype).repeat(np.diff(self.edges(0, count)))
-        return pl.Series(block)
+    def _ties(self) -> pl.Series:
+        tie = np.empty_like(self.rows)
+        count = len(tie if self.ends is None else self.ends)
+        tie[self.rows] = np.arange(count, dtype=tie.dtype).repeat(np.diff(self.edges(0, count)))
+        return pl.Series(tie)
 
-    def __call__(self, rows: Rows, name: str) -> Rows:
-        return rows.with_columns({name: pl.lit(self._blocks)})
+    def __call__(self, rows: Backend, name: str) -> Backend:
+        return rows.with_columns({name: pl.lit(self._ties)})
 
 
 def sort_rows(columns: Columns, ranking: ScoreKeys, *, locate: bool) -> tuple[Entries, ScoreKeys]:

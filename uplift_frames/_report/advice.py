@@ -54,7 +54,11 @@ def advice(section: Section, total: Row | None) -> Iterator[Finding]:
     who = f"the top {rounded_percent(share)}{section.by_model(choice['model'])}"
     who = "everyone" if share == 1 else who
     earns = f"a profit of {money.amount(choice).said(section.level)}"
-    scale = [_scale(choice, money), *_luck(choice, money), *_other_model(section, choice, within)]
+    scale = [
+        _scale(choice, money),
+        *_optimism(choice, money),
+        *_other_model(section, choice, within),
+    ]
     # Among many segments one may pass by luck, so the total must pay too.
     if choice["pays"] and (total is None or total["pays"]):
         details = [*scale, *_doubts(section, choice), *closing]
@@ -103,7 +107,7 @@ def _scale(choice: Row, money: Money) -> str:
     return f"That is {people(choice['n'])}, at a cost of {money(choice['total_cost'])}."
 
 
-def _luck(choice: Row, money: Money) -> Iterator[str]:
+def _optimism(choice: Row, money: Money) -> Iterator[str]:
     if luck := money.round(choice["naive"]) - money.round(choice["estimate"]):
         yield f"These rows show {money(choice['naive'])}, less {money(luck)} for luck in choosing."
 

@@ -118,7 +118,7 @@ def report(
     questions["headcount"] = Question(checked, Headcount())
     if choice and profile is not None:
         del questions["choice"]  # the profile of those chosen makes the choice, and passes it on
-        questions["selected"] = Question(checked, ProfileOfChoice(choice.result))
+        questions["selected"] = Question(checked, ProfileOfChoice(choice.metric))
 
     tables, subject, answer = gather(frame, questions, valid.MOST_PANELS)
     warn(answer.warnings)
@@ -194,7 +194,7 @@ def _of_rule(
     earnings = policy.question(rule, **money, **study)
     (answers,) = earnings.study.role("rule", "assign")
     questions = {"policy": earnings, "check": Question(earnings.study, TrialChecks())}
-    if cast(Policy, earnings.result).assigns:
+    if cast(Policy, earnings.metric).assigns:
         questions["arms"] = Question(
             earnings.study, GivenArms(answers.key, _labels(earnings.study))
         )
@@ -202,14 +202,14 @@ def _of_rule(
         described = make_study({}, score=None, profile=columns).role("profile")
         if not described:
             raise UpliftError("profile needs a column to describe, or a list of them.")
-        with_columns = replace(earnings.study, slots=(*earnings.study.slots, *described))
+        with_columns = replace(earnings.study, inputs=(*earnings.study.inputs, *described))
         questions["selected"] = Question(with_columns, ProfileOfRule(answers.key))
     return questions
 
 
 def _labels(study: Study) -> dict[str, str]:
     """One name for each arm all over the page: the rule's own, or else the call's."""
-    forms = [slot.rule for slot in study.slots if isinstance(slot.rule, Allocation)]
+    forms = [column.rule for column in study.inputs if isinstance(column.rule, Allocation)]
     typed = [*study.named_arms, study.control, *(label for form in forms for label in form.labels)]
     return {label_key(label): str(label) for label in typed}
 
@@ -218,7 +218,7 @@ def _advice(choice: Question, answer: Answer) -> tuple[Rule | None, ShownRule]:
     """The rule, unless it would read an expression, and what the page says of it."""
     (chosen,) = (part for part in answer.parts if part["table"] == "choice")
     rule, unnamed = rule_from(choice, chosen, answer.segments), unnamed_columns(choice.study)
-    expressions = [str(slot.name) for slot in unnamed if slot.role == "score"]
+    expressions = [str(column.name) for column in unnamed if column.role == "score"]
     saved, biased = None if unnamed else rule._text, chosen["biased"].nonzero()[0].tolist()
     stated = ShownRule(rule._form, rule._record, saved, expressions, biased)
     return None if unnamed else rule, stated
@@ -252,7 +252,7 @@ def _terms(study: Study, money: Mapping[str, Any], budget: float | None) -> Term
         if isinstance(given, Mapping):
             labels = _labels(study)
             return {labels[label_key(arm)]: price(role, each) for arm, each in given.items()}
-        return str(next(columns[role]).column)
+        return str(next(columns[role]).label)
 
     given = {**money, "budget": budget}
     return Terms(**{name: price(name, each) for name, each in given.items()})
@@ -260,7 +260,7 @@ def _terms(study: Study, money: Mapping[str, Any], budget: float | None) -> Term
 
 def _settings(study: Study, terms: Terms | None) -> dict[str, str]:
     """What an analyst would need to make the same numbers again."""
-    roles = [s.role for s in study.slots if s.rule is None and not isinstance(s, RuleInput)]
+    roles = [s.role for s in study.inputs if s.rule is None and not isinstance(s, RuleInput)]
     named = {role: [each.name for each in study.role(role)] for role in roles}
     named["treated"] = list(study.treated)
     named["control"] = [] if study.control is None else [study.control]

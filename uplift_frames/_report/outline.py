@@ -8,9 +8,9 @@ from uplift_frames._report import advice, confirmation, grids, ranking
 from uplift_frames._report.blocks import Finding, Grid, Picture
 from uplift_frames._report.confirmation import Earnings
 from uplift_frames._report.contents import Contents
+from uplift_frames._report.profile import covariate_findings, covariate_grids
 from uplift_frames._report.section import Section
 from uplift_frames._report.statement import Statement, statement
-from uplift_frames._report.traits import trait_findings, trait_grids
 from uplift_frames._report.wording import Row
 
 
@@ -54,7 +54,7 @@ class OfModels:
         yield from ranking.verdicts(section)
         yield from advice.advice(section, self._total)
         yield from ranking.effects(section)
-        yield from trait_findings(section)
+        yield from covariate_findings(section)
 
     def pictures(self, section: Section) -> Iterator[Picture]:
         from uplift_frames._report.pictures import of_rankings
@@ -66,7 +66,7 @@ class OfModels:
         if section.models[0]["overall"] is None and not section.gaps:
             return []  # the segment lacks an arm
         own = [grids.models(section), grids.fifths(section)]
-        return [*advice.ledger(section), *own, *trait_grids(section)]
+        return [*advice.ledger(section), *own, *covariate_grids(section)]
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class OfRule:
             yield from confirmation.expected(found)
         yield from confirmation.arms([section])
         yield from confirmation.effect(section)
-        yield from trait_findings(section)
+        yield from covariate_findings(section)
 
     def pictures(self, section: Section) -> Iterator[Picture]:
         from uplift_frames._report.pictures import of_rule
@@ -117,7 +117,7 @@ class OfRule:
         return iter(()) if section.biased else of_rule(section)
 
     def grids(self, section: Section) -> list[Grid]:
-        return [*(() if section.biased else confirmation.grids(section)), *trait_grids(section)]
+        return [*(() if section.biased else confirmation.grids(section)), *covariate_grids(section)]
 
 
 def outline(contents: Contents) -> OfModels | OfRule:

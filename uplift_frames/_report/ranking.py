@@ -33,11 +33,11 @@ def _ranking(section: Section) -> Finding:
     if section.models[0]["qini"] is not None and _never_varies(section):
         return Finding("unsure", f"No verdict: {section.outcome} is the same for everyone.")
     if better := section.judged("better"):
-        luck = _luck(section, better[0])
+        luck = _optimism(section, better[0])
         answer = f"{leader} ranks people better than random targeting{luck}."
         return Finding("unsure" if luck else "good", answer, list(_rivals(section)))
     if len(worse := section.judged("worse")) == len(models):
-        who, luck = leader if len(models) == 1 else "Every model", _luck(section, worse[0])
+        who, luck = leader if len(models) == 1 else "Every model", _optimism(section, worse[0])
         answer = f"{who} ranks people worse than random targeting{luck}."
         return Finding(
             "bad", answer, ["The highest scores go to people who gain less from treatment."]
@@ -75,7 +75,7 @@ def _gap(section: Section) -> Finding:
     )
 
 
-def _luck(section: Section, row: Row) -> str:
+def _optimism(section: Section, row: Row) -> str:
     """A verdict allows for the models, but a reader will also pick out the best segment."""
     if not section.title:
         return ""

@@ -13,7 +13,7 @@ from uplift_frames._errors import UpliftError
 from uplift_frames._rules.forms import Form
 from uplift_frames._run.execute import Answer
 from uplift_frames._run.metric import Question
-from uplift_frames._study.columns import Slot
+from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.study import Study
 
 _LONGEST_CAUSE = 300
@@ -63,27 +63,27 @@ def computed(
     is_native: Callable[[object], bool],
     native: str,
     literal: Callable[[float], object] | None = None,
-) -> list[Slot]:
+) -> list[InputColumn]:
     """The slots that hold an expression, which must be of the frame's own kind.
 
     On a host other than polars, `literal` makes the expression for a constant.
     """
-    slots = [
-        replace(slot, source=literal(slot.constant)) if literal and slot.constant else slot
-        for slot in study.slots
-        if slot.computed
+    inputs = [
+        replace(column, source=literal(column.constant)) if literal and column.constant else column
+        for column in study.inputs
+        if column.computed
     ]
-    for slot in (slot for slot in slots if not is_native(slot.source)):
-        kind = type(slot.source)
+    for column in (column for column in inputs if not is_native(column.source)):
+        kind = type(column.source)
         raise UpliftError(
-            f"On this frame {slot.role}= takes a column's name or {native}, not "
+            f"On this frame {column.role}= takes a column's name or {native}, not "
             f"{kind.__module__.partition('.')[0]}'s {kind.__name__}."
         )
-    return slots
+    return inputs
 
 
 @contextmanager
-def evaluating(slot: Slot) -> Iterator[None]:
+def evaluating(column: InputColumn) -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -91,20 +91,20 @@ def evaluating(slot: Slot) -> Iterator[None]:
         cause = cause[:_LONGEST_CAUSE] + "..." * (len(cause) > _LONGEST_CAUSE)
         kind = "" if isinstance(error, UpliftError) else f"{type(error).__name__}: "
         raise UpliftError(
-            f"The expression for {slot} must give one column with a value for every row. "
+            f"The expression for {column} must give one column with a value for every row. "
             f"It failed with {kind}{cause}"
         ) from error
 
 
 @contextmanager
 def blaming(
-    slots: list[Slot], errors: type[Exception], evaluate: Callable[[Slot], object]
+    inputs: list[InputColumn], errors: type[Exception], evaluate: Callable[[InputColumn], object]
 ) -> Iterator[None]:
     """If a lazy plan fails as it runs, try its expressions one at a time."""
     try:
         yield
     except errors:
-        for slot in slots:
-            with evaluating(slot):
-                evaluate(slot)
+        for column in inputs:
+            with evaluating(column):
+                evaluate(column)
         raise

@@ -7,15 +7,15 @@ from math import isqrt
 import numpy as np
 import polars as pl
 
-from uplift_frames._backends.base import Rows
+from uplift_frames._backends.base import Backend
 from uplift_frames._backends.polars import rows_from
-from uplift_frames._checks.trial import guard_dropped, guard_trial
+from uplift_frames._checks.trial import check_dropped, check_trial
 from uplift_frames._core.arrays import Table
-from uplift_frames._errors import Findings
+from uplift_frames._errors import Warnings
 from uplift_frames._ranking.rank import with_cells
 from uplift_frames._run.groups import ranked_in_groups
 from uplift_frames._run.metric import Combining, Question
-from uplift_frames._trial.build import check_trials
+from uplift_frames._trial.build import build_trials
 from uplift_frames._trial.segments import Segments
 from uplift_frames._trial.trial import Trial
 from uplift_frames._trial.validate import check_kinds
@@ -30,18 +30,18 @@ class Answer:
     """The control's label as the column holds it, where labels were read."""
 
 
-def answer(rows: Rows, question: Question) -> Answer:
-    study, result, parts = question.study, question.result, []
+def answer(rows: Backend, question: Question) -> Answer:
+    study, result, parts = question.study, question.metric, []
     needs = result.needs(study.level is not None)
-    guards = question.guards._replace(splits=len(study.each_split()))
+    checks = question.checks._replace(splits=len(study.each_split()))
     # The core divides by empty arms on purpose, and turns what comes out into nulls.
     with np.errstate(all="ignore"):
-        for trial in check_trials(rows, study, question.most_segments):
-            label = {slot.role: str(slot.name) for slot in trial.study.role("outcome")}
-            ready = _ready_to_rank(_checked(replace(trial, needs=needs, guards=guards)))
+        for trial in build_trials(rows, study, question.most_segments):
+            label = {column.role: str(column.name) for column in trial.study.role("outcome")}
+            ready = _ready_to_rank(_checked(replace(trial, needs=needs, checks=checks)))
             parts += [label | _in_segments_of_by(part, trial) for part in result.parts(ready)]
         parts = result.combined(parts) if isinstance(result, Combining) else parts
-    return Answer(parts, trial.split.outer, trial.findings.messages(), trial.control)
+    return Answer(parts, trial.split.outer, trial.warnings.messages(), trial.control)
 
 
 def _in_segments_of_by(part: Table, trial: Trial) -> Table:
@@ -51,22 +51,22 @@ def _in_segments_of_by(part: Table, trial: Trial) -> Table:
 
 def _checked(trial: Trial) -> Trial:
     """Run the checks that need no ranking."""
-    options = trial.guards
-    if not options.look:
+    options = trial.checks
+    if not options.enabled:
         return trial
     if trial.before_placing is not None:
-        guard_dropped(replace(trial.before_placing, guards=options), pool=True)
+        check_dropped(replace(trial.before_placing, checks=options), pool=True)
     before_drop = None if trial.before_drop is None else replace(trial, rows=trial.before_drop)
-    findings = Findings(None) if trial.needs.diagnostic else trial.findings
+    warnings = Warnings(None) if trial.needs.diagnostic else trial.warnings
     # An expression's groups, and a log's periods, must not depend on those that came with them.
     pool = options.tests is None and options.horizon is None
-    return replace(trial, flaws=guard_trial(trial, before_drop, findings, pool=pool))
+    return replace(trial, diagnostics=check_trial(trial, before_drop, warnings, pool=pool))
 
 
 def _ready_to_rank(trial: Trial) -> Trial:
     if trial.needs.paired:
         # Coarser cells lose more of an area than the error of a close pair can absorb.
-        most = trial.count if trial.design.copied else isqrt(trial.count // trial.segments)
+        most = trial.count if trial.design.has_frequencies else isqrt(trial.count // trial.segments)
         trial = with_cells(trial, most)
     return trial if trial.groups is None else ranked_in_groups(trial)
 

@@ -9,9 +9,9 @@ from uplift_frames._backends.base import per_segment
 from uplift_frames._checks.treatment_rate import uneven_groups
 from uplift_frames._core.arrays import Floats
 from uplift_frames._core.sums import PLAIN
-from uplift_frames._core.tally import Flaws, Tally
-from uplift_frames._ranking.rank import LARGE_TIE, block_map, largest_tie, tally_of
-from uplift_frames._trial.trial import Guards, Trial
+from uplift_frames._core.tally import Diagnostics, Tally
+from uplift_frames._ranking.rank import LARGE_TIE, largest_tie, tally_of, tie_map
+from uplift_frames._trial.trial import CheckOptions, Trial
 
 _MOST_CELLS = 2**20
 """In all groups together, when scores are pooled."""
@@ -33,27 +33,29 @@ def ranked_in_groups(trial: Trial) -> Trial:
         rows=by_group,
         distribution=PLAIN,
         split=groups,
-        guards=Guards(),
-        findings=replace(trial.findings, describe=None),  # the groups' names hold the segments'
+        checks=CheckOptions(),
+        warnings=replace(trial.warnings, describe=None),  # the groups' names hold the segments'
     )
     added: list[str] = []
-    for slot in study.role("score"):
+    for column in study.role("score"):
         tally = tally_of(
-            apart, slot, replace(trial.needs, variance=False, slices=False, located=True)
+            apart, column, replace(trial.needs, variance=False, slices=False, located=True)
         )
         if study.has("within"):
             _warn_of_large_ties(trial, tally)
         if not added:
             trial = _with_uneven_groups(trial, apart, tally)
-        rank, centred = f"rank{slot.place}", f"centred{slot.place}"
+        rank, centred = f"rank{column.place}", f"centred{column.place}"
         shares, means = _shares_and_means(tally)
         by_group = (
-            block_map(tally).attach(by_group, {rank: shares}).lookup("segment", {"mean": means})
+            tie_map(tally).attach(by_group, {rank: shares}).lookup("segment", {"mean": means})
         )
-        score = rows.real(rows.col(slot.key))
+        score = rows.real(rows.col(column.key))
         by_group = by_group.with_columns({centred: score - rows.col("mean")})
         added += [rank, centred]
-    rows = by_group.with_columns({"segment": rows.col("outer")}).settled([*trial.columns, *added])
+    rows = by_group.with_columns({"segment": rows.col("outer")}).materialize(
+        [*trial.columns, *added]
+    )
     return replace(trial, rows=rows.with_kinds(dict.fromkeys(added, "real")))
 
 
@@ -62,8 +64,8 @@ def _shares_and_means(tally: Tally) -> tuple[Floats, Floats]:
     shares, means, total = np.empty(len(tally)), np.zeros(tally.segments), tally.total["N"]
     for chunk in tally.chunks():
         twice, ends = 2 * chunk.broadcast(total), chunk.through["N"] + chunk.before["N"]
-        shares[chunk.blocks] = (twice - ends) / twice
-        chunk.reduce_into(means, chunk.within["N"] * tally.scores.mean(chunk.blocks))
+        shares[chunk.ties] = (twice - ends) / twice
+        chunk.reduce_into(means, chunk.within["N"] * tally.scores.mean(chunk.ties))
     if tally.design.weighted:
         shares = np.round(shares / _GRAIN) * _GRAIN
     # Held within the range, so that a constant score is centred to exactly 0.
@@ -75,7 +77,7 @@ def _shares_and_means(tally: Tally) -> tuple[Floats, Floats]:
 def _warn_of_large_ties(trial: Trial, tally: Tally) -> None:
     share, groups = largest_tie(tally), trial.groups
     assert groups is not None
-    replace(trial.findings, describe=None).caution(
+    replace(trial.warnings, describe=None).caution(
         "Groups get unequal shares, as a tie stays whole at its mid-rank: {}. Break the ties with "
         "a finer score, or a small random number.",
         (share > LARGE_TIE) & (tally.total["rows"] >= _ROWS_FOR_TIES),
@@ -85,7 +87,7 @@ def _warn_of_large_ties(trial: Trial, tally: Tally) -> None:
 
 def _with_uneven_groups(trial: Trial, apart: Trial, tally: Tally) -> Trial:
     """A segment is biased if its groups differ in their treated shares."""
-    groups, by = trial.groups, [slot.key for slot in trial.study.splits]
+    groups, by = trial.groups, [column.key for column in trial.study.splits]
     assert groups is not None
     segment = groups.keys.select(pl.struct(by).rle_id()).to_series() if by else [0] * len(groups)
     uneven = uneven_groups(apart, tally.total, np.asarray(segment), groups.describe)
@@ -94,5 +96,7 @@ def _with_uneven_groups(trial: Trial, apart: Trial, tally: Tally) -> Trial:
     rows = trial.rows.lookup("group", {"uneven": uneven})
     found = rows.aggregate(["segment"], counts={"uneven": rows.col("uneven")}).collect()
     biased = per_segment(found, trial.segments)["uneven"] > 0
-    flaws = trial.flaws or Flaws(np.zeros(len(biased), dtype=bool))
-    return replace(trial, flaws=flaws.with_bias(biased, lambda _: "its groups differ in it"))
+    diagnostics = trial.diagnostics or Diagnostics(np.zeros(len(biased), dtype=bool))
+    return replace(
+        trial, diagnostics=diagnostics.with_bias(biased, lambda _: "its groups differ in it")
+    )

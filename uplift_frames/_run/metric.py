@@ -15,7 +15,7 @@ from uplift_frames._core.sums import Sums
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError
 from uplift_frames._study.study import Study
-from uplift_frames._trial.trial import Guards, Needs, Trial
+from uplift_frames._trial.trial import CheckOptions, Needs, Trial
 
 
 class Column(NamedTuple):
@@ -31,7 +31,7 @@ def typed(names: str, kind: type = float, *, uncertain: bool = False) -> Columns
     return dict.fromkeys(names.split(), Column(kind, uncertain))
 
 
-class Result(Protocol):
+class Metric(Protocol):
     @property
     def columns(self) -> Columns: ...
 
@@ -90,15 +90,15 @@ def rescaled(table: Table, factor: np.ndarray, names: Iterable[str] = INTERVAL) 
 @dataclass(frozen=True)
 class Question:
     study: Study
-    result: Result
+    metric: Metric
     most_segments: int | None = None
-    guards: Guards = Guards()  # noqa: RUF009 (immutable)
+    checks: CheckOptions = CheckOptions()  # noqa: RUF009 (immutable)
 
     def __post_init__(self) -> None:
-        for slot in self.study.role("by"):
-            if slot.name in self.schema:
+        for column in self.study.role("by"):
+            if column.name in self.schema:
                 raise UpliftError(
-                    f"by={slot.name!r} would clash with the result's own name {slot.name!r}; "
+                    f"by={column.name!r} would clash with the result's own name {column.name!r}; "
                     "rename that column first."
                 )
 
@@ -107,7 +107,7 @@ class Question:
         """The result's columns after those of `by`."""
         uncertain = self.study.level is not None
         kinds = [
-            (n, c.kind) for n, c in self.result.columns.items() if uncertain or not c.uncertain
+            (n, c.kind) for n, c in self.metric.columns.items() if uncertain or not c.uncertain
         ]
         if self.study.lists_outcomes:
             kinds.insert(kinds[0][0] in ("model", "rule"), ("outcome", str))

@@ -24,7 +24,7 @@ from uplift_frames._run.dispatch import (
 from uplift_frames._run.execute import Answer, answer_columns
 from uplift_frames._run.metric import InnerKey, Question
 from uplift_frames._run.tables import inner_keys, result_order
-from uplift_frames._study.columns import ROLES, Slot
+from uplift_frames._study.columns import ROLES, InputColumn
 from uplift_frames._study.study import study_of_rule
 from uplift_frames._trial.rules import collect_in_order, with_last_column
 
@@ -81,14 +81,14 @@ def _arrow_cast(values: Any, target: object) -> "pd.Series[Any]":
     return pd.Series(type(arrow)(arrow.__arrow_array__().cast(target)))
 
 
-def _rule_keys(column: "pd.Series[Any]", slot: Slot) -> pl.Series:
+def _rule_keys(column: "pd.Series[Any]", used: InputColumn) -> pl.Series:
     """Keys in the types by which a rule knows them, so that a date is not just its text."""
     if column.isna().all():
         return pl.Series(dtype=pl.Null).clear(len(column))
     try:
         codes, found = pd.factorize(column)
     except TypeError as error:
-        raise UpliftError(f"{slot} must hold plain values of one type: {error}.") from None
+        raise UpliftError(f"{used} must hold plain values of one type: {error}.") from None
     levels = _numbers(pd.Series(found))
     if levels is None:
         keys = [plain(level) for level in found]
@@ -100,26 +100,26 @@ def _rule_keys(column: "pd.Series[Any]", slot: Slot) -> pl.Series:
 class _Column:
     """One column on its way to polars. For a key of the segments, also the way back."""
 
-    def __init__(self, column: "pd.Series[Any]", slot: Slot) -> None:
+    def __init__(self, column: "pd.Series[Any]", used: InputColumn) -> None:
         self.given, self._dtype, self._levels = column, column.dtype, None
         if _is_view(column.dtype):
             column = _arrow_cast(column, "large_" + column.dtype.name.partition("_")[0])
         is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
         is_category = isinstance(column.dtype, pd.CategoricalDtype)
-        as_labels = slot.holds == "keys" or (is_category and slot.role == "profile")
+        as_labels = used.holds == "keys" or (is_category and used.role == "profile")
         numbers = _numbers(column) if is_plain or not as_labels else None
-        numbers = _rule_keys(column, slot) if slot.role == "rule_key" else numbers
+        numbers = _rule_keys(column, used) if used.role == "rule_key" else numbers
         if numbers is not None:
             self.series = numbers
             return
-        splits = slot.role == "by" or ROLES[slot.role].inner
-        unordered = slot.role == "time" and not (is_category and column.cat.ordered)
+        splits = used.role == "by" or ROLES[used.role].inner
+        unordered = used.role == "time" and not (is_category and column.cat.ordered)
         if unordered and is_category:
             column = column.astype(object)  # so that its values give the order
         try:
             codes, self._levels = pd.factorize(column, sort=splits)
         except TypeError as error:
-            raise UpliftError(f"{slot} must hold plain values of one type: {error}.") from None
+            raise UpliftError(f"{used} must hold plain values of one type: {error}.") from None
         place, levels = _masked(codes, codes < 0), list(self._levels)
         names = [str(level) for level in levels]
         if splits:
@@ -130,14 +130,14 @@ class _Column:
             self.series = pl.Series(distinct, dtype=pl.String if as_text else self._enum)
             self.series = self.series.gather(place)
         elif (
-            slot.holds == "labels"
-            or (slot.holds == "traits" and is_category)
-            or (slot.role in ("within", "fold"))
+            used.holds == "labels"
+            or (used.holds == "covariates" and is_category)
+            or (used.role in ("within", "fold"))
             or any(isinstance(level, str) for level in levels)
         ):
             self.series = pl.Series(names, dtype=pl.String).gather(place)
         else:  # a cluster's codes will do; dates and the like are refused as numbers
-            self.series = place if slot.holds == "keys" else place.cast(pl.Int64).cast(pl.Duration)
+            self.series = place if used.holds == "keys" else place.cast(pl.Int64).cast(pl.Duration)
 
     def restore(self, keys: pl.Series, *, nullable: bool = False) -> "pd.Series[Any]":
         """With `nullable`, NumPy's integers and booleans become pandas' own, which hold nulls."""
@@ -152,23 +152,23 @@ class _Column:
         return pd.Series(levels, dtype=self._dtype)
 
 
-def _evaluated(frame: pd.DataFrame, slot: Slot, warnings: list[str]) -> "pd.Series[Any]":
+def _evaluated(frame: pd.DataFrame, column: InputColumn, warnings: list[str]) -> "pd.Series[Any]":
     """As `assign` does, which would pad a shorter Series with missing values."""
     own = frame.assign()  # a copy for the callable to change, which is lazy where pandas can
     index = own.index
-    with evaluating(slot):
-        values = getattr(slot.source, "_eval_expression", slot.source)(own)
+    with evaluating(column):
+        values = getattr(column.source, "_eval_expression", column.source)(own)
         if not (own.index is index or own.index.is_(index)):
             raise UpliftError("a change to the frame's rows. Leave their order and index alone.")
         if _lost_its_index(values, frame.index):
             warnings.append(
-                f"The values for {slot} may be on the wrong rows: its callable gave a new index "
+                f"The values for {column} may be on the wrong rows: its callable gave a new index "
                 "0, 1, 2..., the frame has another, and pandas matches them by label. If the "
                 "values are in the frame's order, return an array, as with .to_numpy()."
             )
         if isinstance(values, pd.Series) and len(values) != len(frame):
             raise UpliftError(f"{counted(len(values), 'value')} for {counted(len(frame), 'row')}.")
-        return pd.DataFrame(index=frame.index).assign(**{slot.role: values})[slot.role]
+        return pd.DataFrame(index=frame.index).assign(**{column.role: values})[column.role]
 
 
 def _lost_its_index(values: object, index: "pd.Index[Any]") -> bool:
@@ -188,9 +188,9 @@ def _run(frame: pd.DataFrame, question: Question) -> tuple[Answer, dict[str, _Co
     study.check_columns(names)
     expressions = computed(study, _is_native, "pd.col or a callable", lambda c: lambda _: c)
     warnings: list[str] = []
-    given = {slot.key: _evaluated(frame, slot, warnings) for slot in expressions}
-    given |= {s.key: frame.iloc[:, names.index(s.source)] for s in study.slots if not s.computed}
-    columns = {slot.key: _Column(given[slot.key], slot) for slot in study.slots}
+    given = {used.key: _evaluated(frame, used, warnings) for used in expressions}
+    given |= {s.key: frame.iloc[:, names.index(s.source)] for s in study.inputs if not s.computed}
+    columns = {used.key: _Column(given[used.key], used) for used in study.inputs}
     selected = pl.DataFrame({key: column.series for key, column in columns.items()})
     try:
         found = answer_columns(selected, question)
@@ -204,7 +204,7 @@ def _run(frame: pd.DataFrame, question: Question) -> tuple[Answer, dict[str, _Co
 def _answer(frame: pd.DataFrame, question: Question) -> Answer:
     found, columns = _run(frame, question)
     segments, by = found.segments, question.study.role("by")
-    keys = [columns[slot.key].restore(segments.keys[slot.key]) for slot in by]
+    keys = [columns[column.key].restore(segments.keys[column.key]) for column in by]
     scale = _on_a_scale(keys[0]) if len(keys) == 1 else None
     restored = list(zip(*keys, strict=True))
     return replace(found, segments=replace(segments, on_a_scale=scale, restored=restored))
@@ -226,12 +226,12 @@ def _part(part: Table, question: Question) -> pd.DataFrame:
 
 
 def _lower_decimal_thresholds(
-    table: pd.DataFrame, columns: Mapping[str, _Column], scores: list[Slot]
+    table: pd.DataFrame, columns: Mapping[str, _Column], scores: list[InputColumn]
 ) -> None:
     """Decimal("0.05") >= 0.05 is false, since that float is a little larger."""
-    for slot in scores:
-        if pd.api.types.infer_dtype(columns[slot.key].given) == "decimal":
-            rounded = (table["model"] == str(slot.name)) & (table["threshold"] % 1 != 0)
+    for column in scores:
+        if pd.api.types.infer_dtype(columns[column.key].given) == "decimal":
+            rounded = (table["model"] == str(column.name)) & (table["threshold"] % 1 != 0)
             table.loc[rounded, "threshold"] = np.nextafter(table["threshold"][rounded], -np.inf)
 
 
@@ -250,9 +250,9 @@ def _table(frame: pd.DataFrame, question: Question) -> pd.DataFrame:
     if by := question.study.role("by"):
         segment, order = result_order(found)
         table = table if order is None else table.take(order).reset_index(drop=True)
-        for slot in by:
-            keys = columns[slot.key].restore(found.segments.keys[slot.key].gather(segment))
-            table.insert(slot.place, slot.name, keys)
+        for column in by:
+            keys = columns[column.key].restore(found.segments.keys[column.key].gather(segment))
+            table.insert(column.place, column.name, keys)
     return table
 
 
@@ -261,7 +261,7 @@ def _with_answers(frame: pd.DataFrame, form: Form, name: str) -> pd.DataFrame:
     refuse_if_taken(name, frame.columns)
     study = study_of_rule(form)
     study.check_columns(names := list(frame.columns))
-    inputs = {s.key: _Column(frame.iloc[:, names.index(s.source)], s).series for s in study.slots}
+    inputs = {s.key: _Column(frame.iloc[:, names.index(s.source)], s).series for s in study.inputs}
     columns = pl.DataFrame(inputs or {"rows": pl.Series(dtype=pl.Null).clear(len(frame))})
     labels: Any = form.labels if isinstance(form, Allocation) else []
     found = with_last_column(columns, study, form, "answer", range(len(labels)))

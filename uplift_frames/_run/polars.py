@@ -21,7 +21,7 @@ from uplift_frames._run.dispatch import (
 from uplift_frames._run.execute import Answer, answer_columns
 from uplift_frames._run.metric import Question
 from uplift_frames._run.tables import polars_schema, polars_table
-from uplift_frames._study.columns import Slot
+from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.study import Study, study_of_rule
 from uplift_frames._trial.rules import collect_in_order, with_last_column
 from uplift_frames._trial.validate import check_kinds
@@ -29,7 +29,7 @@ from uplift_frames._trial.validate import check_kinds
 _Frame = TypeVar("_Frame", pl.DataFrame, pl.LazyFrame)
 
 
-def _computed(study: Study) -> list[Slot]:
+def _computed(study: Study) -> list[InputColumn]:
     return computed(study, lambda source: isinstance(source, pl.Expr), "a polars expression")
 
 
@@ -37,29 +37,31 @@ def _columns(frame: _Frame, study: Study) -> _Frame:
     """The study's columns under their slots' keys."""
     schema, expressions = frame.collect_schema(), _computed(study)
     study.check_columns(names := schema.names())
-    for slot in study.slots:
-        dtype = _dtype(frame, slot) if slot.computed else schema[slot.source]
+    for column in study.inputs:
+        dtype = _dtype(frame, column) if column.computed else schema[column.source]
         if dtype.is_nested() or dtype == pl.Object:
-            raise UpliftError(f"{slot} has type {dtype}; it must hold plain values.")
-        if dtype == pl.Binary and slot.holds == "labels":
-            raise UpliftError(f"{slot} holds bytes; cast it to String.")
+            raise UpliftError(f"{column} has type {dtype}; it must hold plain values.")
+        if dtype == pl.Binary and column.holds == "labels":
+            raise UpliftError(f"{column} holds bytes; cast it to String.")
     # By position, since pl.col reads "*" and "^a$" as patterns.
-    places = {slot.key: names.index(slot.source) for slot in study.slots if not slot.computed}
+    places = {
+        column.key: names.index(column.source) for column in study.inputs if not column.computed
+    }
     if isinstance(frame, pl.DataFrame) and not expressions:
         if not places:  # a rule for everybody or nobody reads no column
             return pl.DataFrame()
         first, *others = (frame.to_series(place).alias(key) for key, place in places.items())
         return first.to_frame().hstack(others, in_place=True)  # quicker than the constructor
-    sources = {s.key: s.source if s.computed else pl.nth(places[s.key]) for s in study.slots}
+    sources = {s.key: s.source if s.computed else pl.nth(places[s.key]) for s in study.inputs}
     columns = frame.with_columns(**sources).select(*sources)
     if isinstance(columns, pl.LazyFrame):
         check_kinds(rows_from(columns, study), study)  # before the frame is read
     return columns
 
 
-def _dtype(frame: _Frame, slot: Slot) -> pl.DataType:
-    with evaluating(slot):
-        dtypes = frame.lazy().select(slot.source).collect_schema().dtypes()
+def _dtype(frame: _Frame, column: InputColumn) -> pl.DataType:
+    with evaluating(column):
+        dtypes = frame.lazy().select(column.source).collect_schema().dtypes()
         if len(dtypes) != 1:
             raise UpliftError(counted(len(dtypes), "column") + ".")
     return dtypes[0]
@@ -68,8 +70,8 @@ def _dtype(frame: _Frame, slot: Slot) -> pl.DataType:
 @ask_now.register(pl.DataFrame)
 @ask_now.register(pl.LazyFrame)
 def _answer(frame: _Frame, question: Question) -> Answer:
-    def evaluate(slot: Slot) -> None:
-        column = frame.lazy().with_columns(value=slot.source).select(pl.col("value").null_count())
+    def evaluate(used: InputColumn) -> None:
+        column = frame.lazy().with_columns(value=used.source).select(pl.col("value").null_count())
         column.collect()
 
     with blaming(_computed(question.study), pl.exceptions.PolarsError, evaluate):
@@ -83,7 +85,7 @@ def _answer(frame: _Frame, question: Question) -> Answer:
 def _table(frame: _Frame, question: Question) -> pl.DataFrame:
     found, by = _answer(frame, question), question.study.role("by")
     warn(found.warnings)
-    return polars_table(found, question.schema, {slot.key: str(slot.name) for slot in by})
+    return polars_table(found, question.schema, {column.key: str(column.name) for column in by})
 
 
 def _streamed_table(frame: pl.LazyFrame, question: Question, _stub: object) -> pl.DataFrame:
@@ -92,12 +94,12 @@ def _streamed_table(frame: pl.LazyFrame, question: Question, _stub: object) -> p
 
 def _narrowed(frame: pl.LazyFrame, study: Study) -> tuple[pl.LazyFrame, Study]:
     """Only the columns that the study names, or that its expressions read."""
-    expressions = [slot.source for slot in study.slots if slot.computed]
+    expressions = [column.source for column in study.inputs if column.computed]
     if any(each.meta.has_multiple_outputs() for each in expressions):
         # A selector may pick by place or by type, so it must see the whole frame.
-        slots = tuple(replace(slot, source=pl.col(slot.key)) for slot in study.slots)
-        return _columns(frame, study), replace(study, slots=slots)
-    used = {slot.source for slot in study.slots if not slot.computed}
+        inputs = tuple(replace(column, source=pl.col(column.key)) for column in study.inputs)
+        return _columns(frame, study), replace(study, inputs=inputs)
+    used = {column.source for column in study.inputs if not column.computed}
     used.update(*(each.meta.root_names() for each in expressions))
     places = [place for place, name in enumerate(frame.collect_schema()) if name in used]
     return frame.select(pl.nth(places)), study
@@ -108,7 +110,7 @@ def _lazy(frame: pl.LazyFrame, question: Question) -> pl.LazyFrame:
     """One pure step, around the function that an eager frame runs."""
     study = question.study
     dtypes = rows_from(_columns(frame, study), study).plan.collect_schema()
-    keys = {str(slot.name): dtypes[slot.key] for slot in study.role("by")}
+    keys = {str(column.name): dtypes[column.key] for column in study.role("by")}
     inner = dtypes[study.inner[-1].key] if study.inner else None
     if study.resolution is None:
         source, study = _narrowed(frame, study)
@@ -132,7 +134,7 @@ def _with_answers(frame: _Frame, form: Form, name: str) -> _Frame:
     study = study_of_rule(form)
     refuse_if_taken(name, names)
     _columns(frame.clear(), study)  # for its checks
-    inputs = {slot.key: pl.nth(names.index(slot.source)) for slot in study.slots}
+    inputs = {column.key: pl.nth(names.index(column.source)) for column in study.inputs}
     plan = with_last_column(frame.with_columns(**inputs), study, form, name)
     if isinstance(frame, pl.LazyFrame):
         return plan.select(pl.nth([*range(len(names)), -1]))

@@ -10,7 +10,7 @@ from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sql
 
 from uplift_frames._backends.base import Kind
-from uplift_frames._backends.spark import SparkRows, to_spark
+from uplift_frames._backends.spark import SparkBackend, to_spark
 from uplift_frames._errors import UpliftError, counted, warn
 from uplift_frames._rules.forms import Form
 from uplift_frames._run.dispatch import (
@@ -25,7 +25,7 @@ from uplift_frames._run.dispatch import (
 from uplift_frames._run.execute import Answer, answer
 from uplift_frames._run.metric import InnerKey, Question
 from uplift_frames._run.tables import polars_table
-from uplift_frames._study.columns import Slot
+from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.study import Study, study_of_rule
 from uplift_frames._trial.rules import answers
 from uplift_frames._trial.validate import check_kinds
@@ -35,11 +35,11 @@ _SORT_ORDER = re.compile(r"(ASC|DESC) NULLS (FIRST|LAST)( AS .*)?'>$")
 """How a sort order prints. Spark analyses one as a value, and fails only when it runs."""
 
 
-def _kind_of(slot: Slot, dtype: types.DataType) -> Kind:
+def _kind_of(column: InputColumn, dtype: types.DataType) -> Kind:
     if isinstance(dtype, types.ArrayType | types.MapType | types.StructType):
-        raise UpliftError(f"{slot} has type {dtype.simpleString()}; it must hold plain values.")
+        raise UpliftError(f"{column} has type {dtype.simpleString()}; it must hold plain values.")
     if isinstance(dtype, types.DecimalType):
-        return "other" if slot.holds == "keys" else "real" if dtype.scale else "wide"
+        return "other" if column.holds == "keys" else "real" if dtype.scale else "wide"
     kinds: dict[Kind, tuple[type, ...]] = {
         "flag": (types.BooleanType,),
         "integer": (types.IntegralType,),
@@ -49,40 +49,40 @@ def _kind_of(slot: Slot, dtype: types.DataType) -> Kind:
     return next((kind for kind, classes in kinds.items() if isinstance(dtype, classes)), "other")
 
 
-def _check_expression(frame: DataFrame, slot: Slot) -> None:
-    if _SORT_ORDER.search(repr(slot.source)):
+def _check_expression(frame: DataFrame, column: InputColumn) -> None:
+    if _SORT_ORDER.search(repr(column.source)):
         raise UpliftError(
-            f"{slot.role}= takes values, not a sort order such as .desc(). Pass the column itself. "
-            "The highest score ranks first; to reverse that, negate it."
+            f"{column.role}= takes values, not a sort order such as .desc(). Pass the column "
+            "itself. The highest score ranks first; to reverse that, negate it."
         )
-    with evaluating(slot):
-        if (width := len(frame.select(slot.source).columns)) != 1:
+    with evaluating(column):
+        if (width := len(frame.select(column.source).columns)) != 1:
             raise UpliftError(counted(width, "column") + ".")
-        _with_sources(frame, [slot]).schema  # noqa: B018 (Connect analyses only when asked)
+        _with_sources(frame, [column]).schema  # noqa: B018 (Connect analyses only when asked)
 
 
-def _columns(frame: DataFrame, study: Study, expressions: Sequence[Slot]) -> DataFrame:
+def _columns(frame: DataFrame, study: Study, expressions: Sequence[InputColumn]) -> DataFrame:
     """The study's columns under their slots' keys."""
     study.check_columns(names := frame.columns)
-    for slot in expressions:
-        _check_expression(frame, slot)
+    for column in expressions:
+        _check_expression(frame, column)
     # By position, since Spark reads dots, stars and backticks in a name, and ignores its case.
-    keys = [*(f"c{place}" for place in range(len(names))), *(slot.key for slot in expressions)]
+    keys = [*(f"c{place}" for place in range(len(names))), *(column.key for column in expressions)]
     return (
         _with_sources(frame, expressions)
         .toDF(*keys)
         .select(
             *(
                 sql.col(s.key if s.computed else keys[names.index(s.source)]).alias(s.key)
-                for s in study.slots
+                for s in study.inputs
             )
         )
     )
 
 
-def _with_sources(frame: DataFrame, slots: Sequence[Slot]) -> DataFrame:
+def _with_sources(frame: DataFrame, inputs: Sequence[InputColumn]) -> DataFrame:
     # Inside another function, Spark refuses what would change the number of rows.
-    return frame.select("*", *(sql.coalesce(slot.source) for slot in slots))
+    return frame.select("*", *(sql.coalesce(column.source) for column in inputs))
 
 
 def _run(frame: DataFrame, question: Question) -> tuple[Answer, types.StructType]:
@@ -90,14 +90,14 @@ def _run(frame: DataFrame, question: Question) -> tuple[Answer, types.StructType
     expressions = computed(study, lambda each: isinstance(each, Column), "a Spark Column", sql.lit)
     columns = _columns(frame, study, expressions)
     schema = columns.schema
-    kinds = {slot.key: _kind_of(slot, schema[slot.key].dataType) for slot in study.slots}
+    kinds = {column.key: _kind_of(column, schema[column.key].dataType) for column in study.inputs}
     widened = {key: sql.col(key).cast("double") for key, kind in kinds.items() if kind == "real"}
-    rows = SparkRows(columns.withColumns(widened) if widened else columns, kinds)
+    rows = SparkBackend(columns.withColumns(widened) if widened else columns, kinds)
     check_kinds(rows, study)
     study = replace(study, resolution=study.resolution or RESOLUTION)
 
-    def evaluate(slot: Slot) -> None:
-        columns.select(sql.max(slot.key)).collect()
+    def evaluate(column: InputColumn) -> None:
+        columns.select(sql.max(column.key)).collect()
 
     with blaming(expressions, PySparkException, evaluate):
         return answer(rows, replace(question, study=study)), schema
@@ -112,9 +112,9 @@ def _answer(frame: DataFrame, question: Question) -> Answer:
 def _table(frame: DataFrame, question: Question) -> DataFrame:
     (found, schema), by = _run(frame, question), question.study.role("by")
     warn(found.warnings)
-    table = polars_table(found, question.schema, {slot.key: slot.key for slot in by})
+    table = polars_table(found, question.schema, {column.key: column.key for column in by})
     result = to_spark(table, frame.sparkSession)
-    sources = {slot.key: slot for slot in by}
+    sources = {column.key: column for column in by}
     for name, kind in question.schema.items():
         sources |= {name: question.study.inner[-1]} if issubclass(kind, InnerKey) else {}
     columns = [
@@ -122,7 +122,7 @@ def _table(frame: DataFrame, question: Question) -> DataFrame:
         for name in table.columns
     ]
     # Named last, as Spark would not tell a key `Model` from the column `model`.
-    names = [*(str(slot.name) for slot in by), *question.schema]
+    names = [*(str(column.name) for column in by), *question.schema]
     return result.select(*columns).toDF(*names)
 
 
@@ -132,10 +132,12 @@ def _with_answers(frame: DataFrame, form: Form, name: str) -> DataFrame:
     schema, study = frame.schema, study_of_rule(form)
     refuse_if_taken(name, [name for each in schema.names if each.lower() == name.lower()])
     study.check_columns(schema.names)
-    sources = {slot: str(slot.source) for slot in study.slots}
-    kinds = {slot.key: _kind_of(slot, schema[source].dataType) for slot, source in sources.items()}
-    inputs = [sql.col(_quoted(source)).alias(slot.key) for slot, source in sources.items()]
-    rows: Any = SparkRows(frame.select("*", *inputs), kinds)
+    sources = {column: str(column.source) for column in study.inputs}
+    kinds = {
+        column.key: _kind_of(column, schema[source].dataType) for column, source in sources.items()
+    }
+    inputs = [sql.col(_quoted(source)).alias(column.key) for column, source in sources.items()]
+    rows: Any = SparkBackend(frame.select("*", *inputs), kinds)
     check_kinds(rows, study)
     rows, found = answers(rows, study, form)
     working = set(rows.frame.columns) - set(schema.names)

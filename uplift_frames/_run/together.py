@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uplift_frames._core.arrays import Table
-from uplift_frames._run.metric import Columns, Combining, PerModel, Result
+from uplift_frames._run.metric import Columns, Combining, Metric, PerModel
 from uplift_frames._trial.trial import Needs, Trial
 
 
@@ -17,7 +17,7 @@ class Bundle(Combining):
     A result that builds on another may pass on that one's part, under a name of its choosing.
     """
 
-    results: Mapping[str, Result]
+    results: Mapping[str, Metric]
 
     @property
     def columns(self) -> Columns:

@@ -83,7 +83,7 @@ class Role:
     help: str = ""
     """Empty for a column that only some methods take, and describe themselves."""
     default: object = None
-    holds: Literal["setting", "numbers", "answers", "traits", "labels", "keys"] = "numbers"
+    holds: Literal["setting", "numbers", "answers", "covariates", "labels", "keys"] = "numbers"
     """A setting is no column. Answers are numbers, or yes and no as text. Traits are numbers or
     categories. Labels name arms. Keys are only matched."""
     several: bool = False
@@ -145,7 +145,7 @@ ROLES = {
     "cluster": Role("Column naming the unit that was randomised.", holds="keys"),
     "adjust": Role(
         "Column or list of pre-treatment covariates that cut variance: numbers or categories.",
-        holds="traits",
+        holds="covariates",
         several=True,
     ),
     "resolution": Role("Pool scores into about this many cells, to bound memory.", None, "setting"),
@@ -162,7 +162,7 @@ ROLES = {
     "across": Role(holds="keys", several=True, named=True, nullable=True, inner=True),
     "rule_score": Role(nullable=True, limits=()),
     "rule_key": Role(holds="keys", nullable=True),
-    "profile": Role(holds="traits", several=True, named=True, nullable=True),
+    "profile": Role(holds="covariates", several=True, named=True, nullable=True),
 }
 
 DEFAULTS: dict[str, Any] = {name: role.default for name, role in ROLES.items() if role.help}
@@ -178,7 +178,7 @@ class InnerLimit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Slot:
+class InputColumn:
     """A column in use. Engines know it as `key`, so no name of the user's is ever a pattern."""
 
     role: str
@@ -212,7 +212,7 @@ class Slot:
         return type(self.source) is not str and is_expression(self.source)
 
     @property
-    def column(self) -> Hashable:
+    def label(self) -> Hashable:
         """As messages show it."""
         return self.name if self.computed or self.source is None else self.source
 
@@ -221,10 +221,10 @@ class Slot:
             return f"the column of answers from {shown(self.name)}"
         if self.constant is not None:
             return f"{self.role}={self.constant:g}"
-        return f"column {shown(self.column)}" + f" ({self.role})" * (self.column != self.role)
+        return f"column {shown(self.label)}" + f" ({self.role})" * (self.label != self.role)
 
 
-class RuleInput(Slot):
+class RuleInput(InputColumn):
     """A column that a rule reads. `apply` keeps it beside the user's, hence the unlikely key."""
 
     @property
@@ -235,7 +235,7 @@ class RuleInput(Slot):
         return f"column {shown(self.name)}, which the rule reads,"
 
 
-def rule_inputs(forms: Sequence[Form]) -> list[Slot]:
+def rule_inputs(forms: Sequence[Form]) -> list[InputColumn]:
     """Each column that these rules read, once."""
     read = {
         "rule_score": [name for form in forms for name in form.scores],
@@ -271,11 +271,13 @@ def is_several(role: str, value: object) -> bool:
     return is_list and ROLES[role].several
 
 
-def slot(role: str, place: int, source: object, name: Hashable = None, **more: Any) -> Slot:
+def input_column(
+    role: str, place: int, source: object, name: Hashable = None, **more: Any
+) -> InputColumn:
     if isinstance(source, Totals | Effects | Ratio):
         raise UpliftError(f"{type(source).__name__} is a kind of outcome=, not of {role}=.")
     if isinstance(source, HasForm):
-        return _slot_of_rule(role, place, source._form, name)
+        return _input_of_rule(role, place, source._form, name)
     is_name = isinstance(source, Hashable) and type(source).__name__ != "Series"
     if source is None or not (is_expression(source) or is_name):
         is_list = isinstance(source, list) and not ROLES[role].several
@@ -287,11 +289,11 @@ def slot(role: str, place: int, source: object, name: Hashable = None, **more: A
     is_fraction = isinstance(source, Real | Decimal) and not isinstance(source, Integral)
     if role == "propensity" and is_fraction:  # a whole number may be the name of a column
         chance = _chance(source)
-        return Slot(role, place, chance, pl.lit(chance), constant=chance, **more)
-    return Slot(role, place, _name(role, source) if name is None else name, source, **more)
+        return InputColumn(role, place, chance, pl.lit(chance), constant=chance, **more)
+    return InputColumn(role, place, _name(role, source) if name is None else name, source, **more)
 
 
-def _slot_of_rule(role: str, place: int, form: Form, name: Hashable) -> Slot:
+def _input_of_rule(role: str, place: int, form: Form, name: Hashable) -> InputColumn:
     if role not in ("rule", "assign", "reference"):
         raise UpliftError(
             f"{role}= takes a column, not a Rule. Pass the rule to policy, or add its answers to "
@@ -300,7 +302,7 @@ def _slot_of_rule(role: str, place: int, form: Form, name: Hashable) -> Slot:
     holds = "labels" if isinstance(form, Allocation) else "answers"
     if name is None:
         name = "reference" if role == "reference" else "rule"
-    return Slot(role, place, name, pl.lit(1.0), holds=holds, constant=1.0, rule=form)
+    return InputColumn(role, place, name, pl.lit(1.0), holds=holds, constant=1.0, rule=form)
 
 
 def _chance(value: object) -> float:
@@ -337,31 +339,35 @@ def entries(role: str, value: object) -> list[tuple[Hashable, Any]]:
     return [(None, v.item() if isinstance(v, np.generic) else v) for v in valid.as_list(value)]
 
 
-def _outcome_slot(place: int, outcome: object, name: Hashable) -> Slot:
+def _outcome_input(place: int, outcome: object, name: Hashable) -> InputColumn:
     """Of a ratio, the numerator, which results name after both columns."""
-    own = slot("outcome", place, form_of(outcome)[1], name)
+    own = input_column("outcome", place, form_of(outcome)[1], name)
     if name is not None or not isinstance(outcome, Ratio):
         return own
-    return replace(own, name=f"{own.name} / {slot('denominator', place, outcome.denominator).name}")
+    return replace(
+        own, name=f"{own.name} / {input_column('denominator', place, outcome.denominator).name}"
+    )
 
 
-def slots_of(role: str, value: object) -> list[Slot]:
+def inputs_of(role: str, value: object) -> list[InputColumn]:
     if value is None:
         return []
     if type(value) is str:  # the usual case, which needs none of the checks below
-        return [Slot(role, 0, value, value, limits=ROLES[role].limits, holds=ROLES[role].holds)]
+        return [
+            InputColumn(role, 0, value, value, limits=ROLES[role].limits, holds=ROLES[role].holds)
+        ]
     keyed = isinstance(value, Mapping)
-    slots = [
-        _outcome_slot(place, each, name)
+    inputs = [
+        _outcome_input(place, each, name)
         if role == "outcome"
-        else slot(role, place, each, name, keyed=keyed)
+        else input_column(role, place, each, name, keyed=keyed)
         for place, (name, each) in enumerate(entries(role, value))
     ]
     # Expressions may share a name that no result shows.
-    names = [str(each.name) for each in slots if ROLES[role].named or not each.computed]
+    names = [str(each.name) for each in inputs if ROLES[role].named or not each.computed]
     if twice := [shown(name) for name, times in Counter(names).items() if times > 1]:
         way_out = " Name each in a dict, as in {'a': ..., 'b': ...}."
-        if not (any(each.computed for each in slots) and ROLES[role].named):
+        if not (any(each.computed for each in inputs) and ROLES[role].named):
             way_out = NOT_VALUES * (len(names) - len(set(names)) > 1 or not isinstance(value, list))
         raise UpliftError(f"{role}= names a column twice: {listed(twice, most=3)}.{way_out}")
-    return slots
+    return inputs

@@ -19,14 +19,14 @@ from uplift_frames._study.columns import (
     Limit,
     RuleInput,
     entries,
+    input_column,
+    inputs_of,
     is_expression,
     is_several,
     rule_inputs,
-    slot,
-    slots_of,
     unbound,
 )
-from uplift_frames._study.columns import Slot as Slot
+from uplift_frames._study.columns import InputColumn as InputColumn
 from uplift_frames._study.outcomes import Effects, Form, Totals, form_of
 
 _MOST_CELLS = 2**24
@@ -36,7 +36,7 @@ _NEED_ARMS = ("control", "treated", "propensity", "adjust", "incurred", "assign"
 
 @dataclass(frozen=True)
 class Study:
-    slots: tuple[Slot, ...]
+    inputs: tuple[InputColumn, ...]
     control: object
     treated: tuple[object, ...]
     drop_missing: bool
@@ -53,45 +53,45 @@ class Study:
     independent: bool = False
     """Each segment is a call of its own, as an expression's groups and `monitor`'s periods are."""
 
-    def role(self, *roles: str) -> list[Slot]:
+    def role(self, *roles: str) -> list[InputColumn]:
         if self._roles.isdisjoint(roles):
             return []
-        return [slot for slot in self.slots if slot.role in roles]
+        return [column for column in self.inputs if column.role in roles]
 
     def has(self, *roles: str) -> bool:
         return not self._roles.isdisjoint(roles)
 
     @cached_property
     def _roles(self) -> set[str]:
-        return {slot.role for slot in self.slots}
+        return {column.role for column in self.inputs}
 
     @property
     def models(self) -> list[str]:
-        return [str(slot.name) for slot in self.role("score")]
+        return [str(column.name) for column in self.role("score")]
 
     @property
     def effects(self) -> bool:
         return "effects" in self.forms
 
     @property
-    def inner(self) -> list[Slot]:
+    def inner(self) -> list[InputColumn]:
         """The keys that a method adds beneath `by`."""
-        return [slot for slot in self.slots if ROLES[slot.role].inner]
+        return [column for column in self.inputs if ROLES[column.role].inner]
 
     @property
-    def splits(self) -> list[Slot]:
+    def splits(self) -> list[InputColumn]:
         """The keys of a segment, in a study from `each_split`."""
         return [*self.role("by"), *self.inner]
 
     def amended(self, role: str, **changes: Any) -> Study:
         """The study with these changes to the columns in that role."""
-        slots = (replace(each, **changes) if each.role == role else each for each in self.slots)
-        return replace(self, slots=tuple(slots))
+        inputs = (replace(each, **changes) if each.role == role else each for each in self.inputs)
+        return replace(self, inputs=tuple(inputs))
 
     def each_split(self) -> list[Study]:
         """A study for each inner key, or this one if there is none."""
-        shared = [slot for slot in self.slots if not ROLES[slot.role].inner]
-        return [replace(self, slots=(*shared, slot)) for slot in self.inner] or [self]
+        shared = [column for column in self.inputs if not ROLES[column.role].inner]
+        return [replace(self, inputs=(*shared, column)) for column in self.inner] or [self]
 
     def each_outcome(self) -> list[Study]:
         """A study for each outcome. Its slots keep their keys."""
@@ -101,7 +101,7 @@ class Study:
         return [
             replace(
                 self,
-                slots=tuple(s for s in self.slots if s.role not in own or s.place == place),
+                inputs=tuple(s for s in self.inputs if s.role not in own or s.place == place),
                 forms=(form,),
             )
             for place, form in enumerate(self.forms)
@@ -138,7 +138,7 @@ class Study:
 
     def model_number(self, argument: str, name: object) -> int:
         """The place of the model that an argument names."""
-        names = [slot.name for slot in self.role("score")]
+        names = [column.name for column in self.role("score")]
         models = listed([shown(each) for each in names])
         if is_expression(name) or not isinstance(name, Hashable):
             raise UpliftError(
@@ -153,7 +153,7 @@ class Study:
         return names.index(name)
 
     def check_columns(self, columns: Sequence[Hashable]) -> None:
-        for each in self.slots:
+        for each in self.inputs:
             if each.computed:
                 continue
             if each.source not in columns:
@@ -217,13 +217,13 @@ def make_study(
             raise UpliftError("outcome=Effects(...) reads no arms; pass treatment=None.")
         given["treatment"], unread = None, [*unread, "treatment"]
 
-    slots = _slots(given, by_arm or {}, unread)
+    inputs = _inputs(given, by_arm or {}, unread)
     if "outcome" in unread:
         forms = ("effects" if "effects" in forms else "own",)
     else:
-        slots = _with_parts(slots, outcomes)
+        inputs = _with_parts(inputs, outcomes)
     study = Study(
-        tuple(slots),
+        tuple(inputs),
         given["control"],
         tuple(treated),
         given["missing"] == "drop",
@@ -232,7 +232,7 @@ def make_study(
         separate_arms=bool(by_arm),
         forms=forms,
         lists_outcomes=is_several("outcome", given["outcome"]),
-        named_arms=tuple(each.arm for each in slots if by_arm and each.role == "score"),
+        named_arms=tuple(each.arm for each in inputs if by_arm and each.role == "score"),
     )
     if not ratios:
         study.refuse_ratios()
@@ -240,25 +240,25 @@ def make_study(
     return study
 
 
-def _slots(
+def _inputs(
     given: Mapping[str, Any], by_arm: Mapping[str, tuple[Limit, ...]], unread: Sequence[str]
-) -> list[Slot]:
-    slots: list[Slot] = []
+) -> list[InputColumn]:
+    inputs: list[InputColumn] = []
     for name, role in ROLES.items():
         if name in by_arm and given.get(name) is not None:
             limits = (*by_arm[name], *role.limits)
-            slots += [
-                slot(name, place, column, arm=arm, limits=limits)
+            inputs += [
+                input_column(name, place, column, arm=arm, limits=limits)
                 for place, (arm, column) in enumerate(given[name].items())
             ]
         elif role.holds != "setting" and (role.default or given.get(name) is not None):
-            found = slots_of(name, given.get(name))
+            found = inputs_of(name, given.get(name))
             if not found and role.default and name not in unread:
                 raise UpliftError(f"{name}= needs a column.")
-            if name == "reference" and any(s.holds == "labels" for s in slots if s.role in _RULES):
+            if name == "reference" and any(s.holds == "labels" for s in inputs if s.role in _RULES):
                 found = [replace(each, holds="labels") for each in found]
-            slots += found
-    return [*slots, *rule_inputs([each.rule for each in slots if each.rule])]
+            inputs += found
+    return [*inputs, *rule_inputs([each.rule for each in inputs if each.rule])]
 
 
 def study_of_rule(form: RuleForm) -> Study:
@@ -280,18 +280,18 @@ def _shared_count(outcomes: Sequence[object]) -> object:
     return outcomes[0].count if outcomes and isinstance(outcomes[0], Totals) else None
 
 
-def _with_parts(slots: list[Slot], outcomes: Sequence[Any]) -> list[Slot]:
+def _with_parts(inputs: list[InputColumn], outcomes: Sequence[Any]) -> list[InputColumn]:
     """With what totals and ratios need beside the column that each is named after."""
     for place, each in enumerate(outcomes):
         form = form_of(each)[0]
         if form == "successes":
-            at = [s.key for s in slots].index(f"outcome{place}")
-            slots[at] = replace(slots[at], limits=TALLIED, holds="numbers")
+            at = [s.key for s in inputs].index(f"outcome{place}")
+            inputs[at] = replace(inputs[at], limits=TALLIED, holds="numbers")
         elif form == "sum":
-            slots.append(slot("squares", place, each.squares))
+            inputs.append(input_column("squares", place, each.squares))
         elif form == "ratio":
-            slots.append(slot("denominator", place, each.denominator))
-    return slots
+            inputs.append(input_column("denominator", place, each.denominator))
+    return inputs
 
 
 def _check_combination(study: Study, given: Mapping[str, Any]) -> None:

@@ -5,44 +5,46 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from uplift_frames._backends.base import Expr, Rows, per_segment
+from uplift_frames._backends.base import Backend, Expr, per_segment
 from uplift_frames._core.regression import within_arm_slopes
 from uplift_frames._core.sums import Design
-from uplift_frames._errors import Findings, counted
+from uplift_frames._errors import Warnings, counted
 from uplift_frames._study.study import Study
 from uplift_frames._trial.labels import find_categories
 
 _ROWS_PER_COVARIATE = 5
 
 
-def covariates_of(rows: Rows, study: Study) -> dict[str, Expr]:
+def covariates_of(rows: Backend, study: Study) -> dict[str, Expr]:
     """Numbers as they are, and a 0/1 column for each category but the first."""
     covariates = {}
-    for slot in study.role("adjust"):
-        if rows.kinds[slot.key] != "text":
-            covariates[slot.key] = rows.real(rows.col(slot.key))
+    for column in study.role("adjust"):
+        if rows.kinds[column.key] != "text":
+            covariates[column.key] = rows.real(rows.col(column.key))
             continue
-        _, *others = find_categories(rows, slot).spellings.values()
+        _, *others = find_categories(rows, column).spellings.values()
         covariates |= {
-            f"{slot.key}_{i}": rows.real(rows.is_in(slot.key, each))
+            f"{column.key}_{i}": rows.real(rows.is_in(column.key, each))
             for i, each in enumerate(others)
         }
     return covariates
 
 
 def adjusted(
-    rows: Rows,
+    rows: Backend,
     outcomes: Sequence[str],
     covariates: Mapping[str, Expr],
     design: Design,
     shape: tuple[int, int],
-    findings: Findings,
-) -> Rows:
+    warnings: Warnings,
+) -> Backend:
     """Replace each y by y - beta . (x - mean x), with beta and the means fitted per segment.
 
     What was taken off `y` is kept as `explained`. `shape` counts the segments and the arms.
     """
-    people = rows.col("copies") if design.copied else rows.real(~rows.is_null(rows.col("t")))
+    people = (
+        rows.col("frequency") if design.has_frequencies else rows.real(~rows.is_null(rows.col("t")))
+    )
     weight = people * rows.col("w") if design.weighted else people
     totals = rows.aggregate(
         ["segment"],
@@ -76,7 +78,7 @@ def adjusted(
         moments[(*where, i, j)] = moments[(*where, j, i)] = table[f"m{i}_{j}"].to_numpy()
 
     has_arms = (moments[:, :, 0, 0] > 0).all(axis=1)
-    findings.caution(
+    warnings.caution(
         "The adjustment is overfitted, so errors are too small: {}. Use fewer columns in adjust=.",
         has_arms & (found["people"] < _ROWS_PER_COVARIATE * len(covariates)),
         lambda s: f"{found['people'][s]:.0f} rows fit {counted(len(covariates), 'slope')}",

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from uplift_frames._backends.base import Expr, Rows, all_of, any_of
+from uplift_frames._backends.base import Backend, Expr, all_of, any_of
 from uplift_frames._core.sums import Design
-from uplift_frames._errors import Findings, UpliftError
+from uplift_frames._errors import UpliftError, Warnings
 from uplift_frames._rules.forms import Targeting
 from uplift_frames._study.arms import label_key
 from uplift_frames._study.study import Study
@@ -18,94 +18,100 @@ from uplift_frames._trial.rules import ranking_columns, with_rules
 from uplift_frames._trial.segments import group, split
 from uplift_frames._trial.totals import as_people, warn_of_counts_as_weights
 from uplift_frames._trial.trial import Trial
-from uplift_frames._trial.validate import Screened, is_missing, screen
+from uplift_frames._trial.validate import Validated, is_missing, validate
 
-_FACTORS = {"weight": "w", "count": "copies"}
+_FACTORS = {"weight": "w", "count": "frequency"}
 
 
-def check_trials(rows: Rows, study: Study, most_segments: int | None = None) -> Iterator[Trial]:
+def build_trials(rows: Backend, study: Study, most_segments: int | None = None) -> Iterator[Trial]:
     """A trial for each inner key and outcome, all on the same rows."""
     rows = only_selected(
-        with_rules(rows, study) if any(s.rule for s in study.slots) else rows, study
+        with_rules(rows, study) if any(s.rule for s in study.inputs) else rows, study
     )
-    screened, findings = screen(rows, study), Findings(None)
-    placed = screened
-    if screened.placed is not None:
-        placed = replace(screened, rows=screened.rows.filter(screened.placed))
+    validated, warnings = validate(rows, study), Warnings(None)
+    placed = validated
+    if validated.placed is not None:
+        placed = replace(validated, rows=validated.rows.filter(validated.placed))
     for own in study.each_split():
-        for trial in _trials_of_split(placed, own, findings, most_segments):
-            yield trial if placed is screened else _with_unplaced(trial, screened, findings)
+        for trial in _trials_of_split(placed, own, warnings, most_segments):
+            yield trial if placed is validated else _with_unplaced(trial, validated, warnings)
 
 
-def _with_unplaced(trial: Trial, screened: Screened, findings: Findings) -> Trial:
+def _with_unplaced(trial: Trial, validated: Validated, warnings: Warnings) -> Trial:
     study = trial.study
-    study = replace(study, slots=tuple(slot for slot in study.slots if slot not in study.inner))
-    rows, segments, _ = split(screened.rows, study, findings)
-    marked = with_dropped_rows(rows, study, replace(screened, complete=screened.placed))
+    study = replace(
+        study, inputs=tuple(column for column in study.inputs if column not in study.inner)
+    )
+    rows, segments, _ = split(validated.rows, study, warnings)
+    marked = with_dropped_rows(rows, study, replace(validated, complete=validated.placed))
     if marked is None:
         return trial
-    if segments.slots:
-        findings = findings.of_parts(segments.describe, np.arange(len(segments)))
-    whole = replace(trial, study=study, rows=marked, split=segments, findings=findings)
+    if segments.inputs:
+        warnings = warnings.of_parts(segments.describe, np.arange(len(segments)))
+    whole = replace(trial, study=study, rows=marked, split=segments, warnings=warnings)
     return replace(trial, before_placing=whole)
 
 
 def _trials_of_split(
-    screened: Screened, study: Study, findings: Findings, most_segments: int | None
+    validated: Validated, study: Study, warnings: Warnings, most_segments: int | None
 ) -> Iterator[Trial]:
-    rows, segments, findings = split(screened.rows, study, findings)
+    rows, segments, warnings = split(validated.rows, study, warnings)
     if most_segments is not None and len(segments.outer) > most_segments:
         raise UpliftError(
             f"by= gives {len(segments.outer):,} segments, and there is room to show "
             f"{most_segments} at most. Filter the frame, or read the table instead."
         )
-    if len(screened.arm_keys[1]) > 1:
-        warn_of_arms_as_models(study, screened.arm_keys[1], findings)
-    before_drop = with_dropped_rows(rows, study, screened)
-    if screened.complete is not None:
-        rows = rows.filter(screened.complete)
-    if screened.whole_weights and not study.has("count"):
-        warn_of_counts_as_weights(rows, study, findings)
+    if len(validated.arm_keys[1]) > 1:
+        warn_of_arms_as_models(study, validated.arm_keys[1], warnings)
+    before_drop = with_dropped_rows(rows, study, validated)
+    if validated.complete is not None:
+        rows = rows.filter(validated.complete)
+    if validated.whole_weights and not study.has("count"):
+        warn_of_counts_as_weights(rows, study, warnings)
 
-    columns = _factors(rows, study, screened)
+    columns = _factors(rows, study, validated)
     # Named in one step, the columns are worked out side by side.
-    outcomes = {key: each for key, each in screened.answers.items() if key not in columns}
+    outcomes = {key: each for key, each in validated.answers.items() if key not in columns}
     rows = rows.with_columns(columns | {f"y_{key}": each for key, each in outcomes.items()})
-    names = ["segment", *(slot.key for slot in study.role("score", "adjust", "profile")), *columns]
+    names = [
+        "segment",
+        *(column.key for column in study.role("score", "adjust", "profile")),
+        *columns,
+    ]
     names += [
-        n for s in study.slots if isinstance(s.rule, Targeting) for n in ranking_columns(s.key)
+        n for s in study.inputs if isinstance(s.rule, Targeting) for n in ranking_columns(s.key)
     ]
     if study.has("weight"):
         rows = rows.filter(rows.col("w") > 0)
     if study.has("cluster") and rows.kinds["cluster0"] == "text":
         rows = rows.in_one_form("cluster")
-        _warn_of_cluster_spellings(rows, study, findings)
+        _warn_of_cluster_spellings(rows, study, warnings)
     groups = None
     if study.has("within", "fold"):
-        (rows, groups), names = group(rows, study, findings), [*names, "group"]
+        (rows, groups), names = group(rows, study, warnings), [*names, "group"]
 
-    arms = [", ".join(keys) for keys in screened.arm_keys]
-    known = (screened.count, Design(), segments, findings, arms, groups, (*names,))
+    arms = [", ".join(keys) for keys in validated.arm_keys]
+    known = (validated.count, Design(), segments, warnings, arms, groups, (*names,))
     for own in study.each_outcome():
-        shared = Trial(own, rows, *known, before_drop=before_drop, control=screened.control)
-        yield _with_outcome(shared, screened)
+        shared = Trial(own, rows, *known, before_drop=before_drop, control=validated.control)
+        yield _with_outcome(shared, validated)
 
 
-def _with_outcome(trial: Trial, screened: Screened) -> Trial:
+def _with_outcome(trial: Trial, validated: Validated) -> Trial:
     study, rows, count, (form,) = trial.study, trial.rows, trial.count, trial.study.forms
-    key = next((slot.key for slot in study.role("outcome")), None)
+    key = next((column.key for column in study.role("outcome")), None)
     if form in ("successes", "sum"):
         rows, count, binary = as_people(rows, study), 2 * count, form == "successes"
     else:
         outcome = rows.col("t") & False if key is None else rows.col(f"y_{key}")
-        rows, binary = rows.with_columns({"y": outcome}), key is None or key in screened.binary
+        rows, binary = rows.with_columns({"y": outcome}), key is None or key in validated.binary
     design = Design(
         weighted=study.has("weight"),
         propensity=study.has("propensity"),
         clustered=study.has("cluster"),
         adjusted=study.has("adjust"),
         binary=binary and form not in ("effects", "ratio"),
-        copied=study.has("count"),
+        has_frequencies=study.has("count"),
         summarised=form == "sum",
         effects=study.effects,
         grouped=trial.groups is not None,
@@ -116,112 +122,116 @@ def _with_outcome(trial: Trial, screened: Screened) -> Trial:
     money = {"revenue": observed * rows.col("value0")} if study.has("value") else {}
     money |= {"paid": rows.real(rows.col("incurred0"))} if study.has("incurred") else {}
     added = dict(money)
-    for slot in study.role("denominator"):
-        denominator = rows.real(rows.col(f"y_{slot.key}"))
+    for column in study.role("denominator"):
+        denominator = rows.real(rows.col(f"y_{column.key}"))
         added |= {"denominator": denominator, "counted": denominator > 0}
     names = [*trial.columns, "y", *added]
-    rows = (rows.with_columns(added) if added else rows).settled(names)
+    rows = (rows.with_columns(added) if added else rows).materialize(names)
 
     if "y" not in design.flags:
         rows = rows.with_columns({"raw": observed, "hit": observed != 0, "y": observed})
         names += ["raw", "hit"]
     if not design.binary:
-        rows, found = with_distribution(rows, study, design, trial.segments, trial.findings)
+        rows, found = with_distribution(rows, study, design, trial.segments, trial.warnings)
         trial = replace(trial, distribution=found)
-        design = replace(design, spend=found.spend is not None)
+        design = replace(design, zero_inflated=found.zero_inflated is not None)
     if study.has("adjust") and (covariates := covariates_of(rows, study)):
         shape = (trial.segments, len(trial.arms))
-        rows = adjusted(rows, ["y", *money], covariates, design, shape, trial.findings)
+        rows = adjusted(rows, ["y", *money], covariates, design, shape, trial.warnings)
         names.append("explained")
-        rows = rows.settled(names)
+        rows = rows.materialize(names)
     return replace(trial, rows=rows, count=count, design=design, columns=(*names,))
 
 
-def _factors(rows: Rows, study: Study, screened: Screened) -> dict[str, Expr]:
+def _factors(rows: Backend, study: Study, validated: Validated) -> dict[str, Expr]:
     """Those that all outcomes share."""
 
-    columns = assignment_factors(rows, study, screened)
-    columns |= {slot.key: rows.real(rows.col(slot.key)) for slot in study.role("cost", "value")}
-    for slot in study.role("rule", "assign", "reference"):
-        columns[slot.key] = (
-            arm_numbers(rows, slot, screened.arm_keys)
-            if slot.holds == "labels"
-            else numbered(rows, [screened.answers[slot.key]])
+    columns = assignment_factors(rows, study, validated)
+    columns |= {
+        column.key: rows.real(rows.col(column.key)) for column in study.role("cost", "value")
+    }
+    for column in study.role("rule", "assign", "reference"):
+        columns[column.key] = (
+            arm_numbers(rows, column, validated.arm_keys)
+            if column.holds == "labels"
+            else numbered(rows, [validated.answers[column.key]])
         )
     return columns
 
 
-def _warn_of_cluster_spellings(rows: Rows, study: Study, findings: Findings) -> None:
+def _warn_of_cluster_spellings(rows: Backend, study: Study, warnings: Warnings) -> None:
     names = rows.aggregate(["cluster"])
     folded = names.with_columns({"folded": rows.text("cluster", fold_case=True)}).aggregate(
         ["folded"]
     )
     twins = folded.aggregate([], counts={"twins": rows.col("rows") > 1}).collect()["twins"].item()
     if twins:
-        findings.note(
+        warnings.note(
             f"{study.role('cluster')[0]} has {twins:,} names that come in more than one letter "
             "case. They are kept as separate clusters; lower-case the column if they are the same."
         )
 
 
-def assignment_factors(rows: Rows, study: Study, screened: Screened) -> dict[str, Expr]:
-    control, *treated = screened.arms
+def assignment_factors(rows: Backend, study: Study, validated: Validated) -> dict[str, Expr]:
+    control, *treated = validated.arms
     columns = {"t": ~control}
     if study.separate_arms or study.has("adjust"):
         columns["arm"] = numbered(rows, treated)
     columns |= {
-        _FACTORS[slot.role]: rows.real(rows.col(slot.key)) for slot in study.role(*_FACTORS)
+        _FACTORS[column.role]: rows.real(rows.col(column.key)) for column in study.role(*_FACTORS)
     }
     if study.has("cluster"):
         is_text = rows.kinds["cluster0"] == "text"
         columns["cluster"] = rows.text("cluster0") if is_text else rows.col("cluster0")
     if study.has("propensity"):
-        columns |= _chances(rows, study, screened)
+        columns |= _chances(rows, study, validated)
         columns["log_ipw"] = rows.log(columns["ipw"])
     return columns
 
 
-def _chances(rows: Rows, study: Study, screened: Screened) -> dict[str, Expr]:
+def _chances(rows: Backend, study: Study, validated: Validated) -> dict[str, Expr]:
     """`chance` of any treatment, `ipw` and, with separate arms, `chance0`... of each arm."""
-    columns = [rows.real(rows.col(slot.key)) for slot in study.role("propensity")]
+    columns = [rows.real(rows.col(column.key)) for column in study.role("propensity")]
     if not study.separate_arms:
         (chance,) = columns
-        return {"chance": chance, "ipw": 1.0 / rows.when(screened.arms[0], 1.0 - chance, chance)}
-    given = [label_key(slot.arm) for slot in study.role("propensity")]
-    for label in (keys[0] for keys in screened.arm_keys if keys[0] not in given):
+        return {"chance": chance, "ipw": 1.0 / rows.when(validated.arms[0], 1.0 - chance, chance)}
+    given = [label_key(column.arm) for column in study.role("propensity")]
+    for label in (keys[0] for keys in validated.arm_keys if keys[0] not in given):
         raise UpliftError(f"propensity= needs a column for every arm, and lacks {label!r}.")
     # Among the arms analysed, whose chances may not add up to 1.
-    chances = [columns[given.index(keys[0])] for keys in screened.arm_keys]
+    chances = [columns[given.index(keys[0])] for keys in validated.arm_keys]
     total = sum(chances, 0.0)
-    own = sum((rows.real(arm) * p for arm, p in zip(screened.arms, chances, strict=True)), 0.0)
+    own = sum((rows.real(arm) * p for arm, p in zip(validated.arms, chances, strict=True)), 0.0)
     each = {f"chance{arm}": chance / total for arm, chance in enumerate(chances)}
     return each | {"chance": 1.0 - each["chance0"], "ipw": total / own}
 
 
-def with_dropped_rows(rows: Rows, study: Study, screened: Screened) -> Rows | None:
+def with_dropped_rows(rows: Backend, study: Study, validated: Validated) -> Backend | None:
     """The rows whose assignment is known, with the incomplete ones marked as `dropped`.
 
     None if no row is dropped. Screening has not checked the values in incomplete rows.
     """
-    if screened.complete is None or not study.drop_missing or study.effects:
+    if validated.complete is None or not study.drop_missing or study.effects:
         return None
-    slots = study.role("treatment", "weight", "count", "propensity", "cluster")
-    unknown = [is_missing(rows, slot) for slot in slots]
-    for slot in study.role("weight", "count", "propensity"):
-        values = rows.real(rows.col(slot.key))
-        unknown += [limit.breaks(values, limit.bound) for limit in slot.limits]
-    columns = assignment_factors(rows, study, screened) | {"dropped": rows.real(~screened.complete)}
-    rows = rows.filter(all_of([any_of(screened.arms), ~any_of(unknown)])).with_columns(columns)
+    inputs = study.role("treatment", "weight", "count", "propensity", "cluster")
+    unknown = [is_missing(rows, column) for column in inputs]
+    for column in study.role("weight", "count", "propensity"):
+        values = rows.real(rows.col(column.key))
+        unknown += [limit.breaks(values, limit.bound) for limit in column.limits]
+    columns = assignment_factors(rows, study, validated) | {
+        "dropped": rows.real(~validated.complete)
+    }
+    rows = rows.filter(all_of([any_of(validated.arms), ~any_of(unknown)])).with_columns(columns)
     return rows.select(["segment", *columns])
 
 
-def only_selected(rows: Rows, study: Study) -> Rows:
+def only_selected(rows: Backend, study: Study) -> Backend:
     """This comes before screening, as the others may lack an arm, an outcome or a propensity.
 
     Rows with no answer, or with one that is neither yes nor no, stay for screening to report.
     """
-    for slot in (each for each in study.slots if each.filters):
-        kind = rows.kinds[slot.key]
-        noes = find_labels(rows, slot).values("0") if kind == "text" else [0]
-        rows = rows.filter(~rows.is_in(slot.key, [False] if kind == "flag" else noes))
+    for column in (each for each in study.inputs if each.filters):
+        kind = rows.kinds[column.key]
+        noes = find_labels(rows, column).values("0") if kind == "text" else [0]
+        rows = rows.filter(~rows.is_in(column.key, [False] if kind == "flag" else noes))
     return rows

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from uplift_frames._backends.base import Named, Rows, per_segment
+from uplift_frames._backends.base import Backend, Named, per_segment
 from uplift_frames._core.arrays import Floats
 from uplift_frames._core.sums import PLAIN, Design, Distribution
-from uplift_frames._errors import Findings, UpliftError
+from uplift_frames._errors import UpliftError, Warnings
 from uplift_frames._study.arguments import LARGEST
 from uplift_frames._study.study import Study
 
@@ -18,11 +18,11 @@ _SWAMPING = 1e5
 
 
 def with_distribution(
-    rows: Rows, study: Study, design: Design, segments: int, findings: Findings
-) -> tuple[Rows, Distribution]:
+    rows: Backend, study: Study, design: Design, segments: int, warnings: Warnings
+) -> tuple[Backend, Distribution]:
     """Describe the outcome, and centre `y` where its whole range is far from 0."""
 
-    def summed(rows: Rows, sums: Named, **ends: Named) -> dict[str, Floats]:
+    def summed(rows: Backend, sums: Named, **ends: Named) -> dict[str, Floats]:
         if weight := design.simplify(("w",)):
             sums = {"N": 1.0, **sums}
             sums = {
@@ -45,19 +45,19 @@ def with_distribution(
     if 0 < np.maximum(-low, high).max() < 1 / LARGEST:
         raise UpliftError(f"{study.role('outcome')[0]} is too close to 0 to square; scale it up.")
     described = PLAIN
-    spend = (low >= 0) & (found["zero"] > found["N"] / 2)
-    if spend.any() and scorable:
-        described = replace(described, spend=spend)
+    zero_inflated = (low >= 0) & (found["zero"] > found["N"] / 2)
+    if zero_inflated.any() and scorable:
+        described = replace(described, zero_inflated=zero_inflated)
     binary = found.get("graded", np.ones(segments)) == 0
     if binary.any():  # their score limits need the same sums as those of spend
-        described = replace(described, spend=spend & ~binary, binary=binary)
+        described = replace(described, zero_inflated=zero_inflated & ~binary, binary=binary)
     if design.ratio:  # a centre would not cancel between arms whose denominators differ
         return rows, described
 
     nearest_zero = np.clip(0.0, low, high)
     centres = np.where((np.abs(nearest_zero) > high - low) & ~binary, nearest_zero, 0.0)
     if design.effects or study.has("value"):  # a centre would not cancel between the arms
-        findings.caution(
+        warnings.caution(
             "Errors lose their digits: {}. Subtract its mean from it.",
             (np.abs(centres) > _SWAMPING * (high - low)) & (high > low),
             lambda s: f"{study.role('outcome')[0]} lies at {centres[s]:.6g}, and hardly varies",

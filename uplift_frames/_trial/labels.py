@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from uplift_frames._backends.base import Expr, Rows
-from uplift_frames._errors import Findings, TooLittleError, UpliftError, listed, nearest, shown
+from uplift_frames._backends.base import Backend, Expr
+from uplift_frames._errors import TooLittleError, UpliftError, Warnings, listed, nearest, shown
 from uplift_frames._study.arms import label_key
-from uplift_frames._study.columns import Slot
+from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.study import Study
 
 _MOST_LABELS = 1_000
@@ -14,7 +14,7 @@ MOST_CATEGORIES = 50
 
 _REMEDIES = {
     "answers": "cast it to a numeric type.",
-    "traits": f"cast it to a numeric type, or keep {MOST_CATEGORIES} categories at most.",
+    "covariates": f"cast it to a numeric type, or keep {MOST_CATEGORIES} categories at most.",
 }
 
 
@@ -22,7 +22,7 @@ _REMEDIES = {
 class Labels:
     """The values found in a column, grouped by what they mean."""
 
-    slot: Slot
+    column: InputColumn
     spellings: dict[str, list[object]]
     counts: dict[str, int]
     blank: list[object]
@@ -39,21 +39,21 @@ class Labels:
         if label_key(label) not in self.spellings:
             hint = nearest(label, [spellings[0] for spellings in self.spellings.values()])
             raise TooLittleError(
-                f"{argument} {shown(label)} is not in {self.slot}, which has {self}.{hint}"
+                f"{argument} {shown(label)} is not in {self.column}, which has {self}.{hint}"
             )
         return label_key(label)
 
 
-def find_labels(rows: Rows, slot: Slot) -> Labels:
-    found = rows.aggregate([slot.key]).collect(_MOST_LABELS + 1).sort(slot.key)
+def find_labels(rows: Backend, column: InputColumn) -> Labels:
+    found = rows.aggregate([column.key]).collect(_MOST_LABELS + 1).sort(column.key)
     if len(found) > _MOST_LABELS:
-        remedy = _REMEDIES.get(slot.holds, "is it the right column?")
-        what = "text with " * (rows.kinds[slot.key] == "text")
+        remedy = _REMEDIES.get(column.holds, "is it the right column?")
+        what = "text with " * (rows.kinds[column.key] == "text")
         raise UpliftError(
-            f"{slot} holds {what}more than {_MOST_LABELS:,} distinct values; {remedy}"
+            f"{column} holds {what}more than {_MOST_LABELS:,} distinct values; {remedy}"
         )
-    labels = Labels(slot, {}, {}, [])
-    for value, count in found.select(slot.key, "rows").iter_rows():
+    labels = Labels(column, {}, {}, [])
+    for value, count in found.select(column.key, "rows").iter_rows():
         if key := label_key(value):
             labels.spellings.setdefault(key, []).append(value)
             labels.counts[key] = labels.counts.get(key, 0) + count
@@ -62,27 +62,27 @@ def find_labels(rows: Rows, slot: Slot) -> Labels:
     return labels
 
 
-def find_categories(rows: Rows, slot: Slot) -> Labels:
-    labels = find_labels(rows, slot)
+def find_categories(rows: Backend, column: InputColumn) -> Labels:
+    labels = find_labels(rows, column)
     if len(labels.spellings) > MOST_CATEGORIES:
         raise UpliftError(
-            f"{slot} holds text with {len(labels.spellings):,} categories; {_REMEDIES['traits']}"
+            f"{column} holds text with {len(labels.spellings):,} categories; {_REMEDIES['traits']}"
         )
     return labels
 
 
-def arm_numbers(rows: Rows, slot: Slot, arm_keys: Sequence[Sequence[str]]) -> Expr:
+def arm_numbers(rows: Backend, column: InputColumn, arm_keys: Sequence[Sequence[str]]) -> Expr:
     """The arm that each row's label names, where 0 is the control."""
-    labels, known = find_labels(rows, slot), [key for keys in arm_keys for key in keys]
+    labels, known = find_labels(rows, column), [key for keys in arm_keys for key in keys]
     for key in (key for key in labels.spellings if key not in known):
         raise UpliftError(
-            f"{slot} has the label {shown(labels.spellings[key][0])}, which is not among the arms "
-            f"analysed: {listed([repr(arm) for arm in known])}.{nearest(key, known)}"
+            f"{column} has the label {shown(labels.spellings[key][0])}, which is not among the "
+            f"arms analysed: {listed([repr(arm) for arm in known])}.{nearest(key, known)}"
         )
-    return numbered(rows, [rows.is_in(slot.key, labels.values(keys)) for keys in arm_keys[1:]])
+    return numbered(rows, [rows.is_in(column.key, labels.values(keys)) for keys in arm_keys[1:]])
 
 
-def numbered(rows: Rows, flags: Sequence[Expr]) -> Expr:
+def numbered(rows: Backend, flags: Sequence[Expr]) -> Expr:
     """Which of the flags holds, counting from 1; 0 if none does."""
     number: Expr = 0 if flags else rows.lit(0)
     for place, flag in enumerate(flags, 1):
@@ -112,7 +112,7 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
         control = others[0]
     elif len(found) == 1:
         raise TooLittleError(
-            f"{labels.slot} has one arm only, {labels}; an effect needs both arms."
+            f"{labels.column} has one arm only, {labels}; an effect needs both arms."
         )
     else:
         needed = (
@@ -120,7 +120,7 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
             if len(found) > 2 and not (treated or study.separate_arms)
             else "control="
         )
-        raise UpliftError(f"{labels.slot} has {labels}; pass {needed} to say which is which.")
+        raise UpliftError(f"{labels.column} has {labels}; pass {needed} to say which is which.")
     if control in (*treated, *scored):
         raise UpliftError(
             f"The label {labels.spellings[control][0]!r} is given as control and treated."
@@ -132,7 +132,7 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
         if unscored:
             lacks, maps = ("score", "score= and cost=") if study.has("score") else ("cost", "cost=")
             raise UpliftError(
-                f"The arm {labels.spellings[unscored[0]][0]!r} of {labels.slot} has no {lacks}. "
+                f"The arm {labels.spellings[unscored[0]][0]!r} of {labels.column} has no {lacks}. "
                 f"Add it to {maps}, or list the arms to use in treated=."
             )
         return [[control], *([key] for key in scored)]
@@ -140,17 +140,17 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
         return [[control], *([key] for key in treated or others)]
     if not treated and (len(others) > 1 or (study.control is None and others == ["0"])):
         raise UpliftError(
-            f"{labels.slot} has {labels}; pass treated= and control= to say which to compare."
+            f"{labels.column} has {labels}; pass treated= and control= to say which to compare."
         )
     return [[control], treated or others]
 
 
-def warn_of_arms_as_models(study: Study, treated: Sequence[str], findings: Findings) -> None:
+def warn_of_arms_as_models(study: Study, treated: Sequence[str], warnings: Warnings) -> None:
     """`allocate` takes a dict from arm to score, and most methods a dict from model to score."""
-    names = [slot.name for slot in study.role("score") if slot.keyed]
+    names = [column.name for column in study.role("score") if column.keyed]
     keys = set(map(label_key, names))
     if len(keys) > 1 and keys <= set(treated):
-        findings.note(
+        warnings.note(
             f"The keys of score= are labels of arms: {listed([shown(name) for name in names])}. "
             "Here they are read as names of models, and each is judged on the treated arms pooled. "
             "To judge an arm's own score, make a call for each with treated= that arm, or use "
@@ -161,6 +161,6 @@ def warn_of_arms_as_models(study: Study, treated: Sequence[str], findings: Findi
 def check_outcome_labels(labels: Labels) -> None:
     if not set(labels.spellings) <= {"0", "1"}:
         raise UpliftError(
-            f"{labels.slot} holds text, with {labels}. Only yes/no, true/false and 0/1 are read "
+            f"{labels.column} holds text, with {labels}. Only yes/no, true/false and 0/1 are read "
             "from text; cast it to a numeric type."
         )

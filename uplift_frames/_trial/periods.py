@@ -3,7 +3,7 @@
 import polars as pl
 
 from uplift_frames._errors import UpliftError, listed
-from uplift_frames._study.columns import Slot
+from uplift_frames._study.columns import InputColumn
 
 _MONTH, _DAY = "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _CLOCK = r"([01]\d|2[0-4])(:[0-5]\d(:[0-6]\d(\.\d+)?)?)?(Z|\+00:00)?"
@@ -11,9 +11,9 @@ _ISO = rf"(?-u)^\d{{4}}(-{_MONTH}(-{_DAY}( {_CLOCK})?)?|-W(0[1-9]|[1-4]\d|5[0-3]
 _TEXTS = (pl.String, pl.Categorical, pl.Binary)
 
 
-def is_iso_text(keys: pl.DataFrame, slot: Slot) -> bool:
+def is_iso_text(keys: pl.DataFrame, column: InputColumn) -> bool:
     """Whether these are periods that only their text puts in order. An Enum has its own order."""
-    return slot.role == "time" and keys[slot.key].dtype in _TEXTS
+    return column.role == "time" and keys[column.key].dtype in _TEXTS
 
 
 def in_iso_form(name: str) -> pl.Expr:
@@ -22,17 +22,17 @@ def in_iso_form(name: str) -> pl.Expr:
     return text.str.replace(r"^(\d{4}-\d\d-\d\d)T", "${1} ")
 
 
-def require_iso(found: pl.DataFrame, slot: Slot) -> None:
+def require_iso(found: pl.DataFrame, column: InputColumn) -> None:
     """Text is sorted as text, which is the order of time only within one ISO form."""
-    if found[slot.key].dtype == pl.Binary:
-        raise UpliftError(f"{slot} holds bytes, whose order in time is unknown; pass dates.")
+    if found[column.key].dtype == pl.Binary:
+        raise UpliftError(f"{column} holds bytes, whose order in time is unknown; pass dates.")
     found = found.select(
-        typed=pl.col(slot.key).cast(pl.String).str.slice(0, 40), iso=in_iso_form(slot.key)
+        typed=pl.col(column.key).cast(pl.String).str.slice(0, 40), iso=in_iso_form(column.key)
     ).sort("iso", "typed")
     others = found.filter(~pl.col("iso").str.contains(_ISO))["typed"].unique(maintain_order=True)
     if len(others):
         raise UpliftError(
-            f"{slot} holds text such as {listed([repr(t) for t in others.head(3)])}, whose order "
+            f"{column} holds text such as {listed([repr(t) for t in others.head(3)])}, whose order "
             "in time is unknown. Pass numbers, dates, ordered categories, or ISO text such as "
             "'2026-03', '2026-03-09' or '2026-W11'."
         )
@@ -40,6 +40,6 @@ def require_iso(found: pl.DataFrame, slot: Slot) -> None:
     forms = found.filter(shape.is_first_distinct())["typed"]
     if len(forms) > 1:
         raise UpliftError(
-            f"{slot} mixes ways of writing a period, such as {forms[0]!r} and {forms[1]!r}, so "
+            f"{column} mixes ways of writing a period, such as {forms[0]!r} and {forms[1]!r}, so "
             "their order is unknown. Write them all in one way, or pass dates."
         )

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from uplift_frames._backends.base import Expr, Kind, Rows
+from uplift_frames._backends.base import Backend, Expr, Kind
 from uplift_frames._backends.polars import rows_from
 from uplift_frames._errors import UpliftError, shown
 from uplift_frames._rules.forms import Allocation, Form, Selection, Targeting
@@ -19,8 +19,8 @@ from uplift_frames._trial.validate import check_kinds
 
 
 def answers(
-    rows: Rows, study: Study, form: Form, labels: Sequence[object] | None = None
-) -> tuple[Rows, Expr]:
+    rows: Backend, study: Study, form: Form, labels: Sequence[object] | None = None
+) -> tuple[Backend, Expr]:
     """What `apply` adds, and the rows with the working columns that it needs."""
     language = _OnRows(rows, study, form)
     found = answer(form, language, labels)
@@ -49,23 +49,23 @@ def collect_in_order(plan: pl.LazyFrame, form: Form) -> pl.Series:
     return plan.collect(engine="in-memory" if form.groups else "streaming").to_series().rechunk()
 
 
-def with_rules(rows: Rows, study: Study) -> Rows:
+def with_rules(rows: Backend, study: Study) -> Backend:
     """Fill each slot that was given a `Rule`. From here on it is a column like any other.
 
     This comes before any row is left out, since a share is of the whole frame.
     """
-    for slot in study.slots:
-        if (form := slot.rule) is None:
+    for column in study.inputs:
+        if (form := column.rule) is None:
             continue
         language = _OnPeople(rows, study, form)
         if isinstance(form, Allocation):
-            columns = {slot.key: answer(form, language, [*map(str, form.labels)])}
+            columns = {column.key: answer(form, language, [*map(str, form.labels)])}
         else:
-            score, segment = ranking_columns(slot.key)
-            columns = {slot.key: answer(form, language), score: language.ranked_by}
+            score, segment = ranking_columns(column.key)
+            columns = {column.key: answer(form, language), score: language.ranked_by}
             columns[segment] = rows.col(language.segment)
         kind: Kind = "text" if isinstance(form, Allocation) else "flag"
-        rows = language.rows.with_columns(columns).with_kinds({slot.key: kind})
+        rows = language.rows.with_columns(columns).with_kinds({column.key: kind})
     return rows
 
 
@@ -77,9 +77,9 @@ def ranking_columns(key: str) -> tuple[str, str]:
 class _OnRows:
     """Implements `Language`, with each row as one person. `rows` gains working columns."""
 
-    def __init__(self, rows: Rows, study: Study, form: Form) -> None:
+    def __init__(self, rows: Backend, study: Study, form: Form) -> None:
         self.rows, self._study, self._form = rows, study, cast(Targeting, form)
-        self._slots = {(s.role, s.name): s for s in study.role("rule_score", "rule_key")}
+        self._inputs = {(s.role, s.name): s for s in study.role("rule_score", "rule_key")}
         self._looked_up: dict[bytes, Expr] = {}
         self._added = 0
 
@@ -96,7 +96,7 @@ class _OnRows:
         return self.rows.lit(value)
 
     def number(self, column: Hashable) -> Expr:
-        return self.rows.real(self.rows.col(self._slots["rule_score", column].key))
+        return self.rows.real(self.rows.col(self._inputs["rule_score", column].key))
 
     def is_known(self, column: Hashable) -> Expr:
         return self.rows.is_number(self.number(column))
@@ -115,7 +115,7 @@ class _OnRows:
             if any(key is not None for key in keys):
                 table[self._matched(place, keys)] = keys
             else:  # the only key is null, whatever the column holds
-                column = self._tidied(self._slots["rule_key", form.by[place]].key)
+                column = self._tidied(self._inputs["rule_key", form.by[place]].key)
                 table[self._add(self.rows.is_null(self.rows.col(column)))] = (True,) * len(keys)
         numbered = pl.DataFrame(table).with_columns(pl.Series(number, range(len(form.selections))))
         rows = self.rows = self.rows.join(numbered, list(table))
@@ -124,13 +124,13 @@ class _OnRows:
 
     def _matched(self, place: int, keys: Sequence[Any]) -> str:
         """A `by` column in the form that the rule's keys have."""
-        slot, kind = self._slots["rule_key", self._form.by[place]], self._form.key_types()[place]
+        column, kind = self._inputs["rule_key", self._form.by[place]], self._form.key_types()[place]
         assert kind is not None
-        values = self.rows.as_key(slot.key, kind)
+        values = self.rows.as_key(column.key, kind)
         if values is None:
             example = next(s.key[place] for s in self._form.selections if s.key[place] is not None)
             raise UpliftError(
-                f"The rule's keys for column {shown(slot.name)} are {kind}, such as "
+                f"The rule's keys for column {shown(column.name)} are {kind}, such as "
                 f"{shown(example)}, and this frame's are of another type. Cast the column to the "
                 "type that it had in the trial."
             )
@@ -186,7 +186,7 @@ class _OnRows:
     @cached_property
     def _ranking(self) -> tuple[str, list[str]]:
         """The columns of scores, and of the groups in which they are ranked."""
-        within = [self._tidied(self._slots["rule_key", name].key) for name in self._form.within]
+        within = [self._tidied(self._inputs["rule_key", name].key) for name in self._form.within]
         return self._add(self.own_score, "real"), [*[self.segment] * bool(self._form.by), *within]
 
     def in_top_share(self, column: Hashable, cut: Expr) -> Expr:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from uplift_frames._backends.base import Named, Rows
+from uplift_frames._backends.base import Backend, Named
 from uplift_frames._core.arrays import Index, runs
-from uplift_frames._errors import Findings, TooLittleError, UpliftError, listed, shown
-from uplift_frames._study.columns import Slot
+from uplift_frames._errors import TooLittleError, UpliftError, Warnings, listed, shown
+from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.study import Study
 from uplift_frames._trial.periods import in_iso_form, is_iso_text, require_iso
 
@@ -46,7 +46,7 @@ class Nesting:
 
 @dataclass(frozen=True)
 class Segments:
-    slots: list[Slot]
+    inputs: list[InputColumn]
     keys: pl.DataFrame
     """One row per segment, null last. It has no columns when the frame is not split."""
     on_a_scale: pl.Series | None = None
@@ -64,18 +64,18 @@ class Segments:
         if self.nesting is None:
             return self
         firsts = [stretch.start for stretch in self.nesting.siblings]
-        *by, inner = self.slots
+        *by, inner = self.inputs
         return Segments(by, self.keys[firsts].drop(inner.key), inner=self.keys[inner.key])
 
     def as_given(self) -> list[tuple[Hashable, ...]]:
         """Each segment's key, in the caller's own values."""
-        return (self.restored or self.keys.rows()) if self.slots else [()]
+        return (self.restored or self.keys.rows()) if self.inputs else [()]
 
     def __len__(self) -> int:
-        return len(self.keys) if self.slots else 1
+        return len(self.keys) if self.inputs else 1
 
     def describe(self, number: int) -> str:
-        values = zip(self.slots, self.keys.row(number), strict=True)
+        values = zip(self.inputs, self.keys.row(number), strict=True)
         return ", ".join(
             f"{s.name}={shown(v)}" if isinstance(v, str) else f"{s.name}={v}" for s, v in values
         )
@@ -84,51 +84,51 @@ class Segments:
 _UNSPLIT = Segments([], pl.DataFrame())
 
 
-def split(rows: Rows, study: Study, findings: Findings) -> tuple[Rows, Segments, Findings]:
+def split(rows: Backend, study: Study, warnings: Warnings) -> tuple[Backend, Segments, Warnings]:
     """Add the column `segment`. The findings that come back add to the same warnings."""
-    slots = study.splits
-    if not slots:
-        return rows.with_columns({"segment": rows.lit(0)}), _UNSPLIT, findings
+    inputs = study.splits
+    if not inputs:
+        return rows.with_columns({"segment": rows.lit(0)}), _UNSPLIT, warnings
     if study.inner:
         rows, segments = _nested(rows, study)
     else:
-        rows, segments, _ = _number_keys(rows, slots, "segment")
-    _warn_of_letter_case(segments, slots, "segments", findings)
-    return rows, segments, replace(findings, describe=segments.describe)
+        rows, segments, _ = _number_keys(rows, inputs, "segment")
+    _warn_of_letter_case(segments, inputs, "segments", warnings)
+    return rows, segments, replace(warnings, describe=segments.describe)
 
 
-def _nested(rows: Rows, study: Study) -> tuple[Rows, Segments]:
+def _nested(rows: Backend, study: Study) -> tuple[Backend, Segments]:
     """Segments for the pairs of a `by` key and an inner key that occur."""
-    (slot,) = study.inner
-    limit = slot.inner_limit
+    (column,) = study.inner
+    limit = column.inner_limit
     assert limit is not None
 
     def refuse_over(most: int, keys: pl.DataFrame) -> None:
-        count, cut_short = keys[slot.key].drop_nulls().n_unique(), len(keys) > _MOST_NESTED
+        count, cut_short = keys[column.key].drop_nulls().n_unique(), len(keys) > _MOST_NESTED
         if count > most:
             found = f"{'at least ' * cut_short}{count:,} distinct values"
-            raise UpliftError(f"{slot} has {found}, {limit.remedy}")
+            raise UpliftError(f"{column} has {found}, {limit.remedy}")
 
     def check(found: pl.DataFrame) -> None:
         refuse_over(_SPELLINGS * limit.most, found)
         if len(found) > _MOST_NESTED:
             raise UpliftError(
-                f"by= and {slot} give more than {_MOST_NESTED:,} segments; use fewer in by=."
+                f"by= and {column} give more than {_MOST_NESTED:,} segments; use fewer in by=."
             )
-        if is_iso_text(found, slot):
-            require_iso(found, slot)
+        if is_iso_text(found, column):
+            require_iso(found, column)
 
     rows, segments, _ = _number_keys(rows, study.splits, "segment", _MOST_NESTED, check)
     keys, by = segments.keys, [each.key for each in study.role("by")]
     refuse_over(limit.most, keys)
     outer = keys.select(pl.struct(by).rle_id()).to_series() if by else pl.Series([0] * len(keys))
-    place = keys.select(_order(keys, slot).rank("dense")).to_series() - 1
+    place = keys.select(_order(keys, column).rank("dense")).to_series() - 1
     place = place.fill_null(place.drop_nulls().n_unique())
-    inner = keys[slot.key]
+    inner = keys[column.key]
     inner = inner.cast(pl.String) if inner.dtype == pl.Float32 else inner  # 0.1, not 0.100000001
     labels = [None if key is None else as_text(key) for key in inner]
     outers, places = (each.cast(pl.Int64).to_numpy() for each in (outer, place))
-    return rows, replace(segments, nesting=Nesting(str(slot.name), outers, places, labels))
+    return rows, replace(segments, nesting=Nesting(str(column.name), outers, places, labels))
 
 
 def as_text(key: object) -> str:
@@ -136,12 +136,12 @@ def as_text(key: object) -> str:
     return str(key).removesuffix(" 00:00:00")
 
 
-def group(rows: Rows, study: Study, findings: Findings) -> tuple[Rows, Segments]:
+def group(rows: Backend, study: Study, warnings: Warnings) -> tuple[Backend, Segments]:
     """Add the column `group`: the rows of one segment that are ranked against each other."""
     most = None if study.resolution is None else MOST_POOLED_GROUPS
-    slots, people = [*study.splits, *study.role("within", "fold")], {}
+    inputs, people = [*study.splits, *study.role("within", "fold")], {}
     if study.has("count"):
-        people = {"people": rows.col("copies")}
+        people = {"people": rows.col("frequency")}
     segment = {"call": rows.col("segment")} if study.independent else {}
 
     def check(found: pl.DataFrame) -> None:
@@ -152,15 +152,19 @@ def group(rows: Rows, study: Study, findings: Findings) -> tuple[Rows, Segments]
                 "score."
             )
 
-    rows, groups, sizes = _number_keys(rows, slots, "group", most, check, sums=people, lows=segment)
-    _warn_of_letter_case(groups, study.role("within", "fold"), "groups", findings)
-    remaining = _without_lone_people(rows, study, sizes, findings)
+    rows, groups, sizes = _number_keys(
+        rows, inputs, "group", most, check, sums=people, lows=segment
+    )
+    _warn_of_letter_case(groups, study.role("within", "fold"), "groups", warnings)
+    remaining = _without_lone_people(rows, study, sizes, warnings)
     if remaining is rows:
         return rows, groups
-    return group(remaining, study, findings)  # number again the groups that are left
+    return group(remaining, study, warnings)  # number again the groups that are left
 
 
-def _without_lone_people(rows: Rows, study: Study, sizes: pl.DataFrame, findings: Findings) -> Rows:
+def _without_lone_people(
+    rows: Backend, study: Study, sizes: pl.DataFrame, warnings: Warnings
+) -> Backend:
     """Refuse a call in which most people are alone in their group, and so are not ranked at all.
 
     `sizes` has a row for each spelling of a group's key. Among `independent` segments, only
@@ -177,7 +181,7 @@ def _without_lone_people(rows: Rows, study: Study, sizes: pl.DataFrame, findings
         return rows
 
     def explain(place: int) -> str:
-        columns = listed([str(slot) for slot in study.role("within", "fold")])
+        columns = listed([str(column) for column in study.role("within", "fold")])
         return (
             f"{alone[place]:,.0f} of {everyone[place]:,.0f} people are alone in their group of "
             f"{columns}, where they are ranked against nobody. Pass a column whose groups hold "
@@ -186,25 +190,25 @@ def _without_lone_people(rows: Rows, study: Study, sizes: pl.DataFrame, findings
 
     if refused[call].all():
         raise TooLittleError(explain(int(refused.argmax())) + ".")
-    findings.refuse(refused, explain)
+    warnings.refuse(refused, explain)
     rows = rows.lookup("group", {"lone": refused[call]})
     return rows.filter(~rows.col("lone"))
 
 
 def _number_keys(
-    rows: Rows,
-    slots: list[Slot],
+    rows: Backend,
+    inputs: list[InputColumn],
     column: str,
     most: int | None = None,
     check: Callable[[pl.DataFrame], None] = lambda _: None,
     **aggregates: Named,
-) -> tuple[Rows, Segments, pl.DataFrame]:
+) -> tuple[Backend, Segments, pl.DataFrame]:
     """Keys that differ only by spaces around them, or by how accents are stored, are one.
 
     The table has a row for each spelling found, with its number, `rows` and the `aggregates`.
     `check` sees those spellings first, or one more than `most` of them.
     """
-    names = [slot.key for slot in slots]
+    names = [used.key for used in inputs]
     for name in (name for name in names if rows.kinds[name] == "real"):
         key = rows.col(name)
         rows = rows.with_columns(
@@ -213,30 +217,32 @@ def _number_keys(
     sizes = rows.aggregate(names, **aggregates).collect(None if most is None else most + 1)
     found = sizes.select(names)
     check(found)
-    texts = (slot for slot in slots if rows.kinds[slot.key] == "text")
-    merged = found.with_columns(_tidiest_spelling(found, slot) for slot in texts)
-    keys = merged.unique().sort([_order(found, slot) for slot in slots], nulls_last=True)
+    texts = (used for used in inputs if rows.kinds[used.key] == "text")
+    merged = found.with_columns(_tidiest_spelling(found, used) for used in texts)
+    keys = merged.unique().sort([_order(found, used) for used in inputs], nulls_last=True)
     numbers = merged.join(
         keys.with_row_index(column), on=names, how="left", nulls_equal=True, maintain_order="left"
     )[column]
-    return _numbered(rows, found, numbers), Segments(slots, keys), sizes.with_columns(numbers)
+    return _numbered(rows, found, numbers), Segments(inputs, keys), sizes.with_columns(numbers)
 
 
-def _warn_of_letter_case(found: Segments, slots: list[Slot], noun: str, findings: Findings) -> None:
-    for slot in (
-        s for s in slots if found.keys[s.key].dtype in (pl.String, pl.Categorical, pl.Enum)
+def _warn_of_letter_case(
+    found: Segments, inputs: list[InputColumn], noun: str, warnings: Warnings
+) -> None:
+    for column in (
+        s for s in inputs if found.keys[s.key].dtype in (pl.String, pl.Categorical, pl.Enum)
     ):
-        spellings = found.keys[slot.key].cast(pl.String).drop_nulls().unique().sort()
+        spellings = found.keys[column.key].cast(pl.String).drop_nulls().unique().sort()
         folded = spellings.str.strip_chars().str.normalize("NFC").str.to_lowercase()
         if len(twins := spellings.filter(folded.is_duplicated())):
-            findings.note(
-                f"{slot} has keys that differ only in letter case: "
+            warnings.note(
+                f"{column} has keys that differ only in letter case: "
                 f"{listed([shown(t) for t in twins])}. They are kept as separate {noun}; "
                 "lower-case the column if they are the same."
             )
 
 
-def _numbered(rows: Rows, keys: pl.DataFrame, numbers: pl.Series) -> Rows:
+def _numbered(rows: Backend, keys: pl.DataFrame, numbers: pl.Series) -> Backend:
     """Small whole numbers index a table directly, which is several times faster than a join."""
     key = keys.to_series()
     whole = keys.width == 1 and key.dtype.is_integer() and not key.has_nulls()
@@ -248,14 +254,14 @@ def _numbered(rows: Rows, keys: pl.DataFrame, numbers: pl.Series) -> Rows:
     return rows.lookup(key.name, {numbers.name: table})
 
 
-def _order(keys: pl.DataFrame, slot: Slot) -> pl.Expr:
-    return in_iso_form(slot.key) if is_iso_text(keys, slot) else pl.col(slot.key)
+def _order(keys: pl.DataFrame, column: InputColumn) -> pl.Expr:
+    return in_iso_form(column.key) if is_iso_text(keys, column) else pl.col(column.key)
 
 
-def _tidiest_spelling(keys: pl.DataFrame, slot: Slot) -> pl.Expr:
-    text = _order(keys, slot).cast(pl.String)
+def _tidiest_spelling(keys: pl.DataFrame, column: InputColumn) -> pl.Expr:
+    text = _order(keys, column).cast(pl.String)
     looks_like, typed = (
         text.str.strip_chars().str.normalize("NFC"),
-        pl.col(slot.key).cast(pl.String),
+        pl.col(column.key).cast(pl.String),
     )
-    return pl.col(slot.key).sort_by(typed.str.len_chars(), typed).first().over(looks_like)
+    return pl.col(column.key).sort_by(typed.str.len_chars(), typed).first().over(looks_like)

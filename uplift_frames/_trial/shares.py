@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._backends.arrays import decode_floats
-from uplift_frames._backends.base import Expr, Rows
+from uplift_frames._backends.base import Backend, Expr
 from uplift_frames._core.arrays import Floats
 from uplift_frames._errors import UpliftError
 from uplift_frames._rules.logic import is_under_cut
@@ -19,7 +19,7 @@ _ROUNDING = 1e-12
 
 
 def lowest_selected(
-    rows: Rows, study: Study, score: str, groups: list[str], cuts: Floats
+    rows: Backend, study: Study, score: str, groups: list[str], cuts: Floats
 ) -> pl.DataFrame:
     """The `groups` that have a score, each with the `lowest` that it selects, or NaN for none.
 
@@ -58,11 +58,11 @@ def lowest_selected(
     return table.select(groups).with_columns(lowest=lowest)
 
 
-def _people(rows: Rows, study: Study) -> Expr:
+def _people(rows: Backend, study: Study) -> Expr:
     """A weight that is missing or not allowed counts as 0 here. Screening then deals with it."""
     people = rows.lit(1.0)
-    for slot in study.role("weight", "count"):
-        amount = rows.real(rows.col(slot.key))
+    for column in study.role("weight", "count"):
+        amount = rows.real(rows.col(column.key))
         people = people * rows.when((amount > 0) & (amount < math.inf), amount, 0.0)
     return people
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from uplift_frames._backends.base import Expr, Rows, all_of
-from uplift_frames._errors import Findings
-from uplift_frames._study.columns import Slot
+from uplift_frames._backends.base import Backend, Expr, all_of
+from uplift_frames._errors import Warnings
+from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.study import Study
 
 _ROUNDING = 1e-6
@@ -16,17 +16,17 @@ _ROWS_LOOKED_AT = 200_000
 
 
 class Fault(NamedTuple):
-    slot: Slot
+    column: InputColumn
     rows: Expr
     noun: str
     remedy: str
 
 
-def _real(rows: Rows, key: str) -> Expr:
+def _real(rows: Backend, key: str) -> Expr:
     return rows.real(rows.col(key))
 
 
-def without_empty_counts(rows: Rows, study: Study) -> Rows:
+def without_empty_counts(rows: Backend, study: Study) -> Backend:
     """A row of nobody is left out, unless it claims outcomes, which is then refused."""
     sums = [s.key for s in study.role("outcome") if study.forms[s.place] != "each"]
     idle = [rows.is_null(_real(rows, key), or_nan=True) | (_real(rows, key) == 0) for key in sums]
@@ -34,30 +34,30 @@ def without_empty_counts(rows: Rows, study: Study) -> Rows:
     return rows.filter(~all_of([empty, *idle]))
 
 
-def impossible_totals(rows: Rows, study: Study) -> list[Fault]:
+def impossible_totals(rows: Backend, study: Study) -> list[Fault]:
     faults = []
-    for slot in study.role("outcome"):
-        count, total = _real(rows, "count0"), _real(rows, slot.key)
-        name = repr(study.role("count")[0].column)
-        if study.forms[slot.place] == "successes":
+    for column in study.role("outcome"):
+        count, total = _real(rows, "count0"), _real(rows, column.key)
+        name = repr(study.role("count")[0].label)
+        if study.forms[column.place] == "successes":
             remedy = f" above the count in {name}; successes are some of the row's people"
-            faults.append(Fault(slot, total > count, "value", remedy))
-        for squares in (each for each in study.role("squares") if each.place == slot.place):
+            faults.append(Fault(column, total > count, "value", remedy))
+        for squares in (each for each in study.role("squares") if each.place == column.place):
             found, least = _real(rows, squares.key) * count, total * total
             # Squares may also have been rounded to cents.
             cents = rows.when(least > count / 2, 0.005 * count, 0.01 * least)
             slack = _ROUNDING * least + cents
             wrong = (found < least - slack) | ((count == 1) & (found > least + slack))
             remedy = (
-                f" that no people with that sum in {slot.column!r} and count in {name} could "
+                f" that no people with that sum in {column.label!r} and count in {name} could "
                 "have; it is the sum of each person's squared outcome, best left unrounded"
             )
             faults.append(Fault(squares, wrong, "value", remedy))
     return faults
 
 
-def as_people(rows: Rows, study: Study) -> Rows:
-    """Add `copies` and `y`, in rows whose people all have the same outcome.
+def as_people(rows: Backend, study: Study) -> Backend:
+    """Add `frequency` and `y`, in rows whose people all have the same outcome.
 
     Successes part a row into those who responded and the rest. A sum and its squares become two
     halves, a standard deviation either side of the mean, which have the same sums.
@@ -65,20 +65,20 @@ def as_people(rows: Rows, study: Study) -> Rows:
     (outcome,), count = study.role("outcome"), _real(rows, "count0")
     total, first = _real(rows, outcome.key), rows.col("first")
     if study.forms == ("successes",):
-        copies = rows.when(first, total, count - total)
-        rows = rows.twice("first").with_columns({"copies": copies, "y": first})
-        return rows.filter(rows.col("copies") > 0)
+        frequency = rows.when(first, total, count - total)
+        rows = rows.twice("first").with_columns({"frequency": frequency, "y": first})
+        return rows.filter(rows.col("frequency") > 0)
     mean = total / count
     variance = _real(rows, f"squares{outcome.place}") / count - mean * mean
     deviation = rows.when(variance > 0, variance, 0.0) ** 0.5
     outcomes = mean + rows.when(first, deviation, -deviation)
-    return rows.twice("first").with_columns({"copies": count / 2, "y": outcomes})
+    return rows.twice("first").with_columns({"frequency": count / 2, "y": outcomes})
 
 
-def warn_of_counts_as_weights(rows: Rows, study: Study, findings: Findings) -> None:
+def warn_of_counts_as_weights(rows: Backend, study: Study, warnings: Warnings) -> None:
     """For whole weights. A GROUP BY repeats scores, but never a whole row."""
-    ranks = [slot.key for slot in study.role("score", "rule", "assign", "reference")]
-    others = [slot.key for slot in study.role("treatment", "outcome")]
+    ranks = [column.key for column in study.role("score", "rule", "assign", "reference")]
+    others = [column.key for column in study.role("treatment", "outcome")]
     head = rows.with_columns({"w": _real(rows, "weight0")})
     head = head.select(["segment", *ranks, *others, "w"])
     found = head.collect(_ROWS_LOOKED_AT).filter(pl.col("w") > 0)
@@ -88,8 +88,8 @@ def warn_of_counts_as_weights(rows: Rows, study: Study, findings: Findings) -> N
     tied = found.select("segment", *ranks).is_duplicated().to_numpy()
     if tied.mean() > 0.5 and not found.drop("w").is_duplicated().any():
         (weight,) = study.role("weight")
-        findings.note(
+        warnings.note(
             f"{weight} looks like counts of people. As a sampling weight it makes each row one "
             f"person, and intervals far too wide. If it counts, pass outcome=Totals(count="
-            f"{weight.column!r}, each=...) in its place."
+            f"{weight.label!r}, each=...) in its place."
         )

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from uplift_frames._backends.base import Expr, Named, Rows, per_segment
+from uplift_frames._backends.base import Backend, Expr, Named, per_segment
 from uplift_frames._core.arrays import Floats
 from uplift_frames._core.cuts import Cuts
-from uplift_frames._core.sums import PLAIN, Design, Distribution, Term, Z, spend_terms
-from uplift_frames._core.tally import Flaws, Tally
-from uplift_frames._errors import Findings
+from uplift_frames._core.sums import PLAIN, Design, Distribution, Term, Z, score_limit_terms
+from uplift_frames._core.tally import Diagnostics, Tally
+from uplift_frames._errors import Warnings
 from uplift_frames._study.study import Study
 from uplift_frames._trial.segments import Nesting, Segments
 
@@ -51,17 +51,17 @@ class Needs:
         if design.weighted and design.propensity:  # for the test of the treated share
             terms = sorted({*terms, *design.terms(squared=("Nt", "Nc"))})
         if self.variance and self.slices and design.takes_score_limits:
-            return sorted({*terms, *spend_terms(design)})
+            return sorted({*terms, *score_limit_terms(design)})
         return terms
 
     def revisits_rows(self, design: Design) -> bool:
         return self.located or design.clustered or (self.paired and self.variance)
 
 
-class Guards(NamedTuple):
+class CheckOptions(NamedTuple):
     """How the guards act."""
 
-    look: bool = True
+    enabled: bool = True
     nulls: bool = True
     """What needs people in a gap is null. Otherwise a gap only warns."""
     tests: int | None = None
@@ -78,12 +78,12 @@ class Row:
     `rows` gains a column for each constant that the formula asks for.
     """
 
-    def __init__(self, rows: Rows, design: Design) -> None:
+    def __init__(self, rows: Backend, design: Design) -> None:
         self.rows, self._design, self._constants = rows, design, 0
 
     def __getitem__(self, product: str) -> Expr:
         """A factor such as `score0`, or a product such as `w*ipw`, as a float, for one person."""
-        term = replace(self._design, copied=False).simplify(tuple(product.split("*")))
+        term = replace(self._design, has_frequencies=False).simplify(tuple(product.split("*")))
         # Polars would sum a bare constant once, not once for each row.
         values = (
             self.rows.term(term, self._design) if term else ~self.rows.is_null(self.rows.col("t"))
@@ -123,30 +123,30 @@ class Trial:
     """
 
     study: Study
-    rows: Rows
+    rows: Backend
     count: int
     """An upper bound on the number of rows."""
     design: Design
     split: Segments
     """The keys of the segments."""
-    findings: Findings
+    warnings: Warnings
     arms: list[str]
     """The label of the control, then of each treated arm, in its one spelling."""
     groups: Segments | None = None
     """With `within` or `fold`, the keys that the column `group` numbers."""
     columns: tuple[str, ...] = ()
     distribution: Distribution = PLAIN
-    before_drop: Rows | None = None
+    before_drop: Backend | None = None
     """If rows were dropped: all those whose arm and design are known, with `dropped` marked."""
     before_placing: "Trial | None" = None
     """The same for rows that lack an inner key, which only the segments of `by` can hold."""
-    flaws: Flaws | None = None
+    diagnostics: Diagnostics | None = None
     """What the checks have found before any ranking."""
     control: Hashable = None
     """The control's label as the column holds it, where labels were read."""
     needs: Needs = Needs(False)
     """What the call's metric asks of each tally."""
-    guards: Guards = Guards()  # noqa: RUF009 (immutable)
+    checks: CheckOptions = CheckOptions()  # noqa: RUF009 (immutable)
     family_sizes: Floats | None = None
     """Replaces `tests`, in a trial that was split further for one check."""
     kept_tallies: dict[int, Tally] | None = None
@@ -174,23 +174,23 @@ class Trial:
         """For each segment, the number of tests among which a check shares its level."""
         if self.family_sizes is not None:
             return self.family_sizes
-        if self.nesting and self.guards.horizon:
-            return self.nesting.outer_so_far.astype(np.float64) * self.guards.horizon
-        tests = self.guards.tests or self.segments * self.guards.splits
+        if self.nesting and self.checks.horizon:
+            return self.nesting.outer_so_far.astype(np.float64) * self.checks.horizon
+        tests = self.checks.tests or self.segments * self.checks.splits
         return np.full(self.segments, float(tests))
 
     @cached_property
-    def diagnosed(self) -> dict[str, Flaws]:
+    def diagnosed(self) -> dict[str, Diagnostics]:
         """What the checks have found so far along each model's ranking."""
         return {}
 
     def name(self, role: str) -> str:
         """The column in that role, as messages quote it."""
-        return repr(self.study.role(role)[0].column)
+        return repr(self.study.role(role)[0].label)
 
     def names(self, role: str) -> dict[str, str]:
         """All the columns in that role, by the factor that holds each."""
-        return {slot.key: repr(slot.column) for slot in self.study.role(role)}
+        return {column.key: repr(column.label) for column in self.study.role(role)}
 
     def totals(
         self, sums: Formulas, ends: Formulas | None = None, *, squared: bool = False
@@ -204,9 +204,11 @@ class Trial:
         summed = {name: row.rows.real(values) for name, values in summed.items()}
         if squared and not self.design.clustered:
             summed = {name: values * values for name, values in summed.items()}
-        if self.design.copied:
-            copies = row.rows.col("copies")
-            summed = {name: values * copies for name, values in summed.items()} | {"people": copies}
+        if self.design.has_frequencies:
+            frequency = row.rows.col("frequency")
+            summed = {name: values * frequency for name, values in summed.items()} | {
+                "people": frequency
+            }
         if squared and self.design.clustered:
             row.rows = row.rows.aggregate(["segment", "cluster"], sums=summed)
             summed = {name: row.rows.col(name) * row.rows.col(name) for name in summed}
@@ -229,5 +231,5 @@ class Trial:
         found = self._by_segment(clusters, counts={name: rows.col(name) > 0 for name in arms})
         return found["rows"], np.min([found[name] for name in arms], axis=0)
 
-    def _by_segment(self, rows: Rows, **columns: Named) -> dict[str, Floats]:
+    def _by_segment(self, rows: Backend, **columns: Named) -> dict[str, Floats]:
         return per_segment(rows.aggregate(["segment"], **columns).collect(), self.segments)

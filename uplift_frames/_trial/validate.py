@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from uplift_frames._backends.base import Expr, Rows, all_of, any_of
+from uplift_frames._backends.base import Backend, Expr, all_of, any_of
 from uplift_frames._errors import TooLittleError, UpliftError, counted, listed
 from uplift_frames._study.arguments import LARGEST
-from uplift_frames._study.columns import ROLES, Slot
+from uplift_frames._study.columns import ROLES, InputColumn
 from uplift_frames._study.study import Study
 from uplift_frames._trial.labels import check_outcome_labels, choose_arms, find_labels
 from uplift_frames._trial.totals import Fault, impossible_totals, without_empty_counts
@@ -33,8 +33,8 @@ _ONLY_RESPONDERS = (
 
 
 @dataclass(frozen=True)
-class Screened:
-    rows: Rows
+class Validated:
+    rows: Backend
     """Without other arms and empty rows. Their segments are the result's segments."""
     complete: Expr | None
     """Which of them are analysed; None if all."""
@@ -52,25 +52,25 @@ class Screened:
     """The control's label as the column holds it, where labels were read."""
 
 
-def check_kinds(rows: Rows, study: Study, held: pl.DataFrame | None = None) -> None:
+def check_kinds(rows: Backend, study: Study, held: pl.DataFrame | None = None) -> None:
     """The faults that a schema shows. Rows that are `held` in memory can sharpen the message."""
-    for slot in study.slots:
-        kind = rows.kinds[slot.key]
-        if slot.holds in ("keys", "labels") or kind in _NUMERIC:
+    for column in study.inputs:
+        kind = rows.kinds[column.key]
+        if column.holds in ("keys", "labels") or kind in _NUMERIC:
             continue
         if kind != "text":
-            raise UpliftError(f"{slot} does not hold numbers; cast it to a numeric type.")
-        if slot.holds == "numbers":
-            raise UpliftError(_text_message(slot, None if held is None else held[slot.key]))
+            raise UpliftError(f"{column} does not hold numbers; cast it to a numeric type.")
+        if column.holds == "numbers":
+            raise UpliftError(_text_message(column, None if held is None else held[column.key]))
 
 
-def _text_message(slot: Slot, values: pl.Series | None) -> str:
-    start = f"{slot} holds text, not numbers"
+def _text_message(column: InputColumn, values: pl.Series | None) -> str:
+    start = f"{column} holds text, not numbers"
     if values is None:
         return f"{start}. Cast it to a numeric type; if that fails, mend the stray text."
     text = values.cast(pl.String).drop_nulls()
     if text.is_empty():
-        return f"{slot} has no values. Check the filters and how the data was read."
+        return f"{column} has no values. Check the filters and how the data was read."
     stray = text.filter(text.cast(pl.Float64, strict=False).is_null())
     if stray.is_empty():
         return f"{start}. Cast it to a numeric type."
@@ -81,15 +81,15 @@ def _text_message(slot: Slot, values: pl.Series | None) -> str:
     )
 
 
-def screen(rows: Rows, study: Study) -> Screened:
+def validate(rows: Backend, study: Study) -> Validated:
     has_totals = study.has("count")
     rows = without_empty_counts(rows, study) if has_totals else rows
     rows = _with_empty_numerators_as_zero(rows, study)
-    missing = {slot: is_missing(rows, slot) for slot in study.slots}
+    missing = {column: is_missing(rows, column) for column in study.inputs}
     rows, in_arm, arm_keys, strays, control = _arms(rows, study, missing)
-    asked = [slot for slot in study.slots if slot.holds == "answers"]
-    answers = {slot.key: _answers(rows, slot) for slot in asked}
-    numeric = [slot.key for slot in asked if rows.kinds[slot.key] not in ("flag", "text")]
+    asked = [column for column in study.inputs if column.holds == "answers"]
+    answers = {column.key: _answers(rows, column) for column in asked}
+    numeric = [column.key for column in asked if rows.kinds[column.key] not in ("flag", "text")]
 
     faults = [*_faults(rows, study), *(impossible_totals(rows, study) if has_totals else ())]
     flags = {f"fault{i}": fault.rows for i, fault in enumerate(faults)}
@@ -97,9 +97,9 @@ def screen(rows: Rows, study: Study) -> Screened:
     if study.has("weight"):
         flags["fractional"] = rows.real(rows.col("weight0")) % 1 != 0
     required = {
-        slot.key: flag
-        for slot, flag in missing.items()
-        if not ROLES[slot.role].nullable and _may_be_missing(rows, slot)
+        column.key: flag
+        for column, flag in missing.items()
+        if not ROLES[column.role].nullable and _may_be_missing(rows, column)
     }
     lopsided = list(lopsided_columns(rows, study, in_arm, missing, answers))
     once = strays | flags_of(lopsided)
@@ -118,18 +118,18 @@ def screen(rows: Rows, study: Study) -> Screened:
         flags = {name: flag & complete for name, flag in flags.items()} | {"complete": complete}
         counts = rows.aggregate([], counts=flags | required).collect().row(0, named=True)
         if not study.drop_missing:
-            _refuse_missing({s: counts[s.key] for s in study.slots if counts.get(s.key)})
-        keyless = [missing[slot] for slot in study.inner if counts.get(slot.key)]
+            _refuse_missing({s: counts[s.key] for s in study.inputs if counts.get(s.key)})
+        keyless = [missing[column] for column in study.inner if counts.get(column.key)]
         placed = ~any_of(keyless) if keyless else None
     for i, fault in enumerate(faults):
         if counts[f"fault{i}"]:
             raise UpliftError(
-                f"{fault.slot} has {counted(counts[f'fault{i}'], fault.noun)}{fault.remedy}."
+                f"{fault.column} has {counted(counts[f'fault{i}'], fault.noun)}{fault.remedy}."
             )
     count = counts.get("complete", counts["rows"])
     if not count:
         why = f": all {counts['rows']:,} have a missing value" if counts["rows"] else ""
-        if not why and any(slot.filters for slot in study.slots):
+        if not why and any(column.filters for column in study.inputs):
             why = ": the rule selects nobody"
         raise TooLittleError(
             f"There are no rows to analyse{why}. Check the filters and the columns used."
@@ -138,15 +138,15 @@ def screen(rows: Rows, study: Study) -> Screened:
     binary = {key for key in answers if not counts.get(f"graded_{key}")}
     answers |= {k: answers[k] == 1 if k in binary else rows.real(answers[k]) for k in numeric}
     whole = counts.get("fractional") == 0
-    return Screened(
+    return Validated(
         rows, complete, placed, count, in_arm, arm_keys, answers, binary, whole, control
     )
 
 
-def _with_empty_numerators_as_zero(rows: Rows, study: Study) -> Rows:
+def _with_empty_numerators_as_zero(rows: Backend, study: Study) -> Backend:
     """Someone with no orders has spent nothing, though a join leaves their spend missing."""
     for below in study.role("denominator"):
-        (above,) = (slot for slot in study.role("outcome") if slot.place == below.place)
+        (above,) = (column for column in study.role("outcome") if column.place == below.place)
         kind, given = rows.kinds[above.key], rows.col(above.key)
         if rows.kinds[below.key] == "text":  # its labels are checked with the other answers
             is_zero = rows.is_in(below.key, find_labels(rows, below).values("0"))
@@ -160,12 +160,12 @@ def _with_empty_numerators_as_zero(rows: Rows, study: Study) -> Rows:
 
 
 def _arms(
-    rows: Rows, study: Study, missing: Mapping[Slot, Expr]
-) -> tuple[Rows, list[Expr], list[list[str]], dict[str, Expr], Hashable]:
+    rows: Backend, study: Study, missing: Mapping[InputColumn, Expr]
+) -> tuple[Backend, list[Expr], list[list[str]], dict[str, Expr], Hashable]:
     """The rows in the arms; each arm's flag and keys; any flag of rows yet to be explained; and
     the control's label."""
     if study.effects:
-        everyone = ~missing[study.slots[0]] | missing[study.slots[0]]
+        everyone = ~missing[study.inputs[0]] | missing[study.inputs[0]]
         return rows, [~everyone, everyone], [["0"], ["1"]], {}, None
     (treatment,) = study.role("treatment")
     unlabelled = study.control is None and not study.treated and not study.separate_arms
@@ -186,64 +186,70 @@ def _arms(
     return rows, in_arm, arm_keys, {}, control
 
 
-def _answers(rows: Rows, slot: Slot) -> Expr:
-    if rows.kinds[slot.key] != "text":
-        return rows.col(slot.key)
-    labels = find_labels(rows, slot)
+def _answers(rows: Backend, column: InputColumn) -> Expr:
+    if rows.kinds[column.key] != "text":
+        return rows.col(column.key)
+    labels = find_labels(rows, column)
     check_outcome_labels(labels)
-    return rows.is_in(slot.key, labels.values("1"))
+    return rows.is_in(column.key, labels.values("1"))
 
 
-def _refuse_missing(gaps: Mapping[Slot, int]) -> None:
+def _refuse_missing(gaps: Mapping[InputColumn, int]) -> None:
     if gaps:
-        found = listed([f"{counted(n, 'missing value')} in {slot}" for slot, n in gaps.items()])
+        found = listed([f"{counted(n, 'missing value')} in {column}" for column, n in gaps.items()])
         filler = (
             " For a covariate, any fixed filler, such as 0 or 'unknown', is valid in a randomised "
             "trial, and keeps the rows."
-        ) * any(slot.role == "adjust" for slot in gaps)
+        ) * any(column.role == "adjust" for column in gaps)
         filler += (
             " A rule has no answer for a missing score, or for a key that was not in its trial."
-        ) * any(slot.rule is not None for slot in gaps)
+        ) * any(column.rule is not None for column in gaps)
         raise UpliftError(
             f"Found {found}. Fill them, or pass missing='drop' to leave those rows out.{filler}"
         )
 
 
-def is_missing(rows: Rows, slot: Slot) -> Expr:
-    column, kind = rows.col(slot.key), rows.kinds[slot.key]
+def is_missing(rows: Backend, used: InputColumn) -> Expr:
+    column, kind = rows.col(used.key), rows.kinds[used.key]
     null = rows.is_null(column, or_nan=kind == "real")
-    return null | rows.is_blank(slot.key) if kind == "text" else null
+    return null | rows.is_blank(used.key) if kind == "text" else null
 
 
-def _may_be_missing(rows: Rows, slot: Slot) -> bool:
+def _may_be_missing(rows: Backend, column: InputColumn) -> bool:
     """NaN and blank text are missing too."""
-    return rows.kinds[slot.key] in ("real", "text") or rows.may_be_null(slot.key)
+    return rows.kinds[column.key] in ("real", "text") or rows.may_be_null(column.key)
 
 
-def _faults(rows: Rows, study: Study) -> list[Fault]:
+def _faults(rows: Backend, study: Study) -> list[Fault]:
     faults = []
-    for slot in study.slots:
-        kind = rows.kinds[slot.key]
-        if slot.holds in ("keys", "labels") or kind == "text":
+    for column in study.inputs:
+        kind = rows.kinds[column.key]
+        if column.holds in ("keys", "labels") or kind == "text":
             continue
-        if slot.holds == "answers" and kind == "flag":
+        if column.holds == "answers" and kind == "flag":
             continue
-        limits = [limit for limit in slot.limits if kind == "real" or limit.bound != LARGEST]
+        limits = [limit for limit in column.limits if kind == "real" or limit.bound != LARGEST]
         if not limits and kind != "wide":
             continue
-        value = rows.real(rows.col(slot.key))
-        if ROLES[slot.role].nullable:  # both engines order NaN above every bound
-            value = rows.when(is_missing(rows, slot), rows.lit(None), value)
-        if slot.role == "score" and kind == "wide":
+        value = rows.real(rows.col(column.key))
+        if ROLES[column.role].nullable:  # both engines order NaN above every bound
+            value = rows.when(is_missing(rows, column), rows.lit(None), value)
+        if column.role == "score" and kind == "wide":
             beyond = (value >= 2.0**63) | (value < -(2.0**63))
-            faults.append(Fault(slot, beyond, "integer", " too large for Int64; pass their ranks"))
+            faults.append(
+                Fault(column, beyond, "integer", " too large for Int64; pass their ranks")
+            )
         for breaks, bound, noun, remedy in limits:
-            faults.append(Fault(slot, breaks(value, bound), noun, remedy.format(role=slot.role)))
+            faults.append(
+                Fault(column, breaks(value, bound), noun, remedy.format(role=column.role))
+            )
     if study.separate_arms and study.has("propensity"):
-        slots = study.role("propensity")
-        total = sum((rows.real(rows.col(slot.key)) for slot in slots[1:]), rows.col(slots[0].key))
+        inputs = study.role("propensity")
+        total = sum(
+            (rows.real(rows.col(column.key)) for column in inputs[1:]), rows.col(inputs[0].key)
+        )
         remedy = " where the arms' propensities add up to more than 1; give each arm's own chance"
-        faults.append(Fault(slots[0], total > 1.02, "row", remedy))
+        faults.append(Fault(inputs[0], total > 1.02, "row", remedy))
     return faults
 
 
@@ -257,26 +263,26 @@ class Lopsided(NamedTuple):
 
 
 def lopsided_columns(
-    rows: Rows,
+    rows: Backend,
     study: Study,
     in_arm: Sequence[Expr],
-    missing: Mapping[Slot, Expr],
+    missing: Mapping[InputColumn, Expr],
     answers: Mapping[str, Expr],
 ) -> Iterator[Lopsided]:
-    for slot in study.role("cost", "value", "incurred"):
+    for column in study.role("cost", "value", "incurred"):
         control, treated = in_arm[0], any_of(in_arm[1:])
-        if slot.role != "cost":
+        if column.role != "cost":
             (outcome,) = study.role("outcome")
             amount = rows.real(answers.get(outcome.key, rows.col(outcome.key)))
             responded, silent = (~missing[outcome] & each for each in (amount != 0, amount == 0))
             for arm in in_arm:
                 yield Lopsided(
-                    f"{slot} {_ONLY_RESPONDERS}", arm & silent, responded, ~missing[slot]
+                    f"{column} {_ONLY_RESPONDERS}", arm & silent, responded, ~missing[column]
                 )
             control, treated = control & responded, treated & responded
-        if slot.role != "incurred":
-            priced = ~missing[slot] & (rows.real(rows.col(slot.key)) != 0)
-            yield Lopsided(f"{slot} {_ONLY_TREATED[slot.role]}", control, treated, priced)
+        if column.role != "incurred":
+            priced = ~missing[column] & (rows.real(rows.col(column.key)) != 0)
+            yield Lopsided(f"{column} {_ONLY_TREATED[column.role]}", control, treated, priced)
 
 
 def flags_of(columns: Sequence[Lopsided]) -> dict[str, Expr]:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from uplift_frames._errors import UpliftError
 from uplift_frames._run.dispatch import table_for
 from uplift_frames._run.method import Method
-from uplift_frames._trial.trial import Guards
+from uplift_frames._trial.trial import CheckOptions
 
 
 class Arrays:
@@ -33,12 +33,13 @@ class Arrays:
         self.require_binary("treatment")
 
     def ask(
-        self, method: Method[...], *arguments: Any, look: bool = True, **options: Any
+        self, method: Method[...], *arguments: Any, checked: bool = True, **options: Any
     ) -> pd.DataFrame:
         """The method's table. As in the originals it has no nulls for a gap, which only warns."""
         question = method.question(*arguments, **options, **self.study)
         return cast(
-            pd.DataFrame, table_for(self.frame, replace(question, guards=Guards(look, nulls=False)))
+            pd.DataFrame,
+            table_for(self.frame, replace(question, checks=CheckOptions(checked, nulls=False))),
         )
 
     def require_binary(self, name: str) -> None:

@@ -94,7 +94,7 @@ def _perfect_curve(
         row_kind
     ]
     # The made-up score depends on the arm by design, so a warning of drift would be no news.
-    table = trial.ask(_uplift.curve, kind, look=False)
+    table = trial.ask(_uplift.curve, kind, checked=False)
     return table["n"].to_numpy(dtype=np.int64), table["estimate"].to_numpy(copy=True)
 
 

@@ -85,9 +85,9 @@ def across(
         raise UpliftError("across needs a column to split by, or a list of them.")
     if checked.level is None:
         raise UpliftError("across needs a level for its tests; pass level=0.95, not None.")
-    for slot in checked.role("across"):
+    for column in checked.role("across"):
         for other in checked.role("treatment", "outcome"):
-            if not (slot.computed or other.computed) and slot.source == other.source:
+            if not (column.computed or other.computed) and column.source == other.source:
                 raise UpliftError(
                     f"across splits by columns from before the treatment, and {other} is not one."
                 )
@@ -195,13 +195,13 @@ def _tests(trial: Trial, measured: Measurement, intervals: Intervals) -> Table:
             columns[name][rows] = values
         counted[rows if len(rows) > 2 else rows[0]] = True  # two groups are one test
         too_shared[at.start] = np.isnan(columns["p_any"][rows[0]])
-    trial.findings.caution(
+    trial.warnings.caution(
         "Some tests are null: {}.",
         too_few,
         lambda _: f"no other group of column {trial.name('across')} has an estimate to compare",
         kind="no_answer",
     )
-    trial.findings.caution(
+    trial.warnings.caution(
         "p_any is null: {}. Merge groups, or read p_adjusted.",
         too_shared,
         lambda _: "a few clusters are shared with about as many other groups",

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Table, over
+from uplift_frames._core.arrays import Flags, Floats, Table, safe_divide
 from uplift_frames._core.influence import Influence
 from uplift_frames._core.intervals import critical, p_value, quantile
 from uplift_frames._core.means import rounding_noise
-from uplift_frames._core.sums import Sums, spend_term
+from uplift_frames._core.sums import Sums, observed_term
 from uplift_frames._core.tally import Tally
 from uplift_frames._inference.intervals import Intervals
 from uplift_frames._inference.measure import Measurement
@@ -47,7 +47,7 @@ class Groups(NamedTuple):
     """1/n1 + 1/n0 for those people: the estimate's variance, if the outcome's were 1."""
     events: Floats
     """How many of them bought, or had the rarer answer. For any other outcome, all of them."""
-    freedom: Floats
+    dof: Floats
     correlations: Floats
     """[2, group, group]: of the estimates, as they are and with the arms pooled."""
     overlap: Floats
@@ -63,7 +63,7 @@ class Groups(NamedTuple):
 def compare_groups(groups: Groups, level: float) -> Table:
     """For two groups or more: each against the others' mean, and all of them together."""
     count, error = len(groups.size), np.sqrt(_safe_variance(groups))
-    own_freedom, shared_freedom = _split_freedom(groups)
+    own_dof, shared_dof = _split_dof(groups)
 
     # Row g of the contrasts is 1 for group g, and minus its share of the others for each other.
     others = groups.size * (1 - np.eye(count))
@@ -71,11 +71,11 @@ def compare_groups(groups: Groups, level: float) -> Table:
     difference, loadings = contrasts @ groups.estimate, contrasts * error
     variance = ((loadings @ groups.correlations) * loadings).sum(axis=2).max(axis=0).clip(min=0)
     shares = loadings**2 / (loadings**2).sum(axis=1, keepdims=True)
-    freedom = 1 / (shares**2 @ (1 / own_freedom) + 1 / shared_freedom)  # Satterthwaite's
+    dof = 1 / (shares**2 @ (1 / own_dof) + 1 / shared_dof)  # Satterthwaite's
 
-    margin = critical(level, freedom) * np.sqrt(variance)
-    p_values = p_value(difference, np.sqrt(variance), freedom)
-    p_any = p_values[0] if count == 2 else _all_alike(groups, error, own_freedom, shared_freedom)
+    margin = critical(level, dof) * np.sqrt(variance)
+    p_values = p_value(difference, np.sqrt(variance), dof)
+    p_any = p_values[0] if count == 2 else _all_alike(groups, error, own_dof, shared_dof)
     return {
         "difference": difference,
         "difference_low": difference - margin,
@@ -99,18 +99,18 @@ def _safe_variance(groups: Groups) -> Floats:
     return largest
 
 
-def _split_freedom(groups: Groups) -> tuple[Floats, float]:
+def _split_dof(groups: Groups) -> tuple[Floats, float]:
     """The degrees of freedom of each group's own clusters, and of those that the groups share.
 
     The correlation of groups g and h is estimated with a variance of overlap / sqrt(f_g f_h). If
     all groups shared f + 1 clusters, that would be 1/f; the shared freedom matches its mean.
     """
-    noise = groups.overlap / np.sqrt(np.outer(groups.freedom, groups.freedom))
+    noise = groups.overlap / np.sqrt(np.outer(groups.dof, groups.dof))
     shared_noise = noise[~np.eye(len(noise), dtype=bool)].mean()
-    return 1 / (1 / groups.freedom - shared_noise).clip(min=0), float(1 / shared_noise)
+    return 1 / (1 / groups.dof - shared_noise).clip(min=0), float(1 / shared_noise)
 
 
-def _all_alike(groups: Groups, error: Floats, own_freedom: Floats, shared_freedom: float) -> float:
+def _all_alike(groups: Groups, error: Floats, own_dof: Floats, shared_dof: float) -> float:
     """The p-value of Wald's test: chi-square, or Hotelling's F where groups share clusters.
 
     Each group's own few degrees of freedom widen only its own error, so that one tiny group does
@@ -118,17 +118,17 @@ def _all_alike(groups: Groups, error: Floats, own_freedom: Floats, shared_freedo
     """
     from scipy.special import chdtrc, fdtrc, ndtri
 
-    error = error * quantile(_FAR_TAIL, own_freedom) / ndtri(_FAR_TAIL)
+    error = error * quantile(_FAR_TAIL, own_dof) / ndtri(_FAR_TAIL)
     # In units of their errors, equal estimates lie along 1 / error. These are the other axes.
     axes = np.linalg.qr((error.min() / error)[:, None], mode="complete")[0][:, 1:]
     centred = groups.estimate - groups.estimate[error.argmin()]
-    contrasts, count = axes.T @ over(centred, error), axes.shape[1]
+    contrasts, count = axes.T @ safe_divide(centred, error), axes.shape[1]
     inverses = np.linalg.pinv(axes.T @ groups.correlations @ axes, hermitian=True)
     wald = (inverses @ contrasts @ contrasts).min()
-    if np.isinf(shared_freedom):
+    if np.isinf(shared_dof):
         return float(chdtrc(count, wald))
-    left = shared_freedom - count + 1
-    return float(fdtrc(count, left, wald * left / (shared_freedom * count))) if left > 1 else np.nan
+    left = shared_dof - count + 1
+    return float(fdtrc(count, left, wald * left / (shared_dof * count))) if left > 1 else np.nan
 
 
 def groups_of(
@@ -144,10 +144,10 @@ def groups_of(
     pooled = pooled_variance(trial, influence, people)
     # Where neither arm varies, as when nobody responded, only the group's own limits show noise.
     own = intervals.of()
-    implied = ((own["conf_high"] - own["conf_low"]) / (2 * intervals.multiplier())) ** 2
+    implied = ((own["conf_high"] - own["conf_low"]) / (2 * intervals.critical_value())) ** 2
     variance = np.where(pooled > least, own["std_error"] ** 2, implied)
     head_count = Influence(tally, estimate.segment, {"N": np.ones(trial.segments)})
-    freedom = _freedom(trial, np.minimum(treated, control), head_count)
+    dof = _dof(trial, np.minimum(treated, control), head_count)
     # The effective sizes of a ratio count only those with a denominator.
     counted = people["rows"] if trial.design.ratio else treated + control
     vectors = (
@@ -158,34 +158,37 @@ def groups_of(
         treated + control,
         1 / treated + 1 / control,
         np.minimum(counted * _event_rate(tally, people), treated + control) * (pooled > least),
-        np.minimum(freedom, intervals.freedom()).clip(min=1),
+        np.minimum(dof, intervals.dof()).clip(min=1),
     )
     related = [influence], [with_arms_pooled(influence, people)], [head_count]
     for at, matrices in correlations(trial, *related):
         yield at, Groups._make([*(each[at] for each in vectors), matrices[:2], matrices[2]])
 
 
-def _freedom(trial: Trial, smaller_arm: Floats, head_count: Influence) -> Floats:
+def _dof(trial: Trial, smaller_arm: Floats, head_count: Influence) -> Floats:
     """That of an even trial with two such arms. Unequal clusters count by Kish's effective size."""
     evenness: Floats | float = 1.0
     if trial.design.clustered:
         clusters, in_smaller_arm = trial.clusters
         squared_sizes = gram_matrix(trial, [in_rows(trial, head_count)])[0, 0]
-        evenness = over(head_count.tally.total["N"] ** 2, squared_sizes * clusters)
+        evenness = safe_divide(head_count.tally.total["N"] ** 2, squared_sizes * clusters)
         smaller_arm = np.minimum(smaller_arm, in_smaller_arm)
     return (smaller_arm - 1) * (1 if trial.design.effects else 2) * evenness
 
 
 def _event_rate(tally: Tally, people: Sums) -> Floats:
     """The share who give the rarer answer or, of spend, who in effect buy. Otherwise 1."""
-    design, spend = tally.design, tally.distribution.is_spend(np.arange(tally.segments))
+    design, zero_inflated = (
+        tally.design,
+        tally.distribution.is_zero_inflated(np.arange(tally.segments)),
+    )
 
     def mean(*factors: str) -> Floats:
-        treated, control = (people.term(spend_term(design, arm, 1, *factors)) for arm in "tc")
-        return over(treated + control, people["T"] + people["C"])
+        treated, control = (people.term(observed_term(design, arm, 1, *factors)) for arm in "tc")
+        return safe_divide(treated + control, people["T"] + people["C"])
 
     if design.binary:
         return np.minimum(mean("y"), 1 - mean("y"))
-    if not spend.any():
+    if not zero_inflated.any():
         return np.ones(tally.segments)
-    return np.where(spend, over(mean("y") ** 2, mean("y", "y")), 1.0)  # Kish's
+    return np.where(zero_inflated, safe_divide(mean("y") ** 2, mean("y", "y")), 1.0)  # Kish's

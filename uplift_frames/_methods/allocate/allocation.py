@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, over, running_sums
+from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, running_sums, safe_divide
 from uplift_frames._core.cuts import ROUNDING, Cuts, cut_at_mass
 from uplift_frames._core.estimate import Estimate
 from uplift_frames._core.influence import Influence
@@ -51,7 +51,7 @@ def gain_at_margin(cuts: Cuts) -> Floats:
         cut_at_mass(cuts.tally, cuts.segment, (place + side * reach).clip(min=0), "steps").sums
         for side in (-1, 1)
     )
-    return over(below["Yt"] - above["Yt"], below["cost0"] - above["cost0"])
+    return safe_divide(below["Yt"] - above["Yt"], below["cost0"] - above["cost0"])
 
 
 def net_gain(cuts: Cuts, value: float, price: Floats) -> Estimate:
@@ -70,37 +70,37 @@ def gain_within(cuts: Cuts, budgets: Floats) -> Estimate:
     return replace(net_gain(cuts, 1.0, margin), value=cuts.sums["Yt"] / cuts.total["people"])
 
 
-def returns_around(tally: Tally, block: Index) -> tuple[Floats, Floats]:
+def returns_around(tally: Tally, tie: Index) -> tuple[Floats, Floats]:
     """The highest return on cost below each block, or 0; and the lowest in the block."""
-    after = block + 1
-    is_last = after == tally.starts[tally.segment_of(block) + 1]
+    after = tie + 1
+    is_last = after == tally.starts[tally.segment_of(tie) + 1]
     left_out = np.where(is_last, 0.0, tally.scores.highest(after.clip(max=len(tally) - 1)))
-    return left_out, tally.scores.lowest(block)
+    return left_out, tally.scores.lowest(tie)
 
 
 def thresholds(cuts: Cuts) -> Floats:
     """A price at which just the upgrades bought are worth it; null where a tie is split."""
     # Between blocks any price in the gap will do, and its middle is safe from rounding.
-    between = np.mean(returns_around(cuts.tally, cuts.block), axis=0)
-    splits = (cuts.fraction > 0) & (cuts.within_block["steps"] > 1)
-    inside = null_unless(~splits, cuts.tally.scores.highest(cuts.block))
+    between = np.mean(returns_around(cuts.tally, cuts.tie), axis=0)
+    splits = (cuts.fraction > 0) & (cuts.within_tie["steps"] > 1)
+    inside = null_unless(~splits, cuts.tally.scores.highest(cuts.tie))
     buys_all = cuts.mass >= cuts.total["cost0"] * (1 - ROUNDING)
     return np.where(buys_all, 0.0, np.where(cuts.fraction == 1, between, inside))
 
 
-def edges_around(tally: Tally, blocks: Index) -> Index:
+def edges_around(tally: Tally, ties: Index) -> Index:
     """Block numbers that set apart each of these blocks."""
-    return np.unique(np.concatenate([tally.starts, blocks, blocks + 1]))
+    return np.unique(np.concatenate([tally.starts, ties, ties + 1]))
 
 
 def with_terms(upgrades: Trial, cuts: Cuts, terms: Iterable[Term]) -> Cuts:
     """The same cuts through a tally of further terms, which are summed between the cuts only."""
-    tally, edges = cuts.tally, edges_around(cuts.tally, cuts.block)
+    tally, edges = cuts.tally, edges_around(cuts.tally, cuts.tie)
     wanted = sorted({tally.design.simplify(term) for term in terms})
     cells, pooled = sums_in_cells(upgrades, tally, edges, wanted), tally.pooled(edges)
     further = {term: running_sums(cells.term(term), pooled.starts) for term in wanted}
     pooled = replace(pooled, cumulative={**pooled.cumulative, **further})
-    return replace(cuts, tally=pooled, block=np.searchsorted(edges, cuts.block))
+    return replace(cuts, tally=pooled, tie=np.searchsorted(edges, cuts.tie))
 
 
 def moved(arm: int) -> Term:

@@ -122,7 +122,7 @@ class Market(NamedTuple):
     usable: Flags
     """It has every arm, and no gap along any arm's score."""
     biased: Flags
-    """As in `Flaws`, for any arm."""
+    """As in `Diagnostics`, for any arm."""
     scale: float
     """People in the campaign per person in the trial."""
 
@@ -142,16 +142,16 @@ class Menu:
         prices = [self.prices[arm] for arm in trial.arms[1:]]
         offers, rows, people = allocation.offers_in(trial, prices)
         labels, absent = ["control", *map(repr, self.arms)], np.isnan(offers.means)
-        trial.findings.refuse(
+        trial.warnings.refuse(
             absent.sum(axis=0) > 0,
             lambda s: (
                 f"column {trial.name('treatment')} has no rows left in arm "
                 f"{labels[absent[:, s].argmax()]}; every arm needs some"
             ),
         )
-        flaws = [diagnostics_along(trial, name) for name in trial.models]
-        usable = np.all([*~absent, *(each.whole for each in flaws)], axis=0)
-        biased = np.any([each.biased for each in flaws], axis=0)
+        diagnostics = [diagnostics_along(trial, name) for name in trial.models]
+        usable = np.all([*~absent, *(each.whole for each in diagnostics)], axis=0)
+        biased = np.any([each.biased for each in diagnostics], axis=0)
         scale = 1.0 if self.population is None else self.population / people.sum()
         return Market(offers, rows, people, usable, biased, scale)
 
@@ -245,7 +245,7 @@ def warn_of_few_responders(trial: Trial, usable: Flags) -> None:
     found = trial.totals(counts)
     rows, hits = (np.array([found[f"{name}{arm}"] for arm in arms]) for name in ("rows", "hits"))
     rare = (hits < _FEW_RESPONDERS) & (rows >= MANY_ROWS)
-    trial.findings.caution(
+    trial.warnings.caution(
         "Some intervals are too narrow to trust: {}. choose and policy(assign=) allow for so rare "
         "an outcome.",
         rare.any(axis=0) & usable,

@@ -23,12 +23,12 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from uplift_frames._backends.base import Expr, Named, Rows
+from uplift_frames._backends.base import Backend, Expr, Named
 from uplift_frames._core.arrays import Floats
 from uplift_frames._core.sums import PLAIN, Design
 from uplift_frames._core.tally import Tally
 from uplift_frames._ranking.rank import tally_of
-from uplift_frames._study.columns import Slot
+from uplift_frames._study.columns import InputColumn
 from uplift_frames._trial.trial import Needs, Trial
 
 _STEPS_AT_A_TIME = 6
@@ -60,7 +60,7 @@ class Upgrades:
     of z z' over all pairs of one person's upgrades, where z = w (slopes . factors)."""
 
 
-RETURN_ON_COST = Slot("ratio", 0, "return on cost")
+RETURN_ON_COST = InputColumn("ratio", 0, "return on cost")
 """The score of an upgrade."""
 
 
@@ -77,8 +77,8 @@ def _upgrades_of(trial: Trial, offers: Offers) -> Trial:
     design, arms = trial.design, range(len(offers.means))
     rows, variants = _side_by_side(trial, offers)
     shared = ["segment", "arm", "outcome"]
-    shared += [name for name in ("cluster", "w", "copies", "ipw") if name in trial.columns]
-    rows = rows.stacked(shared, variants).settled([*shared, *variants[0][1]])
+    shared += [name for name in ("cluster", "w", "frequency", "ipw") if name in trial.columns]
+    rows = rows.stacked(shared, variants).materialize([*shared, *variants[0][1]])
 
     ipw = rows.col("ipw") if design.propensity else 1.0
     factors = {"t": ~rows.is_null(rows.col("arm"))}
@@ -90,7 +90,10 @@ def _upgrades_of(trial: Trial, offers: Offers) -> Trial:
         rows=rows.with_columns(factors).with_kinds({RETURN_ON_COST.key: "real"}),
         count=trial.count * len(variants),
         design=Design(
-            weighted=design.weighted, clustered=design.clustered, copied=design.copied, effects=True
+            weighted=design.weighted,
+            clustered=design.clustered,
+            has_frequencies=design.has_frequencies,
+            effects=True,
         ),
         columns=(*shared, *variants[0][1], *factors),
         distribution=PLAIN,
@@ -107,7 +110,7 @@ def pair_sums(trial: Trial, offers: Offers, lows: Floats, slopes: Mapping[str, f
         z = weight * sum((slope * factors[name] for name, slope in slopes.items()), 0.0)
         rows = rows.with_columns({f"cell_{k}": rows.when(kept, cell, size), f"z_{k}": z})
     # Each pair comes once and is mirrored below, so an upgrade with itself counts half.
-    people = col("copies") if trial.design.copied else 1.0
+    people = col("frequency") if trial.design.has_frequencies else 1.0
     pairs = [
         (
             (col(f"cell_{j}") < size) & (col(f"cell_{k}") < size),
@@ -124,11 +127,11 @@ def pair_sums(trial: Trial, offers: Offers, lows: Floats, slopes: Mapping[str, f
     return sums + sums.T
 
 
-def _side_by_side(trial: Trial, offers: Offers) -> tuple[Rows, list[tuple[Expr, Named]]]:
+def _side_by_side(trial: Trial, offers: Offers) -> tuple[Backend, list[tuple[Expr, Named]]]:
     """A row for each person; and for each step, whether an upgrade ends there, and its factors."""
     rows, effects = _with_residual(trial, offers)
     col = rows.col
-    scores = [rows.real(col(slot.key)) for slot in trial.study.role("score")]
+    scores = [rows.real(col(column.key)) for column in trial.study.role("score")]
     costs = [col(p) if isinstance(p, str) else rows.lit(float(p)) for p in offers.prices]
     # Each step leads to a dearer arm, so there are no more steps than prices.
     most_steps = len(set(offers.prices))
@@ -167,7 +170,7 @@ def _side_by_side(trial: Trial, offers: Offers) -> tuple[Rows, list[tuple[Expr, 
     return rows, variants
 
 
-def _with_residual(trial: Trial, offers: Offers) -> tuple[Rows, list[Expr]]:
+def _with_residual(trial: Trial, offers: Offers) -> tuple[Backend, list[Expr]]:
     """Add `outcome` and `residual`, (y - mean) / p in the row's own arm. Also each arm's effect."""
     constants = {"mean": offers.means, "scale": offers.scales}
     constants["effect"] = offers.means - offers.means[0]
@@ -185,7 +188,7 @@ def _with_residual(trial: Trial, offers: Offers) -> tuple[Rows, list[Expr]]:
     return rows.with_columns({"outcome": outcome, "residual": residual}), effects
 
 
-def _pick(rows: Rows, place: Expr, values: Sequence[Expr]) -> Expr:
+def _pick(rows: Backend, place: Expr, values: Sequence[Expr]) -> Expr:
     """For each row, `values[place]`."""
     picked = values[0]
     for number, each in enumerate(values[1:], start=1):
@@ -194,8 +197,8 @@ def _pick(rows: Rows, place: Expr, values: Sequence[Expr]) -> Expr:
 
 
 def _walk(
-    rows: Rows, scores: Sequence[Expr], costs: Sequence[Expr], most_steps: int
-) -> tuple[Rows, int]:
+    rows: Backend, scores: Sequence[Expr], costs: Sequence[Expr], most_steps: int
+) -> tuple[Backend, int]:
     """Walk each row's upper-left concave hull of (cost, score), and count the steps walked.
 
     Step k adds `arm_k`, its `score_k` and `cost_k`, and `ratio_k`, the extra score per extra cost

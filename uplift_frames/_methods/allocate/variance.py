@@ -14,8 +14,8 @@ from uplift_frames._core.estimate import Estimate, Slice
 from uplift_frames._core.influence import Influence
 from uplift_frames._core.sums import TERMS, Term
 from uplift_frames._core.tally import Tally
-from uplift_frames._inference.clusters import cluster_joint_products, cluster_products
-from uplift_frames._inference.covariance import Covariance, Units, freedom
+from uplift_frames._inference.clusters import cluster_gram, cluster_joint_gram
+from uplift_frames._inference.covariance import Covariance, Units, dof
 from uplift_frames._inference.jackknife import tallies_without_one_cluster
 from uplift_frames._methods.allocate.allocation import cut_at_budgets, edges_around, moved, net_gain
 from uplift_frames._methods.allocate.upgrades import Upgrades
@@ -45,14 +45,14 @@ def covariance_at_budgets(
 
     def products() -> Floats:
         if trial.design.clustered:
-            return cluster_products(upgrades.trial, [influence], units.closed)
+            return cluster_gram(upgrades.trial, [influence], units.closed)
         return _person_products(influence, detailed)[None, None]
 
     def changes() -> Iterator[Floats]:
         for each in _gains_without_one_cluster(trial, upgrades, segment, budgets, units.few):
             yield (each - gain.value)[None]
 
-    return Covariance(units.covariance(segment, 1, products, changes), freedom(trial)[segment])
+    return Covariance(units.covariance(segment, 1, products, changes), dof(trial)[segment])
 
 
 def covariance_at_prices(
@@ -63,13 +63,13 @@ def covariance_at_prices(
 
     def products() -> Floats:
         if trial.design.clustered:
-            return cluster_joint_products(upgrades.trial, profit.influence(), units.closed)[0]
-        return _person_joint_products(upgrades, profit.influence(), detailed)
+            return cluster_joint_gram(upgrades.trial, profit.influence(), units.closed)[0]
+        return _person_joint_gram(upgrades, profit.influence(), detailed)
 
     def changes() -> Floats:
-        edges, profits = edges_around(cuts.tally, cuts.block), []
+        edges, profits = edges_around(cuts.tally, cuts.tie), []
         for replicate in _without_one_cluster(trial, upgrades, units.few, edges):
-            same = cut_after(replicate, cuts.segment, np.searchsorted(edges, cuts.block))
+            same = cut_after(replicate, cuts.segment, np.searchsorted(edges, cuts.tie))
             cost = same.sums["cost0"] / same.total["people"]
             profits.append(value * _refitted_gain(trial, same) - cost)
         return np.array(profits) - profit.value
@@ -104,11 +104,11 @@ def _person_products(influence: Influence, detailed: Cuts) -> Floats:
     return total
 
 
-def _person_joint_products(upgrades: Upgrades, influence: Influence, detailed: Cuts) -> Floats:
+def _person_joint_gram(upgrades: Upgrades, influence: Influence, detailed: Cuts) -> Floats:
     """[cut, cut]: the sum over people of f f', where K is the same above every cut."""
     ((cuts, above),), e = influence.prefixes, influence.everywhere["people"]
     slopes = {own: float(above[name][0]) for name, (own, _) in _FACTORS.items()}
-    pairs = upgrades.pair_sums(cuts.tally.scores.lowest(cuts.block), slopes)
+    pairs = upgrades.pair_sums(cuts.tally.scores.lowest(cuts.tie), slopes)
     mixed = np.outer(_weighted_sum(influence, detailed), e)
     constant = np.outer(e, e) * detailed.total.term(("w", "w", "first"))
     products: Floats = pairs.cumsum(axis=0).cumsum(axis=1) + mixed + mixed.T + constant
@@ -156,6 +156,6 @@ def _gains_without_one_cluster(
         # The costs alone show where the cuts move to. The many other terms are needed only there.
         every = np.arange(len(tally) + 1)
         costs = tallies_without_one_cluster(upgrades.trial, tally, few, every, _BUDGET_TERMS)
-        edges = edges_around(tally, np.concatenate([cut(each).block for each in costs]))
+        edges = edges_around(tally, np.concatenate([cut(each).tie for each in costs]))
     for replicate in _without_one_cluster(trial, upgrades, few, edges):
         yield _refitted_gain(trial, cut(replicate))

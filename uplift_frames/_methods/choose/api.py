@@ -16,7 +16,7 @@ from uplift_frames._rules.forms import Record, Selection, Targeting
 from uplift_frames._run.dispatch import AnyFrame, ask_now
 from uplift_frames._run.method import check_keywords, own_parameters, publish
 from uplift_frames._run.metric import Question
-from uplift_frames._study.columns import DEFAULTS, Slot
+from uplift_frames._study.columns import DEFAULTS, InputColumn
 from uplift_frames._study.keywords import ChoiceArguments, Name
 from uplift_frames._study.study import Study, make_study
 from uplift_frames._trial.segments import Segments
@@ -77,9 +77,9 @@ def choose(
         points=points,
         **study,
     )
-    for slot in unnamed_columns(question.study):
+    for column in unnamed_columns(question.study):
         raise UpliftError(
-            f"A rule reads columns by name, so choose takes no expression as {slot.role}=. Add "
+            f"A rule reads columns by name, so choose takes no expression as {column.role}=. Add "
             "it to the frame as a column, and pass that name."
         )
     answer = ask_now(frame, question)
@@ -117,10 +117,10 @@ def choice_question(
     return Question(checked, Choice(search))
 
 
-def unnamed_columns(study: Study) -> list[Slot]:
+def unnamed_columns(study: Study) -> list[InputColumn]:
     """The expressions among the columns that a rule would have to read."""
     roles = ("score", "cost") if study.separate_arms else ("score", "by", "within")
-    return [slot for slot in study.role(*roles) if slot.computed]
+    return [column for column in study.role(*roles) if column.computed]
 
 
 def rule_from(question: Question, table: Table, segments: Segments) -> Rule:
@@ -128,18 +128,18 @@ def rule_from(question: Question, table: Table, segments: Segments) -> Rule:
 
     With `unnamed_columns` the rule can describe the choice, but must not be applied.
     """
-    study, search = question.study, cast(Choice, question.result).search
+    study, search = question.study, cast(Choice, question.metric).search
     by, scores = study.role("by"), study.role("score")
     selections, rows = [], []
     for number, key in enumerate(segments.as_given()):
         kind, winner = table["kind"][number], scores[table["winner"][number]]
-        score = winner.column if kind in ("threshold", "share") else None
+        score = winner.label if kind in ("threshold", "share") else None
         selections.append(Selection(kind, str(winner.name), score, table["number"][number], key))
-        keys = {str(slot.name): each for slot, each in zip(by, key, strict=True)}
+        keys = {str(used.name): each for used, each in zip(by, key, strict=True)}
         rows.append(keys | {name: table[name][number] for name in Choice.columns})
 
     def column(role: str) -> Any:
-        return str(study.role(role)[0].column) if study.has(role) else None
+        return str(study.role(role)[0].label) if study.has(role) else None
 
     campaign: Mapping[str, Any] = {
         name.removeprefix("campaign_"): values[0]
@@ -163,7 +163,7 @@ def rule_from(question: Question, table: Table, segments: Segments) -> Rule:
         pays=campaign["pays"],
         segments=rows,
     )
-    names = ([slot.column for slot in study.role(role)] for role in ("by", "within"))
+    names = ([used.label for used in study.role(role)] for role in ("by", "within"))
     return Rule._chosen(Targeting(selections, *names), record)
 
 

@@ -15,7 +15,7 @@ from uplift_frames._core.draws import normal_draws
 from uplift_frames._core.estimate import Slice
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError
-from uplift_frames._inference.covariance import freedom, units_of
+from uplift_frames._inference.covariance import dof, units_of
 from uplift_frames._inference.measure import measure
 from uplift_frames._methods.allocate import allocation
 from uplift_frames._methods.allocate.api import Market, Menu, study_and_menu
@@ -77,16 +77,18 @@ def price_question(
 
 def rule_of_arms(question: Question, answer: Answer) -> Rule:
     """From the answer to a `price_question` whose scores and costs are named columns."""
-    study, asked, (table,) = question.study, question.result, answer.parts
+    study, asked, (table,) = question.study, question.metric, answer.parts
     assert isinstance(asked, BestPrice)
     assert study.level is not None
     row = {name: values[0] for name, values in table.items()}
     price = row["threshold"] if row["share"] > 0 else math.inf
-    columns = {slot.key: slot.source for slot in study.role("cost")}
+    columns = {column.key: column.source for column in study.role("cost")}
     arms = []
-    for slot in study.role("score"):
-        cost = asked.menu.prices[label_key(slot.arm)]
-        arms.append(Arm(slot.arm, slot.source, columns[cost] if isinstance(cost, str) else cost))
+    for column in study.role("score"):
+        cost = asked.menu.prices[label_key(column.arm)]
+        arms.append(
+            Arm(column.arm, column.source, columns[cost] if isinstance(cost, str) else cost)
+        )
     record = Record(
         value=asked.value,
         cost=None,
@@ -155,10 +157,10 @@ class BestPrice:
             return [allocation.cut_at_budgets(tally, _FIRST.repeat(len(budgets)), budgets)]
 
         upgrades = ranked_upgrades(trial, market.offers, allocation.path_needs(grid))
-        blocks = _nearest_edges(upgrades.tally, self._budgets(upgrades.tally, scale))
-        if not len(blocks):
+        ties = _nearest_edges(upgrades.tally, self._budgets(upgrades.tally, scale))
+        if not len(ties):
             return {}
-        cuts = cut_after(upgrades.tally, _FIRST.repeat(len(blocks)), blocks)
+        cuts = cut_after(upgrades.tally, _FIRST.repeat(len(ties)), ties)
         terms = [allocation.moved(0), *map(allocation.observed, arms)]
         terms += PERSON_TERMS * (not trial.design.clustered)
         detailed = allocation.with_terms(upgrades.trial, cuts, terms)
@@ -169,7 +171,7 @@ class BestPrice:
         people, units = market.people[0] * scale, units_of(trial, market.rows, market.usable)
         covariance = covariance_at_prices(trial, upgrades, units, self.value, cuts, detailed)
         if np.isnan(covariance).any():
-            trial.findings.refuse(
+            trial.warnings.refuse(
                 market.usable,
                 lambda _: (
                     "leaving out a single cluster leaves out an arm; more clusters are needed"
@@ -183,7 +185,7 @@ class BestPrice:
         if self.budget is not None:
             table["total_cost"] = np.minimum(table["total_cost"], self.budget)  # rounding only
         peak = int(table["estimate"].argmax())
-        price = _short_price(cuts.tally, cuts.block[[peak]])
+        price = _short_price(cuts.tally, cuts.tie[[peak]])
         return self._at_peak(trial, market.offers, table, covariance * people**2, price)
 
     def _at_peak(
@@ -194,7 +196,7 @@ class BestPrice:
         variances = ArmVariances.of(compared.sums, _SQUARES, OUTCOME)
         widening = band_widening(compared.sums, variances)
         curve = Candidates(table, covariance, widening.repeat(len(covariance)))
-        degrees = freedom(trial)
+        degrees = dof(trial)
         noise = normal_draws(covariance, zeros=1)
         choice: dict[str, Any] = choose_peak([curve], noise, trial.level, degrees[0])
         if "estimate" not in choice:
@@ -208,18 +210,18 @@ class BestPrice:
 
 def _nearest_edges(tally: Tally, budgets: Floats) -> Index:
     """The blocks after which a price can cut that are nearest the budgets, and within the last."""
-    blocks = np.flatnonzero(tally.through(slice(None))["cost0"] <= budgets[-1] * (1 + ROUNDING))
-    below, lowest = allocation.returns_around(tally, blocks)
-    typical = np.median(lowest) if len(blocks) else 0.0
-    blocks = blocks[lowest - below > _NARROWEST * np.maximum(lowest, typical)]
-    costs = np.append(0.0, tally.through(blocks)["cost0"])  # place 0 is nobody
+    ties = np.flatnonzero(tally.through(slice(None))["cost0"] <= budgets[-1] * (1 + ROUNDING))
+    below, lowest = allocation.returns_around(tally, ties)
+    typical = np.median(lowest) if len(ties) else 0.0
+    ties = ties[lowest - below > _NARROWEST * np.maximum(lowest, typical)]
+    costs = np.append(0.0, tally.through(ties)["cost0"])  # place 0 is nobody
     nearest = np.unique(np.searchsorted((costs[:-1] + costs[1:]) / 2, budgets, side="right"))
-    return blocks[nearest[nearest > 0] - 1]
+    return ties[nearest[nearest > 0] - 1]
 
 
-def _short_price(tally: Tally, block: Index) -> float:
+def _short_price(tally: Tally, tie: Index) -> float:
     """It is 0 where every upgrade is bought, so that new people with lower scores get theirs."""
-    (below,), (lowest,) = allocation.returns_around(tally, block)
+    (below,), (lowest,) = allocation.returns_around(tally, tie)
     return (short_number(below, lowest) or 0.0) if below > 0 else 0.0
 
 

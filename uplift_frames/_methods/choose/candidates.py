@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uplift_frames._checks.ranking import ranked
-from uplift_frames._core.arrays import Floats, Index, Table, null_unless, over
+from uplift_frames._core.arrays import Floats, Index, Table, null_unless, safe_divide
 from uplift_frames._core.cuts import (
     ROUNDING,
     Cuts,
@@ -73,10 +73,10 @@ class Search:
     def candidates(self, tally: Tally) -> Cuts:
         """Edges that a filter can select, with both arms, above any gap and within the budget."""
         grid, *limit = self.cuts(tally)
-        edges = [(grid.segment, grid.block - (grid.fraction < 0.5))]
-        edges += [(cuts.segment, cuts.block - back) for cuts in limit for back in (0, 1)]
-        blocks = np.unique(np.concatenate([b[b >= tally.starts[segment]] for segment, b in edges]))
-        cuts = cut_after(tally, tally.segment_of(blocks), blocks)
+        edges = [(grid.segment, grid.tie - (grid.fraction < 0.5))]
+        edges += [(cuts.segment, cuts.tie - back) for cuts in limit for back in (0, 1)]
+        ties = np.unique(np.concatenate([b[b >= tally.starts[segment]] for segment, b in edges]))
+        cuts = cut_after(tally, tally.segment_of(ties), ties)
         budget = np.inf if self.budget is None else self.budget * (1 + ROUNDING)
         affordable = at_depths(cuts, self.prices, self.population)["total_cost"] <= budget
         known = is_known(tally, cuts.segment, People.of(Slice(cuts))) & has_both_arms(cuts.sums)
@@ -100,7 +100,11 @@ class Depths:
     def __init__(self, trial: Trial, search: Search, tally: Tally, rivals: int = 0) -> None:
         _refuse_long_integers(tally)
         self._trial, self._search, self._rivals = trial, search, rivals
-        self.name, self.flaws, self.integers = tally.name, tally.flaws, tally.scores.integers
+        self.name, self.diagnostics, self.integers = (
+            tally.name,
+            tally.diagnostics,
+            tally.scores.integers,
+        )
         self.has_both_arms = tally.has_both_arms
         self.people: Floats = tally.total["N"] * scale_to(search.population, tally)
         self.treat_all = treat_all(tally, search.prices, search.population)
@@ -160,16 +164,16 @@ def _refuse_long_integers(tally: Tally) -> None:
 def _edges(cuts: Cuts) -> Table:
     """The `lowest` score that each cut selects, and the highest `left_out`: null for everybody."""
     tally = cuts.tally
-    following = np.minimum(cuts.block + 1, tally.starts[cuts.segment + 1] - 1)
-    left_out = null_unless(following > cuts.block, tally.scores.highest(following))
-    return {"lowest": tally.scores.lowest(cuts.block), "left_out": left_out}
+    following = np.minimum(cuts.tie + 1, tally.starts[cuts.segment + 1] - 1)
+    left_out = null_unless(following > cuts.tie, tally.scores.highest(following))
+    return {"lowest": tally.scores.lowest(cuts.tie), "left_out": left_out}
 
 
 def _on_their_own(cuts: Cuts) -> Cuts:
     """The same cuts, on a tally that has one block from each to the next."""
-    edges = np.union1d(cuts.tally.starts, cuts.block + 1)
+    edges = np.union1d(cuts.tally.starts, cuts.tie + 1)
     return cut_after(
-        cuts.tally.pooled(edges), cuts.segment, np.searchsorted(edges, cuts.block + 1) - 1
+        cuts.tally.pooled(edges), cuts.segment, np.searchsorted(edges, cuts.tie + 1) - 1
     )
 
 
@@ -194,7 +198,8 @@ class ArmVariances(NamedTuple):
     def of(cls, sums: Sums, squares: tuple[str, str], totals: tuple[str, str]) -> "ArmVariances":
         """`squares` and `totals` name the outcome's sums over the treated and the controls."""
         treated, control = (
-            over(sums[square], sums[size]) - over(sums.term(TERMS[total]), sums[size]) ** 2
+            safe_divide(sums[square], sums[size])
+            - safe_divide(sums.term(TERMS[total]), sums[size]) ** 2
             for square, total, size in zip(squares, totals, "TC", strict=True)
         )
         return cls(treated.clip(min=0), control.clip(min=0), *effective_sizes(sums))
@@ -204,7 +209,7 @@ class ArmVariances(NamedTuple):
 
     @property
     def pooled(self) -> Floats:
-        return over(self.n1 * self.treated + self.n0 * self.control, self.n1 + self.n0)
+        return safe_divide(self.n1 * self.treated + self.n0 * self.control, self.n1 + self.n0)
 
     def ratio(self, treated: Floats, control: Floats) -> Floats:
         """The variance of the difference with these variances per person, over its own."""
@@ -224,9 +229,11 @@ def band_widening(sums: Sums, arms: ArmVariances) -> Floats:
     responder pooled. The last allows for an arm that has its share of buyers but no big one.
     """
     n1, n0, hits1, hits0 = (sums[name] for name in ("rows_t", "rows_c", "hits_t", "hits_c"))
-    per_responder = over(n1 * arms.treated + n0 * arms.control, hits1 + hits0)
+    per_responder = safe_divide(n1 * arms.treated + n0 * arms.control, hits1 + hits0)
     by_responders = per_responder * (hits1 / n1**2 + hits0 / n0**2)
-    factor = np.maximum(over(by_responders, arms.treated / n1 + arms.control / n0), arms.pooling)
+    factor = np.maximum(
+        safe_divide(by_responders, arms.treated / n1 + arms.control / n0), arms.pooling
+    )
     # The events that the smaller arm would have if treatment did nothing. Unlike a count in each
     # arm, this admits an outcome that controls can hardly reach.
     expected = (hits1 + hits0) * (np.minimum(n1, n0) / sums["rows"])

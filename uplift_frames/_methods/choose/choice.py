@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from uplift_frames._checks.ranking import ranked
-from uplift_frames._core.arrays import Flags, Floats, Index, Table, over
+from uplift_frames._core.arrays import Flags, Floats, Index, Table, safe_divide
 from uplift_frames._core.cuts import cut_after
 from uplift_frames._core.intervals import critical
 from uplift_frames._errors import UpliftError
-from uplift_frames._inference.covariance import freedom
+from uplift_frames._inference.covariance import dof
 from uplift_frames._inference.pooled import correlations
 from uplift_frames._methods.choose.candidates import ArmVariances, Depths, Search
 from uplift_frames._methods.choose.cutoff import Contest, Cutoff, best_depths, contests
@@ -146,7 +146,7 @@ def _thresholds(
 
     found = trial.totals(twins)["twins"] * suspect
     number, still = shortest(np.where(found > 0, twin, np.nan))
-    trial.findings.caution(
+    trial.warnings.caution(
         "The rule selects more people than were counted: {}. Cast all scores to one type, or "
         "round them.",
         (found > 0) & (still == twin),
@@ -206,7 +206,7 @@ class Total:
         error, degrees = np.sqrt(variance.sum()), np.full(1, np.inf)
         if trial.design.clustered:
             error = np.sqrt(max(np.sqrt(variance) @ self._correlations() @ np.sqrt(variance), 0.0))
-            degrees = over(freedom(trial) @ variance, variance.sum(keepdims=True)).clip(min=1)
+            degrees = safe_divide(dof(trial) @ variance, variance.sum(keepdims=True)).clip(min=1)
         margin = critical(trial.level, degrees)[0] * error
         pays = None if trial.design.summarised else bool(profit > margin)
         return {

@@ -9,9 +9,9 @@ import numpy as np
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
 from uplift_frames._core.draws import normal_draws
 from uplift_frames._core.tally import Tally
-from uplift_frames._inference.covariance import freedom
+from uplift_frames._inference.covariance import dof
 from uplift_frames._methods.choose.candidates import Depths, Search
-from uplift_frames._methods.choose.joint_draws import knot_products, paired_draws
+from uplift_frames._methods.choose.joint_draws import knot_gram, paired_draws
 from uplift_frames._methods.choose.optimism import Candidates, best_curve, choose_peak, with_limits
 from uplift_frames._methods.money import Prices, people
 from uplift_frames._methods.profit import AT_DEPTH, study_and_prices
@@ -120,15 +120,15 @@ def _entrants(models: Sequence[Depths]) -> Flags:
     Any other mixes the people who lack an arm into every slice, and so compares unlike people.
     So does one that drifts above its gap, which takes part only if none is sound there.
     """
-    has_gap = ~np.array([each.flaws.whole for each in models])
-    is_sound = has_gap & ~np.array([each.flaws.biased for each in models])
+    has_gap = ~np.array([each.diagnostics.whole for each in models])
+    is_sound = has_gap & ~np.array([each.diagnostics.biased for each in models])
     return np.where(is_sound.any(axis=0), is_sound, has_gap | ~has_gap.any(axis=0))
 
 
 def contests(trial: Trial, models: Sequence[Depths]) -> Iterator[Contest]:
     """One for each segment that has a candidate."""
     entrants = _entrants(models)
-    products = knot_products(trial, [each.knots for each in models]) if models[1:] else np.empty(0)
+    products = knot_gram(trial, [each.knots for each in models]) if models[1:] else np.empty(0)
     for segment, found in enumerate(zip(*(each.curves() for each in models), strict=True)):
         curves = {m: curve for m, curve in enumerate(found) if curve and entrants[m, segment]}
         covariances = [curve.covariance for curve in curves.values()]
@@ -156,7 +156,7 @@ def best_depths(
     Beside them are the `winner`, the number of the model with the highest profit; its chosen
     candidate's `place`, or -1 for nobody; and whether the choice is `biased`.
     """
-    segment, degrees, entrants = np.arange(trial.segments), freedom(trial), _entrants(models)
+    segment, degrees, entrants = np.arange(trial.segments), dof(trial), _entrants(models)
     nobody = null_unless(models[0].has_both_arms, np.zeros(trial.segments))
     table: Table = {name: nobody.copy() for name in _CHOSEN}
     table["threshold"][:] = np.nan
@@ -170,15 +170,15 @@ def best_depths(
         _set_limits(trial, table, models)
 
     lost = (np.array([each.lost for each in models]) & entrants).any(axis=0) & ~judged
-    trial.findings.refuse(
+    trial.warnings.refuse(
         lost, lambda _: "leaving out a single cluster leaves one arm; more clusters are needed"
     )
     for each in models:  # a ranking that begins with a gap has no depth to judge
-        if each.flaws.sound_depth is not None:
-            lost |= (each.flaws.sound_depth == 0) & ~judged
+        if each.diagnostics.sound_depth is not None:
+            lost |= (each.diagnostics.sound_depth == 0) & ~judged
     table |= {name: null_unless(~lost, table[name]) for name in _CHOSEN}
 
-    biased = np.array([each.flaws.biased for each in models])
+    biased = np.array([each.diagnostics.biased for each in models])
     # A propensity that one ranking contradicts is wrong for all of them.
     table["biased"] = (
         biased.any(axis=0) if trial.design.propensity else biased[table["winner"], segment]

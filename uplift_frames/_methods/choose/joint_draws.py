@@ -22,8 +22,8 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from uplift_frames._backends.base import Expr, Rows
-from uplift_frames._core.arrays import Floats, Index, runs, stretches
+from uplift_frames._backends.base import Backend, Expr
+from uplift_frames._core.arrays import Floats, Index, chunks, runs
 from uplift_frames._core.draws import PAIRS, correlation_of, standard_normals, symmetric_root
 from uplift_frames._core.influence import Influence
 from uplift_frames._core.sums import TERMS, Coefficients, centred
@@ -143,20 +143,20 @@ def _share_bends(normals: Floats, products: Floats, blocks: Sequence[slice], end
     return bends
 
 
-def knot_products(trial: Trial, knots: Sequence[Knots]) -> Floats:
+def knot_gram(trial: Trial, knots: Sequence[Knots]) -> Floats:
     """[segment, a, b]: the Gram matrix of the influences at every model's knots."""
     rows, design = trial.rows, trial.design
     terms = {f"z_{name}": design.simplify(TERMS[name]) for name in knots[0].features}
     columns = {name: rows.real(rows.term(term, design)) for name, term in terms.items()}
-    if design.copied and not design.clustered:  # each f is that of all the row's people
-        columns = {name: z / rows.col("copies") ** 0.5 for name, z in columns.items()}
+    if design.has_frequencies and not design.clustered:  # each f is that of all the row's people
+        columns = {name: z / rows.col("frequency") ** 0.5 for name, z in columns.items()}
     for number, each in enumerate(knots):
         score = f"{'rank' if design.grouped else 'score'}{trial.study.models.index(each.model)}"
         columns[f"ranked{number}"] = rows.real(rows.col(score))
     keys = ["segment", *["cluster"] * design.clustered]
     rows = rows.with_columns(columns).select([*keys, *columns])
     if (batches := rows.batches(at_once=design.clustered)) is not None:
-        return products_in_batches(batches, knots, design.clustered)
+        return gram_in_batches(batches, knots, design.clustered)
     units, names = influence_columns(rows, knots, design.clustered)
     return units.gram_matrices(names, trial.segments)
 
@@ -167,8 +167,8 @@ def _zeros(knots: Sequence[Knots]) -> Floats:
 
 
 def influence_columns(
-    rows: Rows, knots: Sequence[Knots], clustered: bool
-) -> tuple[Rows, list[str]]:
+    rows: Backend, knots: Sequence[Knots], clustered: bool
+) -> tuple[Backend, list[str]]:
     """Each row's or cluster's f at every knot, and the names of those columns."""
     constants: dict[str, Floats] = {}
 
@@ -193,7 +193,7 @@ def influence_columns(
     return rows.with_columns(columns), list(columns)
 
 
-def products_in_batches(
+def gram_in_batches(
     batches: Iterable[pl.DataFrame], knots: Sequence[Knots], clustered: bool
 ) -> Floats:
     """A cluster's rows must all be in one batch."""
@@ -222,7 +222,7 @@ def _influences(rows: pl.DataFrame, knots: Sequence[Knots], segment: int) -> Ite
     above, everywhere = matrix(k.above for k in knots), matrix(k.everywhere for k in knots)
     scores = [rows[f"ranked{number}"].to_numpy() for number in range(len(knots))]
     columns = [rows[f"z_{name}"].to_numpy() for name in features]
-    for at in stretches(len(rows), max(_VALUES_AT_A_TIME // lowest.size, _FEWEST_ROWS)):
+    for at in chunks(len(rows), max(_VALUES_AT_A_TIME // lowest.size, _FEWEST_ROWS)):
         z, ranked = (np.array([values[at] for values in each]) for each in (columns, scores))
         f = above @ z
         f *= (ranked[:, None] >= lowest[:, :, None]).reshape(f.shape)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Table, over
+from uplift_frames._core.arrays import Flags, Floats, Table, safe_divide
 from uplift_frames._core.cuts import ROUNDING
 from uplift_frames._core.draws import (
     normal_draws,
@@ -20,7 +20,7 @@ from uplift_frames._core.draws import (
     simultaneous_critical,
 )
 from uplift_frames._core.intervals import critical
-from uplift_frames._inference.covariance import Covariance, freedom
+from uplift_frames._inference.covariance import Covariance, dof
 from uplift_frames._inference.intervals import Intervals
 from uplift_frames._inference.measure import Measurement
 from uplift_frames._trial.trial import Trial
@@ -109,8 +109,8 @@ def _as_good_as_peak(
     """Whose gap to the peak lies within a simultaneous band of the gaps."""
     variance, peak = np.diag(covariance).clip(min=0), int(profit.argmax())
     error = np.sqrt((variance + variance[peak] - 2 * covariance[peak]).clip(min=0))
-    multiplier = simultaneous_critical(noise, error, level, degrees, less=peak)
-    as_good: Flags = profit[peak] - profit <= multiplier * error
+    critical_value = simultaneous_critical(noise, error, level, degrees, less=peak)
+    as_good: Flags = profit[peak] - profit <= critical_value * error
     return as_good
 
 
@@ -123,7 +123,7 @@ def with_variance(noise: Floats, variance: Floats) -> Floats:
 
     All segments share the same standard normals, so a chance error in their variance would add up.
     """
-    return noise * np.sqrt(over(variance * len(noise), np.einsum("ij,ij->j", noise, noise)))
+    return noise * np.sqrt(safe_divide(variance * len(noise), np.einsum("ij,ij->j", noise, noise)))
 
 
 def part_of_total(profit: Floats, noise: Floats, variance: Floats) -> tuple[float, float]:
@@ -148,9 +148,7 @@ def with_limits(trial: Trial, choice: Table, own: Measurement, scale: Floats | f
     `scale` takes to the campaign's size. So it has score limits where that slice has.
     """
     variance = (choice["std_error"] / scale)[None, None] ** 2
-    bounds = Intervals(
-        trial, own, covariance=Covariance(variance, freedom(trial)[own.segment])
-    ).of()
+    bounds = Intervals(trial, own, covariance=Covariance(variance, dof(trial)[own.segment])).of()
     down, up = ((bounds[end] - own.value) * scale for end in ("conf_low", "conf_high"))
     return {
         "conf_low": choice["estimate"] + down,

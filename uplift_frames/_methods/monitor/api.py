@@ -12,17 +12,21 @@ from typing import Unpack, cast
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Index, Table, over
+from uplift_frames._core.arrays import Flags, Floats, Index, Table, safe_divide
 from uplift_frames._core.estimate import Estimate
 from uplift_frames._core.intervals import FEW_EVENTS
-from uplift_frames._core.sums import spend_term
+from uplift_frames._core.sums import observed_term
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError
 from uplift_frames._inference.intervals import Intervals
 from uplift_frames._inference.measure import measure
 from uplift_frames._inference.pooled import Between, covariances_between, effective_sizes
 from uplift_frames._methods.money import money_columns
-from uplift_frames._methods.monitor.sequential import Looks, look_after_each, multipliers
+from uplift_frames._methods.monitor.sequential import (
+    InterimAnalyses,
+    critical_values,
+    interim_analyses,
+)
 from uplift_frames._methods.policy.api import Policy, policy
 from uplift_frames._methods.policy.strata import Strata
 from uplift_frames._rule import Rule
@@ -30,10 +34,10 @@ from uplift_frames._rules.forms import Allocation
 from uplift_frames._run.method import method
 from uplift_frames._run.metric import INTERVAL, InnerKey, OptionalInnerKey, Question, typed
 from uplift_frames._study import arguments as valid
-from uplift_frames._study.columns import InnerLimit, Slot
+from uplift_frames._study.columns import InnerLimit, InputColumn
 from uplift_frames._study.keywords import Name, PolicyArguments
 from uplift_frames._study.study import make_study
-from uplift_frames._trial.trial import Guards, Needs, Trial
+from uplift_frames._trial.trial import CheckOptions, Needs, Trial
 
 _LONGEST_HORIZON = 400
 _FEW_ROWS = 200
@@ -98,7 +102,7 @@ def monitor(
         raise UpliftError("monitor needs a level for its alarms; leave out level=None.")
     _require_one_fixed_rule(checked.role("rule"))
 
-    each_period = policy.question(rule, value=value, cost=cost, incurred=incurred, **study).result
+    each_period = policy.question(rule, value=value, cost=cost, incurred=incurred, **study).metric
     too_many = (
         f"and horizon={horizon} allows {horizon} periods. Start a new watch on the later ones or, "
         "if these are timestamps, truncate them to days or weeks. Raising horizon= changes the "
@@ -108,13 +112,13 @@ def monitor(
     checked = checked.amended("rule", filters=True).amended("time", inner_limit=limit)
     checked = replace(checked, independent=True)
     watch = Monitor(cast(Policy, each_period), horizon)
-    return Question(checked, watch, guards=Guards(horizon=horizon))
+    return Question(checked, watch, checks=CheckOptions(horizon=horizon))
 
 
-def _require_one_fixed_rule(slots: list[Slot]) -> None:
-    if len(slots) > 1:
-        raise UpliftError(f"monitor takes one rule, not {len(slots)}; call it for each.")
-    for form in (slot.rule for slot in slots if slot.rule):
+def _require_one_fixed_rule(inputs: list[InputColumn]) -> None:
+    if len(inputs) > 1:
+        raise UpliftError(f"monitor takes one rule, not {len(inputs)}; call it for each.")
+    for form in (column.rule for column in inputs if column.rule):
         if isinstance(form, Allocation):
             raise UpliftError(
                 "monitor does not take a rule of arms. Watch each arm on its own: pass a yes/no "
@@ -138,7 +142,7 @@ class _Periods:
     inverse_sizes: Floats
     """1/n1 + 1/n0, by which a difference of means turns a person's variance into its own."""
     few_buyers: Flags
-    freedom: Floats
+    dof: Floats
     counted: Flags
     """It has both arms, and no warning names it."""
 
@@ -165,7 +169,7 @@ class Monitor:
         assert trial.level is not None
         assert trial.nesting is not None
         (rule,), prices = self.policy.rules, self.policy.prices
-        strata, _ = self.policy.guarded_strata(trial, rule, [prices] if prices else [])
+        strata, _ = self.policy.checked_strata(trial, rule, [prices] if prices else [])
 
         def statistic(tally: Tally) -> list[Estimate]:
             here = Strata(tally, strata.layout)
@@ -183,15 +187,15 @@ class Monitor:
         periods = _Periods(
             total["N"],
             gain,
-            ((own["conf_high"] - gain) / intervals.multiplier()) ** 2,
-            over(1.0, treated) + over(1.0, control),
+            ((own["conf_high"] - gain) / intervals.critical_value()) ** 2,
+            safe_divide(1.0, treated) + safe_divide(1.0, control),
             _has_few_buyers(strata.tally),
-            np.minimum(intervals.covariance.freedom, np.where(rows < _FEW_ROWS, rows - 1, np.inf)),
-            np.isfinite(own["std_error"]) & ~trial.findings.names(trial.segments),
+            np.minimum(intervals.covariance.dof, np.where(rows < _FEW_ROWS, rows - 1, np.inf)),
+            np.isfinite(own["std_error"]) & ~trial.warnings.names(trial.segments),
         )
         each_set = covariances_between(trial, measured.estimates[0].influence(), own["std_error"])
-        looks = [self._looks(periods, between, trial.level) for between in each_set]
-        running, low, high, loss, drop = map(np.concatenate, zip(*looks, strict=True))
+        analyses = [self._interim_analyses(periods, between, trial.level) for between in each_set]
+        running, low, high, loss, drop = map(np.concatenate, zip(*analyses, strict=True))
         status = np.select([loss >= 0, drop >= 0, low > 0], ["loss", "drop", "gain"], "unclear")
         yield own | {
             "segment": strata.segment,
@@ -207,40 +211,44 @@ class Monitor:
             "counted": periods.counted,
         }
 
-    def _looks(self, periods: _Periods, between: Between, level: float) -> Looks:
+    def _interim_analyses(
+        self, periods: _Periods, between: Between, level: float
+    ) -> InterimAnalyses:
         """For one `by` segment. A period that is not counted repeats the look before it."""
         counted = periods.counted[between.segments]
         if not counted.any():
             nulls, none = np.full(len(counted), np.nan), np.full(len(counted), -1)
-            return Looks(nulls, nulls, nulls, none, none)
+            return InterimAnalyses(nulls, nulls, nulls, none, none)
         at, pairs = np.flatnonzero(counted) + between.segments.start, np.ix_(counted, counted)
         own, pooled = between.own[pairs], between.pooled[pairs]
         np.fill_diagonal(own, np.maximum(own.diagonal(), _least_variance(periods, at, pooled)))
-        found = look_after_each(
+        found = interim_analyses(
             periods.people[at],
             periods.gain[at],
             [own, pooled],
-            periods.freedom[at],
-            multipliers(self.horizon, level),
+            periods.dof[at],
+            critical_values(self.horizon, level),
         )
         # Before the first counted period this is -1, and so picks the null at the end.
         latest, segment = counted.cumsum() - 1, np.append(at, -1)
         running, low, high = (np.append(values, np.nan)[latest] for values in found[:3])
         loss, drop = (segment[np.append(since, -1)[latest]] for since in found[3:])
-        return Looks(running, low, high, loss, drop)
+        return InterimAnalyses(running, low, high, loss, drop)
 
 
 def _has_few_buyers(tally: Tally) -> Flags:
     """In both arms together, of an outcome that is binary or like spend."""
     design, distribution, segment = tally.design, tally.distribution, np.arange(tally.segments)
-    sparse = distribution.is_spend(segment) | distribution.is_binary(segment) | design.binary
+    sparse = (
+        distribution.is_zero_inflated(segment) | distribution.is_binary(segment) | design.binary
+    )
     if not sparse.any():
         return sparse
     hits, squares = (
-        np.sum([tally.total.term(spend_term(design, arm, power, "hit")) for arm in "tc"], axis=0)
+        np.sum([tally.total.term(observed_term(design, arm, power, "hit")) for arm in "tc"], axis=0)
         for power in (1, 2)
     )
-    return sparse & (over(hits**2, squares) < FEW_EVENTS)
+    return sparse & (safe_divide(hits**2, squares) < FEW_EVENTS)
 
 
 def _least_variance(periods: _Periods, at: Index, pooled: Floats) -> Floats:

@@ -32,7 +32,7 @@ _Draws = NDArray[np.float32]
 """[period or window, draw]. Single precision halves the time, and is ample for a quantile."""
 
 
-class Multipliers(NamedTuple):
+class CriticalValues(NamedTuple):
     running: float
     """The running bounds miss at some look with a chance of 1 - level."""
     loss: float
@@ -41,7 +41,7 @@ class Multipliers(NamedTuple):
 
 
 @lru_cache(maxsize=32)
-def multipliers(horizon: int, level: float) -> Multipliers:
+def critical_values(horizon: int, level: float) -> CriticalValues:
     count = int(np.clip(_WINDOWS_DRAWN // horizon**2, _FEWEST_DRAWS, _MOST_DRAWS))
     generator, batches = np.random.default_rng(_SEED), []
     for _ in range(count // _DRAWS_AT_ONCE):
@@ -49,7 +49,7 @@ def multipliers(horizon: int, level: float) -> Multipliers:
         batches.append([_extremes(each(noise)) for each in (_running, _losses, _drops)])
     running, loss, drop = np.concatenate(batches, axis=-1)
     tail, windows = (1 - level) / 2, horizon * (horizon + 1) // 2
-    return Multipliers(
+    return CriticalValues(
         _quantile(running.max(axis=0), 2 * tail, tail, horizon),
         # A draw also stands for its opposite, so both of its extremes serve a one-sided alarm.
         _quantile(loss.ravel(), tail, tail, windows),
@@ -105,7 +105,7 @@ def _quantile(extremes: _Draws, chance: float, tail: float, tests: int) -> float
     return float(np.clip(np.quantile(extremes, 1 - chance), single, bonferroni))
 
 
-class Looks(NamedTuple):
+class InterimAnalyses(NamedTuple):
     """What a look after each period shows. An alarm is the place of its first period, or -1."""
 
     running: Floats
@@ -115,13 +115,13 @@ class Looks(NamedTuple):
     drop_since: Index
 
 
-def look_after_each(
+def interim_analyses(
     people: Floats,
     gain: Floats,
     covariances: Sequence[Floats],
-    freedom: Floats,
-    multipliers: Multipliers,
-) -> Looks:
+    dof: Floats,
+    critical_values: CriticalValues,
+) -> InterimAnalyses:
     """`covariances` are of the gains, [period, period]. Each z takes the largest that they give."""
     size, total = _in_windows(people), _in_windows(people * gain)
     since, before = total / size, _before(total) / _before(size)
@@ -130,18 +130,18 @@ def look_after_each(
 
     # A window's degrees of freedom: the periods' harmonic mean, by their parts of its variance.
     part = people**2 * np.diagonal(covariances[0])
-    window_freedom = np.nan_to_num(_in_windows(part) / _in_windows(part / freedom), nan=np.inf)
-    window_freedom[window_freedom > 1e12] = np.inf
-    change_freedom = np.minimum(window_freedom, _before(window_freedom))
+    window_dof = np.nan_to_num(_in_windows(part) / _in_windows(part / dof), nan=np.inf)
+    window_dof[window_dof > 1e12] = np.inf
+    change_dof = np.minimum(window_dof, _before(window_dof))
 
     running = since[:, 0]
-    margin = _with_freedom(multipliers.running, window_freedom[:, 0]) * np.sqrt(variance[:, 0])
-    return Looks(
+    margin = _with_dof(critical_values.running, window_dof[:, 0]) * np.sqrt(variance[:, 0])
+    return InterimAnalyses(
         running,
         running - margin,
         running + margin,
-        _alarm(since / np.sqrt(variance), multipliers.loss, window_freedom),
-        _alarm((since - before) / np.sqrt(change_variance), multipliers.drop, change_freedom),
+        _alarm(since / np.sqrt(variance), critical_values.loss, window_dof),
+        _alarm((since - before) / np.sqrt(change_variance), critical_values.drop, change_dof),
     )
 
 
@@ -170,15 +170,17 @@ def _variances(covariance: Floats, size: Floats) -> Floats:
     return np.array([own, change]).clip(min=0)
 
 
-def _with_freedom(multiplier: float, freedom: Floats) -> Floats:
+def _with_dof(critical_value: float, dof: Floats) -> Floats:
     """Student's multiplier with the same tail as this normal one."""
     from scipy.special import ndtr
 
-    return -quantile(float(ndtr(-multiplier)), freedom)
+    return -quantile(float(ndtr(-critical_value)), dof)
 
 
-def _alarm(z: Floats, multiplier: float, freedom: Floats) -> Index:
+def _alarm(z: Floats, critical_value: float, dof: Floats) -> Index:
     """At each look, the start of the window with the lowest z, if that is too low for chance."""
-    looks, z = np.arange(len(z)), np.where(np.isnan(z), 0.0, z)
+    analyses, z = np.arange(len(z)), np.where(np.isnan(z), 0.0, z)
     start = z.argmin(axis=1)
-    return np.where(z[looks, start] < -_with_freedom(multiplier, freedom[looks, start]), start, -1)
+    return np.where(
+        z[analyses, start] < -_with_dof(critical_value, dof[analyses, start]), start, -1
+    )

@@ -30,8 +30,8 @@ from uplift_frames._methods.money import (
     scale_to,
 )
 from uplift_frames._methods.policy.checks import (
+    check_rule,
     depth_of,
-    guard_rule,
     require_arms_in_groups,
     warn_of_uneven_arms,
 )
@@ -141,8 +141,10 @@ def policy(
 
 def fixed_rules(study: Study) -> list[FixedRule]:
     """Those that `rule=` or `assign=` gave. With neither, the rule is to treat everybody."""
-    slots = study.role("rule", "assign")
-    return [FixedRule(str(slot.name), slot.key) for slot in slots] or [FixedRule("everybody")]
+    inputs = study.role("rule", "assign")
+    return [FixedRule(str(column.name), column.key) for column in inputs] or [
+        FixedRule("everybody")
+    ]
 
 
 def _gives_arms(rule: object, assign: object, reference: object) -> bool:
@@ -170,14 +172,16 @@ def _study_of_arms(
     treated = set(map(label_key, study.treated))
     for arm in (arm for arm in costs if treated and label_key(arm) not in treated):
         raise UpliftError(f"The arm {arm!r} has a cost but is not in treated=.")
-    controls = [slot.rule.control for slot in study.slots if isinstance(slot.rule, Allocation)]
+    controls = [
+        column.rule.control for column in study.inputs if isinstance(column.rule, Allocation)
+    ]
     control = controls[0] if controls and study.control is None else study.control
     return replace(study, named_arms=tuple(costs), control=control), amounts
 
 
 def _thresholds(threshold: object, study: Study) -> list[FixedRule]:
-    slots = study.role("score")
-    names = [slot.name for slot in slots]
+    inputs = study.role("score")
+    names = [column.name for column in inputs]
     given = threshold if isinstance(threshold, Mapping) else dict.fromkeys(names, threshold)
     given = {str(name): value for name, value in given.items()}
     for name in (name for name in given if name not in study.models):
@@ -187,7 +191,10 @@ def _thresholds(threshold: object, study: Study) -> list[FixedRule]:
         )
     for name in (name for name in study.models if name not in given):
         raise UpliftError(f"threshold= lacks the model {name!r}; add it, or take it from score=.")
-    return [FixedRule(str(slot.name), slot.key, _score(given[str(slot.name)])) for slot in slots]
+    return [
+        FixedRule(str(column.name), column.key, _score(given[str(column.name)]))
+        for column in inputs
+    ]
 
 
 def _score(value: object) -> float:
@@ -251,34 +258,36 @@ class Policy:
         ]
         for rule in self.rules:
             if rule.threshold is not None and np.isnan(rule.threshold):
-                trial.findings.note(_NO_THRESHOLD)
-            strata, clear = self.guarded_strata(trial, rule, prices)
-            self._guard(trial, rule, strata)
+                trial.warnings.note(_NO_THRESHOLD)
+            strata, clear = self.checked_strata(trial, rule, prices)
+            self._check(trial, rule, strata)
             for term, columns in self._terms(trial, strata, prices, clear):
                 yield {"segment": strata.segment, "rule": rule.name, "term": term} | columns
 
-    def guarded_strata(
+    def checked_strata(
         self, trial: Trial, rule: FixedRule, prices: Sequence[Prices]
     ) -> tuple[Strata, Flags]:
         """With the flaws along every score in use; and where the reference's people meet no gap."""
         strata = self._strata(trial, rule, prices)
-        flaws, selected = strata.tally.flaws, strata.sums(strata.layout.given > 0)["N"]
-        clear = flaws.whole
+        diagnostics, selected = strata.tally.diagnostics, strata.sums(strata.layout.given > 0)["N"]
+        clear = diagnostics.whole
         if self.has_reference and rule.factor and not clear.all():  # along a threshold's score
-            clear = flaws.clear(strata.segment, depth_of(trial, rule.factor, "reference0"))
+            clear = diagnostics.clear(strata.segment, depth_of(trial, rule.factor, "reference0"))
         for factor in filter(None, (rule.factor, "reference0")):
             # A deployment's log has its own gap, and would seem to drift along any other score.
-            if flaws.whole.all():
-                flaws, also = guard_rule(trial, factor, rule.gives, selected, flaws)
+            if diagnostics.whole.all():
+                diagnostics, also = check_rule(trial, factor, rule.gives, selected, diagnostics)
                 clear = clear & also
-        return replace(strata, tally=strata.tally.with_flaws(flaws)), clear
+        return replace(strata, tally=strata.tally.with_diagnostics(diagnostics)), clear
 
-    def _guard(self, trial: Trial, rule: FixedRule, strata: Strata) -> None:
+    def _check(self, trial: Trial, rule: FixedRule, strata: Strata) -> None:
         """Where the guards along a score have warned, these say nothing more."""
-        flaws = strata.tally.flaws
-        require_arms_in_groups(trial, strata, self.assigns, flaws.whole)
+        diagnostics = strata.tally.diagnostics
+        require_arms_in_groups(trial, strata, self.assigns, diagnostics.whole)
         # The drift test already sets a threshold's two groups against each other.
-        unwarned = flaws.whole & ~flaws.biased & (rule.threshold is None or self.has_reference)
+        unwarned = (
+            diagnostics.whole & ~diagnostics.biased & (rule.threshold is None or self.has_reference)
+        )
         if unwarned.any():
             warn_of_uneven_arms(trial, strata, self.assigns, len(self.rules), unwarned)
 
@@ -308,7 +317,7 @@ class Policy:
         )
         tally = unranked(trial, needs, rule.name, (stratum, size))
         if rule.threshold is not None:
-            tally = tally.with_flaws(diagnostics_along(trial, rule.name))
+            tally = tally.with_diagnostics(diagnostics_along(trial, rule.name))
         return Strata(tally, layout(shape))
 
     def _estimates(self, strata: Strata, prices: Sequence[Prices]) -> dict[str, Estimate]:

@@ -16,16 +16,16 @@ import polars as pl
 from uplift_frames._backends.base import Expr
 from uplift_frames._checks.ranking import GLANCE, diagnostics_along
 from uplift_frames._checks.treatment_rate import LEVEL, uneven_groups
-from uplift_frames._core.arrays import Flags, Floats, Index, over, sum_by
+from uplift_frames._core.arrays import Flags, Floats, Index, safe_divide, sum_by
 from uplift_frames._core.intervals import p_value
 from uplift_frames._core.sums import PLAIN, Sums
-from uplift_frames._core.tally import Flaws
-from uplift_frames._inference.covariance import influence_products
+from uplift_frames._core.tally import Diagnostics
+from uplift_frames._inference.covariance import influence_gram
 from uplift_frames._methods.policy.strata import Strata
 from uplift_frames._ranking.rank import arm_counts
 from uplift_frames._rules.forms import Targeting
 from uplift_frames._rules.sentences import segment_name
-from uplift_frames._study.columns import Slot
+from uplift_frames._study.columns import InputColumn
 from uplift_frames._trial.rules import ranking_columns
 from uplift_frames._trial.segments import Segments
 from uplift_frames._trial.trial import Needs, Row, Trial
@@ -59,7 +59,7 @@ def require_arms_in_groups(trial: Trial, strata: Strata, assigns: bool, unwarned
 
     The warning is given only in the segments that are still `unwarned`.
     """
-    layout, findings, answered = strata.layout, trial.findings, strata.tally.has_both_arms
+    layout, warnings, answered = strata.layout, trial.warnings, strata.tally.has_both_arms
     labels = _groups(trial, repr(strata.tally.name), assigns)
 
     def describe(given: int, arm: int) -> Callable[[int], str]:
@@ -75,7 +75,7 @@ def require_arms_in_groups(trial: Trial, strata: Strata, assigns: bool, unwarned
 
     for arm in layout.arms:
         lacking, found = strata.lacks_arm(layout.given == arm, arm), describe(arm, arm)
-        findings.refuse(
+        warnings.refuse(
             answered & lacking,
             lambda s, found=found: f"{found(s)}; an effect needs both arms, so widen the rule",  # type: ignore[misc]
         )
@@ -84,7 +84,7 @@ def require_arms_in_groups(trial: Trial, strata: Strata, assigns: bool, unwarned
     complete = answered.copy()
     for given, arm in product((0, *layout.arms), layout.arms):
         lacking = strata.lacks_arm(layout.given == given, arm) & (strata.share(arm).value > 0)
-        findings.caution(
+        warnings.caution(
             "The comparisons that need an effect on other people are null: {}. That is so in a "
             "deployment's log, where the rule's own terms hold if all whom it selects could be "
             "treated. To compare, keep each arm in each group.",
@@ -94,7 +94,7 @@ def require_arms_in_groups(trial: Trial, strata: Strata, assigns: bool, unwarned
         )
         complete &= ~lacking
     if layout.reference.any():
-        findings.caution(
+        warnings.caution(
             "vs_reference is null: {}.",
             complete & ~strata.reference_is_known(),
             lambda _: f"the people whom {trial.name('reference')} would treat lack an arm",
@@ -128,7 +128,7 @@ def warn_of_uneven_arms(
         differs, shares = _differs(trial, strata, sides, arm, limit, unwarned)
         unwarned = unwarned & ~differs
         what = "treated" if len(layout.arms) == 1 else f"in arm {trial.arms[arm]!r}"
-        trial.findings.caution(
+        trial.warnings.caution(
             "The treated share differs between the groups of a rule: {}. An effect that pools "
             "unequal holdouts is biased; pass propensity= with each row's chance of treatment.",
             differs,
@@ -163,13 +163,13 @@ def _differs(
     contrast, variance = [], np.zeros(trial.segments)
     for side, sign in zip(sides, (1.0, -1.0), strict=True):
         sums = strata.sums(side)
-        each = over(sign, sums["N"])
+        each = safe_divide(sign, sums["N"])
         variance += bernoulli * sums.products({"T": each, "C": each}, {"T": each, "C": each})
         contrast.append((side, {"N": each * np.sqrt(bernoulli)}))
     differs = unwarned & (_chance(gap.value, variance) < limit)
     if differs.any() and (trial.design.clustered or trial.design.weighted):
         influences = [gap.influence(), strata.influence(*contrast)]
-        variances = np.diagonal(influence_products(trial, influences, differs))
+        variances = np.diagonal(influence_gram(trial, influences, differs))
         differs &= _chance(gap.value, variances.max(axis=1)) < limit
     return differs, shares
 
@@ -184,9 +184,13 @@ def depth_of(trial: Trial, score: str, flag: str) -> Floats:
     )["depth"]
 
 
-def guard_rule(
-    trial: Trial, factor: str, gives: Callable[[Row], Any], selected: Floats, flaws: Flaws
-) -> tuple[Flaws, Flags]:
+def check_rule(
+    trial: Trial,
+    factor: str,
+    gives: Callable[[Row], Any],
+    selected: Floats,
+    diagnostics: Diagnostics,
+) -> tuple[Diagnostics, Flags]:
     """Look along the `Rule` whose answers are in `factor`. A plain column has nothing to show.
 
     Args:
@@ -199,7 +203,7 @@ def guard_rule(
     """
     parts = None if trial.design.effects else rule_segments(trial, factor, gives)
     if parts is None:
-        return flaws, np.ones(trial.segments, dtype=bool)
+        return diagnostics, np.ones(trial.segments, dtype=bool)
 
     def in_any(flags: Flags) -> Flags:
         return sum_by(parts.outer, flags.astype(float), trial.segments) > 0
@@ -214,13 +218,15 @@ def guard_rule(
     # In a log, the left out of every segment lack an arm, though only some show it as a gap.
     warned = (found.biased | has_gap[parts.outer], found.biased | selected_in_gap)
     biased = in_any(found.biased | _uneven(parts, warned))
-    flaws = flaws.with_bias(biased, lambda _: "it differs along the rule's score or segments")
+    diagnostics = diagnostics.with_bias(
+        biased, lambda _: "it differs along the rule's score or segments"
+    )
 
     # Among strata, a gap lies either in the selected, or in all that comes after them.
     gaps = np.flatnonzero(has_gap)
     start, end = (selected * ~in_any(selected_in_gap))[gaps], np.full(len(gaps), np.inf)
     in_gap = selected_in_gap | (bool(trial.names("reference")) and meets_gap("reference0"))
-    return replace(flaws, segment=gaps, start=start, end=end), ~in_any(in_gap)
+    return replace(diagnostics, segment=gaps, start=start, end=end), ~in_any(in_gap)
 
 
 def _uneven(parts: RuleSegments, warned: tuple[Flags, Flags]) -> Flags:
@@ -237,15 +243,17 @@ def _uneven(parts: RuleSegments, warned: tuple[Flags, Flags]) -> Flags:
     return uneven
 
 
-def along_rule(trial: Trial, slot: Slot, form: Targeting, selected: Expr) -> tuple[Trial, Index]:
+def along_rule(
+    trial: Trial, column: InputColumn, form: Targeting, selected: Expr
+) -> tuple[Trial, Index]:
     """That trial, whose one score is `score0`; and the call's segment for each of its own."""
-    score, part = ranking_columns(slot.key)
+    score, part = ranking_columns(column.key)
     rows = trial.rows.with_columns({"selected": selected, "score0": trial.rows.col(score)})
     rows = rows.with_kinds({"score0": "real"})
-    name = str(form.scores[0] if len(form.scores) == 1 else slot.name)
+    name = str(form.scores[0] if len(form.scores) == 1 else column.name)
     name += " less its cut" * bool(form.within and form.has_share)
-    others = (each for each in trial.study.slots if each.role != "score")
-    study = replace(trial.study, slots=(Slot("score", 0, name), *others))
+    others = (each for each in trial.study.inputs if each.role != "score")
+    study = replace(trial.study, inputs=(InputColumn("score", 0, name), *others))
     trial = replace(
         trial,
         study=study,
@@ -258,21 +266,23 @@ def along_rule(trial: Trial, slot: Slot, form: Targeting, selected: Expr) -> tup
     keys = ["segment", part]
     pairs = rows.aggregate(keys).collect().select(keys).sort(keys)
     rows = rows.join(pairs.with_row_index("pair"), keys)
-    rows = rows.with_columns({"segment": rows.col("pair")}).settled(trial.columns)
+    rows = rows.with_columns({"segment": rows.col("pair")}).materialize(trial.columns)
     outer, own = (pairs[key].cast(pl.Int64).to_numpy() for key in keys)
 
     def describe(number: int) -> str:
-        split = [trial.split.describe(int(outer[number]))] if trial.split.slots else []
+        split = [trial.split.describe(int(outer[number]))] if trial.split.inputs else []
         return ", ".join([*split, segment_name(form, form.selections[own[number]])])
 
-    explained = np.broadcast_to(trial.flaws.explained if trial.flaws else False, trial.segments)
+    explained = np.broadcast_to(
+        trial.diagnostics.explained if trial.diagnostics else False, trial.segments
+    )
     parts = replace(
         trial,
         rows=rows,
-        split=Segments([slot], pairs),
-        findings=trial.findings.of_parts(describe, outer),
+        split=Segments([column], pairs),
+        warnings=trial.warnings.of_parts(describe, outer),
         distribution=PLAIN,
-        flaws=Flaws(np.zeros(len(outer), dtype=bool), explained=explained[outer]),
+        diagnostics=Diagnostics(np.zeros(len(outer), dtype=bool), explained=explained[outer]),
     )
     return parts, outer
 
@@ -286,11 +296,15 @@ def sums_by_side(trial: Trial, needs: Needs) -> list[Sums]:
 
 def rule_segments(trial: Trial, factor: str, selected: Callable[[Row], Any]) -> RuleSegments | None:
     """Split the trial by the `Rule` whose answers that factor holds, unless it reads nothing."""
-    rules = [slot for slot in trial.study.slots if slot.rule is not None]
-    slot = next((slot for slot in rules if slot.key == factor), None)
-    if slot is None or not isinstance(form := slot.rule, Targeting) or not (form.by or form.scores):
+    rules = [column for column in trial.study.inputs if column.rule is not None]
+    column = next((column for column in rules if column.key == factor), None)
+    if (
+        column is None
+        or not isinstance(form := column.rule, Targeting)
+        or not (form.by or form.scores)
+    ):
         return None
-    parts, outer = along_rule(trial, slot, form, selected(Row(trial.rows, trial.design)))
+    parts, outer = along_rule(trial, column, form, selected(Row(trial.rows, trial.design)))
     # All the call's rules share one level, and so do the tests along and between.
     tests = (trial.tests * np.bincount(outer, minlength=trial.segments))[outer]
     parts, sides = replace(parts, family_sizes=tests * len(rules) * (3 if form.by else 1)), []

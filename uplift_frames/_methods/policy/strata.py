@@ -80,19 +80,16 @@ class Strata:
     def influence(self, *parts: tuple[Flags, Coefficients]) -> Influence:
         """Each part's coefficients apply to the rows in its strata."""
         shape = (self.tally.segments, len(self.layout))
-        blocks = [(np.broadcast_to(strata, shape).ravel(), part) for strata, part in parts]
+        ties = [(np.broadcast_to(strata, shape).ravel(), part) for strata, part in parts]
 
-        def blockwise(chunk: Chunk, factor: Floats) -> Coefficients:
+        def by_tie(chunk: Chunk, factor: Floats) -> Coefficients:
             masked = (
-                {
-                    name: chunk.broadcast(v * factor) * chosen[chunk.blocks]
-                    for name, v in part.items()
-                }
-                for chosen, part in blocks
+                {name: chunk.broadcast(v * factor) * chosen[chunk.ties] for name, v in part.items()}
+                for chosen, part in ties
             )
             return reduce(added, masked)
 
-        return Influence(self.tally, self.segment, {}, (), blockwise)
+        return Influence(self.tally, self.segment, {}, (), by_tie)
 
     def per_person(self, amount: Amount, chosen: Flags, arm: int = 1) -> Estimate:
         """From giving `arm` to the people in these strata, over everyone in the segment."""

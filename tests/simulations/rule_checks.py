@@ -1,0 +1,59 @@
+"""How often `policy(rule)` warns on sound trials, for rules of one and of many segments.
+
+python -m tests.simulations.rule_checks
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from tests.rules.cases import ALL, NONE, at, segmented, top
+from uplift_frames import Rule, policy
+from uplift_frames._run.dispatch import ask_now
+from uplift_frames._trial.trial import CheckOptions
+
+TRIALS, AT_ONCE, ROWS = 2_000, 500, 3_000
+CHOICES = [at(0.5), at(0.8), ALL, NONE, at(0.2)]
+RULES = {
+    "threshold": Rule("score", threshold=0.6),
+    "30 segments": segmented(["region"], {key: CHOICES[key % 5] for key in range(30)}),
+    "share within 30 groups": segmented([], {(): top(0.3)}, within=["region"]),
+}
+DESIGNS = {
+    "even": (0.5, {}),
+    "10% holdout": (0.9, {}),
+    "weights": (0.9, {"weight": "weight"}),
+    "households": (0.5, {"cluster": "household"}),
+}
+
+
+def trials(random, chance, clustered):
+    rows, size = AT_ONCE * ROWS, 3 if clustered else 1
+    columns = {
+        "trial": np.arange(rows) // ROWS,
+        "household": np.arange(rows) // size,
+        "region": random.integers(30, size=rows // size).repeat(size),
+        "treatment": (random.random(rows // size) < chance).repeat(size),
+        "score": random.random(rows),
+        "weight": random.uniform(0.2, 3, rows),
+        "outcome": random.random(rows) < 0.2,
+    }
+    return pl.DataFrame(columns)
+
+
+def warned(frame, rule, design):
+    """Each trial is a segment, with the level that it would have in a call of its own."""
+    question = replace(policy.question(rule, by="trial", **design), checks=CheckOptions(tests=1))
+    return len(set().union(*(each.segments for each in ask_now(frame, question).warnings)))
+
+
+if __name__ == "__main__":
+    random = np.random.default_rng(0)
+    print("| Design |", " | ".join(RULES), "|")
+    for name, (chance, design) in DESIGNS.items():
+        counts = np.zeros(len(RULES))
+        for _ in range(TRIALS // AT_ONCE):
+            frame = trials(random, chance, "cluster" in design)
+            counts += [warned(frame, rule, design) for rule in RULES.values()]
+        print(f"| {name} |", " | ".join(f"{n / TRIALS:.2%}" for n in counts), "|", flush=True)
