@@ -1,4 +1,4 @@
-"""The effect in a slice of the ranking."""
+"""`at_k`: the treatment effect at the top of the ranking (uplift@k)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -77,7 +77,7 @@ def at_k(
 
 
 def _study_of(arguments: StudyArguments, *, everyone: bool) -> Study:
-    """Someone who asks for the effect on everyone, and has no score, is told what to call."""
+    """Build the study. A call for k=1 without a score is pointed to `policy`."""
     outcomes = entries("outcome", unbound(arguments.get("outcome")))
     has_ratio = any(isinstance(each, Ratio) for _, each in outcomes)
     hint = _NEEDS_NO_SCORE if everyone and not has_ratio else ""
@@ -162,7 +162,6 @@ class Top(PerModel):
     def measure(
         self, trial: Trial, tally: Tally, cuts: Sequence[Cuts] = (), *, overall: bool = False
     ) -> Measurement:
-        """Uplift@k and, if wanted, the `overall` effect beside it."""
         cuts = cuts or self.cuts(tally)
         depths, argument = self._depths(tally), "k" if self.are_shares else "n"
         fits = self._fits(trial, cuts, depths)
@@ -217,11 +216,10 @@ class Top(PerModel):
         return table | intervals.of(0) | {"advantage_low": low, "advantage_high": high}
 
     def _depths(self, tally: Tally) -> Floats:
-        """What was asked of each cut."""
         return self.depths[None].repeat(tally.segments, axis=0).ravel()
 
     def _fits(self, trial: Trial, cuts: Sequence[Cuts], depths: Floats) -> Flags:
-        """Whether a segment has the `n` rows that were asked for. If not, that is refused."""
+        """Whether each segment has `n` rows. Those with fewer are refused."""
         fits = np.ones(len(depths), dtype=bool)
         for each in () if self.are_shares else cuts:
             who = {"N": "rows", "Nt": "treated rows", "Nc": "control rows"}[each.axis]

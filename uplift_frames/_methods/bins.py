@@ -1,4 +1,4 @@
-"""Tables with a row per bin of the ranking: its effect, and its treated share."""
+"""`bins`: the treatment effect in each bin of the ranking, and the balance plot's table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from uplift_frames._study.study import make_study
 from uplift_frames._trial.trial import Needs, Trial
 
 _DIGITS_KEPT = 1e-7
-"""A bin's variance below this part of the squares summed through it is too small to subtract."""
+"""Below this fraction of the cumulative squares, a bin's variance is lost to cancellation."""
 
 
 @method
@@ -75,7 +75,7 @@ _PLACES = MODEL | typed("bin", int) | typed("share_from share_to")
 @dataclass(frozen=True)
 class Bins(PerModel):
     shares: Floats
-    """The edges, rising."""
+    """The bins' edges."""
     contrast: Contrast = DIFFERENCE
 
     columns = _PLACES | typed("score_min score_max n") | ARMS | typed("predicted") | INTERVAL
@@ -97,7 +97,7 @@ class Bins(PerModel):
         return table | {"estimate": measured.value, "overall": with_nulls(tally, overall)}
 
     def _exact_squares(self, trial: Trial, rows: Slice) -> Floats | None:
-        """A huge value swamps the running squares of every later bin, so each is summed afresh."""
+        """Sum each bin's squares directly if an outlier swamps the cumulative ones; else None."""
         design = trial.design
         if design.clustered or design.counts_responders:
             return None
@@ -161,7 +161,7 @@ def _places(shares: Floats, rows: Slice) -> Table:
 
 
 def _scores(trial: Trial, rows: Slice) -> Table:
-    """Summed bin by bin: a running sum would carry one infinite score into every later bin."""
+    """Sum scores per bin: a running sum would carry an infinite one into every later bin."""
     top, bottom = rows.start, rows.end
     assert top is not None
     tally, size = top.tally, bottom.mass - top.mass

@@ -1,4 +1,4 @@
-"""Whether the scores and the data can be taken at face value."""
+"""`calibration`: whether scores match the effects in size. Gamma is a row's pseudo-outcome."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -76,7 +76,7 @@ class SquaredError:
 
 
 def scores_tally(trial: Trial, model: int) -> Tally:
-    """With `d` the score itself."""
+    """Unranked sums in which the factor `d` is the raw score."""
     name, score = trial.models[model], f"score{model}"
     ends = trial.totals(lambda row: {}, lambda row: {"score": row[score]})
     if max(-ends["low_score"].min(), ends["high_score"].max()) > _LARGEST_SCORE:
@@ -160,7 +160,7 @@ def _bias(tally: Tally, centre: Floats, scale: Floats) -> Estimate:
 
 
 def _explain_nulls(trial: Trial, slope: Measurement, bias: Measurement) -> None:
-    name = slope.tally.name
+    name, where = slope.tally.name, " in each group" if trial.design.grouped else ""
     usable = slope.tally.has_both_arms & slope.tally.diagnostics.whole
     trial.warnings.refuse(
         usable & np.isnan(bias.value),
@@ -169,6 +169,6 @@ def _explain_nulls(trial: Trial, slope: Measurement, bias: Measurement) -> None:
     trial.warnings.caution(
         "The calibration slope is null: {}.",
         np.isnan(slope.value) & np.isfinite(bias.value),
-        lambda _: f"column {name!r} holds one score only" + " in each group" * trial.design.grouped,
+        lambda _: f"column {name!r} holds one score only{where}",
         kind="one_score",
     )

@@ -1,4 +1,4 @@
-"""Whether the data can carry a conclusion. Each check gives a value and one sentence."""
+"""`check`: diagnostics of the data, each with a value and one sentence."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -57,7 +57,7 @@ class Check(NamedTuple):
     found: Callable[[int], str]
     remedy: str | Callable[[int], str]
     needs_rows: bool = False
-    """It cannot be had from sums and squares."""
+    """Sums and squares alone cannot give this check."""
 
     def remedy_in(self, segment: int) -> str:
         return self.remedy if isinstance(self.remedy, str) else self.remedy(segment)
@@ -81,14 +81,14 @@ class Checks:
                 extremes = extremes or _extreme_propensities(trial)
                 checks.append(_propensity(extremes, tally.diagnostics))
             if not trial.design.effects:
-                checks = [_responders(tally), _drift(trial, tally), *checks]
+                checks = [_responders(tally), _rate_trend(trial, tally), *checks]
                 checks.append(_overlap(trial, tally))
             yield from (_rows(tally, check) for check in checks)
 
 
 @dataclass(frozen=True)
 class TrialChecks(Checks):
-    """Those that read no score."""
+    """The checks that read no score."""
 
     def parts(self, trial: Trial) -> Iterator[Table]:
         tally = unranked(trial, self.needs(trial.level is not None), "")
@@ -145,10 +145,10 @@ def _responders(tally: Tally) -> Check:
     )
 
 
-def _drift(trial: Trial, tally: Tally) -> Check:
+def _rate_trend(trial: Trial, tally: Tally) -> Check:
     depth = tally.diagnostics.sound_depth
     from_top = depth is not None and not depth.all()
-    if depth is not None:  # above any gap, unless the ranking begins with one
+    if depth is not None:  # test only where the arms overlap, unless the top lacks an arm
         depth = np.where(depth > 0, depth, tally.total["N"])
     p_values = trend_p_value(trial, tally, depth)
     steady, weighted, diagnostics = p_values < LEVEL, tally.design.propensity, tally.diagnostics
@@ -162,7 +162,7 @@ def _drift(trial: Trial, tally: Tally) -> Check:
         if not np.isfinite(p_values[s]):
             return "There are too few rows above the gap to test for drift"
         return (
-            f"The treated share{', weighted by propensity,' * weighted} "
+            f"The treated share{', weighted by propensity,' if weighted else ''} "
             f"{'drifts' if drifts[s] else 'shows no drift'} along the ranking "
             f"(p {in_words(p_values[s], 2)})"
         )
@@ -239,13 +239,14 @@ def _concentration(trial: Trial, total: Sums) -> Check:
 
 def _detectable_effect(trial: Trial, tally: Tally, level: float) -> Check:
     def statistic(other: Tally) -> list[Estimate]:
-        """Unguarded, since the overlap has a row of its own."""
+        """`NOBODY` keeps it from being nulled: overlap has its own check."""
         return [replace(overall_effect(other, np.arange(other.segments)), people=NOBODY)]
 
     overall = measure(trial, tally, statistic)
     errors = covariance_of(trial, overall)
     critical_value = critical(level, errors.dof) + quantile(POWER, errors.dof)
-    smallest = critical_value * errors.std_error() / np.sqrt(trial.design.inflation)  # no scores
+    # The overall effect reads no score, so folds do not inflate its variance.
+    smallest = critical_value * errors.std_error() / np.sqrt(trial.design.inflation)
     return Check(
         "detectable_effect",
         smallest,
@@ -268,14 +269,14 @@ def _clusters(trial: Trial) -> Check:
         in_arm < FEW_CLUSTERS_IN_ARM,
         lambda s: (
             f"There are {clusters[s]:,.0f} clusters, {in_arm[s]:,.0f} in the smaller arm"
-            + ", so errors come from the jackknife" * bool(clusters[s] < FEW_CLUSTERS)
+            + (", so errors come from the jackknife" if clusters[s] < FEW_CLUSTERS else "")
         ),
         "intervals are only approximate, so randomise more clusters",
     )
 
 
 def _propensity(extremes: Check, diagnostics: Diagnostics) -> Check:
-    """A contradiction is the graver fault, so it is the one told."""
+    """Report a sample ratio mismatch, the graver fault, ahead of extreme propensities."""
 
     def found(s: int) -> str:
         if not diagnostics.biased[s]:

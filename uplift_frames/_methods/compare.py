@@ -1,4 +1,4 @@
-"""Models side by side."""
+"""`compare`: paired differences between models."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace

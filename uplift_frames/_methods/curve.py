@@ -1,4 +1,4 @@
-"""How the effect builds up along the ranking."""
+"""`curve`: the uplift, Qini and rate curves."""
 
 import operator
 from collections.abc import Callable
@@ -89,7 +89,8 @@ def curve(
         raise UpliftError(f"band='simultaneous' needs {needed}.")
     if points is not None:
         most = valid.MOST_JOINT_POINTS if simultaneous else valid.MOST_POINTS
-        points = valid.count("points", points, most, " with a simultaneous band" * simultaneous)
+        where = " with a simultaneous band" if simultaneous else ""
+        points = valid.count("points", points, most, where)
 
     gain: Gain | None = qini if kind == "qini" else "uplift" if kind == "uplift" else None
     return Question(checked, Curve(gain, normalize, points, simultaneous))
@@ -186,7 +187,7 @@ class Curve(PerModel):
         }
 
     def _band(self, trial: Trial, cuts: Cuts, measured: Measurement, level: float) -> Floats:
-        """The simultaneous multiplier. Null at points with too few non-zero outcomes."""
+        """The band's critical value, or null at points with too few non-zero outcomes."""
 
         def one(estimates: list[Estimate]) -> list[Estimate]:
             curve, *denominator = estimates

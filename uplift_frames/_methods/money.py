@@ -1,4 +1,4 @@
-"""What treating a set of people brings in and what it costs, from the sums over those people."""
+"""Revenue and cost of treating a set of people, for the methods that take prices."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from uplift_frames._study.columns import LOWER_IS_BETTER
 from uplift_frames._study.study import Study
 
 Outcome = tuple[str, str]
-"""The names of its sum over the treated, and over the controls."""
+"""The names of an outcome's sums over the treated and the controls."""
 
 OUTCOME: Outcome = ("Yt", "Yc")
 REVENUE: Outcome = ("revenue_t", "revenue_c")
@@ -32,13 +32,13 @@ PAID: Outcome = ("paid_t", "paid_c")
 
 @dataclass(frozen=True)
 class Amount:
-    """Prices on N (m1 - m0) of some outcomes, and on some sums that are known for everyone."""
+    """A priced sum of total effects, N (m1 - m0), and of sums known for everyone."""
 
     effects: Mapping[Outcome, float] = field(default_factory=dict)
     known: Mapping[str, float] = field(default_factory=dict)
 
     def __sub__(self, other: Amount) -> Amount:
-        """The two share no sum."""
+        """The operands must share no sum."""
         return Amount(
             {**self.effects, **{outcome: -price for outcome, price in other.effects.items()}},
             {**self.known, **{name: -price for name, price in other.known.items()}},
@@ -79,7 +79,7 @@ class Amount:
         return sum(effects, np.zeros(len(people["N"])))
 
     def above(self, cuts: Cuts, *, fixed_share: bool) -> Estimate:
-        """Per person in the segment, from treating down to a fixed share, or a fixed score."""
+        """The amount per person in the segment, from treating down to a fixed share or score."""
         sums, size = cuts.sums, cuts.total["N"]
         value = self.total(sums, sums) / size
 
@@ -95,7 +95,7 @@ class Amount:
 
 
 def is_known(people: Sums, treated: Sums) -> Flags:
-    """By the counts of rows, which no rounding leaves just above 0."""
+    """Whether the set is empty or has both arms. Row counts are used, as they are exact."""
     known: Flags = (people["rows"] == 0) | ((treated["rows_t"] > 0) & (people["rows_c"] > 0))
     return known
 
@@ -118,7 +118,7 @@ class Prices:
 
     @property
     def counts(self) -> tuple[str, ...]:
-        """What the score limits read beside the profit's own sums."""
+        """The extra sums that a score interval needs."""
         paid = ("paid_by_y_t", "paid_by_y_c", "YYt", "YYc") if self.incurred else ()
         return (*paid, "value") if self.value is None else paid
 
@@ -136,7 +136,7 @@ class Prices:
 
 
 def money_columns(value: object, cost: object, incurred: object) -> dict[str, Any]:
-    """Those that are columns, for `make_study`."""
+    """The money arguments that are columns."""
     if incurred is not None and is_amount(incurred):
         raise UpliftError(
             f"incurred= takes a column of the money spent on each row, not {shown(incurred)}. "

@@ -1,4 +1,4 @@
-"""How large the next trial must be."""
+"""`plan`: power analysis and sample size, from a pilot."""
 
 import math
 import sys
@@ -131,7 +131,6 @@ class Plan:
     reference: int | None
     sizes: Sequence[float]
     effects: Sequence[float]
-    """Given in place of `sizes`."""
     power: float
     treated_shares: Sequence[float]
     """Empty for the pilot's own."""
@@ -252,7 +251,7 @@ class Plan:
     def _events(self, tally: Tally, share: float) -> Floats:
         """[arm, segment]: the top's rarer kind of outcome, per row of that arm in the trial.
 
-        Infinite where the interval is Wald's at any size, and 0 on spend, where it never is.
+        It is infinite if the interval is always Wald's, and 0 if never (a zero-inflated outcome).
         """
         design, events = tally.design, np.full((2, tally.segments), np.inf)
         if self.metric != "at_k" or self.reference is not None:
@@ -275,7 +274,6 @@ class _Pilot:
 
 
 def _is_constant(tally: Tally) -> Flags:
-    """For each segment: whether all its rows have the same score."""
     first, last = tally.starts[:-1], tally.starts[1:] - 1
     constant: Flags = (first == last) & (tally.scores.highest(first) == tally.scores.lowest(last))
     return constant
@@ -315,9 +313,9 @@ def _squares(trial: Trial, pilot: _Pilot, base: _Pilot | None) -> Floats:
     else:
         rows = [in_rows(trial, arm) for arm in (*pilot.arms, *base.arms)]
         products = gram_matrix(trial, rows)
-        against_gap = products[:, :arms].sum(axis=1) - products[:, arms:].sum(axis=1)
+        with_paired = products[:, :arms].sum(axis=1) - products[:, arms:].sum(axis=1)
         squares, known = (
-            against_gap[:arms] - against_gap[arms:],
+            with_paired[:arms] - with_paired[arms:],
             np.isfinite(pilot.value + base.value),
         )
     floor = _CANCELLED * np.trace(products)

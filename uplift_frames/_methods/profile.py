@@ -1,4 +1,4 @@
-"""Who the model picks."""
+"""`profile`: covariate means and balance among the people selected."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -74,7 +74,7 @@ class CovariateSums:
     column: str
     label: str | None
     holds: str
-    """Numbers, flags or categories."""
+    """One of "numbers", "flags" or "categories"."""
     known: Mapping[str, Floats]
     sums: Mapping[str, Floats]
     squares: Mapping[str, Floats]
@@ -92,7 +92,7 @@ class Covariates:
         ]
 
     def sums(self, tally: Tally, taken: Floats) -> Iterator[CovariateSums]:
-        """`taken` is the part of each block that is selected.
+        """`taken` is the selected fraction of each tie group.
 
         All the numbers take one pass, and each text column another.
         """
@@ -227,7 +227,7 @@ class Profile(PerModel):
 
 @dataclass(frozen=True)
 class ProfileOfChoice:
-    """Those whom a choice selects. The choice's own part is passed on, as the table "choice"."""
+    """Profiles the people that `choice` selects, and passes its part on as the table "choice"."""
 
     choice: Metric
 
@@ -249,7 +249,7 @@ class ProfileOfChoice:
 
 @dataclass(frozen=True)
 class ProfileOfRule:
-    """Those whom a fixed rule gives any treatment."""
+    """Profiles the people that a fixed rule treats."""
 
     factor: str
 
@@ -259,7 +259,7 @@ class ProfileOfRule:
         return Needs(False)
 
     def parts(self, trial: Trial) -> Iterator[Table]:
-        """It is a ranking of two blocks in each segment: the selected, and then the rest."""
+        """Treat the rule as a ranking of two tie groups: the selected, then the rest."""
         strata: Stratifier = (lambda row: row.when(row.arm(self.factor) > 0, 0, 1), 2)
         tally = unranked(trial, Needs(False), self.factor, strata)
         share = tally.through(tally.starts[:-1])["N"] / tally.total["N"]
@@ -277,7 +277,6 @@ def _is_known(cut: Cuts) -> Flags:
 
 
 def _of_top(columns: Covariates, cut: Cuts, share: Floats) -> Table:
-    """Those above one cut in each segment."""
     tie = np.arange(len(cut.tally))
     segment = cut.tally.segment_of(tie)
     taken = np.where(tie == cut.tie[segment], cut.fraction[segment], tie < cut.tie[segment])
@@ -287,7 +286,7 @@ def _of_top(columns: Covariates, cut: Cuts, share: Floats) -> Table:
 def _described(
     columns: Covariates, tally: Tally, taken: Floats, share: Floats, has_arms: Flags
 ) -> Table:
-    """`taken` is the part of each block that is selected. The others are per segment."""
+    """`taken` is the selected fraction of each tie group; other arrays are per segment."""
     covariates = list(columns.sums(tally, taken))
 
     def each(values: list[Any]) -> np.ndarray:

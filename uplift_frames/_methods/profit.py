@@ -1,4 +1,4 @@
-"""How deep to target, and whether it pays."""
+"""`profit`: the profit curve along the ranking."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -99,7 +99,6 @@ def at_depths(cuts: Cuts, prices: Prices, population: float | None) -> Table:
 
 
 def treat_all(tally: Tally, prices: Prices, population: float | None) -> Floats:
-    """Each segment's profit from treating everyone."""
     profit: Floats = at_depths(cut_at_shares(tally, np.ones(1)), prices, population)["estimate"]
     return profit
 

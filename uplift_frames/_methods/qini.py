@@ -1,4 +1,4 @@
-"""One number for the whole ranking."""
+"""`qini`, `auuc` and `autoc`: areas that score the whole ranking."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One row per model: is it better than random targeting, and is it behind the best?"""
+"""`summary`: each model against random targeting and against the best."""
 
 from dataclasses import dataclass
 from typing import Unpack
@@ -136,7 +136,7 @@ class Summary:
 
 
 def _p_behind(columns: Table, errors: Covariance, best: Index) -> Floats:
-    """Adjusted over all pairs, since the best was picked from these same data."""
+    """Holm-adjust over all pairs, since the best model was picked from the same data."""
     qini, segment = columns["qini"], np.arange(len(best))
     adjusted, pairs = np.ones((len(qini), len(qini), len(best))), pairs_of(len(qini))
     if pairs:
@@ -147,9 +147,9 @@ def _p_behind(columns: Table, errors: Covariance, best: Index) -> Floats:
 
 
 def _unlike_random(columns: Table, errors: Covariance, level: float) -> Flags:
-    """Whose Qini lies outside a band about 0 that holds all the models at once.
+    """Which models' Qini lies outside a simultaneous band about 0.
 
-    Alike models count as fewer than unlike ones, so a copy changes nothing.
+    The band allows for correlation, so a duplicate model changes nothing.
     """
     qini, p_values, alpha = columns["qini"], columns["p_value"], 1 - level
     clear: Flags = p_values < alpha / len(qini)  # Bonferroni's band is the widest there can be

@@ -1,4 +1,4 @@
-"""Pictures of the tables."""
+"""`plot`: draw a method's table."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -21,7 +21,7 @@ _MOST_IN_A_PANEL = 400
 
 
 def _one_term(table: pl.DataFrame, term: object) -> pl.DataFrame:
-    """Which terms there are depends on the other options."""
+    """Keep one term of `policy`. Which exist depends on the other options."""
     terms = table["term"].unique(maintain_order=True).to_list()
     if term is None:
         term = next(name for name in ("profit", "effect", "incremental") if name in terms)

@@ -1,4 +1,4 @@
-"""Puts several questions to a frame, for a picture or a page that shows their tables together."""
+"""Answers several questions in one reading of a frame, for a plot or a report."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,7 +16,7 @@ from uplift_frames._trial.segments import Segments, as_text
 
 _UNLISTED = {"segment": int, "binary": bool, "overall": float, "holds": str, "place": int}
 _UNLISTED |= {"counted": bool, "against_random": str, "against_best": str}
-"""What the core works out for readers, beyond the columns that a method returns."""
+"""Internal columns that plots and reports read, but methods do not return."""
 
 
 class Gathered(NamedTuple):
@@ -26,12 +26,9 @@ class Gathered(NamedTuple):
 
 
 def gather(frame: object, questions: Mapping[str, Question], most_segments: int) -> Gathered:
-    """One reading of the frame answers them all, on the same rows.
-
-    They share the first one's study, and may each add columns to it.
-    """
+    """All questions share the first one's study and rows, and may add columns to it."""
     first, *_ = questions.values()
-    inputs = {used.key: used for each in questions.values() for used in each.study.inputs}
+    inputs = {column.key: column for q in questions.values() for column in q.study.inputs}
     study = replace(first.study, inputs=tuple(inputs.values()))
     results = Bundle({name: question.metric for name, question in questions.items()})
     answer = ask_now(frame, Question(study, results, most_segments, first.checks))
@@ -41,8 +38,8 @@ def gather(frame: object, questions: Mapping[str, Question], most_segments: int)
         parts = [part for part in answer.parts if part["table"] == name]
         unlisted = {column: kind for column, kind in _UNLISTED.items() if column in parts[0]}
         tables[name] = polars_table(replace(answer, parts=parts), question.schema | unlisted, {})
-    outcomes = [str(used.name) for used in study.role("outcome")] or [""]
-    ratios = [outcomes[used.place] for used in study.role("denominator")]
+    outcomes = [str(each.name) for each in study.role("outcome")] or [""]
+    ratios = [outcomes[each.place] for each in study.role("denominator")]
     split = _split(answer.segments)
     subject = Subject(outcomes, study.level, split, study.has("propensity"), ratios)
     return Gathered(tables, subject, answer)

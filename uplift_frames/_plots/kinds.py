@@ -31,9 +31,9 @@ _GRID, _EXACT_UP_TO = 200, 2_000
 class Kind(NamedTuple):
     options: Mapping[str, inspect.Parameter]
     questions: Callable[..., dict[str, Question]]
-    """From the options and the study arguments, the tables that it draws."""
+    """Builds a question for each table drawn, from the call's options."""
     draws: str = ""
-    """The function that fills a panel. It is only named, so that matplotlib loads when needed."""
+    """The name of the function that fills a panel, so that matplotlib loads lazily."""
     table: str | None = None
     """The one table that this function takes. None gives it all of them."""
     panels: tuple[str, ...] = ()

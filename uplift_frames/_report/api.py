@@ -1,4 +1,4 @@
-"""The answer, for someone who will not read a table."""
+"""`report`: a written review of models or of a rule."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ _OTHER_FORMATS = (".pdf", ".png", ".jpg", ".svg", ".docx", ".pptx", ".xlsx", ".c
 
 
 class _Default(float):
-    """Lets a `k` that was typed be told from one that was left out."""
+    """Marks the default `k`, as opposed to one passed."""
 
 
 _TOP = _Default(0.2)
@@ -208,7 +208,7 @@ def _of_rule(
 
 
 def _labels(study: Study) -> dict[str, str]:
-    """One name for each arm all over the page: the rule's own, or else the call's."""
+    """One label for each arm: the rule's own, or else the call's."""
     forms = [column.rule for column in study.inputs if isinstance(column.rule, Allocation)]
     typed = [*study.named_arms, study.control, *(label for form in forms for label in form.labels)]
     return {label_key(label): str(label) for label in typed}
@@ -259,7 +259,7 @@ def _terms(study: Study, money: Mapping[str, Any], budget: float | None) -> Term
 
 
 def _settings(study: Study, terms: Terms | None) -> dict[str, str]:
-    """What an analyst would need to make the same numbers again."""
+    """The arguments needed to reproduce the numbers."""
     roles = [s.role for s in study.inputs if s.rule is None and not isinstance(s, RuleInput)]
     named = {role: [each.name for each in study.role(role)] for role in roles}
     named["treated"] = list(study.treated)

@@ -21,7 +21,7 @@ class Terms(NamedTuple):
 class Warned(NamedTuple):
     text: str
     kind: str
-    """As the guard that raised it named it."""
+    """The `kind` that its check gave it."""
     segments: Collection[int]
     """Empty if it is about the whole frame."""
 
@@ -36,7 +36,7 @@ class ShownRule(NamedTuple):
     expressions: Collection[str] = ()
     """The models whose scores are expressions. Their names may be those of other columns."""
     biased: Collection[int] = ()
-    """The segments in which the choice rests on arms that are not alike."""
+    """The segments whose arms are not comparable."""
 
 
 @dataclass(frozen=True)

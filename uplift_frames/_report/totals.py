@@ -1,4 +1,4 @@
-"""How many people a report is about: in each arm of the trial, and in each arm of a rule."""
+"""The report's totals: people in each arm, and sums of estimates over segments."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,9 +33,9 @@ class Headcount:
 @dataclass(frozen=True)
 class GivenArms:
     factor: str
-    """Holds the arm that the rule gives each row."""
+    """The column with the arm that the rule gives each row."""
     labels: Mapping[str, str]
-    """Each arm's label as it was typed, by the spelling in which it is matched."""
+    """Each arm's label as typed, by its `label_key`."""
 
     columns = typed("given_arm", str) | typed("n")
 
@@ -43,7 +43,6 @@ class GivenArms:
         return Needs(False)
 
     def parts(self, trial: Trial) -> Iterator[Table]:
-        """The treated arms, and then the control."""
         arms = [*range(1, len(trial.arms)), 0]
         found = trial.totals(
             lambda row: {f"n{a}": row.when(row.arm(self.factor) == a, row["w"], 0.0) for a in arms}

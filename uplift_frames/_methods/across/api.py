@@ -1,4 +1,4 @@
-"""Whether a result differs between groups of people."""
+"""`across`: the effect, or a model's metric, in each subgroup."""
 
 from __future__ import annotations
 
@@ -140,7 +140,7 @@ class Across(Combining):
     )
 
     def needs(self, uncertain: bool) -> Needs:
-        return replace(self.metric.needs(uncertain), slices=True)  # also areas count the buyers
+        return replace(self.metric.needs(uncertain), slices=True)  # areas need event counts too
 
     def parts(self, trial: Trial) -> Iterator[Table]:
         if isinstance(self.metric, Effect):
@@ -169,7 +169,7 @@ class Across(Combining):
         }
 
     def combined(self, parts: list[Table]) -> list[Table]:
-        """Adds Holm's adjustment, and puts together the columns of each outcome and model."""
+        """Add Holm's adjustment, for each outcome and model."""
         families = list(dict.fromkeys(map(_family, parts)))
         ordered = sorted(parts, key=lambda part: families.index(_family(part)))
         return [part for _, family in groupby(ordered, _family) for part in _adjusted([*family])]

@@ -1,7 +1,7 @@
-"""Whether the estimates of several groups differ. It reads only those estimates and their errors.
+"""Tests of heterogeneity between groups, from their estimates and errors.
 
 Tests among many groups look far into the tails, where a small group whose variance came out low
-by chance would give a false finding. So variances here err on the large side.
+by chance would give a false positive. So variances here err on the large side.
 """
 
 from collections.abc import Iterator
@@ -40,13 +40,12 @@ class Groups(NamedTuple):
     size: Floats
     own_variance: Floats
     pooled_variance: Floats
-    """With the group's arms pooled."""
     people: Floats
-    """How many the estimate rests on, in effect."""
+    """The effective sample size."""
     per_variance: Floats
     """1/n1 + 1/n0 for those people: the estimate's variance, if the outcome's were 1."""
     events: Floats
-    """How many of them bought, or had the rarer answer. For any other outcome, all of them."""
+    """The effective number of non-zero or rarer outcomes; if neither applies, `people`."""
     dof: Floats
     correlations: Floats
     """[2, group, group]: of the estimates, as they are and with the arms pooled."""
@@ -86,9 +85,9 @@ def compare_groups(groups: Groups, level: float) -> Table:
 
 
 def _safe_variance(groups: Groups) -> Floats:
-    """The largest of a group's own, that with its arms pooled, and that with borrowed events.
+    """The largest of each group's own variance, its pooled one, and one with borrowed events.
 
-    A small group with no buyers at all has no variance of its own, pooled or not. It is moved
+    A small group with no events has no variance of its own, pooled or not. It is moved
     towards the column's usual variance, by as much as a few more usual events would add.
     """
     pooled, people = groups.pooled_variance, groups.people
@@ -103,7 +102,7 @@ def _split_dof(groups: Groups) -> tuple[Floats, float]:
     """The degrees of freedom of each group's own clusters, and of those that the groups share.
 
     The correlation of groups g and h is estimated with a variance of overlap / sqrt(f_g f_h). If
-    all groups shared f + 1 clusters, that would be 1/f; the shared freedom matches its mean.
+    all groups shared f + 1 clusters, that would be 1/f; the shared dof matches its mean.
     """
     noise = groups.overlap / np.sqrt(np.outer(groups.dof, groups.dof))
     shared_noise = noise[~np.eye(len(noise), dtype=bool)].mean()
@@ -134,7 +133,7 @@ def _all_alike(groups: Groups, error: Floats, own_dof: Floats, shared_dof: float
 def groups_of(
     trial: Trial, measured: Measurement, intervals: Intervals
 ) -> Iterator[tuple[slice, Groups]]:
-    """For each `by` segment: its stretch of the estimates, one for each of its groups."""
+    """For each `by` segment: its slice of the estimates, and its groups."""
     tally, (estimate,) = measured.tally, measured.estimates
     slices, influence = estimate.people.slices, estimate.influence()
     people = slices[0].treated.sums if slices else tally.total
@@ -166,7 +165,7 @@ def groups_of(
 
 
 def _dof(trial: Trial, smaller_arm: Floats, head_count: Influence) -> Floats:
-    """That of an even trial with two such arms. Unequal clusters count by Kish's effective size."""
+    """The dof of a balanced trial with two such arms, using Kish's size for unequal clusters."""
     evenness: Floats | float = 1.0
     if trial.design.clustered:
         clusters, in_smaller_arm = trial.clusters
@@ -177,11 +176,9 @@ def _dof(trial: Trial, smaller_arm: Floats, head_count: Influence) -> Floats:
 
 
 def _event_rate(tally: Tally, people: Sums) -> Floats:
-    """The share who give the rarer answer or, of spend, who in effect buy. Otherwise 1."""
-    design, zero_inflated = (
-        tally.design,
-        tally.distribution.is_zero_inflated(np.arange(tally.segments)),
-    )
+    """The rate of the rarer binary outcome, or Kish's share of a zero-inflated one; else 1."""
+    design = tally.design
+    zero_inflated = tally.distribution.is_zero_inflated(np.arange(tally.segments))
 
     def mean(*factors: str) -> Floats:
         treated, control = (people.term(observed_term(design, arm, 1, *factors)) for arm in "tc")
@@ -191,4 +188,4 @@ def _event_rate(tally: Tally, people: Sums) -> Floats:
         return np.minimum(mean("y"), 1 - mean("y"))
     if not zero_inflated.any():
         return np.ones(tally.segments)
-    return np.where(zero_inflated, safe_divide(mean("y") ** 2, mean("y", "y")), 1.0)  # Kish's
+    return np.where(zero_inflated, safe_divide(mean("y") ** 2, mean("y", "y")), 1.0)

@@ -71,7 +71,7 @@ def gain_within(cuts: Cuts, budgets: Floats) -> Estimate:
 
 
 def returns_around(tally: Tally, tie: Index) -> tuple[Floats, Floats]:
-    """The highest return on cost below each block, or 0; and the lowest in the block."""
+    """The highest return on cost below each tie group, or 0; and the lowest in it."""
     after = tie + 1
     is_last = after == tally.starts[tally.segment_of(tie) + 1]
     left_out = np.where(is_last, 0.0, tally.scores.highest(after.clip(max=len(tally) - 1)))
@@ -80,7 +80,7 @@ def returns_around(tally: Tally, tie: Index) -> tuple[Floats, Floats]:
 
 def thresholds(cuts: Cuts) -> Floats:
     """A price at which just the upgrades bought are worth it; null where a tie is split."""
-    # Between blocks any price in the gap will do, and its middle is safe from rounding.
+    # Any price between two tie groups will do, and the midpoint is safe from rounding.
     between = np.mean(returns_around(cuts.tally, cuts.tie), axis=0)
     splits = (cuts.fraction > 0) & (cuts.within_tie["steps"] > 1)
     inside = null_unless(~splits, cuts.tally.scores.highest(cuts.tie))
@@ -89,12 +89,12 @@ def thresholds(cuts: Cuts) -> Floats:
 
 
 def edges_around(tally: Tally, ties: Index) -> Index:
-    """Block numbers that set apart each of these blocks."""
+    """Cell edges that isolate each of these tie groups."""
     return np.unique(np.concatenate([tally.starts, ties, ties + 1]))
 
 
 def with_terms(upgrades: Trial, cuts: Cuts, terms: Iterable[Term]) -> Cuts:
-    """The same cuts through a tally of further terms, which are summed between the cuts only."""
+    """Add further terms to the cuts' tally, summing them only between the cuts."""
     tally, edges = cuts.tally, edges_around(cuts.tally, cuts.tie)
     wanted = sorted({tally.design.simplify(term) for term in terms})
     cells, pooled = sums_in_cells(upgrades, tally, edges, wanted), tally.pooled(edges)
@@ -104,7 +104,7 @@ def with_terms(upgrades: Trial, cuts: Cuts, terms: Iterable[Term]) -> Cuts:
 
 
 def moved(arm: int) -> Term:
-    """Summed above a cut, it is the weight of the people who get that arm."""
+    """The term whose sum above a cut is the weight of those who get that arm."""
     return ("w", f"moved{arm}")
 
 

@@ -1,4 +1,4 @@
-"""Several treatments under one budget."""
+"""`allocate`: the gain from several treatments at each budget."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ from uplift_frames._trial.trial import Needs, Row, Trial
 
 _POINTS = 100
 _PROFIT = {"profit": "estimate", "profit_low": "conf_low", "profit_high": "conf_high"}
-"""Each column of the profit, and that of the gain from which it follows."""
+"""Maps each profit column to the gain column that it follows from."""
 _FEW_RESPONDERS = 5
 _ABOVE_ZERO = Limit(operator.le, 0, "value", " of 0 or less; costs must be above 0")
 
@@ -93,7 +93,6 @@ def allocate(
 def study_and_menu(
     caller: str, study: Mapping[str, Any], cost: Mapping[Any, Any], population: float | None
 ) -> tuple[Study, Menu]:
-    """The checked arguments of a method that shares money among arms."""
     scores = by_arm("score", unbound(study.get("score")), "{'e-mail': 'email_score'}")
     costs = by_arm("cost", cost, "{'e-mail': 0.1}")
     limits = {"score": (FINITE,), "cost": (_ABOVE_ZERO,)}
@@ -105,8 +104,8 @@ def study_and_menu(
         raise UpliftError(f"{caller} needs Totals with successes= or each=, not sum= and squares=.")
     scored, priced = ({label_key(arm): arm for arm in each} for each in (scores, cost))
     for has, lacks, name in ((scored, priced, "cost"), (priced, scored, "score")):
-        for key in has.keys() - lacks.keys():
-            raise UpliftError(f"The arm {has[key]!r} has no {name}; add it to {name}=.")
+        if keys := has.keys() - lacks.keys():
+            raise UpliftError(f"The arm {has[keys.pop()]!r} has no {name}; add it to {name}=.")
     if checked.treated and (unused := scored.keys() - set(map(label_key, checked.treated))):
         raise UpliftError(f"The arm {scored[min(unused)]!r} has a score but is not in treated=.")
     return checked, Menu(list(scores), prices, people(population))
@@ -120,7 +119,7 @@ class Market(NamedTuple):
     people: Floats
     """The rows' weight."""
     usable: Flags
-    """It has every arm, and no gap along any arm's score."""
+    """Whether every arm is present, with overlap along each arm's score."""
     biased: Flags
     """As in `Diagnostics`, for any arm."""
     scale: float
@@ -138,7 +137,7 @@ class Menu:
     population: float | None
 
     def market(self, trial: Trial) -> Market:
-        """This runs the guards: along each arm's score, for that arm and the control."""
+        """Check each arm against the control, along that arm's score."""
         prices = [self.prices[arm] for arm in trial.arms[1:]]
         offers, rows, people = allocation.offers_in(trial, prices)
         labels, absent = ["control", *map(repr, self.arms)], np.isnan(offers.means)
@@ -235,7 +234,7 @@ def _by_means(trial: Trial, market: Market, segment: Index, budgets: Floats) -> 
 
 
 def warn_of_few_responders(trial: Trial, usable: Flags) -> None:
-    """For `allocate`, which has no score limits: an arm without responders shows no noise."""
+    """`allocate` has no score intervals, and an arm without responders shows no variance."""
     arms = range(len(trial.arms))
 
     def counts(row: Row) -> dict[str, object]:

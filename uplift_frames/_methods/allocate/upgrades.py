@@ -1,4 +1,4 @@
-"""Upgrades as rows: what they are formed from, and the terms that are summed over them.
+"""Turns a trial of several arms into one with a row per upgrade.
 
 An upgrade moves one person to a dearer and better arm. Its score is the extra score per extra
 cost. As with `Effects`, each row is its own treated person, so `Yt` sums the gains. Its factors:
@@ -32,7 +32,7 @@ from uplift_frames._study.columns import InputColumn
 from uplift_frames._trial.trial import Needs, Trial
 
 _STEPS_AT_A_TIME = 6
-"""Few hulls are longer, however many arms there are, so it pays to ask before walking on."""
+"""Check for the end after this many steps: few hulls are longer, however many the arms."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class Offers:
     """The arms on offer. Arrays are [arm, segment], and arm 0 is the control."""
 
     prices: Sequence[float | str]
-    """Of each treated arm: an amount, or the factor that holds each row's."""
+    """Each treated arm's cost: an amount, or the factor that holds each row's."""
     means: Floats
-    """Of the outcome."""
+    """Mean outcomes."""
     scales: Floats
     """Times a row's ipw, if it has one, this is 1 over the chance of its arm."""
     by_means: bool = False
@@ -51,7 +51,7 @@ class Offers:
 
 @dataclass(frozen=True)
 class Upgrades:
-    """A trial whose rows are the upgrades of `upgrades.py`, ranked by their return on cost."""
+    """A trial whose rows are upgrades, ranked by their return on cost."""
 
     trial: Trial
     tally: Tally
@@ -65,7 +65,6 @@ RETURN_ON_COST = InputColumn("ratio", 0, "return on cost")
 
 
 def ranked_upgrades(trial: Trial, offers: Offers, needs: Needs) -> Upgrades:
-    """From a trial of several arms, with a score for each."""
     steps = _upgrades_of(trial, offers)
     return Upgrades(
         steps, tally_of(steps, RETURN_ON_COST, needs), partial(pair_sums, trial, offers)
@@ -101,7 +100,7 @@ def _upgrades_of(trial: Trial, offers: Offers) -> Trial:
 
 
 def pair_sums(trial: Trial, offers: Offers, lows: Floats, slopes: Mapping[str, float]) -> Floats:
-    """Implements `Upgrades.pair_sums`."""
+    """See `Upgrades.pair_sums`."""
     rows, variants = _side_by_side(trial, offers)
     weight = rows.col("w") if trial.design.weighted else 1.0
     col, size, steps = rows.col, len(lows), range(len(variants))

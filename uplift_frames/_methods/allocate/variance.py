@@ -1,4 +1,4 @@
-"""The covariance of what is read at cuts through upgrades. A person's upgrades vary together.
+"""Covariances at cuts through the upgrades, where one person's upgrades are correlated.
 
 With clusters that needs no care, since a cluster holds all of its people's upgrades.
 """
@@ -34,7 +34,7 @@ PERSON_TERMS: list[Term] = [
         for other in pair
     ),
 ]
-"""Without clusters, the `detailed` cuts below must have these."""
+"""Without clusters, the `detailed` cuts below need these terms."""
 
 
 def covariance_at_budgets(

@@ -1,4 +1,4 @@
-"""From a trial to a rule that can be deployed."""
+"""`choose`: from a trial to a deployable `Rule`."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Unpack, cast
@@ -22,7 +22,7 @@ from uplift_frames._study.study import Study, make_study
 from uplift_frames._trial.segments import Segments
 
 _MOST_CANDIDATES = 50_000
-"""Models times points. The draws hold a value for each."""
+"""The limit on models times points, since each draw holds them all."""
 
 
 def choose(
@@ -77,10 +77,10 @@ def choose(
         points=points,
         **study,
     )
-    for column in unnamed_columns(question.study):
+    if unnamed := unnamed_columns(question.study):
         raise UpliftError(
-            f"A rule reads columns by name, so choose takes no expression as {column.role}=. Add "
-            "it to the frame as a column, and pass that name."
+            f"A rule reads columns by name, so choose takes no expression as {unnamed[0].role}=. "
+            "Add it to the frame as a column, and pass that name."
         )
     answer = ask_now(frame, question)
     warn(_with_its_effect(each, question.study) for each in answer.warnings)
@@ -135,7 +135,7 @@ def rule_from(question: Question, table: Table, segments: Segments) -> Rule:
         kind, winner = table["kind"][number], scores[table["winner"][number]]
         score = winner.label if kind in ("threshold", "share") else None
         selections.append(Selection(kind, str(winner.name), score, table["number"][number], key))
-        keys = {str(used.name): each for used, each in zip(by, key, strict=True)}
+        keys = {str(column.name): each for column, each in zip(by, key, strict=True)}
         rows.append(keys | {name: table[name][number] for name in Choice.columns})
 
     def column(role: str) -> Any:
@@ -163,7 +163,7 @@ def rule_from(question: Question, table: Table, segments: Segments) -> Rule:
         pays=campaign["pays"],
         segments=rows,
     )
-    names = ([used.label for used in study.role(role)] for role in ("by", "within"))
+    names = ([each.label for each in study.role(role)] for role in ("by", "within"))
     return Rule._chosen(Targeting(selections, *names), record)
 
 

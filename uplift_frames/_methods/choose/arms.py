@@ -40,6 +40,7 @@ _NARROWEST = 1e-9
 out `score - price * cost`, whose rounding could put them in the other order."""
 _SQUARES = ("YYt", "YYc")
 _OF_NOBODY = "share n incremental total_cost naive estimate std_error conf_low conf_high"
+_OF_NOBODY += " share_low share_high"
 
 
 def price_question(
@@ -76,7 +77,7 @@ def price_question(
 
 
 def rule_of_arms(question: Question, answer: Answer) -> Rule:
-    """From the answer to a `price_question` whose scores and costs are named columns."""
+    """Build the rule from the answer to a `price_question` on named columns."""
     study, asked, (table,) = question.study, question.metric, answer.parts
     assert isinstance(asked, BestPrice)
     assert study.level is not None
@@ -116,7 +117,6 @@ def _like(arms: Sequence[Arm], control: Hashable) -> Hashable:
 
 _FIRST = np.zeros(1, dtype=np.intp)
 """The one segment, and its first stratum."""
-_OF_NOBODY += " share_low share_high"
 
 
 @dataclass(frozen=True)
@@ -209,7 +209,7 @@ class BestPrice:
 
 
 def _nearest_edges(tally: Tally, budgets: Floats) -> Index:
-    """The blocks after which a price can cut that are nearest the budgets, and within the last."""
+    """The tie groups nearest the budgets, and within the last, after which a price can cut."""
     ties = np.flatnonzero(tally.through(slice(None))["cost0"] <= budgets[-1] * (1 + ROUNDING))
     below, lowest = allocation.returns_around(tally, ties)
     typical = np.median(lowest) if len(ties) else 0.0
@@ -220,7 +220,7 @@ def _nearest_edges(tally: Tally, budgets: Floats) -> Index:
 
 
 def _short_price(tally: Tally, tie: Index) -> float:
-    """It is 0 where every upgrade is bought, so that new people with lower scores get theirs."""
+    """A short price for the cut: 0 if it buys every upgrade, so lower new scores get theirs."""
     (below,), (lowest,) = allocation.returns_around(tally, tie)
     return (short_number(below, lowest) or 0.0) if below > 0 else 0.0
 

@@ -1,10 +1,8 @@
-"""The depths of one model's ranking that are candidates for a rule, with their profits.
+"""One model's candidate depths, with their profits and variances.
 
-Allowances for a small arm that happens to lack buyers, in the slices above many cuts.
-
-Such an arm shows both a low mean and a low variance, so its slice looks both good and sure, and a
-search for the best slice finds it. Each allowance is a ratio to the usual variance of a difference
-of means, v1/n1 + v0/n0, and so applies to the variance that the design really has.
+A small arm that happens to lack responders shows a low mean and a low variance, so a search for
+the best slice finds it. Each correction for that is a ratio to the usual variance of a difference
+of means, v1/n1 + v0/n0, and so can scale the design's actual variance.
 """
 
 from collections.abc import Iterator
@@ -71,7 +69,7 @@ class Search:
         return [*grid, cut_at_mass(tally, np.arange(tally.segments), reach, name)]
 
     def candidates(self, tally: Tally) -> Cuts:
-        """Edges that a filter can select, with both arms, above any gap and within the budget."""
+        """Cuts between tie groups, with both arms, above any lack of overlap and within budget."""
         grid, *limit = self.cuts(tally)
         edges = [(grid.segment, grid.tie - (grid.fraction < 0.5))]
         edges += [(cuts.segment, cuts.tie - back) for cuts in limit for back in (0, 1)]
@@ -100,11 +98,8 @@ class Depths:
     def __init__(self, trial: Trial, search: Search, tally: Tally, rivals: int = 0) -> None:
         _refuse_long_integers(tally)
         self._trial, self._search, self._rivals = trial, search, rivals
-        self.name, self.diagnostics, self.integers = (
-            tally.name,
-            tally.diagnostics,
-            tally.scores.integers,
-        )
+        self.name, self.diagnostics = tally.name, tally.diagnostics
+        self.integers = tally.scores.integers
         self.has_both_arms = tally.has_both_arms
         self.people: Floats = tally.total["N"] * scale_to(search.population, tally)
         self.treat_all = treat_all(tally, search.prices, search.population)
@@ -170,7 +165,7 @@ def _edges(cuts: Cuts) -> Table:
 
 
 def _on_their_own(cuts: Cuts) -> Cuts:
-    """The same cuts, on a tally that has one block from each to the next."""
+    """Move the cuts to a small tally, with one cell from each to the next."""
     edges = np.union1d(cuts.tally.starts, cuts.tie + 1)
     return cut_after(
         cuts.tally.pooled(edges), cuts.segment, np.searchsorted(edges, cuts.tie + 1) - 1
@@ -178,7 +173,7 @@ def _on_their_own(cuts: Cuts) -> Cuts:
 
 
 def _at_same_scores(cuts: Cuts, tally: Tally) -> Cuts:
-    """The same places in the ranking, on a jackknife's tally, whose blocks may be pooled."""
+    """Move the cuts to a jackknife's tally, whose tie groups may be pooled."""
     if tally is cuts.tally:
         return cuts
     pooled = cuts.tally.pooled(cuts.tally.coarse_edges(np.diff(tally.starts)))
@@ -226,7 +221,7 @@ def band_widening(sums: Sums, arms: ArmVariances) -> Floats:
     """The factor on the error in a simultaneous band; null where events are too few for one.
 
     It is the largest of 1, the error with the arms pooled, and the error with the variance per
-    responder pooled. The last allows for an arm that has its share of buyers but no big one.
+    responder pooled. The last allows for an arm that has its share of responders but no big one.
     """
     n1, n0, hits1, hits0 = (sums[name] for name in ("rows_t", "rows_c", "hits_t", "hits_c"))
     per_responder = safe_divide(n1 * arms.treated + n0 * arms.control, hits1 + hits0)

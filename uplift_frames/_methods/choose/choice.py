@@ -1,4 +1,4 @@
-"""`choose`: the best of all models and depths in each segment, as a rule, and the total."""
+"""The best model and depth in each segment, as a rule, and the campaign's total profit."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ from uplift_frames._trial.trial import Needs, Row, Trial
 
 MOST_MODELS, MOST_SEGMENTS = 200, 1_000
 _MOST_CURVES = 20_000
-"""Models times segments. Each curve takes some milliseconds, and its knots some memory."""
+"""The limit on models times segments. Each curve takes milliseconds, and its knots memory."""
 _SUMMED = ("n", "incremental", "total_cost")
 
 
@@ -159,7 +159,7 @@ def _thresholds(
 
 
 class Total:
-    """Takes each segment's part as its contest goes by, since the draws are too many to keep."""
+    """Accumulates the total profit segment by segment, as the draws are too many to keep."""
 
     def __init__(self, trial: Trial, search: Search, models: Sequence[Depths]) -> None:
         self._trial, self._search, self._models = trial, search, models
@@ -180,8 +180,8 @@ class Total:
         places = [curve.table["place"] for curve in curves]
         each = [self._models[m].arms.take(at) for m, at in zip(numbers, places, strict=True)]
         arms = ArmVariances(*map(np.concatenate, zip(*each, strict=True)))
-        # Controls who lack buyers show too little noise, and so too little luck. In the draws,
-        # their variance is moved half of the way to that of both arms.
+        # Controls without responders understate the noise, and so the optimism. In the draws,
+        # their variance is moved halfway to the pooled one.
         control = (arms.control + self._rho * arms.pooled) / 2
         own = variances(curves)
         noise = with_variance(noise, own * after_nobody([arms.ratio(arms.treated, control)]))
@@ -218,7 +218,7 @@ class Total:
         }
 
     def _correlations(self) -> Floats:
-        """[segment, segment], of the profits at their peaks, through shared clusters."""
+        """[segment, segment]: how shared clusters correlate the peak profits."""
         trial = self._trial
 
         def stratum(row: Row) -> Any:

@@ -1,4 +1,4 @@
-"""The most profitable depth of one model or of several, corrected for having been picked."""
+"""`cutoff`: the most profitable depth, corrected for the winner's curse."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -115,10 +115,10 @@ class Contest(NamedTuple):
 
 
 def _entrants(models: Sequence[Depths]) -> Flags:
-    """[model, segment]. Where a ranking has a gap, only the rankings that show it take part.
+    """[model, segment]: who competes. Where overlap fails, only rankings that show it do.
 
     Any other mixes the people who lack an arm into every slice, and so compares unlike people.
-    So does one that drifts above its gap, which takes part only if none is sound there.
+    So does one whose treatment rate varies higher up, which competes only if none is sound.
     """
     has_gap = ~np.array([each.diagnostics.whole for each in models])
     is_sound = has_gap & ~np.array([each.diagnostics.biased for each in models])
@@ -126,7 +126,6 @@ def _entrants(models: Sequence[Depths]) -> Flags:
 
 
 def contests(trial: Trial, models: Sequence[Depths]) -> Iterator[Contest]:
-    """One for each segment that has a candidate."""
     entrants = _entrants(models)
     products = knot_gram(trial, [each.knots for each in models]) if models[1:] else np.empty(0)
     for segment, found in enumerate(zip(*(each.curves() for each in models), strict=True)):
@@ -173,18 +172,18 @@ def best_depths(
     trial.warnings.refuse(
         lost, lambda _: "leaving out a single cluster leaves one arm; more clusters are needed"
     )
-    for each in models:  # a ranking that begins with a gap has no depth to judge
+    for each in models:  # a ranking whose top lacks overlap has no depth to judge
         if each.diagnostics.sound_depth is not None:
             lost |= (each.diagnostics.sound_depth == 0) & ~judged
     table |= {name: null_unless(~lost, table[name]) for name in _CHOSEN}
 
     biased = np.array([each.diagnostics.biased for each in models])
-    # A propensity that one ranking contradicts is wrong for all of them.
+    # A sample ratio mismatch along one ranking discredits all of them.
     table["biased"] = (
         biased.any(axis=0) if trial.design.propensity else biased[table["winner"], segment]
     )
     table["pays"] &= ~table["biased"]
-    if trial.design.summarised:  # the limit needs the number of buyers
+    if trial.design.summarised:  # the limit needs the number of responders
         table["pays"] = np.where(table["biased"], False, np.array(None))
     if search.budget is not None:
         table["total_cost"] = np.minimum(table["total_cost"], search.budget)  # rounding only

@@ -4,13 +4,10 @@ The covariance of every (model, depth) with every other is too large to form: 20
 20,000 candidates. So each curve keeps its own covariance in full, and the curves are tied to each
 other at a few depths, the knots, whose covariance across models is exact.
 
-The sums of f^a f^b over rows or clusters, for every pair of knots of every model.
-
-There are up to 800 knots, too many for an aggregate of each pair. In general a row is repeated for
-each knot, and grouped by it. Rows that are in memory are multiplied as matrices.
-
-The rows have `ranked0`... for each model's score, and `z_<name>` for each sum in z. Every result is
-[segment, a, b], where a and b count through each model's knots in turn.
+That covariance is a Gram matrix, [segment, a, b]: the sums of f^a f^b over rows or clusters, where
+a and b run through each model's knots in turn. Up to 800 knots are too many to aggregate each pair,
+so rows in memory are multiplied as matrices, and others are repeated for each knot and grouped by
+it. The rows have `ranked0`... for the scores, and `z_<name>` for each sum in z.
 """
 
 from __future__ import annotations
@@ -30,11 +27,11 @@ from uplift_frames._core.sums import TERMS, Coefficients, centred
 from uplift_frames._trial.trial import Trial
 
 _FEWEST_KNOTS, _MOST_KNOTS, _KNOTS_IN_ALL = 4, 8, 200
-"""Of one model, and of all together. The pass over the rows grows with the square of the last."""
+"""Knots per model, and in all. The pass over the rows is quadratic in the total."""
 _FEWEST_PAIRS, _PAIRS_IN_ALL = 500, 10_000
 """Many models get fewer draws, which bounds time and memory."""
 _VALUES_AT_A_TIME, _FEWEST_ROWS = 2**17, 2**11
-"""A stretch of f stays in the processor's cache, unless so few rows would slow the product."""
+"""A chunk of f stays in the processor's cache, unless so few rows would slow the product."""
 
 
 @dataclass(frozen=True)
@@ -124,9 +121,9 @@ def _between_curves(products: Floats, blocks: Sequence[slice]) -> Floats:
 
 
 def _share_bends(normals: Floats, products: Floats, blocks: Sequence[slice], ends: Index) -> Floats:
-    """Correlate [model, candidate, draw] across models, in the stretches that stop at `ends`.
+    """Correlate [model, candidate, draw] across models, in the ranges that stop at `ends`.
 
-    In each stretch, two curves' bends take the square of the correlation of their steps from knot
+    In each range, two curves' bends take the square of the correlation of their steps from knot
     to knot. Two rankings share less of a narrow slice than of a wide one, and a bend is about half
     as wide as a step.
     """
@@ -209,7 +206,7 @@ def gram_in_batches(
 
 
 def _influences(rows: pl.DataFrame, knots: Sequence[Knots], segment: int) -> Iterator[Floats]:
-    """[knot, row] for stretches of one segment's rows."""
+    """[knot, row] for chunks of one segment's rows."""
     features = knots[0].features
     lowest = np.array([each.lowest[segment] for each in knots])  # [model, knot]
 
@@ -231,7 +228,7 @@ def _influences(rows: pl.DataFrame, knots: Sequence[Knots], segment: int) -> Ite
 
 
 def _cluster_totals(by_row: Iterable[Floats], cluster: pl.Series) -> Iterator[Floats]:
-    """[knot, cluster], from stretches of rows in which a cluster's rows are neighbours."""
+    """[knot, cluster], from chunks of rows sorted by cluster."""
     number, start, unfinished = cluster.rle_id().to_numpy(), 0, np.zeros(1)
     for f in by_row:
         stop = start + f.shape[1]

@@ -1,9 +1,7 @@
-"""The peak of noisy profit curves, corrected for having been picked.
+"""The winner's curse: the optimism of the peak of noisy profit curves, and its correction.
 
-The profit of a whole campaign, in which each segment's rule was picked on its own.
-
-The segments' corrected profits must not be added up. Each keeps a little luck, and over many
-segments that adds up faster than their errors do. So each segment gives a part that has none.
+Segments' corrected profits must not be added up: each keeps a little optimism, which grows faster
+with their number than the error does. `part_of_total` gives each a part that has none.
 """
 
 from collections.abc import Sequence
@@ -46,7 +44,7 @@ def after_nobody(columns: Sequence[Floats]) -> Floats:
 
 
 def best_curve(curves: Sequence[Candidates]) -> int:
-    """The first with the highest peak. Curves that end at everybody differ there by rounding."""
+    """The first curve with the highest peak, allowing for rounding where curves end alike."""
     peaks = np.array([curve.table["estimate"].max() for curve in curves])
     size = max(np.abs(curve.table["estimate"]).max() for curve in curves)
     return int(np.argmax(peaks >= peaks.max() - 1_000 * ROUNDING * size))
@@ -89,7 +87,7 @@ def choose_peak(
             strength > margin and strength > _band(curves, noise, level, degrees) * error
         )
         choice["std_error"] = error
-        as_good[0] &= not choice["pays"]  # a depth that pays has been told from nobody
+        as_good[0] &= not choice["pays"]  # paying means significantly above nobody
     return choice | {"share_low": share[as_good].min(), "share_high": share[as_good].max()}
 
 
@@ -98,7 +96,7 @@ def variances(curves: Sequence[Candidates]) -> Floats:
 
 
 def _band(curves: Sequence[Candidates], noise: Floats, level: float, degrees: float) -> float:
-    """The multiplier that covers every candidate at once."""
+    """The critical value that covers every candidate at once."""
     normal = np.isfinite(after_nobody([each.widening for each in curves]))
     return simultaneous_critical(noise, np.sqrt(variances(curves)) * normal, level, degrees)
 
@@ -106,7 +104,7 @@ def _band(curves: Sequence[Candidates], noise: Floats, level: float, degrees: fl
 def _as_good_as_peak(
     profit: Floats, covariance: Floats, noise: Floats, level: float, degrees: float
 ) -> Flags:
-    """Whose gap to the peak lies within a simultaneous band of the gaps."""
+    """Which candidates are not significantly below the peak, by a simultaneous band."""
     variance, peak = np.diag(covariance).clip(min=0), int(profit.argmax())
     error = np.sqrt((variance + variance[peak] - 2 * covariance[peak]).clip(min=0))
     critical_value = simultaneous_critical(noise, error, level, degrees, less=peak)
@@ -115,7 +113,7 @@ def _as_good_as_peak(
 
 
 INFLATION = 1 + _BLUR**2
-"""Of the variance of whatever is seen through that noise."""
+"""The factor by which the noise of `_BLUR` inflates a variance."""
 
 
 def with_variance(noise: Floats, variance: Floats) -> Floats:
@@ -132,7 +130,7 @@ def part_of_total(profit: Floats, noise: Floats, variance: Floats) -> tuple[floa
     Each array has a place for every candidate, and place 0 is nobody. With X the profits and E a
     draw of their errors, X + aE and X - E/a are independent, as two halves of a trial would be.
     Each draw chooses by the first, as `choose_peak` would, and is judged by the second, in which
-    that choice has no luck.
+    that choice has no optimism.
     """
     hurdle = optimism_of_peak(noise, profit) * np.sqrt(INFLATION)
     peak, there = redrawn_peaks(noise, profit / _BLUR)
@@ -145,7 +143,7 @@ def with_limits(trial: Trial, choice: Table, own: Measurement, scale: Floats | f
     """The bounds of corrected profits, and whether they pay.
 
     A corrected profit keeps the distances to the limits of the chosen slice's `own` profit, which
-    `scale` takes to the campaign's size. So it has score limits where that slice has.
+    `scale` takes to the campaign's size. So it has a score interval if that slice has.
     """
     variance = (choice["std_error"] / scale)[None, None] ** 2
     bounds = Intervals(trial, own, covariance=Covariance(variance, dof(trial)[own.segment])).of()

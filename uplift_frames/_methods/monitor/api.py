@@ -1,9 +1,7 @@
-"""Watching a live rule, period by period.
-
-The table of `monitor`: `policy` in each period, and what a look after each one shows.
+"""`monitor`: `policy` in each period, with an interim analysis after each.
 
 The trial holds only the people selected, and its segments are the periods of each `by` segment.
-Whatever is read here for a period comes from that period and earlier ones.
+A period's row reads only that period and earlier ones.
 """
 
 from collections.abc import Iterator
@@ -41,8 +39,8 @@ from uplift_frames._trial.trial import CheckOptions, Needs, Trial
 
 _LONGEST_HORIZON = 400
 _FEW_ROWS = 200
-"""A period with fewer takes Student's multipliers. This far out in the tail, the noise in its
-variance matters, though it does not in an ordinary interval."""
+"""Smaller periods take Student's critical values: this far into the tail, noise in the variance
+matters, though it does not in an ordinary interval."""
 
 
 @method
@@ -141,10 +139,10 @@ class _Periods:
     """The variance at which Wald's upper limit would be that of the period's own interval."""
     inverse_sizes: Floats
     """1/n1 + 1/n0, by which a difference of means turns a person's variance into its own."""
-    few_buyers: Flags
+    few_events: Flags
     dof: Floats
     counted: Flags
-    """It has both arms, and no warning names it."""
+    """Whether the period has both arms and no warning."""
 
 
 @dataclass(frozen=True)
@@ -189,7 +187,7 @@ class Monitor:
             gain,
             ((own["conf_high"] - gain) / intervals.critical_value()) ** 2,
             safe_divide(1.0, treated) + safe_divide(1.0, control),
-            _has_few_buyers(strata.tally),
+            _has_few_events(strata.tally),
             np.minimum(intervals.covariance.dof, np.where(rows < _FEW_ROWS, rows - 1, np.inf)),
             np.isfinite(own["std_error"]) & ~trial.warnings.names(trial.segments),
         )
@@ -214,7 +212,7 @@ class Monitor:
     def _interim_analyses(
         self, periods: _Periods, between: Between, level: float
     ) -> InterimAnalyses:
-        """For one `by` segment. A period that is not counted repeats the look before it."""
+        """Analyse one `by` segment. A period that is not counted repeats the result before it."""
         counted = periods.counted[between.segments]
         if not counted.any():
             nulls, none = np.full(len(counted), np.nan), np.full(len(counted), -1)
@@ -236,8 +234,8 @@ class Monitor:
         return InterimAnalyses(running, low, high, loss, drop)
 
 
-def _has_few_buyers(tally: Tally) -> Flags:
-    """In both arms together, of an outcome that is binary or like spend."""
+def _has_few_events(tally: Tally) -> Flags:
+    """Whether a binary or zero-inflated outcome has few events in both arms together."""
     design, distribution, segment = tally.design, tally.distribution, np.arange(tally.segments)
     sparse = (
         distribution.is_zero_inflated(segment) | distribution.is_binary(segment) | design.binary
@@ -252,13 +250,13 @@ def _has_few_buyers(tally: Tally) -> Flags:
 
 
 def _least_variance(periods: _Periods, at: Index, pooled: Floats) -> Floats:
-    """A period that happens to lack buyers, or big ones, shows a loss and looks sure of it.
+    """A period that happens to lack events, or big ones, shows a loss and looks sure of it.
 
     Pooling the arms is no help when both lack them. So a period's variance is at least what its
-    own upper limit implies and, with few buyers, what a person's variance so far would give it.
+    own upper limit implies and, with few events, what a person's variance so far would give it.
     """
     people, inverse_sizes = periods.people[at], periods.inverse_sizes[at]
     per_person = (people * pooled.diagonal() / inverse_sizes).cumsum() / people.cumsum()
-    borrowed = np.where(periods.few_buyers[at], per_person * inverse_sizes, 0.0)
+    borrowed = np.where(periods.few_events[at], per_person * inverse_sizes, 0.0)
     least: Floats = np.fmax(periods.upper_variance[at], borrowed)
     return least

@@ -1,8 +1,7 @@
-"""Multipliers that keep their level though one looks after every period of a horizon.
+"""Sequential tests of a live rule's running gain, and its two alarms.
 
-Each is a quantile of a statistic's extreme over all the looks, in draws of independent periods.
-
-The running gain of a live rule and its two alarms, as a pure function of the periods' gains.
+Each critical value is a simulated quantile of a statistic's extreme over all interim analyses,
+with independent periods.
 
 Period p has N_p people and the gain g_p. A window s..t has the gain sum N_p g_p / sum N_p.
 All arrays of windows are [t, s], and row t reads no period after t.
@@ -24,9 +23,9 @@ _DRAWS_AT_ONCE = 500
 _FEWEST_IN_TAIL = 10
 _GROWTH = 30
 """The running bounds allow for a roll-out in which periods grow by this factor over the horizon.
-Its looks are less alike than those of equal periods, so it needs the larger multiplier."""
+Its analyses are less correlated than with equal periods, so its critical value is larger."""
 _ROUNDING = 1e-12
-"""Of a gain, relative. Gains that are known exactly must not raise an alarm by their last digit."""
+"""A gain's least relative error, so that rounding in an exact gain raises no alarm."""
 
 _Draws = NDArray[np.float32]
 """[period or window, draw]. Single precision halves the time, and is ample for a quantile."""
@@ -34,10 +33,10 @@ _Draws = NDArray[np.float32]
 
 class CriticalValues(NamedTuple):
     running: float
-    """The running bounds miss at some look with a chance of 1 - level."""
+    """The running bounds ever miss with a chance of 1 - level."""
     loss: float
     drop: float
-    """Each alarm goes off falsely at some look with a chance of (1 - level) / 2."""
+    """Each alarm ever goes off falsely with a chance of (1 - level) / 2."""
 
 
 @lru_cache(maxsize=32)
@@ -106,7 +105,7 @@ def _quantile(extremes: _Draws, chance: float, tail: float, tests: int) -> float
 
 
 class InterimAnalyses(NamedTuple):
-    """What a look after each period shows. An alarm is the place of its first period, or -1."""
+    """The result after each period. An alarm is the index of its first period, or -1."""
 
     running: Floats
     low: Floats
@@ -171,14 +170,14 @@ def _variances(covariance: Floats, size: Floats) -> Floats:
 
 
 def _with_dof(critical_value: float, dof: Floats) -> Floats:
-    """Student's multiplier with the same tail as this normal one."""
+    """Student's critical value with the same tail as this normal one."""
     from scipy.special import ndtr
 
     return -quantile(float(ndtr(-critical_value)), dof)
 
 
 def _alarm(z: Floats, critical_value: float, dof: Floats) -> Index:
-    """At each look, the start of the window with the lowest z, if that is too low for chance."""
+    """After each period, the start of the window with the lowest z if significant, else -1."""
     analyses, z = np.arange(len(z)), np.where(np.isnan(z), 0.0, z)
     start = z.argmin(axis=1)
     return np.where(

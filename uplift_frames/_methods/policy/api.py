@@ -1,4 +1,4 @@
-"""What a rule that was fixed beforehand earns."""
+"""`policy`: off-policy evaluation of a rule fixed beforehand."""
 
 from __future__ import annotations
 
@@ -140,11 +140,9 @@ def policy(
 
 
 def fixed_rules(study: Study) -> list[FixedRule]:
-    """Those that `rule=` or `assign=` gave. With neither, the rule is to treat everybody."""
+    """The rules from `rule=` or `assign=`; by default, treat everybody."""
     inputs = study.role("rule", "assign")
-    return [FixedRule(str(column.name), column.key) for column in inputs] or [
-        FixedRule("everybody")
-    ]
+    return [FixedRule(str(each.name), each.key) for each in inputs] or [FixedRule("everybody")]
 
 
 def _gives_arms(rule: object, assign: object, reference: object) -> bool:
@@ -170,8 +168,8 @@ def _study_of_arms(
     study, amounts = study_of_arms(arguments, costs, {}, columns, positive=False)
     study.require_arms("A rule of arms")
     treated = set(map(label_key, study.treated))
-    for arm in (arm for arm in costs if treated and label_key(arm) not in treated):
-        raise UpliftError(f"The arm {arm!r} has a cost but is not in treated=.")
+    if unused := [arm for arm in costs if treated and label_key(arm) not in treated]:
+        raise UpliftError(f"The arm {unused[0]!r} has a cost but is not in treated=.")
     controls = [
         column.rule.control for column in study.inputs if isinstance(column.rule, Allocation)
     ]
@@ -184,12 +182,12 @@ def _thresholds(threshold: object, study: Study) -> list[FixedRule]:
     names = [column.name for column in inputs]
     given = threshold if isinstance(threshold, Mapping) else dict.fromkeys(names, threshold)
     given = {str(name): value for name, value in given.items()}
-    for name in (name for name in given if name not in study.models):
+    if (name := next((each for each in given if each not in study.models), None)) is not None:
         raise UpliftError(
             f"threshold= names {name!r}, which is not among the models in score=: "
             f"{listed([repr(model) for model in study.models])}.{nearest(name, study.models)}"
         )
-    for name in (name for name in study.models if name not in given):
+    if (name := next((each for each in study.models if each not in given), None)) is not None:
         raise UpliftError(f"threshold= lacks the model {name!r}; add it, or take it from score=.")
     return [
         FixedRule(str(column.name), column.key, _score(given[str(column.name)]))
@@ -198,7 +196,7 @@ def _thresholds(threshold: object, study: Study) -> list[FixedRule]:
 
 
 def _score(value: object) -> float:
-    """Exactly as given, since it may be a row's own score. Missing is NaN."""
+    """Keep a threshold exact, since it may be a row's own score. Missing is NaN."""
     if value is None or value is pd.NA:
         return math.nan
     if isinstance(value, bool) or not is_amount(value):
@@ -219,10 +217,9 @@ class FixedRule:
     factor: str | None = None
     """Holds the arm that each row is given, or its score. None treats everybody."""
     threshold: float | None = None
-    """On the score. NaN selects nobody."""
+    """NaN selects nobody."""
 
     def gives(self, row: Row) -> Any:
-        """Each row's arm."""
         if self.factor is None:
             return row.when(row["t"] >= 0, 1, 0)
         if self.threshold is None:
@@ -247,7 +244,6 @@ class Policy:
     columns = typed("rule term", str) | INTERVAL
 
     def needs(self, uncertain: bool) -> Needs:
-        """No ranking is read."""
         return Needs(False)
 
     def parts(self, trial: Trial) -> Iterator[Table]:
@@ -267,24 +263,24 @@ class Policy:
     def checked_strata(
         self, trial: Trial, rule: FixedRule, prices: Sequence[Prices]
     ) -> tuple[Strata, Flags]:
-        """With the flaws along every score in use; and where the reference's people meet no gap."""
+        """The strata with diagnostics along every score; and where the reference has overlap."""
         strata = self._strata(trial, rule, prices)
         diagnostics, selected = strata.tally.diagnostics, strata.sums(strata.layout.given > 0)["N"]
         clear = diagnostics.whole
         if self.has_reference and rule.factor and not clear.all():  # along a threshold's score
             clear = diagnostics.clear(strata.segment, depth_of(trial, rule.factor, "reference0"))
         for factor in filter(None, (rule.factor, "reference0")):
-            # A deployment's log has its own gap, and would seem to drift along any other score.
+            # A deployment's log lacks overlap, so its treatment rate varies along any other score.
             if diagnostics.whole.all():
                 diagnostics, also = check_rule(trial, factor, rule.gives, selected, diagnostics)
                 clear = clear & also
         return replace(strata, tally=strata.tally.with_diagnostics(diagnostics)), clear
 
     def _check(self, trial: Trial, rule: FixedRule, strata: Strata) -> None:
-        """Where the guards along a score have warned, these say nothing more."""
+        """Check the rule's groups, in segments that no check along a score has warned of."""
         diagnostics = strata.tally.diagnostics
         require_arms_in_groups(trial, strata, self.assigns, diagnostics.whole)
-        # The drift test already sets a threshold's two groups against each other.
+        # The treatment rate check already compares a threshold's two groups.
         unwarned = (
             diagnostics.whole & ~diagnostics.biased & (rule.threshold is None or self.has_reference)
         )
@@ -321,7 +317,7 @@ class Policy:
         return Strata(tally, layout(shape))
 
     def _estimates(self, strata: Strata, prices: Sequence[Prices]) -> dict[str, Estimate]:
-        """Each term but the ratios. They are per person in the segment, but `effect` and `lift`."""
+        """All terms but ratios; per person in the segment, except `effect` and `lift`."""
         given, arms = strata.layout.given, strata.layout.arms
         outcome: Sequence[Amount] = [INCREMENTAL] * len(arms)
         found = {

@@ -1,8 +1,7 @@
-"""Guards for a fixed rule: each of its strata needs every arm, in the same shares.
+"""Checks of a fixed rule: each of its strata needs every arm, in the same shares.
 
-The guards that a `Rule` allows, and a yes/no column does not.
-
-They look along its score in each of its own segments, and at the treated share between those.
+A `Rule`, unlike a yes/no column, is also checked along its score in each of its own segments,
+and for treatment rates that differ between them.
 """
 
 from collections.abc import Callable, Sequence
@@ -49,7 +48,6 @@ def _chance(difference: Floats, variance: Floats) -> Floats:
 
 
 def _groups(trial: Trial, rule: str, assigns: bool) -> list[str]:
-    """What a rule says of each of its groups."""
     verbs = [f"given {arm!r}" for arm in trial.arms] if assigns else ["left out", "selected"]
     return [f"{verb} by {rule}" for verb in verbs]
 
@@ -68,7 +66,7 @@ def require_arms_in_groups(trial: Trial, strata: Strata, assigns: bool, unwarned
             strata.sums(strata.in_arm(group, arm))["rows_t"],
             strata.sums(group)["rows_c"],
         )
-        which = f" for arm {trial.arms[arm]!r}" * assigns
+        which = f" for arm {trial.arms[arm]!r}" if assigns else ""
         return lambda s: (
             f"the people {labels[given]} have {arm_counts(treated[s], control[s])}{which}"
         )
@@ -104,7 +102,7 @@ def require_arms_in_groups(trial: Trial, strata: Strata, assigns: bool, unwarned
 def warn_of_uneven_arms(
     trial: Trial, strata: Strata, assigns: bool, rules: int, unwarned: Flags
 ) -> None:
-    """Set each group of the rule and reference against the others: has it its share of each arm?
+    """Test whether each group of the rule and reference has the others' share of each arm.
 
     A group of the rule that lacks an arm has had its own warning, and is left out.
     """
@@ -191,15 +189,15 @@ def check_rule(
     selected: Floats,
     diagnostics: Diagnostics,
 ) -> tuple[Diagnostics, Flags]:
-    """Look along the `Rule` whose answers are in `factor`. A plain column has nothing to show.
+    """Check along the score of the `Rule` whose answers are in `factor`, if it has one.
 
     Args:
         gives: Each row's answer from the rule being judged, of which that may be the reference.
         selected: The weight that it selects in each segment.
-        flaws: Of its strata, in which the selected come first. They have no gap so far.
+        diagnostics: Those of its strata, selected first. So far they all have overlap.
 
     Returns:
-        Those flaws with any more, and where the reference's people meet no gap found here.
+        The updated diagnostics, and where the reference's people have overlap.
     """
     parts = None if trial.design.effects else rule_segments(trial, factor, gives)
     if parts is None:
@@ -215,14 +213,14 @@ def check_rule(
 
     found = diagnostics_along(parts.trial, parts.trial.models[0])
     has_gap, selected_in_gap = in_any(~found.whole), meets_gap("selected")
-    # In a log, the left out of every segment lack an arm, though only some show it as a gap.
+    # In a log, the left out of every segment lack an arm, though only some fail the check.
     warned = (found.biased | has_gap[parts.outer], found.biased | selected_in_gap)
     biased = in_any(found.biased | _uneven(parts, warned))
     diagnostics = diagnostics.with_bias(
         biased, lambda _: "it differs along the rule's score or segments"
     )
 
-    # Among strata, a gap lies either in the selected, or in all that comes after them.
+    # Among strata, overlap fails either in the selected, or in all that come after them.
     gaps = np.flatnonzero(has_gap)
     start, end = (selected * ~in_any(selected_in_gap))[gaps], np.full(len(gaps), np.inf)
     in_gap = selected_in_gap | (bool(trial.names("reference")) and meets_gap("reference0"))
@@ -246,12 +244,12 @@ def _uneven(parts: RuleSegments, warned: tuple[Flags, Flags]) -> Flags:
 def along_rule(
     trial: Trial, column: InputColumn, form: Targeting, selected: Expr
 ) -> tuple[Trial, Index]:
-    """That trial, whose one score is `score0`; and the call's segment for each of its own."""
+    """The trial split by the rule's segments, scored by `score0`; and each one's outer segment."""
     score, part = ranking_columns(column.key)
     rows = trial.rows.with_columns({"selected": selected, "score0": trial.rows.col(score)})
     rows = rows.with_kinds({"score0": "real"})
     name = str(form.scores[0] if len(form.scores) == 1 else column.name)
-    name += " less its cut" * bool(form.within and form.has_share)
+    name += " less its cut" if form.within and form.has_share else ""
     others = (each for each in trial.study.inputs if each.role != "score")
     study = replace(trial.study, inputs=(InputColumn("score", 0, name), *others))
     trial = replace(
@@ -288,7 +286,7 @@ def along_rule(
 
 
 def sums_by_side(trial: Trial, needs: Needs) -> list[Sums]:
-    """In each segment, of those left out and of the selected."""
+    """Each segment's sums over those left out, and over the selected."""
     design = trial.design
     sums = trial.rows.sum_by_number("selected", 2, needs.terms(design), design, trial.segments)
     return [Sums(design, lambda term, n=n: sums[term][n::2]) for n in (0, 1)]  # type: ignore[misc]

@@ -34,7 +34,7 @@ class Layout:
 
     @property
     def arms(self) -> range:
-        """The treated ones."""
+        """The treated arms."""
         return range(1, int(self.given.max()) + 1)
 
 
@@ -92,7 +92,7 @@ class Strata:
         return Influence(self.tally, self.segment, {}, (), by_tie)
 
     def per_person(self, amount: Amount, chosen: Flags, arm: int = 1) -> Estimate:
-        """From giving `arm` to the people in these strata, over everyone in the segment."""
+        """The amount from giving `arm` to these strata, per person in the segment."""
         in_arm, size = self.in_arm(chosen, arm), self.tally.total["N"]
         people, treated = self.sums(chosen), self.sums(in_arm)
         value = amount.total(people, treated) / size
@@ -119,7 +119,7 @@ class Strata:
         arms, starts, slices, start = (0, *self.layout.arms), self.tally.starts, {}, None
         for arm in reversed(arms):
             strata = int((self.layout.given >= arm).sum())
-            # In a jackknife's tally, the segments that it skips have one block only.
+            # In a jackknife's tally, the segments that it skips have one tie group.
             end = cut_after(
                 self.tally, self.segment, np.minimum(starts[:-1] + strata, starts[1:]) - 1
             )
@@ -135,12 +135,12 @@ class Strata:
         return self.total("N", self.layout.given == arm)
 
     def earned(self, amounts: Sequence[Amount], given: Index) -> Estimate:
-        """From following a rule. `amounts` has one for each treated arm."""
+        """The amount from following a rule, given one for each treated arm."""
         parts = (self.per_person(amounts[arm - 1], given == arm, arm) for arm in self.layout.arms)
         return summed(parts)
 
     def reference_is_known(self) -> Flags:
-        """Not if it treats people in a group of the rule's that lacks the arm, as in a log."""
+        """False where the reference treats people in a group that lacks the arm, as in a log."""
         given, known = self.layout.given, np.ones(self.tally.segments, dtype=bool)
         for arm in self.layout.arms:
             treats = self.layout.reference == arm
@@ -154,10 +154,10 @@ class Strata:
         return -self.per_person(amount, self.layout.given == 0)
 
     def at_random(self, amounts: Sequence[Amount]) -> Estimate:
-        """From giving each arm to as many people as the rule does, whoever they are.
+        """The amount from giving each arm at random to as many people as the rule does.
 
-        An arm's worth to everybody is added up over the rule's groups, so that a holdout which
-        differs between them does no harm.
+        An arm's worth to everybody is added up over the rule's groups, so their control groups
+        may differ in share.
         """
         groups = [self.layout.given == arm for arm in (0, *self.layout.arms)]
 
