@@ -54,7 +54,7 @@ _bind.__doc__ = f"A new accessor that passes these study arguments to every meth
 
 
 class _InPlaceOfColumn(Uplift):
-    """On a frame with a column named `uplift`. Whatever is meant for that column is refused."""
+    """The accessor where a column is named `uplift`. It refuses column operations."""
 
     __hash__ = Uplift.__hash__
 

@@ -1,4 +1,4 @@
-"""The exception and the warning of this package, and how messages count and list things."""
+"""Exceptions, the collection of warnings, and helpers that word messages."""
 
 import inspect
 import reprlib
@@ -68,9 +68,9 @@ def nearest(name: object, known: Iterable[object]) -> str:
 
 
 Trouble: TypeAlias = Literal[
-    "drift",  # the treated share differs along a ranking, or between groups that are pooled
-    "gap",  # a stretch of a ranking, or a rule's group, lacks an arm
-    "propensity",  # the arms contradict the chances given
+    "drift",  # the treatment rate varies with the score, or between pooled groups
+    "gap",  # no overlap: a range of a ranking, or a rule's group, lacks an arm
+    "propensity",  # sample ratio mismatch
     "covariate",  # the arms differ in what `adjust` subtracts
     "dropped",  # the arms lost different shares of their rows
     "costs",  # the arms differ in a cost that should be known beforehand
@@ -108,7 +108,7 @@ class Warnings:
     _recorded_as: Callable[[int], list[int]] = lambda number: [number]
 
     def of_parts(self, describe: Callable[[int], str], outer: Index) -> "Warnings":
-        """For a finer split. What is said of a part counts against its `outer` segment."""
+        """Warnings for a finer split, each recorded against its `outer` segment."""
         is_split = self.describe is not None
         return Warnings(describe, self._found, lambda part: [int(outer[part])] * is_split)
 

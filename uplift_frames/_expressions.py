@@ -131,10 +131,8 @@ def _estimates(question: Question, groups: pl.Series) -> pl.Series:
     estimates, sizes = np.full(len(groups), np.nan), groups.list.len().to_numpy()
     warnings = ["Some results are null: their groups have no rows to analyse."]
     if sizes.any():
-        group, numbers = (
-            InputColumn("by", 0, "group number", holds="keys"),
-            np.repeat(np.arange(len(groups)), sizes),
-        )
+        group = InputColumn("by", 0, "group number", holds="keys")
+        numbers = np.repeat(np.arange(len(groups)), sizes)
         frame = groups.filter(sizes > 0).explode(empty_as_null=False).struct.unnest()
         study = replace(question.study, inputs=(*question.study.inputs, group), independent=True)
         try:
@@ -148,6 +146,6 @@ def _estimates(question: Question, groups: pl.Series) -> pl.Series:
             estimates[found.segments.keys.to_series().to_numpy()] = found.parts[0]["estimate"]
             # A group's number is its place in a batch, which means nothing to the reader.
             said = [_GROUP_NUMBER.sub("in a group", message) for message in found.warnings]
-            warnings = said or warnings * (len(found.segments) < len(groups))
-    warn(warnings * bool(len(groups)))
+            warnings = said or (warnings if len(found.segments) < len(groups) else [])
+    warn(warnings if len(groups) else [])
     return pl.Series(estimates, nan_to_null=True)

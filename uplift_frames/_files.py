@@ -1,4 +1,4 @@
-"""Writes the files that a caller asks for: a rule, or a report."""
+"""Atomic writing of saved rules and reports."""
 
 import os
 import secrets

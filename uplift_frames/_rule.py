@@ -28,8 +28,7 @@ from uplift_frames._study import arguments as valid
 from uplift_frames._study.columns import is_expression
 
 _DIALECTS = ("duckdb", "sqlite", "spark", "postgres", "bigquery", "snowflake")
-_LARGEST_FILE = 2**26
-"""Bytes. A rule of 1,000 segments takes under a megabyte."""
+_LARGEST_FILE = 2**26  # bytes; a rule of 1,000 segments takes under a megabyte
 
 
 class Rule(HasForm):
@@ -238,7 +237,7 @@ def _by_hand(score: Any, threshold: object, share: object) -> Selection:
         raise UpliftError("Rule takes exactly one of threshold= and share=.")
     if share is not None:
         if not 0 <= (cut := valid.number("share", share)) <= 1:
-            hint = f" For {cut:g}% pass share={cut / 100:g}." * (1 < cut <= 100)
+            hint = f" For {cut:g}% pass share={cut / 100:g}." if 1 < cut <= 100 else ""
             raise UpliftError(f"share must lie from 0 to 1, not {cut:g}.{hint}")
         return Selection("share" if cut else "nobody", str(score), score, cut)
     number = exact_threshold(threshold)
@@ -250,7 +249,7 @@ def _by_hand(score: Any, threshold: object, share: object) -> Selection:
 
 
 def exact_threshold(value: object) -> float:
-    """Exactly as given, since it may be a row's own score."""
+    """The threshold is not rounded, since it may be a row's own score."""
     if isinstance(value, bool) or not isinstance(value, Real | Decimal):
         raise UpliftError(f"threshold must be a number, not a {type(value).__name__}.")
     number = valid.as_float("threshold", value)

@@ -1,1 +1,1 @@
-"""Lazy tables on polars and on Spark. The layers above are written once, against `Backend`."""
+"""`Backend`: lazy tables on polars and Spark."""

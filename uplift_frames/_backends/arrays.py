@@ -1,8 +1,8 @@
-"""Order keys: every kind of score as a 64-bit integer that rises as the score falls.
+"""Rows as NumPy arrays: order keys, packed factors, and sums by counting.
 
-With m an integer in the same order as the score, the key is -1 - m, which cannot overflow. For a
-float, m is its sign times the bits of its magnitude, so -0.0 ties with 0.0 and infinities are the
-extremes.
+An *order key* is an int64 that rises as the score falls. With m an integer in the same order as
+the score, it is -1 - m, which cannot overflow. For a float, m is its sign times the bits of its
+magnitude, so -0.0 ties with 0.0 and infinities are the extremes.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ def float_key(score: pl.Expr) -> pl.Expr:
 
 
 def order_keys(scores: np.ndarray) -> Index:
-    """What `Backend.order_key` gives, for scores that are already an array."""
+    """`Backend.order_key` for an array."""
     if scores.dtype == np.uint64:
         scores = (scores ^ np.uint64(2**63)).view(np.int64)
     if scores.dtype != np.float64:
@@ -163,7 +163,7 @@ class Columns:
 def columns_reader(
     rows: Backend, score: str, terms: Sequence[Term], design: Design, segments: int
 ) -> tuple[list[str], Callable[[pl.DataFrame], Columns]]:
-    """The columns to read for these terms, and what makes `Columns` of any batch of them."""
+    """The columns that these terms need, and a function from a batch to `Columns`."""
     factors = sorted({"t" if factor == "c" else factor for term in terms for factor in term})
     flags = [name for name in factors if name in design.flags][-len(_BITS) :]
     reals, wide = [name for name in factors if name not in flags], rows.kinds.get(score) == "wide"
@@ -174,7 +174,6 @@ def columns_reader(
 def columns_of(
     rows: Backend, score: str, terms: Sequence[Term], design: Design, segments: int
 ) -> Columns:
-    """All the rows at once."""
     names, as_columns = columns_reader(rows, score, terms, design, segments)
     return as_columns(rows.held(names))
 
@@ -193,7 +192,7 @@ def count_by_number(
     codes = np.empty(len(columns), np.min_scalar_type(size))
 
     def sums_by_code(at: slice) -> Floats:
-        """(products, size), for one stretch of the rows. It also fills in their codes."""
+        """Sum one chunk of rows, as (products, size), and fill in their codes."""
         piece = columns.take(at)
         factors, segment, code = piece.factors(), piece.segment(), codes[at]
         code[:] = number_of(piece.scores())

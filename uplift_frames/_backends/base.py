@@ -1,4 +1,4 @@
-"""Tells `logging` of each pass over a frame that is not held in memory."""
+"""`Backend`: the lazy table that the layers above use, and the logging of passes."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def logged_pass(source: str, read: Callable[[], pl.DataFrame]) -> pl.DataFrame:
 
 
 Expr: TypeAlias = Any
-"""An engine's expression. Arithmetic, comparison, `&`, `|` and `~` work on both kinds."""
+"""A backend's expression, with arithmetic, comparison, `&`, `|` and `~`."""
 
 Named: TypeAlias = Mapping[str, Expr]
 Kind: TypeAlias = Literal["flag", "integer", "wide", "real", "text", "other"]
@@ -54,10 +54,9 @@ def all_of(flags: Iterable[Expr]) -> Expr:
 
 
 class Backend(ABC):
-    """An immutable lazy table. `kinds` describes the study's columns by their slot keys.
+    """An immutable lazy table. `kinds` describes the study's columns by their keys.
 
-    An engine supplies the abstract methods. The others are written in terms of those, and an
-    engine overrides one only where it has a faster way to the same answer.
+    A backend supplies the abstract methods, and overrides the others only for speed.
     """
 
     kinds: Mapping[str, Kind]
@@ -120,11 +119,11 @@ class Backend(ABC):
 
     @abstractmethod
     def in_one_form(self, name: str) -> Self:
-        """With a text column's accents composed, so that names which look alike are equal."""
+        """Normalise a text column to NFC, so that names which look alike are equal."""
 
     @abstractmethod
     def twice(self, flag: str) -> Self:
-        """Every row two times, with that column true and false."""
+        """Repeat every row, with `flag` true and then false."""
 
     @abstractmethod
     def stacked(self, shared: Sequence[str], variants: Sequence[tuple[Expr, Named]]) -> Self:
@@ -135,7 +134,7 @@ class Backend(ABC):
 
     @abstractmethod
     def order_key(self, name: str) -> Expr:
-        """A 64-bit integer that rises as the score falls. See `keys.decoder` for its inverse."""
+        """An int64 that rises as the score falls. `arrays.decoder` inverts it."""
 
     @abstractmethod
     def shift_right(self, values: Expr, bits: Expr) -> Expr: ...
@@ -170,7 +169,7 @@ class Backend(ABC):
         """Run the plan. With `most`, stop after that many rows."""
 
     def may_be_null(self, name: str) -> bool:
-        """False only where the engine knows so without reading the column."""
+        """False only if that is known without reading the column."""
         return True
 
     def with_kinds(self, kinds: Mapping[str, Kind]) -> Self:
@@ -182,13 +181,13 @@ class Backend(ABC):
         return self.select(names).collect()
 
     def materialize(self, names: Sequence[str]) -> Self:
-        """Only these columns, computed once if the engine holds rows in memory."""
+        """Keep only these columns, computed once if the rows are in memory."""
         return self.select(names)
 
     def joined_to_itself(self, on: Sequence[str]) -> Self:
         """Every pair of rows with equal `on`, the second's columns ending in `_2`.
 
-        Only an engine whose rows must stay on other machines needs this.
+        Only a distributed backend needs this.
         """
         raise NotImplementedError
 

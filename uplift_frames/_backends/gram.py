@@ -1,4 +1,4 @@
-"""Products between segments, added up over the clusters that span them. See `Backend`."""
+"""Cluster-robust Gram matrices between segments, for `Backend.gram_between`."""
 
 from collections.abc import Iterator, Sequence
 

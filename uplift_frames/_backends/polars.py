@@ -1,4 +1,4 @@
-"""What each of polars' dtypes holds, and how it is matched with the keys of a rule."""
+"""`Backend` on polars, in memory or streamed, and the kinds of its dtypes."""
 
 from __future__ import annotations
 
@@ -35,9 +35,9 @@ from uplift_frames._study.study import Study
 
 _FEW_ROWS = 100_000
 _MOST_NUMBERS_COUNTED = 2**15
-"""In all segments. With more, the sums leave the processor's cache, and a group-by is as fast."""
+"""Over all segments. Beyond it the sums leave the CPU cache, and a group-by is as fast."""
 _MOST_SEGMENTS_COUNTED = 16
-"""With more, a place for every prefix of a tree's first pass would take too much memory."""
+"""Beyond this, a place for every prefix of a tree's first pass takes too much memory."""
 
 WIDE_INTEGERS = (pl.Int128, pl.UInt128)
 _KEY_DTYPES: dict[KeyType, pl.DataType] = {
@@ -66,7 +66,6 @@ def kind_of(dtype: pl.DataType) -> Kind:
 
 
 def as_key(column: pl.Expr, dtype: pl.DataType, kind: KeyType) -> pl.Expr | None:
-    """Implements `Backend.as_key`."""
     target = _KEY_DTYPES[kind]
     if dtype == pl.Null:
         return column.cast(target)
@@ -89,7 +88,7 @@ _AS_WRITTEN = pl.QueryOptFlags.none()
 
 
 def collect_as_written(plan: pl.LazyFrame) -> pl.DataFrame:
-    """For a plan on which the optimiser and the streaming engine would cost more than they save."""
+    """Collect a plan on which optimising and streaming would cost more than they save."""
     return plan.collect(engine="in-memory", optimizations=_AS_WRITTEN)
 
 
@@ -104,7 +103,7 @@ def by_numpy(
     return pl.map_batches(columns, apply, dtype, is_elementwise=True)
 
 
-# On a small frame, building an expression takes as long as running it, so the common ones are kept.
+# On a small frame, building an expression takes as long as running it.
 _column = lru_cache(maxsize=256)(pl.col)
 
 
@@ -220,7 +219,7 @@ class PolarsBackend(Backend):
 
     def is_blank(self, name: str) -> pl.Expr:
         dtype = self.plan.collect_schema()[name]
-        if isinstance(dtype, pl.Enum):  # as pandas' dates cross; no row need become text
+        if isinstance(dtype, pl.Enum):  # pandas' dates arrive so; avoid a cast to text
             labels = dtype.categories
             return self.is_in(name, labels.filter(labels.str.strip_chars() == "").to_list())
         return pl.col(name).cast(pl.String).str.strip_chars_start().str.len_bytes() == 0
@@ -389,7 +388,7 @@ class PolarsBackend(Backend):
 
 
 def rows_from(columns: pl.DataFrame | pl.LazyFrame, study: Study) -> PolarsBackend:
-    """Rows from a frame whose columns are named by the study's slot keys."""
+    """Wrap a frame whose columns are named by `InputColumn.key`."""
     schema = columns.collect_schema()
     kinds = {key: kind_of(dtype) for key, dtype in schema.items()}
     widened = []

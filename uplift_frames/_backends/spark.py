@@ -1,10 +1,8 @@
 """`Backend` on a Spark DataFrame, classic or Connect. Nothing is cached; no tally uses a window.
 
-Cluster-robust sums at cuts, without bringing a row per cluster to the driver.
-
-A variance needs only the sums over clusters of z_c z_d' for each pair of cells c, d. The engine
-forms those by joining each cluster's cells with each other. Any set of made-up clusters with the
-same sums of products gives the same variance, and a matrix root of them is such a set.
+Cluster-robust variances need only the sum over clusters of z_c z_d' for each pair of cells c, d.
+Spark forms those by a self-join, so no row per cluster reaches the driver. Any made-up clusters
+with the same Gram matrix give the same variance, and its matrix root supplies them.
 """
 
 from __future__ import annotations
@@ -36,7 +34,7 @@ _COMPOSABLE = r"[\p{M}\u0370-\u0387\u1100-\u11ff\u1f00-\u1fff\u2126-\u212b\uf900
 _BINARY = "UTF8_BINARY"
 _MANTISSA, _LOWEST_EXPONENT = 2**52, -1022
 MOST_CELLS = 420
-"""Per segment: enough for 200 cuts. The matrix of products grows with its square."""
+"""Per segment: enough for 200 cuts. The Gram matrix grows with its square."""
 
 _KEY_TYPES: dict[KeyType, tuple[str, str]] = {
     "text": ("string|char|varchar", "string"),

@@ -23,7 +23,7 @@ _INT64 = np.iinfo(np.int64)
 
 
 class _Placed(NamedTuple):
-    """A stretch of rows, ready to be added. Each array is (rows,)."""
+    """A chunk of rows, ready to be added. Each array is (rows,)."""
 
     places: Index
     keys: Index

@@ -1,15 +1,12 @@
-"""Finds the leaf of a `KeyTree` that holds each row, by looking it up in a table.
-
-A *node* covers a run of neighbouring leaves, and divides their keys into equal *buckets*: a key's
-bucket is `(key >> shift[node]) + base[node]`. The table holds, for each bucket, the one leaf that
-it meets, or else `~n`, where n is a finer node over the several that it meets. Each segment starts
-as one node. Most keys are found in one step.
-
-A radix tree over order keys. `_ranking/cells.py` grows it, and `Backend` sums and labels by it.
+"""A radix tree over order keys. `_ranking/pool.py` grows it; `Backend` sums and labels by it.
 
 A *node* is a range of keys with a `shift`; the first nodes are the segments. Its *leaves* are the
 sets of its rows that share a `prefix`, which is `key >> shift`. Opening a leaf makes it a node with
 a smaller shift. So leaves keep the order of the scores, and never split a tie.
+
+`Finder` looks up a key's leaf, mostly in one step. Its own nodes, at first one per segment, each
+cover a run of leaves and divide their keys into equal *buckets*: `(key >> shift) + base`. A table
+holds each bucket's one leaf, or else `~n`, where n is a finer node over the several that it meets.
 """
 
 from __future__ import annotations

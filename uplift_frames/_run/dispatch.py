@@ -1,7 +1,4 @@
-"""The two ways to put a question to a frame, and to apply a rule to it.
-
-Each host registers its frame types here.
-"""
+"""Dispatch on the frame's type, which each adapter registers, and helpers for adapters."""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -49,7 +46,8 @@ def refuse_if_taken(name: str, columns: Collection[object]) -> None:
 
 
 def _not_a_frame(frame: object) -> TypeError:
-    hint = "; for Spark, import uplift_frames.spark first" * ("pyspark" in type(frame).__module__)
+    hint = "; for Spark, import uplift_frames.spark first"
+    hint = hint if "pyspark" in type(frame).__module__ else ""
     return TypeError(f"Expected a pandas or polars frame, not {type(frame).__name__}{hint}.")
 
 
@@ -64,16 +62,16 @@ def computed(
     native: str,
     literal: Callable[[float], object] | None = None,
 ) -> list[InputColumn]:
-    """The slots that hold an expression, which must be of the frame's own kind.
+    """The inputs that are expressions, which must be of the frame's own library.
 
-    On a host other than polars, `literal` makes the expression for a constant.
+    Outside polars, `literal` makes the expression for a constant.
     """
     inputs = [
-        replace(column, source=literal(column.constant)) if literal and column.constant else column
-        for column in study.inputs
-        if column.computed
+        replace(each, source=literal(each.constant)) if literal and each.constant else each
+        for each in study.inputs
+        if each.computed
     ]
-    for column in (column for column in inputs if not is_native(column.source)):
+    if column := next((each for each in inputs if not is_native(each.source)), None):
         kind = type(column.source)
         raise UpliftError(
             f"On this frame {column.role}= takes a column's name or {native}, not "
@@ -88,7 +86,7 @@ def evaluating(column: InputColumn) -> Iterator[None]:
         yield
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
-        cause = cause[:_LONGEST_CAUSE] + "..." * (len(cause) > _LONGEST_CAUSE)
+        cause = cause[:_LONGEST_CAUSE] + "..." if len(cause) > _LONGEST_CAUSE else cause
         kind = "" if isinstance(error, UpliftError) else f"{type(error).__name__}: "
         raise UpliftError(
             f"The expression for {column} must give one column with a value for every row. "

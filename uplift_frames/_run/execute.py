@@ -1,4 +1,4 @@
-"""From a host's rows to the parts of an answer. Every host and every method goes through here."""
+"""The executor: every adapter and method gets its answer through here."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -31,16 +31,16 @@ class Answer:
 
 
 def answer(rows: Backend, question: Question) -> Answer:
-    study, result, parts = question.study, question.metric, []
-    needs = result.needs(study.level is not None)
+    study, metric, parts = question.study, question.metric, []
+    needs = metric.needs(study.level is not None)
     checks = question.checks._replace(splits=len(study.each_split()))
     # The core divides by empty arms on purpose, and turns what comes out into nulls.
     with np.errstate(all="ignore"):
         for trial in build_trials(rows, study, question.most_segments):
             label = {column.role: str(column.name) for column in trial.study.role("outcome")}
             ready = _ready_to_rank(_checked(replace(trial, needs=needs, checks=checks)))
-            parts += [label | _in_segments_of_by(part, trial) for part in result.parts(ready)]
-        parts = result.combined(parts) if isinstance(result, Combining) else parts
+            parts += [label | _in_segments_of_by(part, trial) for part in metric.parts(ready)]
+        parts = metric.combined(parts) if isinstance(metric, Combining) else parts
     return Answer(parts, trial.split.outer, trial.warnings.messages(), trial.control)
 
 
@@ -72,7 +72,7 @@ def _ready_to_rank(trial: Trial) -> Trial:
 
 
 def answer_columns(columns: pl.DataFrame | pl.LazyFrame, question: Question) -> Answer:
-    """The same, from polars columns that are named by the study's slot keys."""
+    """`answer` for polars columns named by `InputColumn.key`."""
     rows = rows_from(columns, question.study)
     check_kinds(rows, question.study, columns if isinstance(columns, pl.DataFrame) else None)
     return answer(rows, question)

@@ -13,8 +13,7 @@ from uplift_frames._core.tally import Diagnostics, Tally
 from uplift_frames._ranking.rank import LARGE_TIE, largest_tie, tally_of, tie_map
 from uplift_frames._trial.trial import CheckOptions, Trial
 
-_MOST_CELLS = 2**20
-"""In all groups together, when scores are pooled."""
+_MOST_CELLS = 2**20  # over all groups, when scores are pooled
 _ROWS_FOR_TIES = 100
 _GRAIN = 2.0**-40
 """Sums of weights carry rounding, which must not part equal shares."""
@@ -53,14 +52,13 @@ def ranked_in_groups(trial: Trial) -> Trial:
         score = rows.real(rows.col(column.key))
         by_group = by_group.with_columns({centred: score - rows.col("mean")})
         added += [rank, centred]
-    rows = by_group.with_columns({"segment": rows.col("outer")}).materialize(
-        [*trial.columns, *added]
-    )
+    rows = by_group.with_columns({"segment": rows.col("outer")})
+    rows = rows.materialize([*trial.columns, *added])
     return replace(trial, rows=rows.with_kinds(dict.fromkeys(added, "real")))
 
 
 def _shares_and_means(tally: Tally) -> tuple[Floats, Floats]:
-    """For each block, the weight below it plus half its own, as a share; each group's mean."""
+    """Each tie group's mid-rank share (weight below plus half its own); each group's mean."""
     shares, means, total = np.empty(len(tally)), np.zeros(tally.segments), tally.total["N"]
     for chunk in tally.chunks():
         twice, ends = 2 * chunk.broadcast(total), chunk.through["N"] + chunk.before["N"]
@@ -68,7 +66,7 @@ def _shares_and_means(tally: Tally) -> tuple[Floats, Floats]:
         chunk.reduce_into(means, chunk.within["N"] * tally.scores.mean(chunk.ties))
     if tally.design.weighted:
         shares = np.round(shares / _GRAIN) * _GRAIN
-    # Held within the range, so that a constant score is centred to exactly 0.
+    # Clipped to the range, so that a constant score is centred to exactly 0.
     bounds = tally.scores.lowest(tally.starts[1:] - 1), tally.scores.highest(tally.starts[:-1])
     means = (means / total).clip(*bounds)
     return shares, np.where(np.isfinite(means), means, 0.0)
@@ -86,7 +84,7 @@ def _warn_of_large_ties(trial: Trial, tally: Tally) -> None:
 
 
 def _with_uneven_groups(trial: Trial, apart: Trial, tally: Tally) -> Trial:
-    """A segment is biased if its groups differ in their treated shares."""
+    """A segment is biased if its groups differ in treatment rate."""
     groups, by = trial.groups, [column.key for column in trial.study.splits]
     assert groups is not None
     segment = groups.keys.select(pl.struct(by).rle_id()).to_series() if by else [0] * len(groups)

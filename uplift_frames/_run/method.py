@@ -11,7 +11,7 @@ from uplift_frames._run.metric import Question
 from uplift_frames._study.columns import DEFAULTS, ROLES
 
 _LAST = ("relative",)
-"""Listed after the study arguments, which so keep their places in a signature."""
+"""Options that follow the study arguments in a signature."""
 
 P = ParamSpec("P")
 
@@ -46,7 +46,7 @@ def check_keywords(caller: str, given: Iterable[str], known: Collection[str]) ->
 
 
 def own_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """Those that are neither the frame nor the study's."""
+    """The parameters other than the frame and study arguments."""
     parameters = inspect.signature(function).parameters.items()
     return {n: p for n, p in parameters if n not in (*DEFAULTS, "frame", "study", "options")}
 

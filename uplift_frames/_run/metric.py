@@ -1,4 +1,4 @@
-"""What every result declares: its typed columns, the sums that it needs, and its parts."""
+"""`Metric` declares a result's columns, sums and parts; `Question` adds a study."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -55,16 +55,16 @@ class PerModel:
 class InnerKey:
     """The kind of a result column that holds values of the inner key, in that key's own dtype.
 
-    The core fills it with numbers of segments, whose keys the host looks up.
+    The metric fills it with segment numbers, whose keys the adapter looks up.
     """
 
 
 class OptionalInnerKey(InnerKey):
-    """The same, with -1 for null. pandas needs another dtype for integers that may be null."""
+    """An `InnerKey` with -1 for null, for which pandas needs a nullable dtype."""
 
 
 class Combining(ABC):
-    """A result whose parts depend on each other, as tests over several inner columns do."""
+    """A metric whose parts depend on each other, as tests over several inner columns do."""
 
     @abstractmethod
     def combined(self, parts: list[Table]) -> list[Table]:

@@ -153,7 +153,7 @@ class _Column:
 
 
 def _evaluated(frame: pd.DataFrame, column: InputColumn, warnings: list[str]) -> "pd.Series[Any]":
-    """As `assign` does, which would pad a shorter Series with missing values."""
+    """Evaluate an expression like `assign`, but refuse a Series of another length."""
     own = frame.assign()  # a copy for the callable to change, which is lazy where pandas can
     index = own.index
     with evaluating(column):
@@ -211,7 +211,7 @@ def _answer(frame: pd.DataFrame, question: Question) -> Answer:
 
 
 def _on_a_scale(keys: "pd.Series[Any]") -> pl.Series | None:
-    """Keys that are numbers or dates, which may have crossed as text."""
+    """Recover numbers or dates from keys that were passed as text."""
     if isinstance(keys.dtype, pd.PeriodDtype):
         keys = keys.dt.start_time
     if pd.api.types.infer_dtype(keys) in ("date", "datetime", "datetime64"):

@@ -34,7 +34,7 @@ def _computed(study: Study) -> list[InputColumn]:
 
 
 def _columns(frame: _Frame, study: Study) -> _Frame:
-    """The study's columns under their slots' keys."""
+    """Select the study's columns, named by their keys."""
     schema, expressions = frame.collect_schema(), _computed(study)
     study.check_columns(names := schema.names())
     for column in study.inputs:
@@ -44,9 +44,7 @@ def _columns(frame: _Frame, study: Study) -> _Frame:
         if dtype == pl.Binary and column.holds == "labels":
             raise UpliftError(f"{column} holds bytes; cast it to String.")
     # By position, since pl.col reads "*" and "^a$" as patterns.
-    places = {
-        column.key: names.index(column.source) for column in study.inputs if not column.computed
-    }
+    places = {s.key: names.index(s.source) for s in study.inputs if not s.computed}
     if isinstance(frame, pl.DataFrame) and not expressions:
         if not places:  # a rule for everybody or nobody reads no column
             return pl.DataFrame()

@@ -62,22 +62,15 @@ def _check_expression(frame: DataFrame, column: InputColumn) -> None:
 
 
 def _columns(frame: DataFrame, study: Study, expressions: Sequence[InputColumn]) -> DataFrame:
-    """The study's columns under their slots' keys."""
+    """Select the study's columns, named by their keys."""
     study.check_columns(names := frame.columns)
     for column in expressions:
         _check_expression(frame, column)
     # By position, since Spark reads dots, stars and backticks in a name, and ignores its case.
     keys = [*(f"c{place}" for place in range(len(names))), *(column.key for column in expressions)]
-    return (
-        _with_sources(frame, expressions)
-        .toDF(*keys)
-        .select(
-            *(
-                sql.col(s.key if s.computed else keys[names.index(s.source)]).alias(s.key)
-                for s in study.inputs
-            )
-        )
-    )
+    sources = {s.key: s.key if s.computed else keys[names.index(s.source)] for s in study.inputs}
+    renamed = _with_sources(frame, expressions).toDF(*keys)
+    return renamed.select(*(sql.col(source).alias(key) for key, source in sources.items()))
 
 
 def _with_sources(frame: DataFrame, inputs: Sequence[InputColumn]) -> DataFrame:
@@ -133,9 +126,7 @@ def _with_answers(frame: DataFrame, form: Form, name: str) -> DataFrame:
     refuse_if_taken(name, [name for each in schema.names if each.lower() == name.lower()])
     study.check_columns(schema.names)
     sources = {column: str(column.source) for column in study.inputs}
-    kinds = {
-        column.key: _kind_of(column, schema[source].dataType) for column, source in sources.items()
-    }
+    kinds = {s.key: _kind_of(s, schema[source].dataType) for s, source in sources.items()}
     inputs = [sql.col(_quoted(source)).alias(column.key) for column, source in sources.items()]
     rows: Any = SparkBackend(frame.select("*", *inputs), kinds)
     check_kinds(rows, study)

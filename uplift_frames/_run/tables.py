@@ -11,7 +11,7 @@ from uplift_frames._run.metric import InnerKey, OptionalInnerKey
 
 _SHORT = 1_000
 _FEW_ROWS = 4
-"""So few are quicker to hand to polars row by row than column by column."""
+"""Up to this many rows are quicker to build by row than by column."""
 
 _DTYPES: dict[type, pl.DataType] = {
     float: pl.Float64(),
@@ -53,7 +53,7 @@ def _row(part: Table, kinds: Mapping[str, type], number: int) -> dict[str, objec
 def polars_table(
     answer: Answer, kinds: Mapping[str, type], keys: Mapping[str, str]
 ) -> pl.DataFrame:
-    """`keys` renames the `by` columns from their slots."""
+    """`keys` maps each `by` column's key to its name in the table."""
     inner = answer.segments.inner
     schema = polars_schema(kinds, None if inner is None else inner.dtype)
     keyed = [name for name, kind in kinds.items() if issubclass(kind, InnerKey)]

@@ -1,4 +1,4 @@
-"""Several results from one trial, which share the ranking of each model."""
+"""Several metrics on one trial, which share each model's ranking."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -12,9 +12,9 @@ from uplift_frames._trial.trial import Needs, Trial
 
 @dataclass(frozen=True)
 class Bundle(Combining):
-    """Each part names its result under `table`, and says whether the outcome is `binary`.
+    """Each part names its metric under `table`, and says whether the outcome is `binary`.
 
-    A result that builds on another may pass on that one's part, under a name of its choosing.
+    A metric that builds on another may pass on that one's part, under any name.
     """
 
     results: Mapping[str, Metric]

@@ -1,1 +1,1 @@
-"""The arguments of a call, which are validated before any row is read."""
+"""A call's arguments, validated before any row is read."""

@@ -1,4 +1,4 @@
-"""Checks of single arguments. They run at the call, before any data is read."""
+"""Validation of single arguments."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -73,7 +73,7 @@ def within_range(name: str, value: float) -> float:
 
 
 def price(name: str, value: object, *, positive: bool = False) -> float:
-    """A cost per person. It is only added to other money, so it may be as small as it likes."""
+    """A cost per person. It is only added to other money, so it may be tiny."""
     result = amount(name, value, positive=positive)
     return within_range(name, result) if result > 1 else result
 
@@ -99,8 +99,7 @@ def shares(value: object) -> list[float]:
     for share in result:
         if not 0 < share <= 1:
             hint = f" For {share:g}% pass k={share / 100:g}." if 1 < share <= 100 else ""
-            hint += f" For {share:.12g} rows pass n={share:.12g} to at_k." * (
-                share > 1 and share % 1 == 0
-            )
+            if share > 1 and share % 1 == 0:
+                hint += f" For {share:.12g} rows pass n={share:.12g} to at_k."
             raise UpliftError(f"k is a share above 0 and at most 1, not {share:g}.{hint}")
     return result

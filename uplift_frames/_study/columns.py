@@ -1,4 +1,4 @@
-"""Every study argument, and every part that a column can play, declared once."""
+"""Declares each study argument and column role, and parses them into `InputColumn`s."""
 
 import operator
 from collections import Counter
@@ -84,8 +84,8 @@ class Role:
     """Empty for a column that only some methods take, and describe themselves."""
     default: object = None
     holds: Literal["setting", "numbers", "answers", "covariates", "labels", "keys"] = "numbers"
-    """A setting is no column. Answers are numbers, or yes and no as text. Traits are numbers or
-    categories. Labels name arms. Keys are only matched."""
+    """A setting is no column. Answers are numbers, or yes and no as text. Covariates are numbers
+    or categories. Labels name arms. Keys are only matched."""
     several: bool = False
     named: bool = False
     """Results show its columns' names, so a dict may give them."""
@@ -179,20 +179,20 @@ class InnerLimit(NamedTuple):
 
 @dataclass(frozen=True)
 class InputColumn:
-    """A column in use. Engines know it as `key`, so no name of the user's is ever a pattern."""
+    """A column in use. Backends know it as `key`, so a user's name is never read as a pattern."""
 
     role: str
     place: int
     name: Hashable
-    """As results show it."""
+    """Its name in results."""
     source: Any = field(default=None, compare=False)
-    """The column's name in the frame, or the host's expression."""
+    """The column's name in the frame, or an expression."""
     arm: object = None
     """The arm's label, where the role maps arms to columns."""
     limits: tuple[Limit, ...] = ()
     holds: str = "numbers"
     constant: float | None = None
-    """One number for every row. `source` is then a polars literal, which other hosts replace."""
+    """One number for every row. `source` is then a polars literal, which adapters replace."""
     keyed: bool = False
     """Its name is a key of the user's dict."""
     if_absent: str = ""
@@ -201,7 +201,7 @@ class InputColumn:
     filters: bool = False
     """Only the rows in which this yes/no column is yes are read."""
     rule: Form | None = field(default=None, compare=False)
-    """A `Rule`, whose answers replace the constant that the host puts in this column."""
+    """A `Rule`, whose answers replace this column's placeholder constant."""
 
     @property
     def key(self) -> str:
@@ -213,7 +213,7 @@ class InputColumn:
 
     @property
     def label(self) -> Hashable:
-        """As messages show it."""
+        """Its name in messages."""
         return self.name if self.computed or self.source is None else self.source
 
     def __str__(self) -> str:
@@ -221,7 +221,8 @@ class InputColumn:
             return f"the column of answers from {shown(self.name)}"
         if self.constant is not None:
             return f"{self.role}={self.constant:g}"
-        return f"column {shown(self.label)}" + f" ({self.role})" * (self.label != self.role)
+        role = f" ({self.role})" if self.label != self.role else ""
+        return f"column {shown(self.label)}{role}"
 
 
 class RuleInput(InputColumn):
@@ -283,7 +284,7 @@ def input_column(
         is_list = isinstance(source, list) and not ROLES[role].several
         raise UpliftError(
             f"{role}= takes a column's name or an expression, not a {type(source).__name__}. "
-            f"{'Pass one column. ' * is_list}Add the values to the frame first."
+            f"{'Pass one column. ' if is_list else ''}Add the values to the frame first."
         )
     more = {"limits": ROLES[role].limits, "holds": ROLES[role].holds} | more
     is_fraction = isinstance(source, Real | Decimal) and not isinstance(source, Integral)
@@ -340,7 +341,7 @@ def entries(role: str, value: object) -> list[tuple[Hashable, Any]]:
 
 
 def _outcome_input(place: int, outcome: object, name: Hashable) -> InputColumn:
-    """Of a ratio, the numerator, which results name after both columns."""
+    """A ratio's input is its numerator, named after both columns."""
     own = input_column("outcome", place, form_of(outcome)[1], name)
     if name is not None or not isinstance(outcome, Ratio):
         return own
@@ -353,9 +354,8 @@ def inputs_of(role: str, value: object) -> list[InputColumn]:
     if value is None:
         return []
     if type(value) is str:  # the usual case, which needs none of the checks below
-        return [
-            InputColumn(role, 0, value, value, limits=ROLES[role].limits, holds=ROLES[role].holds)
-        ]
+        spec = ROLES[role]
+        return [InputColumn(role, 0, value, value, limits=spec.limits, holds=spec.holds)]
     keyed = isinstance(value, Mapping)
     inputs = [
         _outcome_input(place, each, name)
@@ -368,6 +368,7 @@ def inputs_of(role: str, value: object) -> list[InputColumn]:
     if twice := [shown(name) for name, times in Counter(names).items() if times > 1]:
         way_out = " Name each in a dict, as in {'a': ..., 'b': ...}."
         if not (any(each.computed for each in inputs) and ROLES[role].named):
-            way_out = NOT_VALUES * (len(names) - len(set(names)) > 1 or not isinstance(value, list))
+            are_values = len(names) - len(set(names)) > 1 or not isinstance(value, list)
+            way_out = NOT_VALUES if are_values else ""
         raise UpliftError(f"{role}= names a column twice: {listed(twice, most=3)}.{way_out}")
     return inputs

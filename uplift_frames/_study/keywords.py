@@ -7,7 +7,7 @@ from uplift_frames._study.outcomes import Effects, Ratio, Totals
 
 
 class _Expression(Protocol):
-    """Of polars, pandas or Spark."""
+    """A polars, pandas or Spark expression."""
 
     def __invert__(self) -> Any: ...
 

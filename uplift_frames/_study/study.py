@@ -1,4 +1,4 @@
-"""The frozen, checked description of a trial's columns."""
+"""`Study`: a call's validated columns and settings."""
 
 from __future__ import annotations
 
@@ -43,13 +43,13 @@ class Study:
     level: float | None
     resolution: int | None
     separate_arms: bool = False
-    """Each treated arm stands on its own, where otherwise they are pooled."""
+    """The treated arms are kept apart, not pooled."""
     forms: tuple[Form, ...] = ("own",)
-    """Of each outcome."""
+    """The form of each outcome."""
     lists_outcomes: bool = False
-    """They came as a list or dict, so results name them."""
+    """The outcomes came as a list or dict, so results name them."""
     named_arms: tuple[object, ...] = ()
-    """With `separate_arms`, the treated arms in the order in which scores or costs named them."""
+    """With `separate_arms`, the treated arms in the order of the scores or costs."""
     independent: bool = False
     """Each segment is a call of its own, as an expression's groups and `monitor`'s periods are."""
 
@@ -84,7 +84,6 @@ class Study:
         return [*self.role("by"), *self.inner]
 
     def amended(self, role: str, **changes: Any) -> Study:
-        """The study with these changes to the columns in that role."""
         inputs = (replace(each, **changes) if each.role == role else each for each in self.inputs)
         return replace(self, inputs=tuple(inputs))
 
@@ -94,7 +93,7 @@ class Study:
         return [replace(self, inputs=(*shared, column)) for column in self.inner] or [self]
 
     def each_outcome(self) -> list[Study]:
-        """A study for each outcome. Its slots keep their keys."""
+        """A study for each outcome. Its columns keep their keys."""
         if len(self.forms) == 1:
             return [self]
         own = ("outcome", "squares", "denominator")
@@ -133,8 +132,9 @@ class Study:
             )
 
     def refuse(self, caller: str, why: str, *roles: str) -> None:
-        for each in self.role(*roles):
-            raise UpliftError(f"{caller} does not take {each.role}=: {why}. Pass {each.role}=None.")
+        if found := self.role(*roles):
+            role = found[0].role
+            raise UpliftError(f"{caller} does not take {role}=: {why}. Pass {role}=None.")
 
     def model_number(self, argument: str, name: object) -> int:
         """The place of the model that an argument names."""
@@ -281,7 +281,7 @@ def _shared_count(outcomes: Sequence[object]) -> object:
 
 
 def _with_parts(inputs: list[InputColumn], outcomes: Sequence[Any]) -> list[InputColumn]:
-    """With what totals and ratios need beside the column that each is named after."""
+    """Add the further columns that totals and ratios need."""
     for place, each in enumerate(outcomes):
         form = form_of(each)[0]
         if form == "successes":
@@ -310,9 +310,8 @@ def _check_combination(study: Study, given: Mapping[str, Any]) -> None:
             "incurred= follows each person's outcome, so it needs Totals with each=. Group by "
             "the outcome and the money spent as well."
         )
-    if len({repr(each.source) for each in study.role("count", "weight")}) < len(
-        study.role("count", "weight")
-    ):
+    weights = study.role("count", "weight")
+    if len({repr(each.source) for each in weights}) < len(weights):
         raise UpliftError(
             "Totals already counts each row's people; pass weight=None, not the count."
         )

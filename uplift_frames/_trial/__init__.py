@@ -1,1 +1,1 @@
-"""From a frame's columns to checked rows: input rules, labels, segments and adjustment."""
+"""From a frame's columns to a validated `Trial`."""

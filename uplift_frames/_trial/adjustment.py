@@ -16,7 +16,7 @@ _ROWS_PER_COVARIATE = 5
 
 
 def covariates_of(rows: Backend, study: Study) -> dict[str, Expr]:
-    """Numbers as they are, and a 0/1 column for each category but the first."""
+    """Numeric covariates as they are, and a dummy for each category but the first."""
     covariates = {}
     for column in study.role("adjust"):
         if rows.kinds[column.key] != "text":
@@ -54,7 +54,7 @@ def adjusted(
         highs={f"high_{key}": x for key, x in covariates.items()},
     )
     found = per_segment(totals.collect(), shape[0])
-    # Held within the range, so that a constant covariate is centred to exactly 0.
+    # Clipped to the range, so that a constant covariate is centred to exactly 0.
     means = {
         f"mean_{key}": np.nan_to_num(found[key] / found["weight"]).clip(
             found[f"low_{key}"], found[f"high_{key}"]

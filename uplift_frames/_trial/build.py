@@ -1,4 +1,4 @@
-"""A checked trial: the rows to analyse, with the columns that terms are products of."""
+"""Builds each `Trial`: validates the rows, splits them and adds the factors."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,10 +24,9 @@ _FACTORS = {"weight": "w", "count": "frequency"}
 
 
 def build_trials(rows: Backend, study: Study, most_segments: int | None = None) -> Iterator[Trial]:
-    """A trial for each inner key and outcome, all on the same rows."""
-    rows = only_selected(
-        with_rules(rows, study) if any(s.rule for s in study.inputs) else rows, study
-    )
+    """Yield a trial for each inner key and outcome, all on the same rows."""
+    rows = with_rules(rows, study) if any(s.rule for s in study.inputs) else rows
+    rows = only_selected(rows, study)
     validated, warnings = validate(rows, study), Warnings(None)
     placed = validated
     if validated.placed is not None:
@@ -39,9 +38,7 @@ def build_trials(rows: Backend, study: Study, most_segments: int | None = None) 
 
 def _with_unplaced(trial: Trial, validated: Validated, warnings: Warnings) -> Trial:
     study = trial.study
-    study = replace(
-        study, inputs=tuple(column for column in study.inputs if column not in study.inner)
-    )
+    study = replace(study, inputs=tuple(s for s in study.inputs if s not in study.inner))
     rows, segments, _ = split(validated.rows, study, warnings)
     marked = with_dropped_rows(rows, study, replace(validated, complete=validated.placed))
     if marked is None:
@@ -70,14 +67,10 @@ def _trials_of_split(
         warn_of_counts_as_weights(rows, study, warnings)
 
     columns = _factors(rows, study, validated)
-    # Named in one step, the columns are worked out side by side.
+    # Added in one step, the columns are computed in parallel.
     outcomes = {key: each for key, each in validated.answers.items() if key not in columns}
     rows = rows.with_columns(columns | {f"y_{key}": each for key, each in outcomes.items()})
-    names = [
-        "segment",
-        *(column.key for column in study.role("score", "adjust", "profile")),
-        *columns,
-    ]
+    names = ["segment", *(s.key for s in study.role("score", "adjust", "profile")), *columns]
     names += [
         n for s in study.inputs if isinstance(s.rule, Targeting) for n in ranking_columns(s.key)
     ]
@@ -144,12 +137,9 @@ def _with_outcome(trial: Trial, validated: Validated) -> Trial:
 
 
 def _factors(rows: Backend, study: Study, validated: Validated) -> dict[str, Expr]:
-    """Those that all outcomes share."""
-
+    """The factors that all outcomes share."""
     columns = assignment_factors(rows, study, validated)
-    columns |= {
-        column.key: rows.real(rows.col(column.key)) for column in study.role("cost", "value")
-    }
+    columns |= {s.key: rows.real(rows.col(s.key)) for s in study.role("cost", "value")}
     for column in study.role("rule", "assign", "reference"):
         columns[column.key] = (
             arm_numbers(rows, column, validated.arm_keys)
@@ -161,9 +151,8 @@ def _factors(rows: Backend, study: Study, validated: Validated) -> dict[str, Exp
 
 def _warn_of_cluster_spellings(rows: Backend, study: Study, warnings: Warnings) -> None:
     names = rows.aggregate(["cluster"])
-    folded = names.with_columns({"folded": rows.text("cluster", fold_case=True)}).aggregate(
-        ["folded"]
-    )
+    folded = names.with_columns({"folded": rows.text("cluster", fold_case=True)})
+    folded = folded.aggregate(["folded"])
     twins = folded.aggregate([], counts={"twins": rows.col("rows") > 1}).collect()["twins"].item()
     if twins:
         warnings.note(
@@ -177,9 +166,7 @@ def assignment_factors(rows: Backend, study: Study, validated: Validated) -> dic
     columns = {"t": ~control}
     if study.separate_arms or study.has("adjust"):
         columns["arm"] = numbered(rows, treated)
-    columns |= {
-        _FACTORS[column.role]: rows.real(rows.col(column.key)) for column in study.role(*_FACTORS)
-    }
+    columns |= {_FACTORS[s.role]: rows.real(rows.col(s.key)) for s in study.role(*_FACTORS)}
     if study.has("cluster"):
         is_text = rows.kinds["cluster0"] == "text"
         columns["cluster"] = rows.text("cluster0") if is_text else rows.col("cluster0")
@@ -196,9 +183,9 @@ def _chances(rows: Backend, study: Study, validated: Validated) -> dict[str, Exp
         (chance,) = columns
         return {"chance": chance, "ipw": 1.0 / rows.when(validated.arms[0], 1.0 - chance, chance)}
     given = [label_key(column.arm) for column in study.role("propensity")]
-    for label in (keys[0] for keys in validated.arm_keys if keys[0] not in given):
-        raise UpliftError(f"propensity= needs a column for every arm, and lacks {label!r}.")
-    # Among the arms analysed, whose chances may not add up to 1.
+    if lacking := [keys[0] for keys in validated.arm_keys if keys[0] not in given]:
+        raise UpliftError(f"propensity= needs a column for every arm, and lacks {lacking[0]!r}.")
+    # Renormalise, as the propensities of the arms analysed may not add up to 1.
     chances = [columns[given.index(keys[0])] for keys in validated.arm_keys]
     total = sum(chances, 0.0)
     own = sum((rows.real(arm) * p for arm, p in zip(validated.arms, chances, strict=True)), 0.0)
@@ -209,7 +196,7 @@ def _chances(rows: Backend, study: Study, validated: Validated) -> dict[str, Exp
 def with_dropped_rows(rows: Backend, study: Study, validated: Validated) -> Backend | None:
     """The rows whose assignment is known, with the incomplete ones marked as `dropped`.
 
-    None if no row is dropped. Screening has not checked the values in incomplete rows.
+    None if no row is dropped. The values in incomplete rows have not been validated.
     """
     if validated.complete is None or not study.drop_missing or study.effects:
         return None
@@ -218,17 +205,16 @@ def with_dropped_rows(rows: Backend, study: Study, validated: Validated) -> Back
     for column in study.role("weight", "count", "propensity"):
         values = rows.real(rows.col(column.key))
         unknown += [limit.breaks(values, limit.bound) for limit in column.limits]
-    columns = assignment_factors(rows, study, validated) | {
-        "dropped": rows.real(~validated.complete)
-    }
+    columns = assignment_factors(rows, study, validated)
+    columns["dropped"] = rows.real(~validated.complete)
     rows = rows.filter(all_of([any_of(validated.arms), ~any_of(unknown)])).with_columns(columns)
     return rows.select(["segment", *columns])
 
 
 def only_selected(rows: Backend, study: Study) -> Backend:
-    """This comes before screening, as the others may lack an arm, an outcome or a propensity.
+    """Drop unselected rows before validation, as they may lack an arm, outcome or propensity.
 
-    Rows with no answer, or with one that is neither yes nor no, stay for screening to report.
+    Rows whose answer is neither yes nor no stay, for validation to report.
     """
     for column in (each for each in study.inputs if each.filters):
         kind = rows.kinds[column.key]

@@ -1,4 +1,4 @@
-"""What a graded outcome is like in each segment: far from 0, or mostly 0 as spend is."""
+"""Finds where a non-binary outcome is far from 0, or zero-inflated."""
 
 from dataclasses import replace
 
@@ -11,10 +11,8 @@ from uplift_frames._errors import UpliftError, Warnings
 from uplift_frames._study.arguments import LARGEST
 from uplift_frames._study.study import Study
 
-_FAR = 10
-"""Standard deviations."""
-_SWAMPING = 1e5
-"""Ranges."""
+_FAR = 10  # standard deviations from 0
+_SWAMPING = 1e5  # ranges from 0
 
 
 def with_distribution(
@@ -34,7 +32,7 @@ def with_distribution(
 
     y = rows.col("y")
     counts = {"zero": rows.real(y == 0)}
-    if design.ratio:  # only the rows with a denominator say what it is like
+    if design.ratio:  # only the rows with a denominator count
         counted = rows.col("counted")
         counts = {"zero": rows.real(counted & (y == 0)), "N": rows.real(counted)}
     scorable = not (design.summarised or design.effects)
@@ -49,7 +47,7 @@ def with_distribution(
     if zero_inflated.any() and scorable:
         described = replace(described, zero_inflated=zero_inflated)
     binary = found.get("graded", np.ones(segments)) == 0
-    if binary.any():  # their score limits need the same sums as those of spend
+    if binary.any():  # score intervals need the same sums as if they were zero-inflated
         described = replace(described, zero_inflated=zero_inflated & ~binary, binary=binary)
     if design.ratio:  # a centre would not cancel between arms whose denominators differ
         return rows, described
@@ -68,7 +66,7 @@ def with_distribution(
         rows = rows.lookup("segment", {"centre": centres})
         rows = rows.with_columns({"y": y - rows.col("centre")})
         described = replace(described, centres=centres)
-    # A mean so far out leaves at most a hundredth of the weight at 0, and none far beyond it.
+    # By Chebyshev's inequality, a mean so far out leaves at most 1% of the weight at 0.
     if ((found["zero"] <= found["N"] / _FAR**2) & (np.abs(low + high) > (high - low) / 2)).any():
         found = summed(rows, {"y": y, "yy": y * y})
         mean = found["y"] / found["N"]

@@ -48,7 +48,7 @@ def find_labels(rows: Backend, column: InputColumn) -> Labels:
     found = rows.aggregate([column.key]).collect(_MOST_LABELS + 1).sort(column.key)
     if len(found) > _MOST_LABELS:
         remedy = _REMEDIES.get(column.holds, "is it the right column?")
-        what = "text with " * (rows.kinds[column.key] == "text")
+        what = "text with " if rows.kinds[column.key] == "text" else ""
         raise UpliftError(
             f"{column} holds {what}more than {_MOST_LABELS:,} distinct values; {remedy}"
         )
@@ -74,7 +74,7 @@ def find_categories(rows: Backend, column: InputColumn) -> Labels:
 def arm_numbers(rows: Backend, column: InputColumn, arm_keys: Sequence[Sequence[str]]) -> Expr:
     """The arm that each row's label names, where 0 is the control."""
     labels, known = find_labels(rows, column), [key for keys in arm_keys for key in keys]
-    for key in (key for key in labels.spellings if key not in known):
+    if (key := next((key for key in labels.spellings if key not in known), None)) is not None:
         raise UpliftError(
             f"{column} has the label {shown(labels.spellings[key][0])}, which is not among the "
             f"arms analysed: {listed([repr(arm) for arm in known])}.{nearest(key, known)}"

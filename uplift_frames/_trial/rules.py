@@ -1,4 +1,4 @@
-"""A rule's answers as a column of an engine's rows, for `apply` and for `policy`."""
+"""Evaluates a rule on a backend's rows, for `apply` and `policy`."""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -34,7 +34,7 @@ def with_last_column(
     name: str,
     labels: Sequence[object] | None = None,
 ) -> pl.LazyFrame:
-    """The same on polars, as a plan that ends with the answers."""
+    """`answers` on polars, as a plan whose last column holds them."""
     rows: Any = rows_from(columns, study)
     check_kinds(rows, study, columns if isinstance(columns, pl.DataFrame) else None)
     rows, found = answers(rows, study, form, labels)
@@ -42,7 +42,7 @@ def with_last_column(
 
 
 def collect_in_order(plan: pl.LazyFrame, form: Form) -> pl.Series:
-    """A plan's one column, for a frame that is in memory.
+    """Collect a plan's only column, for a frame in memory.
 
     Streaming is faster, but in polars 1.44 it can lose the order of a join that is told to keep it.
     """
@@ -50,7 +50,7 @@ def collect_in_order(plan: pl.LazyFrame, form: Form) -> pl.Series:
 
 
 def with_rules(rows: Backend, study: Study) -> Backend:
-    """Fill each slot that was given a `Rule`. From here on it is a column like any other.
+    """Fill each column that was given as a `Rule` with its answers.
 
     This comes before any row is left out, since a share is of the whole frame.
     """
@@ -70,7 +70,7 @@ def with_rules(rows: Backend, study: Study) -> Backend:
 
 
 def ranking_columns(key: str) -> tuple[str, str]:
-    """Beside a rule's answers: the score that it read, and the number of its segment."""
+    """The columns of the score that a rule read, and of its segment's number."""
     return f"{key}_score", f"{key}_segment"
 
 
@@ -220,7 +220,7 @@ class _OnPeople(_OnRows):
 
     @property
     def ranked_by(self) -> Expr:
-        """A score that puts a segment's selected first, for the guards to look along.
+        """A score that ranks a segment's selected rows first, for the checks.
 
         With `within`, each group has its own cut, so this is the distance above that.
         """

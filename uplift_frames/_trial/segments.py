@@ -16,7 +16,7 @@ from uplift_frames._trial.periods import in_iso_form, is_iso_text, require_iso
 MOST_POOLED_GROUPS = 10_000
 _MOST_NESTED = 1_000_000
 _SPELLINGS = 100
-"""Of one key, at most. Past that many times a limit, keys are refused without being tidied."""
+"""Spellings allowed per key: beyond this many times a limit, keys are refused untidied."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Nesting:
     """Segments are in the order of `by`, and then of the inner key. Arrays have one entry each."""
 
     name: str
-    """Of the inner column, as results show it."""
+    """The inner column's name in results."""
     outer: Index
     """The number of the `by` segment that each lies in."""
     place: Index
@@ -35,12 +35,12 @@ class Nesting:
     @property
     def siblings(self) -> list[slice]:
         """The segments inside each `by` segment."""
-        return [stretch for _, stretch in runs(self.outer)]
+        return [at for _, at in runs(self.outer)]
 
     @property
     def outer_so_far(self) -> Index:
         """How many `by` segments have appeared by each segment's own place."""
-        firsts = np.sort(self.place[[stretch.start for stretch in self.siblings]])
+        firsts = np.sort(self.place[[at.start for at in self.siblings]])
         return np.searchsorted(firsts, self.place, side="right")
 
 
@@ -50,20 +50,20 @@ class Segments:
     keys: pl.DataFrame
     """One row per segment, null last. It has no columns when the frame is not split."""
     on_a_scale: pl.Series | None = None
-    """The one key as numbers or dates, from a host that gave it as text."""
+    """The only key as numbers or dates, if the adapter passed it as text."""
     nesting: Nesting | None = None
-    """Where the last slot is an inner key."""
+    """Set if the last input is an inner key."""
     inner: pl.Series | None = None
     """In `outer`, the inner key of each of the finer segments."""
     restored: list[tuple[Hashable, ...]] | None = None
-    """The keys as the caller has them, from a host that gave some as text."""
+    """The caller's own keys, if the adapter passed some as text."""
 
     @property
     def outer(self) -> "Segments":
-        """Those of `by` alone."""
+        """The segments of `by` alone."""
         if self.nesting is None:
             return self
-        firsts = [stretch.start for stretch in self.nesting.siblings]
+        firsts = [at.start for at in self.nesting.siblings]
         *by, inner = self.inputs
         return Segments(by, self.keys[firsts].drop(inner.key), inner=self.keys[inner.key])
 
@@ -85,7 +85,7 @@ _UNSPLIT = Segments([], pl.DataFrame())
 
 
 def split(rows: Backend, study: Study, warnings: Warnings) -> tuple[Backend, Segments, Warnings]:
-    """Add the column `segment`. The findings that come back add to the same warnings."""
+    """Add the column `segment`. The returned `Warnings` shares the given one's messages."""
     inputs = study.splits
     if not inputs:
         return rows.with_columns({"segment": rows.lit(0)}), _UNSPLIT, warnings
@@ -106,7 +106,7 @@ def _nested(rows: Backend, study: Study) -> tuple[Backend, Segments]:
     def refuse_over(most: int, keys: pl.DataFrame) -> None:
         count, cut_short = keys[column.key].drop_nulls().n_unique(), len(keys) > _MOST_NESTED
         if count > most:
-            found = f"{'at least ' * cut_short}{count:,} distinct values"
+            found = f"{'at least ' if cut_short else ''}{count:,} distinct values"
             raise UpliftError(f"{column} has {found}, {limit.remedy}")
 
     def check(found: pl.DataFrame) -> None:
@@ -208,7 +208,7 @@ def _number_keys(
     The table has a row for each spelling found, with its number, `rows` and the `aggregates`.
     `check` sees those spellings first, or one more than `most` of them.
     """
-    names = [used.key for used in inputs]
+    names = [each.key for each in inputs]
     for name in (name for name in names if rows.kinds[name] == "real"):
         key = rows.col(name)
         rows = rows.with_columns(
@@ -217,9 +217,9 @@ def _number_keys(
     sizes = rows.aggregate(names, **aggregates).collect(None if most is None else most + 1)
     found = sizes.select(names)
     check(found)
-    texts = (used for used in inputs if rows.kinds[used.key] == "text")
-    merged = found.with_columns(_tidiest_spelling(found, used) for used in texts)
-    keys = merged.unique().sort([_order(found, used) for used in inputs], nulls_last=True)
+    texts = (each for each in inputs if rows.kinds[each.key] == "text")
+    merged = found.with_columns(_tidiest_spelling(found, each) for each in texts)
+    keys = merged.unique().sort([_order(found, each) for each in inputs], nulls_last=True)
     numbers = merged.join(
         keys.with_row_index(column), on=names, how="left", nulls_equal=True, maintain_order="left"
     )[column]
@@ -229,9 +229,8 @@ def _number_keys(
 def _warn_of_letter_case(
     found: Segments, inputs: list[InputColumn], noun: str, warnings: Warnings
 ) -> None:
-    for column in (
-        s for s in inputs if found.keys[s.key].dtype in (pl.String, pl.Categorical, pl.Enum)
-    ):
+    texts = (pl.String, pl.Categorical, pl.Enum)
+    for column in (s for s in inputs if found.keys[s.key].dtype in texts):
         spellings = found.keys[column.key].cast(pl.String).drop_nulls().unique().sort()
         folded = spellings.str.strip_chars().str.normalize("NFC").str.to_lowercase()
         if len(twins := spellings.filter(folded.is_duplicated())):
@@ -260,8 +259,6 @@ def _order(keys: pl.DataFrame, column: InputColumn) -> pl.Expr:
 
 def _tidiest_spelling(keys: pl.DataFrame, column: InputColumn) -> pl.Expr:
     text = _order(keys, column).cast(pl.String)
-    looks_like, typed = (
-        text.str.strip_chars().str.normalize("NFC"),
-        pl.col(column.key).cast(pl.String),
-    )
+    looks_like = text.str.strip_chars().str.normalize("NFC")
+    typed = pl.col(column.key).cast(pl.String)
     return pl.col(column.key).sort_by(typed.str.len_chars(), typed).first().over(looks_like)

@@ -59,7 +59,7 @@ def lowest_selected(
 
 
 def _people(rows: Backend, study: Study) -> Expr:
-    """A weight that is missing or not allowed counts as 0 here. Screening then deals with it."""
+    """An invalid or missing weight counts as 0 here; validation handles it later."""
     people = rows.lit(1.0)
     for column in study.role("weight", "count"):
         amount = rows.real(rows.col(column.key))

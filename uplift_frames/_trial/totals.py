@@ -1,4 +1,4 @@
-"""Rows that stand for several people: what they cannot hold, and how they enter the sums."""
+"""`Totals`: validates aggregated rows, and turns them into frequency weights."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.study import Study
 
 _ROUNDING = 1e-6
-"""Of a sum of squares, relative. It allows for totals that were stored as 32-bit floats."""
+"""Relative tolerance on a sum of squares, for totals stored as 32-bit floats."""
 _ROWS_LOOKED_AT = 200_000
 
 
@@ -27,7 +27,7 @@ def _real(rows: Backend, key: str) -> Expr:
 
 
 def without_empty_counts(rows: Backend, study: Study) -> Backend:
-    """A row of nobody is left out, unless it claims outcomes, which is then refused."""
+    """Drop rows with a count of 0. Those that claim outcomes stay, to be refused."""
     sums = [s.key for s in study.role("outcome") if study.forms[s.place] != "each"]
     idle = [rows.is_null(_real(rows, key), or_nan=True) | (_real(rows, key) == 0) for key in sums]
     empty = ~rows.is_null(rows.col("count0")) & (_real(rows, "count0") == 0)
@@ -76,7 +76,7 @@ def as_people(rows: Backend, study: Study) -> Backend:
 
 
 def warn_of_counts_as_weights(rows: Backend, study: Study, warnings: Warnings) -> None:
-    """For whole weights. A GROUP BY repeats scores, but never a whole row."""
+    """Integer weights may be counts: a GROUP BY repeats scores, but never a whole row."""
     ranks = [column.key for column in study.role("score", "rule", "assign", "reference")]
     others = [column.key for column in study.role("treatment", "outcome")]
     head = rows.with_columns({"w": _real(rows, "weight0")})

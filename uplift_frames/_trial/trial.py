@@ -19,7 +19,7 @@ from uplift_frames._trial.segments import Nesting, Segments
 
 @dataclass(frozen=True)
 class Needs:
-    """What a tally must hold. The less is needed, the faster the path an engine may take."""
+    """What a tally must hold. Smaller needs allow faster paths."""
 
     variance: bool
     """Standard errors are wanted, so the products of the `features` are summed too."""
@@ -28,27 +28,27 @@ class Needs:
     counts: tuple[str, ...] = ()
     """Further sums that are only read."""
     paired: bool = False
-    """Models are set against each other, row by row."""
+    """Models are compared row by row."""
     cuts: Callable[[Tally], Sequence[Cuts]] | None = None
     """Where the ranking must stay exact when it is pooled."""
     span: Callable[[Floats], tuple[Floats, Floats]] | None = None
-    """From each segment's rows, the shares between which alone the order is read, if any."""
+    """Maps segment sizes to the range of shares in which the order matters."""
     located: bool = False
-    """Each row's block is wanted, whatever the design."""
+    """Each row's tie group is needed, whatever the design."""
     slices: bool = True
     """Intervals may be given for slices, whose score limits need sums of their own."""
     diagnostic: bool = False
-    """The result itself reports gaps and drift, so they raise no warning."""
+    """The metric itself reports the diagnostics, so they raise no warning."""
 
     def terms(self, design: Design) -> list[Term]:
         squared: tuple[str, ...] = ()
         if self.variance and not design.clustered:
             squared = self.features
         elif design.weighted or design.propensity or design.ratio:
-            squared = ("T", "C", "Dt", "Dc")  # for the drift test, and the arms' effective sizes
+            squared = ("T", "C", "Dt", "Dc")  # for the treatment rate test, and effective sizes
         counts = (*self.counts, *["surprise", "expected"] * design.propensity)
         terms = design.terms((*self.features, *counts), squared)
-        if design.weighted and design.propensity:  # for the test of the treated share
+        if design.weighted and design.propensity:  # for the test of the treatment rate
             terms = sorted({*terms, *design.terms(squared=("Nt", "Nc"))})
         if self.variance and self.slices and design.takes_score_limits:
             return sorted({*terms, *score_limit_terms(design)})
@@ -59,13 +59,11 @@ class Needs:
 
 
 class CheckOptions(NamedTuple):
-    """How the guards act."""
-
     enabled: bool = True
     nulls: bool = True
-    """What needs people in a gap is null. Otherwise a gap only warns."""
+    """Estimates are null where there is no overlap. If false, that only warns."""
     tests: int | None = None
-    """How many drift tests share one level, if not those of this call."""
+    """How many tests share one significance level, if not this call's own."""
     horizon: int | None = None
     """The level is shared by this many periods, however few of them the frame holds yet."""
     splits: int = 1
@@ -139,7 +137,7 @@ class Trial:
     before_drop: Backend | None = None
     """If rows were dropped: all those whose arm and design are known, with `dropped` marked."""
     before_placing: "Trial | None" = None
-    """The same for rows that lack an inner key, which only the segments of `by` can hold."""
+    """Like `before_drop`, for rows that lack an inner key; split by `by` alone."""
     diagnostics: Diagnostics | None = None
     """What the checks have found before any ranking."""
     control: Hashable = None
@@ -206,9 +204,8 @@ class Trial:
             summed = {name: values * values for name, values in summed.items()}
         if self.design.has_frequencies:
             frequency = row.rows.col("frequency")
-            summed = {name: values * frequency for name, values in summed.items()} | {
-                "people": frequency
-            }
+            summed = {name: values * frequency for name, values in summed.items()}
+            summed["people"] = frequency
         if squared and self.design.clustered:
             row.rows = row.rows.aggregate(["segment", "cluster"], sums=summed)
             summed = {name: row.rows.col(name) * row.rows.col(name) for name in summed}

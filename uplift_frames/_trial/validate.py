@@ -1,4 +1,4 @@
-"""The input rules: which rows count, and which values are refused."""
+"""Validation: which rows count, and which values are refused."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,11 +35,11 @@ _ONLY_RESPONDERS = (
 @dataclass(frozen=True)
 class Validated:
     rows: Backend
-    """Without other arms and empty rows. Their segments are the result's segments."""
+    """Excludes other arms and empty rows, and decides the result's segments."""
     complete: Expr | None
-    """Which of them are analysed; None if all."""
+    """Which rows are analysed; None if all."""
     placed: Expr | None
-    """Which of them have their inner key, such as a time, and so lie in a segment; None if all."""
+    """Which rows have an inner key, such as a time, and so a segment; None if all."""
     count: int
     arms: list[Expr]
     """Flags of the control arm, then of each treated arm."""
@@ -53,7 +53,7 @@ class Validated:
 
 
 def check_kinds(rows: Backend, study: Study, held: pl.DataFrame | None = None) -> None:
-    """The faults that a schema shows. Rows that are `held` in memory can sharpen the message."""
+    """Refuse wrong types. Rows that are `held` in memory can sharpen the message."""
     for column in study.inputs:
         kind = rows.kinds[column.key]
         if column.holds in ("keys", "labels") or kind in _NUMERIC:
@@ -162,8 +162,7 @@ def _with_empty_numerators_as_zero(rows: Backend, study: Study) -> Backend:
 def _arms(
     rows: Backend, study: Study, missing: Mapping[InputColumn, Expr]
 ) -> tuple[Backend, list[Expr], list[list[str]], dict[str, Expr], Hashable]:
-    """The rows in the arms; each arm's flag and keys; any flag of rows yet to be explained; and
-    the control's label."""
+    """Return the arms' rows, flags and keys, any flag of stray labels, and the control label."""
     if study.effects:
         everyone = ~missing[study.inputs[0]] | missing[study.inputs[0]]
         return rows, [~everyone, everyone], [["0"], ["1"]], {}, None
@@ -197,21 +196,24 @@ def _answers(rows: Backend, column: InputColumn) -> Expr:
 def _refuse_missing(gaps: Mapping[InputColumn, int]) -> None:
     if gaps:
         found = listed([f"{counted(n, 'missing value')} in {column}" for column, n in gaps.items()])
-        filler = (
-            " For a covariate, any fixed filler, such as 0 or 'unknown', is valid in a randomised "
-            "trial, and keeps the rows."
-        ) * any(column.role == "adjust" for column in gaps)
-        filler += (
-            " A rule has no answer for a missing score, or for a key that was not in its trial."
-        ) * any(column.rule is not None for column in gaps)
+        filler = ""
+        if any(column.role == "adjust" for column in gaps):
+            filler += (
+                " For a covariate, any fixed filler, such as 0 or 'unknown', is valid in a "
+                "randomised trial, and keeps the rows."
+            )
+        if any(column.rule is not None for column in gaps):
+            filler += (
+                " A rule has no answer for a missing score, or for a key that was not in its trial."
+            )
         raise UpliftError(
             f"Found {found}. Fill them, or pass missing='drop' to leave those rows out.{filler}"
         )
 
 
 def is_missing(rows: Backend, used: InputColumn) -> Expr:
-    column, kind = rows.col(used.key), rows.kinds[used.key]
-    null = rows.is_null(column, or_nan=kind == "real")
+    kind = rows.kinds[used.key]
+    null = rows.is_null(rows.col(used.key), or_nan=kind == "real")
     return null | rows.is_blank(used.key) if kind == "text" else null
 
 
@@ -232,7 +234,7 @@ def _faults(rows: Backend, study: Study) -> list[Fault]:
         if not limits and kind != "wide":
             continue
         value = rows.real(rows.col(column.key))
-        if ROLES[column.role].nullable:  # both engines order NaN above every bound
+        if ROLES[column.role].nullable:  # both backends order NaN above every bound
             value = rows.when(is_missing(rows, column), rows.lit(None), value)
         if column.role == "score" and kind == "wide":
             beyond = (value >= 2.0**63) | (value < -(2.0**63))
@@ -245,9 +247,7 @@ def _faults(rows: Backend, study: Study) -> list[Fault]:
             )
     if study.separate_arms and study.has("propensity"):
         inputs = study.role("propensity")
-        total = sum(
-            (rows.real(rows.col(column.key)) for column in inputs[1:]), rows.col(inputs[0].key)
-        )
+        total = sum((rows.real(rows.col(s.key)) for s in inputs[1:]), rows.col(inputs[0].key))
         remedy = " where the arms' propensities add up to more than 1; give each arm's own chance"
         faults.append(Fault(inputs[0], total > 1.02, "row", remedy))
     return faults
@@ -286,7 +286,6 @@ def lopsided_columns(
 
 
 def flags_of(columns: Sequence[Lopsided]) -> dict[str, Expr]:
-    """The rows to count for `refuse_lopsided`."""
     flags: dict[str, Expr] = {}
     for i, (_, without, other, filled) in enumerate(columns):
         flags |= {f"without{i}": without, f"filled{i}": without & filled}
