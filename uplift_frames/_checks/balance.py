@@ -1,7 +1,7 @@
-"""Balance tests: something that was fixed before the treatment is alike in the arms.
+"""Balance tests: is a pre-treatment covariate alike in the arms?
 
 Row i has weight w, t = 1 if it is in the arm tested, and the chance e of that: its propensity, or
-else the arm's share of the segment. For a trait x, centred on its mean in the segment,
+else the arm's share of the segment. For a covariate x, centred in its segment,
 
     S = sum of x r,    where r = w (t - e)
 
@@ -10,7 +10,7 @@ too small in some design:
 
     by chance    sum over units of (sum of x w sqrt(e (1 - e)))^2
     as seen      sum over units of (sum of x r)^2                      which bounds z in a small arm
-    by arm       sum of x^2 w e (1 - e) ((1 - e) w1 + e w0)            for an arm that was thinned
+    by arm       sum of x^2 w e (1 - e) ((1 - e) w1 + e w0)            for a downsampled arm
 
 Units are clusters, or else people. w1 and w0 are each arm's sum of w^2 over its sum of w.
 Arrays are [test, segment].
@@ -30,11 +30,11 @@ Covariate = Callable[[Row], Any]
 
 class Test(NamedTuple):
     covariate: Covariate | None
-    """None tests the arm's share itself, against the chances."""
+    """None tests the arm's share against the propensity."""
     level: Floats | float
-    """For all segments together."""
+    """The significance level, over all segments."""
     arm: int | None = None
-    """Its number, or None for all the treated."""
+    """None stands for all treated arms."""
 
     def in_arm(self, row: Row) -> Any:
         return row["t"] if self.arm is None else row.when(row.arm("arm") == self.arm, 1.0, 0.0)
@@ -100,7 +100,7 @@ class _Sums:
         found = trial.totals(
             weighted, lambda row: {f"x{i}": x(row) for i, x in enumerate(covariates)}
         )
-        # Held within the range, so that a constant trait is centred to exactly 0.
+        # Held within the range, so that a constant covariate is centred to exactly 0.
         self._means = {
             covariate: safe_divide(found[f"x{i}"], found["N"]).clip(
                 found[f"low_x{i}"], found[f"high_x{i}"]
@@ -154,10 +154,10 @@ class _Sums:
 
 
 def arm_means(trial: Trial, test: Test) -> Floats:
-    """[arm, segment]: the trait's mean in the arm tested and in the rest, weighted as effects are.
+    """[arm, segment]: the covariate's mean in the arm tested and in the rest, weighted like y.
 
     One more column follows the segments: their mean, weighted by precision, so that segments with
-    different holdouts cannot make a difference of their own.
+    different treatment rates create no spurious difference.
     """
 
     def sums(row: Row) -> dict[str, Any]:

@@ -1,9 +1,9 @@
-"""Gaps: stretches of a ranking that lack an arm beyond chance, as in a deployment's log.
+"""Find *gaps*: ranges of a ranking with no overlap, as in a deployment's log.
 
-They are found in three steps, so that a sound trial pays for the first alone:
+There are three steps, and a sound trial pays only for the first:
 
 1. `Outline` pools the tally into about 64 cells. Runs of cells with one arm are the `suspects`.
-2. `long_runs` splits the cells at the ends of each suspect into blocks, to find its true ends.
+2. `long_runs` splits each suspect's end cells into tie groups, to find its true ends.
 3. `find_gaps` keeps the runs that are too long for chance, counting the units that were assigned.
 """
 
@@ -21,18 +21,18 @@ from uplift_frames._inference.rowwise import clusters_in_cells
 from uplift_frames._trial.trial import Trial
 
 _LEAST_SHARE = 0.05
-"""Of the segment's weight. A shorter run is no gap."""
+"""A gap holds more than this share of its segment's weight."""
 _CELLS, _WIDEST_CELL, _FINER = 64, 0.02, 16
 """A gap is over twice as wide as a cell, so it holds a whole one."""
 _MIXED = 0.75
-"""Of the clusters. If each arm occurs in more than this, over half of them hold both."""
+"""If each arm occurs in more than this share of clusters, over half hold both."""
 _BEYOND_CHANCE, _BEYOND_SHUFFLING = np.log(1e9), np.log(1e8)
 """A run's surprise is -ln of its chance. A gap's exceeds both; see `_surprise`."""
 _CELL_ENDS = np.arange(1, _CELLS + 1)[:, None]
 
 
 class Runs(NamedTuple):
-    """Run i is blocks `first[i]` up to `stop[i]`. All its rows are `treated[i]`, or none is."""
+    """Run i is tie groups `first[i]` up to `stop[i]`. All its rows are `treated[i]`, or none is."""
 
     segment: Index
     first: Index
@@ -59,7 +59,7 @@ def is_plainly_mixed(tally: Tally) -> bool:
 
 
 class Outline:
-    """A tally pooled into narrow cells: cell j is blocks `edges[j]` up to `edges[j + 1]`."""
+    """A tally pooled into narrow cells: cell j is tie groups `edges[j]` up to `edges[j + 1]`."""
 
     def __init__(self, tally: Tally, edges: Index) -> None:
         self.tally, self.edges, self.pooled = tally, edges, tally.pooled(edges)
@@ -90,7 +90,7 @@ class Outline:
         return bool((scores.highest(ties) != scores.lowest(ties)).any())
 
     def parted(self, cells: Index, most: int) -> Outline:
-        """Split each of these cells into `most` parts, or into its blocks if they are fewer."""
+        """Split each cell into at most `most` runs of tie groups."""
         firsts = even_parts(self.edges[cells], np.diff(self.edges)[cells], most)
         return Outline(self.tally, np.sort(np.append(np.delete(self.edges, cells), firsts)))
 
@@ -125,7 +125,7 @@ class Outline:
         return widest.take(usable & unlikely & (sums["N"] > _LEAST_SHARE * total["N"]))
 
     def long_runs(self) -> Runs:
-        """The suspects' runs in blocks, to their very ends, if they still hold enough weight."""
+        """The suspects' exact runs, in tie groups, if they hold enough weight."""
         suspects = self.suspects
         ends = np.union1d(suspects.first, suspects.stop - 1)
         finer = self.parted(ends, len(self.tally))
@@ -161,7 +161,7 @@ def find_gaps(trial: Trial, outline: Outline) -> tuple[Runs, Floats, Floats]:
 
 
 def _surprise(trial: Trial, tally: Tally, found: Runs) -> tuple[Floats, Floats]:
-    """Two measures of how unlikely each run is, both as -ln of a chance. Each is (runs,).
+    """Two measures of how unlikely each run is, as -ln(probability): (runs,).
 
     The first takes r units in a row at their arm's share q outside the run, q^r, or else their own
     propensities. The second is the run's chance if the segment's arms were shuffled. It keeps a
@@ -190,8 +190,9 @@ def _surprise(trial: Trial, tally: Tally, found: Runs) -> tuple[Floats, Floats]:
 def _units(trial: Trial, tally: Tally, edges: Index, found: Runs) -> tuple[Floats, Floats]:
     """Count the units of assignment in each cell. Returns (treated, control), each (cells,).
 
-    The units are clusters if those were assigned whole. Otherwise they are blocks if no tie holds
-    both arms, since a score may belong to a store that was assigned whole. Otherwise they are rows.
+    The units are clusters if those were assigned whole. Otherwise they are tie groups if no tie
+    holds both arms, since a score may belong to a store that was assigned whole. Otherwise they are
+    rows.
     """
     pooled = tally.pooled(edges)
     within = Chunk(pooled, 0, len(pooled)).within

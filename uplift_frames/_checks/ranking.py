@@ -1,4 +1,4 @@
-"""The guards that look along every ranking: for a gap, and above it for drift."""
+"""Rank a model, and check for gaps (no overlap) and a treatment rate that varies with the score."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,7 +26,7 @@ GAP_REMEDY = (
     "analyse the rows where both arms occur, or pass cluster= if whole groups were assigned"
 )
 _NEAR_MISS, _NEAR_MISS_IN_Z = 10, 0.5
-"""How near to failing a first look must come, as a factor in p or a distance in z, for the tests
+"""How near to failing a coarse test must come, as a factor in p or a distance in z, for the tests
 to be made on the finest tally. So all paths give one verdict, and sound data costs little."""
 
 
@@ -95,7 +95,7 @@ def _diagnose(trial: Trial, tally: Tally) -> Diagnostics:
 
 
 class Inspection(NamedTuple):
-    """What the guards need to look along one model's ranking."""
+    """What the checks of one model's ranking need."""
 
     tally: Tally
     finer: Callable[[], Tally]
@@ -104,11 +104,11 @@ class Inspection(NamedTuple):
     """The factor that holds the rows' scores."""
     warnings: Warnings
     nulls: bool
-    """What needs the people in a gap will be null. Otherwise the caller leaves its numbers in."""
+    """Whether estimates that need the people in a gap become null."""
 
 
 def check_ranking(trial: Trial, inspection: Inspection, diagnostics: Diagnostics) -> Diagnostics:
-    """Add to the `diagnostics` that the trial has whatever its ranking."""
+    """Add this ranking's diagnostics to the trial's own."""
     if trial.design.effects:
         return diagnostics
     if is_plainly_mixed(inspection.tally):
@@ -132,7 +132,7 @@ def check_ranking(trial: Trial, inspection: Inspection, diagnostics: Diagnostics
 def _with_treatment_rate(
     trial: Trial, inspection: Inspection, diagnostics: Diagnostics
 ) -> Diagnostics:
-    """Above any gap, the treated share must be constant, or else follow the propensity."""
+    """Above any gap, the treatment rate must be constant, or follow the propensity."""
     design, depth = trial.design, diagnostics.sound_depth
     level = (PROPENSITY_LEVEL if design.propensity else LEVEL / 2) / len(trial.models)
     limit = level / trial.tests
@@ -161,23 +161,23 @@ def _with_treatment_rate(
     p_values = cautious_p_value(trial, along.tally, depth) if steady.any() else np.ones(len(steady))
     steady &= p_values < limit
 
-    def drift(s: int) -> str:
+    def reason(s: int) -> str:
         if steady[s]:
             return f"p {in_words(p_values[s])} for {name!r}"
         where, found, expected = along.worst(s)
         return f"it is {found:.1%} {where} {name!r}, against {expected:.1%} in all"
 
-    together = ", or households or stores were randomised together, which needs cluster="
-    together *= not design.clustered
+    hint = ", or households or stores were randomised together, which needs cluster="
+    together = "" if design.clustered else hint
     inspection.warnings.caution(
         "The treated share drifts along the ranking: {}. That biases whatever pools people along "
         "it. Pass propensity= with each row's chance of treatment. If all had the same chance, the "
         f"scores may come from a model that was fitted on these rows{together}.",
         (uneven | steady) & ~np.asarray(diagnostics.explained),
-        drift,
+        reason,
         kind="drift",
     )
-    return diagnostics.with_bias(uneven | steady, drift)
+    return diagnostics.with_bias(uneven | steady, reason)
 
 
 def in_words(p_value: float, digits: int = 1) -> str:
@@ -200,7 +200,7 @@ def _warn_of_gaps(warnings: Warnings, tally: Tally, gaps: Runs, nulls: bool) -> 
         return (
             f"there are no {'controls' if gaps.treated[i] else 'treated rows'} from "
             f"{top[i] / total[i]:.1%} to {bottom[i] / total[i]:.1%} of the way down "
-            f"{tally.name!r}{scores * (not tally.design.grouped)}"
+            f"{tally.name!r}{'' if tally.design.grouped else scores}"
         )
 
     result = "is null" if nulls else "is not to be trusted"

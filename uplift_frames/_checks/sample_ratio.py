@@ -1,4 +1,4 @@
-"""A propensity that the arms contradict, overall or along its own values."""
+"""Sample ratio mismatch: the arms' shares differ from the propensity, overall or by decile."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,7 +26,7 @@ _STEPS = 200
 """Equal ranges of the propensity, from which its deciles are put together."""
 
 PROPENSITY_LEVEL = LEVEL / 3
-"""For each of the three tests: overall, along the propensity, and along the ranking."""
+"""Each of three tests' level: overall, along the propensity, and along the ranking."""
 _TEMPLATE = f"The arms contradict the propensity: {{}}. That biases every effect. {CAUSES}."
 
 
@@ -45,7 +45,7 @@ def propensity_tests(arms: Sequence[int | None]) -> list[Test]:
 def warn_of_mismatch(
     warnings: Warnings, diagnostics: Diagnostics, where: Flags, reason: Callable[[int], str]
 ) -> Diagnostics:
-    """One reason is enough for a segment."""
+    """Warn at most once per segment."""
     warnings.caution(
         _TEMPLATE,
         where & ~diagnostics.biased & ~np.asarray(diagnostics.explained),
@@ -60,22 +60,22 @@ def with_mismatch(
 ) -> Diagnostics:
     """Warn of a failed test, with the share expected and the share found."""
     sums, usable = _in_deciles(trial, test)
-    # The segments that passed, added up, are one more.
+    # The segments that passed are summed as one extra segment.
     others = sums[..., ~failure.segments].sum(axis=-1, keepdims=True)
     sums, failed = (
         np.concatenate([sums, others], axis=-1),
         np.append(failure.segments, failure.pooled),
     )
     size, found, expected = sums if test.covariate else sums.sum(axis=1, keepdims=True)
-    gap = np.abs(found - expected)
+    miss = np.abs(found - expected)
     if test.covariate:
-        failed &= gap.sum(axis=0) > _HARMLESS * size.sum(axis=0)
+        failed &= miss.sum(axis=0) > _HARMLESS * size.sum(axis=0)
     who = "treated" if test.arm is None else f"in arm {trial.arms[test.arm]!r}"
 
     def reason(s: int) -> str:
-        worst = (gap[:, s].argmax(), s)
+        worst = (miss[:, s].argmax(), s)
         return (
-            f"{'in one of its deciles ' * bool(test.covariate)}it expects "
+            f"{'in one of its deciles ' if test.covariate else ''}it expects "
             f"{safe_divide(expected, size)[worst]:.1%} to be {who}, "
             f"and {safe_divide(found, size)[worst]:.1%} are"
         )

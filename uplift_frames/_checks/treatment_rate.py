@@ -1,10 +1,7 @@
-"""The rank-sum test of the arms: do the treated sit higher in the ranking than the controls?
+"""Tests that the treatment rate does not vary with the score, or between pooled groups.
 
-It finds a treated share that changes steadily. `along.py` has the test for any other shape.
-
-`within` and `fold` pool groups, whose treated shares must be alike.
-
-Every slice mixes the groups, so no look along the ranking would show a difference.
+`RankSum` finds a steady trend, and `RatesAlong` any other shape. `uneven_groups` compares the
+groups of `within` and `fold`, which every slice mixes, so that no ranking shows a difference.
 """
 
 from collections.abc import Callable
@@ -25,15 +22,15 @@ from uplift_frames._inference.covariance import dof, influence_gram
 from uplift_frames._trial.trial import Row, Trial
 
 LEVEL = 0.001
-"""The chance that a sound call is told that its treated share varies along a ranking."""
+"""The false alarm rate per call."""
 _FEWEST_EXPECTED = 5
-"""Rows of each arm. With fewer, G does not follow the chi-square law."""
+"""With fewer expected rows in an arm, G is not chi-square."""
 
 
 class RankSum:
     """The difference of the arms' mean mid-ranks, each weighted as in the estimates.
 
-    With `depth`, only that weight at the top of each segment counts. It ends at a block's edge.
+    With `depth`, only that weight at the top of each segment counts. It ends at a tie group's edge.
     """
 
     def __init__(self, tally: Tally, depth: Floats | None = None) -> None:
@@ -42,7 +39,7 @@ class RankSum:
         self.difference = self._summed(lambda c, rank: c.within.dot(self._contrast(c, rank)))
 
     def _ranks(self, chunk: Chunk) -> Floats:
-        """Each block's mid-rank, from -1/2 at the top to 1/2. It is 0 below the depth."""
+        """Each tie group's mid-rank, from -1/2 at the top to 1/2. It is 0 below the depth."""
         rank = (chunk.through["N"] + chunk.before["N"]) / chunk.broadcast(2 * self.top["N"]) - 0.5
         return rank if self._depth is None else np.where(rank < 0.5, rank, 0.0)
 
@@ -68,7 +65,7 @@ class RankSum:
         )
 
     def variance(self, trial: Trial | None, *, shuffled: bool) -> Floats:
-        """Of the difference, per segment. Given `data`, it counts clusters; otherwise rows."""
+        """The difference's variance per segment; cluster-robust only if given `trial`."""
         form = self._either_arm if shuffled else self._contrast
         if trial is None:
             return self._summed(lambda c, rank: c.within.products(k := form(c, rank), k))
@@ -91,7 +88,7 @@ def trend_p_value(trial: Trial, tally: Tally, depth: Floats | None) -> Floats:
 
 
 def cautious_p_value(trial: Trial, tally: Tally, depth: Floats | None) -> Floats:
-    """The same test, kept valid in the far tail, where thousands of segments put its level."""
+    """The rank-sum test, kept valid at the tiny levels that thousands of segments need."""
     test, design = RankSum(tally, depth), tally.design
     if design.clustered:
         units = trial.clusters[0]
@@ -176,7 +173,7 @@ _EDGES = np.array([0, 0.01, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.99, 1])
 
 
 class RatesAlong:
-    """The G-test of the cells. Arrays are [cell, segment].
+    """A G-test of the treatment rate in ranges of the ranking. Arrays are [cell, segment].
 
     With `depth`, only that weight at the top of each segment is read.
     """
@@ -186,7 +183,7 @@ class RatesAlong:
         segment = np.arange(len(_EDGES) * tally.segments) % tally.segments
         masses = (_EDGES[:, None] * (tally.total["N"] if depth is None else depth)).ravel()
         cuts = cut_at_mass(tally, segment, masses)
-        # Each edge moves to the nearer end of its block, so that a tie lies in one cell.
+        # Each edge moves to the nearer end of its tie group, so that a tie lies in one cell.
         self._edges: Index = (cuts.tie + (cuts.fraction >= 0.5)).reshape(shape)
         self._above = above = tally.before(self._edges, segment.reshape(shape))
         self._cells = cells = Sums(tally.design, lambda t: above.term(t)[1:] - above.term(t)[:-1])
@@ -233,7 +230,7 @@ class RatesAlong:
         return reduce(np.logical_or, (each.segments for each in found))
 
     def worst(self, segment: int) -> tuple[str, float, float]:
-        """The cell that departs most: where it lies, its treated share, and the one expected."""
+        """The cell that departs most: where it lies, its treatment rate, and the one expected."""
         cell = int(self._parts[:, segment].argmax())
         top, bottom = self._above["N"][[cell, cell + 1], segment] / self.tally.total["N"][segment]
         found = self._cells["Nt"][cell, segment] / self._cells["N"][cell, segment]

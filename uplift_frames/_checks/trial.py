@@ -1,4 +1,4 @@
-"""The guards that need no ranking. The executor runs them once, for every method."""
+"""The checks that need no ranking. The executor runs them once, for every method."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from uplift_frames._errors import Trouble, Warnings
 from uplift_frames._trial.trial import Trial
 
 _LEVEL = 1e-6
-"""Of the tests of costs, covariates and dropped rows."""
+"""The level for tests of costs, covariates and dropped rows."""
 _DROPPED = (
     "missing='drop' leaves out a different share of each arm: {}. The rows that remain are not "
     "comparable, which biases every effect. Fill in what is missing, such as 0 for those who "
@@ -36,11 +36,11 @@ _COST = (
 def check_trial(
     trial: Trial, before_drop: Trial | None, warnings: Warnings, *, pool: bool
 ) -> Diagnostics:
-    """Test what must be alike in the arms. Every tally of the trial starts from these flaws.
+    """Test what must be alike in the arms. Every tally of the trial starts from the result.
 
     Args:
         before_drop: The trial with its incomplete rows, if it had any; `dropped` marks them.
-        findings: Hears of a contradicted propensity.
+        warnings: Receives any sample ratio mismatch.
         pool: Whether the segments are also tested together.
     """
     diagnostics, design = Diagnostics(np.zeros(trial.segments, dtype=bool)), trial.design
@@ -57,8 +57,8 @@ def check_trial(
     failed = dict(_failed(tests, failures(trial, tests, pool=pool)))
     for test in (test for test in propensities if test in failed):
         diagnostics = with_mismatch(trial, warnings, diagnostics, test, failed[test])
-    for test in [test for test in covariates if test in failed][:1]:
-        _warn(trial, test, failed[test], _COVARIATE, "covariate", "{:+.3g} for {}".format)
+    if first := next((test for test in covariates if test in failed), None):
+        _warn(trial, first, failed[first], _COVARIATE, "covariate", "{:+.3g} for {}".format)
     for column, test in (each for each in costs.items() if each[1] in failed):
         lead = f"column {column} (cost) averages "
         _warn(trial, test, failed[test], _COST, "costs", "{:.4g} for {}".format, lead)
@@ -96,7 +96,7 @@ def _warn(
     words: Callable[[Floats, str], str],
     lead: str = "",
 ) -> None:
-    """Give the trait's mean on both sides, in `words`."""
+    """Warn with both sides' means, formatted by `words`."""
     sides = ["the treated", "the controls"]
     if test.arm is not None:
         sides = [f"arm {trial.arms[test.arm]!r}", "the other arms"]

@@ -1,4 +1,4 @@
-"""Areas: between a gain curve and its diagonal, its `perfect` yardstick, and AUTOC."""
+"""The area between a gain curve and its diagonal, the same for a perfect ranking, and AUTOC."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from uplift_frames._core.sums import TERMS, Coefficients, Design, Sums, Z
 from uplift_frames._core.tally import Chunk, Tally
 
 PERFECT_SUMS = ("Nt", "Nyt", "Nyc")
-"""What the influence of the perfect area needs beside z."""
+"""The sums beyond z that the perfect area's influence needs."""
 
 
 def _trapezoid(chunk: Chunk, factor: Floats | float = 1.0) -> Floats:
@@ -41,8 +41,8 @@ def area(kind: Gain, tally: Tally) -> Estimate:
     theta /= total["N"] ** 2
 
     def by_tie(chunk: Chunk, factor: Floats) -> Coefficients:
-        # A row counts in every prefix from its own block on: K_j = sum_{b >= j} c_b D_b.
-        # It also widens its block, which adds the curve's mean height there.
+        # A row counts in every prefix from its tie group on: K_j = sum_{b >= j} c_b D_b.
+        # It also widens its tie group, which adds the curve's mean height there.
         here, factor = chunk.broadcast(ratio), chunk.broadcast(factor)
         heights = gain(kind, chunk.through, here)
         heights += chunk.shifted(heights, gain(kind, chunk.above, here[:1]))
@@ -63,7 +63,7 @@ def area(kind: Gain, tally: Tally) -> Estimate:
 def perfect_places(
     kind: Gain, control_responders: Floats, treated_non_responders: Floats
 ) -> dict[str, Index]:
-    """The block that the made-up `perfect` score gives each kind of row, in each segment.
+    """Per segment, the tie group of each kind of row under the `perfect` score.
 
     Qini ranks by y (2t - 1). Uplift ranks by 2 [y = t], then by y if control responders outnumber
     treated non-responders and otherwise by t.
@@ -76,7 +76,7 @@ def perfect_places(
 
 
 def perfect_area(kind: Gain, tally: Tally) -> Estimate:
-    """The area of the made-up score. It follows from the totals, as the outcome is binary."""
+    """The `perfect` score's area. The outcome is binary, so the totals determine it."""
     total, segment = tally.total, np.arange(tally.segments)
     kinds_of_row = {
         "t1": {"N": total["Nyt"], "T": total["Yt"], "Yt": total["Yt"]},
@@ -131,7 +131,7 @@ def autoc(tally: Tally) -> Estimate:
         return upper, _operator(upper) - _operator(lower)
 
     def steps(chunk: Chunk, depth: Floats) -> Floats:
-        """d_b = (gamma_b - gamma_{b+1}) O'(u_b): what moving the edge between two blocks does."""
+        """d_b = (gamma_b - gamma_{b+1}) O'(u_b): the effect of moving the edge after b."""
         fall = mean_pseudo(chunk, chunk.within) - mean_pseudo(chunk, chunk.after - chunk.through)
         fall[chunk.closers] = 0.0
         fall *= -np.log(depth) - 1

@@ -15,8 +15,7 @@ Table: TypeAlias = dict[str, Any]
 """Result columns by name, with the `segment` of each row. NaN is null; a str fills its column."""
 
 CHUNK = 2**16
-"""Values handled at a time. More would leave the processor's cache, and with fewer, threads would
-mostly wait for Python's lock."""
+"""Values per chunk. More would overflow the CPU cache; with fewer, threads wait for the GIL."""
 
 
 def safe_divide(numerator: Floats | float, denominator: Floats) -> Floats:
@@ -32,7 +31,7 @@ def null_unless(keep: Flags, values: Floats) -> Floats:
 
 
 def runs(segment: Index) -> Iterator[tuple[int, slice]]:
-    """Each segment in a sorted index, with the stretch that it occupies."""
+    """Each segment in a sorted index, with its range."""
     if len(segment):
         edges = [0, *(np.flatnonzero(segment[1:] != segment[:-1]) + 1).tolist(), len(segment)]
         for start, stop in pairwise(edges):
@@ -44,7 +43,7 @@ def chunks(length: int, size: int = CHUNK) -> list[slice]:
 
 
 def even_parts(firsts: Index, sizes: Index, most: Index | int) -> Index:
-    """Where each part begins, with each run in `most` even parts, or else in single places."""
+    """Split each run into at most `most` even parts, and return their starts."""
     parts = np.minimum(sizes, most)
     run = np.arange(len(parts)).repeat(parts)
     place = np.arange(len(run)) - (parts.cumsum() - parts)[run]

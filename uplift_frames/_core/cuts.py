@@ -1,4 +1,4 @@
-"""Cuts through a ranking. A cut inside a block takes the same fraction of each of its rows."""
+"""Cuts through a ranking. One inside a tie group takes the same fraction of each of its rows."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ ROUNDING = 1e-12
 class Cuts:
     """Places in a ranking. Every array is (cuts,).
 
-    A cut takes all the blocks above `tie`, and `fraction` of that one. What it takes adds up to
+    A cut takes all the tie groups above `tie`, and `fraction` of that one. What it takes adds up to
     `mass` of the sum named `axis`, which is the weight unless the cut follows an arm or a cost.
     """
 
@@ -36,7 +36,6 @@ class Cuts:
 
     @property
     def whole(self) -> bool:
-        """Whether every cut ends at the end of its block."""
         return not np.count_nonzero(self.fraction != 1)
 
     @cached_property
@@ -55,7 +54,6 @@ class Cuts:
 
     @cached_property
     def total(self) -> Sums:
-        """The sums of each cut's whole segment."""
         return self.tally.total_of(self.segment)
 
     @cached_property
@@ -77,7 +75,7 @@ class Cuts:
         return Cuts(self.tally, segment, tie, fraction, mass, self.axis)  # type: ignore[arg-type]
 
     def on(self, tally: Tally) -> Cuts:
-        """The same shares of another tally, such as one with a cluster left out."""
+        """Cut another tally, such as a jackknife replicate, at the same shares."""
         if tally is self.tally:
             return self
         mass = np.nan_to_num(self.share) * tally.total[self.axis][self.segment]
@@ -95,8 +93,8 @@ class Cuts:
     def local_mean(self, names: Sequence[str]) -> dict[str, Floats]:
         """zbar: the sums per unit of mass around each cut.
 
-        The window reaches h = min(2/sqrt(n), k/2, (1-k)/2) either way, or is the cut block where
-        that is wider.
+        The window reaches h = min(2/sqrt(n), k/2, (1-k)/2) either way, or spans the cut's tie group
+        if that is wider.
         """
         reach = window(self.total["rows"], self.share) * self.total["N"]
         own = ~(self.within_tie["N"] < 2 * reach)
@@ -121,7 +119,7 @@ def cut_at_mass(tally: Tally, segment: Index, mass: Floats, axis: str = "N") -> 
     """Cuts that take `mass` of their segments."""
     total = tally.total[axis][segment]
     mass, slack = np.minimum(mass, total), ROUNDING * total
-    if axis == "N" and tally.one_person_each:  # a block's depth is its number, so no search
+    if axis == "N" and tally.one_person_each:  # depth equals row number: no search
         high = np.maximum(np.ceil(np.fmin(mass - slack, total)), 1.0)
         low = high - 1
         tie = tally.starts[segment] + low.astype(np.intp)
@@ -163,7 +161,7 @@ def cut_at_end(tally: Tally, segment: Index) -> Cuts:
 
 
 def cut_after_every_tie(tally: Tally, start: int, stop: int) -> Cuts:
-    """A stretch of all cuts: for each segment the origin, and then the end of every block."""
+    """A range of all cuts: each segment's origin, then the end of every tie group."""
     origins = tally.starts + np.arange(tally.segments + 1)
     first, last = np.searchsorted(origins, [start, stop - 1], side="right") - 1
     edges = origins[first : last + 2]

@@ -1,4 +1,4 @@
-"""Draws from the joint law of several estimates, and the simultaneous limits that they give."""
+"""Joint normal draws of estimates, for simultaneous intervals and the winner's curse."""
 
 from functools import lru_cache
 
@@ -14,7 +14,7 @@ _ROWS_AT_ONCE = 128
 
 @lru_cache(maxsize=1)
 def _stored_normals(rows: int) -> Floats:
-    """Fixed, so that results repeat. A row is the same however many follow it."""
+    """Seeded, so that results repeat. A row is the same however many follow it."""
     return np.random.default_rng(_SEED).standard_normal((rows, PAIRS))
 
 
@@ -58,7 +58,7 @@ def redrawn_peaks(draws: Floats, values: Floats) -> tuple[Index, Floats]:
 
 
 def optimism_of_peak(draws: Floats, values: Floats) -> float:
-    """The noise that the highest of the redrawn values has on its side, on average."""
+    """The winner's curse: the mean noise in the highest redrawn value."""
     noise, opposite = redrawn_peaks(draws, values)[1].reshape(2, -1)
     return max(float((noise + opposite).mean()) / 2, 0.0)
 
@@ -66,9 +66,9 @@ def optimism_of_peak(draws: Floats, values: Floats) -> float:
 def simultaneous_critical(
     draws: Floats, scale: Floats, level: float, dof: float, less: int | None = None
 ) -> float:
-    """The multiplier that covers all columns at once: a quantile of max |draw| / scale.
+    """A quantile of max |draw| / scale.
 
-    A column whose scale is about 0 is left out. The column `less` is first taken off all.
+    A column whose scale is about 0 is left out. The column `less` is first subtracted from all.
     """
     from scipy.special import ndtr
 

@@ -68,7 +68,7 @@ class Slice:
         return Influence(self.end.tally, self.end.segment, {}, tuple(prefixes))
 
     def on(self, tally: Tally) -> Slice:
-        """The same shares of another tally, as `Cuts.on`."""
+        """The slice at the same shares of another tally."""
         if tally is self.end.tally:
             return self
         start = None if self.start is None else self.start.on(tally)
@@ -88,7 +88,7 @@ class Slice:
         end, start = self.end, self.start
 
         def unshared(cuts: Cuts, term: Term, other: Cuts) -> Floats:
-            """In a block that is cut, phi (1 - phi) of its sum: what phi^2 lacks of phi."""
+            """phi - phi^2, times the cut tie group's sum."""
             part: Floats = cuts.fraction * (1 - other.fraction) * cuts.within_tie.term(term)
             return part
 
@@ -113,7 +113,7 @@ class Slice:
         return sums.alike(lambda term: sums.term(term) * (treated if "t" in term else control))
 
     def cell_edges(self) -> Index:
-        """Block numbers that set apart every block with a cut in it."""
+        """Cell edges that isolate every tie group that holds a cut."""
         assert self.start is not None
         ties = np.concatenate([self.start.tie, self.end.tie])
         return np.unique(np.concatenate([self.end.tally.starts, ties, ties + 1]))
@@ -145,7 +145,7 @@ def top_slice(cuts: Cuts) -> Slice:
 
 
 class Arms(NamedTuple):
-    """The slice whose treated rows are read, and the one whose controls are. Mostly the same."""
+    """The slices that supply the treated rows and the controls; usually the same one."""
 
     treated: Slice
     control: Slice
@@ -162,9 +162,9 @@ class Arms(NamedTuple):
 
     @property
     def counts(self) -> tuple[Floats, Floats]:
-        """Of rows, which unlike sums of weights are never left just above 0 by rounding.
+        """Rows per arm. Unlike sums of weights, counts have no rounding error.
 
-        Of a ratio, only the rows whose denominator is above 0 are counted.
+        For a ratio, only rows with a denominator above 0 count.
         """
         return self.treated.sums["counted_t"], self.control.sums["counted_c"]
 
@@ -180,7 +180,7 @@ class Arms(NamedTuple):
 
 @dataclass(frozen=True)
 class People:
-    """Those whose effect an estimate uses. The guards and the kind of interval follow from it."""
+    """The rows that an estimate rests on. They decide its nulls and its kind of interval."""
 
     slices: tuple[Arms, ...] = ()
     everyone: bool = False
@@ -204,19 +204,18 @@ NOBODY = People()
 class Estimate:
     """One quantity in several places, such as each segment or each cut. Arrays are (places,).
 
-    Values are per person. The influence is worked out only if uncertainty is asked for.
+    Values are per person. The influence is computed lazily.
     """
 
     segment: Index
     value: Floats
     influence: Callable[[], Influence]
     people: People = EVERYONE
-    """The default is the cautious one: a gap anywhere in the segment makes the value null."""
+    """By default, a lack of overlap anywhere in the segment makes the value null."""
     kind: Literal["effect", "lift", "other"] = "other"
     """An effect is m1 - m0 of its people, and a lift is m1 / m0 - 1."""
 
     def only(self, where: Flags) -> Estimate:
-        """Null elsewhere."""
         value = null_unless(where, self.value)
         return self if value is self.value else replace(self, value=value)
 
@@ -261,7 +260,6 @@ class Estimate:
     __radd__, __rmul__ = __add__, __mul__
 
     def _with(self, other: Estimate, value: Floats, influence: Callable[[], Influence]) -> Estimate:
-        """A function of two estimates rests on the people of both."""
         return Estimate(self.segment, value, influence, self.people | other.people)
 
 

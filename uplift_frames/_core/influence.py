@@ -1,7 +1,7 @@
-"""Estimates and their influence: how much each row moves them.
+"""Influence functions: how much each row moves an estimate.
 
 Every influence is linear in the row's own sums, f_i = K . z_i, where K depends only on where the
-row is ranked. So variances need sums per block or per cluster, and never the rows themselves.
+row is ranked. So variances need sums per tie group or cluster, never the rows.
 """
 
 from __future__ import annotations
@@ -47,7 +47,7 @@ class Influence:
     prefixes: tuple[Prefix, ...] = ()
     """Each applies to the rows above its cut."""
     by_tie: ByTie | None = None
-    """Differs in every block. Only with one estimate per segment."""
+    """Varies by tie group. Requires one estimate per segment."""
 
     def times(self, factor: Floats) -> Influence:
         original = self.by_tie
@@ -113,7 +113,7 @@ def gram_by_tie(influences: Sequence[Influence]) -> Floats:
 
     def in_chunk(chunk: Chunk) -> tuple[slice, Floats]:
         forms, within = [influence.at(chunk) for influence in influences], chunk.within
-        # Where every block is one row, its sums are that row's z, and no square is needed.
+        # A one-row tie group's sums are that row's z, so no squares are needed.
         alone = not within.design.has_frequencies and (within["rows"] == 1).all()
         values = [within.dot(form) for form in forms] if alone else []
         sums = np.empty((size, size, chunk.segments.stop - chunk.segments.start))
@@ -146,7 +146,7 @@ def _parts(influence: Influence) -> list[tuple[Cuts | None, Coefficients]]:
 
 
 def joint_gram(influence: Influence) -> Callable[[slice], Floats]:
-    """For any stretch of one segment's estimates, `prefix_products` of every pair of them.
+    """`prefix_products` of every pair in a range of one segment's estimates.
 
     Two prefixes share the rows of the shallower one. So each needs its products with each single
     sum only once, and the rest is a product of matrices.
@@ -175,7 +175,7 @@ def joint_gram(influence: Influence) -> Callable[[slice], Floats]:
                 inside, with_sums[part] @ other[part].T, form[part] @ other_with_sums[part].T
             )
             unsure |= (apart == 0) & ~inside & (left.fraction[part, None] != 1)
-        if unsure.any():  # both cut through one block, so neither takes all that the other does
+        if unsure.any():  # both split one tie group, so neither contains the other
             rows, columns = np.nonzero(unsure)
             pairs = influence.take(rows + part.start), influence.take(columns + part.start)
             total[rows, columns] = prefix_products(*pairs)
@@ -185,7 +185,7 @@ def joint_gram(influence: Influence) -> Callable[[slice], Floats]:
 
 
 def _shared_rows(influence: Influence, left: Cuts | None, right: Cuts | None) -> Sums:
-    """Sums weighted by phi^a phi^b: the shallower cut, with both fractions if in one block."""
+    """Sums weighted by phi^a phi^b: the shallower cut, with both fractions if in one tie group."""
     if left is None:
         return influence.tally.total_of(influence.segment) if right is None else right.sums
     if right is None or (left is right and left.whole):

@@ -1,4 +1,4 @@
-"""The formulas of intervals and p-values. `chooser.py` says which applies."""
+"""Formulas for confidence intervals and p-values. `_inference/intervals.py` picks one."""
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def wald(estimate: Floats, std_error: Floats, critical_value: Floats) -> Table:
 
 
 def log_wald(lift: Floats, std_error: Floats, critical_value: Floats) -> Table:
-    """For a ratio less 1: Wald's bounds on the ratio's logarithm."""
+    """Wald bounds for a lift, computed on ln(1 + lift)."""
     factor = np.exp(critical_value * std_error / (1 + lift))
     low, high = (1 + lift) / factor - 1, (1 + lift) * factor - 1
     return {"std_error": std_error, "conf_low": low, "conf_high": high}
@@ -64,7 +64,7 @@ def log_wald(lift: Floats, std_error: Floats, critical_value: Floats) -> Table:
 def fieller(top: Floats, bottom: Floats, covariance: Floats, critical_value: Floats) -> Table:
     """For r = A/E with E > 0: the set {r : (A - rE)^2 <= z^2 Var(A - rE)}.
 
-    It is unbounded when E cannot be told from 0. With r = A/E + x it reads
+    It is unbounded when E is not significantly different from 0. With r = A/E + x it reads
     (E^2 - z^2 V_E) x^2 + 2 z^2 C x - z^2 V <= 0, where V = Var(A - rE) and C = Cov(A - rE, E).
     """
     ratio, square = top / null_unless(bottom > 0, bottom), critical_value**2

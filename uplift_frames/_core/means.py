@@ -13,7 +13,7 @@ from uplift_frames._core.sums import Coefficients, Sums, Z
 
 
 def arm_mean(sums: Sums, outcome: Literal["Y", "raw_"], arm: str) -> Floats:
-    """Per person, or per unit of a ratio's denominator; null where the arm has none."""
+    """An arm's mean per person, or per unit of a ratio's denominator; null if empty."""
     divisor = sums[f"D{arm}"]
     present = divisor > 0
     if sums.design.ratio:  # a difference of running sums may be left just above 0 by rounding
@@ -48,7 +48,7 @@ def lift(treated: Sums, control: Sums) -> Floats:
 
 
 class Contrast(NamedTuple):
-    """How the arms' means are set against each other: their difference, or their ratio less 1."""
+    """How the arms' means are compared: m1 - m0, or m1 / m0 - 1."""
 
     relative: bool = False
 
@@ -64,7 +64,6 @@ class Contrast(NamedTuple):
         return (lift if self.relative else effect)(treated, control)
 
     def gradients(self, treated: Sums, control: Sums) -> tuple[Coefficients, Coefficients]:
-        """With respect to each arm's sums."""
         of_treated, of_control = control.design.divisors
         one = mean_gradient(treated, "Yt", of_treated)
         zero = mean_gradient(control, "Yc", of_control)
@@ -83,7 +82,7 @@ DIFFERENCE = Contrast()
 
 
 def rounding_noise(total: Sums) -> Floats:
-    """Per-person differences below this come from arithmetic, not from the data."""
+    """Per-person differences below this are rounding error."""
     means: Floats = np.abs(total["Yt"] / total["Dt"]) + np.abs(total["Yc"] / total["Dc"])
     return 1e-14 * means
 

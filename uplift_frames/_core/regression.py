@@ -1,4 +1,4 @@
-"""The regression behind covariate adjustment."""
+"""The regression behind covariate adjustment (CUPED)."""
 
 import numpy as np
 

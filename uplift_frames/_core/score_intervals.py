@@ -1,12 +1,10 @@
-"""An influence, read as a weighted sum of the arms' mean outcomes in disjoint sets of rows.
+"""Score intervals, for zero-inflated outcomes such as spend and for rare responses.
 
-Score limits, for spend and for rare responses.
-
-A slice that happens to lack buyers shows both a low mean and a low variance, so Wald's interval
-is wrong just when it matters. As Wilson's interval does for a proportion, each arm's limits take
-the variance at the hypothesised mean. A response counts as a purchase of 1. An estimate that is a
-weighted sum of such means gets its limits as Newcombe's difference does: the distances to the
-means' limits are added in squares. Every array has one value per estimate.
+A slice that happens to lack buyers shows both a low mean and a low variance, so Wald's interval is
+wrong just when it matters. As Wilson's interval does for a proportion, each arm's limits take the
+variance at the hypothesised mean. A response counts as a purchase of 1. An influence is read as a
+weighted sum of such means over disjoint rows, and gets its limits as Newcombe's difference does:
+the distances to the means' limits are added in squares. Every array has one value per estimate.
 """
 
 from __future__ import annotations
@@ -34,7 +32,7 @@ class Mean(NamedTuple):
     squared: Sums
     """As `Slice.squared`."""
     total: Sums
-    """Of the rows' segment."""
+    """The whole segment's sums."""
 
     @classmethod
     def of(cls, rows: Slice, arm: str, slope: Floats) -> Mean:
@@ -42,7 +40,7 @@ class Mean(NamedTuple):
 
 
 def means_of(influence: Influence) -> list[Mean]:
-    """For an estimate at cuts, or over a few strata. An area has a slope for every block."""
+    """Split an estimate at cuts, or over a few strata, into means. An area has too many."""
     return list(_in_strata(influence) if influence.by_tie else _between_cuts(influence))
 
 
@@ -89,7 +87,7 @@ def _in_strata(influence: Influence) -> Iterator[Mean]:
 
 
 def _on_outcome(slopes: Coefficients, total: Sums) -> Coefficients:
-    """Slopes on the observed outcome, on revenue and on money paid, moved to the outcome.
+    """Convert slopes on the observed outcome, revenue and money paid to slopes on y.
 
     Revenue counts at the outcome's mean worth, and what is paid by its regression on the outcome.
     Where nobody responded, the worth is the mean over everyone.
@@ -108,7 +106,7 @@ def _on_outcome(slopes: Coefficients, total: Sums) -> Coefficients:
 
 
 class _Limits(NamedTuple):
-    """Of one mean: its value, its observed variance, and the distances to its two limits."""
+    """A mean, its observed variance, and the distances to its limits."""
 
     mean: Floats
     variance: Floats
@@ -141,7 +139,7 @@ def score_distances(
 
 
 def means_of_ratio(arms: Arms) -> list[Mean]:
-    """Those of ln m1 - ln m0."""
+    """The two means in ln m1 - ln m0."""
     return [
         Mean.of(rows, arm, sign / _sum(rows.sums, arm, "y"))
         for rows, arm, sign in ((arms.treated, "t", 1), (arms.control, "c", -1))
@@ -149,7 +147,7 @@ def means_of_ratio(arms: Arms) -> list[Mean]:
 
 
 def fewest_events(arms: Arms) -> Floats:
-    """Of a binary outcome: the fewest responders or non-responders in an arm, by Kish's size."""
+    """The fewest responders or non-responders in an arm, by Kish's effective size."""
     counts = []
     for sums, arm in ((rows.sums, arm) for rows, arm in arms.sides):
         hits, rows = _sum(sums, arm, "hit"), _sum(sums, arm)
@@ -165,7 +163,7 @@ def fewest_events(arms: Arms) -> Floats:
 
 
 def fewest_buyers(arms: Arms) -> Floats:
-    """Of spend: Kish's effective number of buyers, (sum y)^2 / sum y^2, in the arm with fewer."""
+    """Kish's effective number of buyers, (sum y)^2 / sum y^2, in the arm with fewer."""
     treated, control = (
         _sum(rows.sums, arm, "y") ** 2 / _sum(rows.squared, arm, "y", "y", power=2)
         for rows, arm in ((arms.treated, "t"), (arms.control, "c"))
@@ -196,12 +194,12 @@ def _limits(of: Mean, z: Floats) -> _Limits:
 
 
 def _sum(sums: Sums, arm: str, *factors: str, power: int = 1) -> Floats:
-    """Over an arm, of the factors times that power of the weight. `y` is as observed."""
+    """Sum the factors times weight**power over an arm. `y` is as observed."""
     return sums.term(observed_term(sums.design, arm, power, *factors))
 
 
 def _weight_of_buyers(total: Sums, arm: str) -> Floats:
-    """Relative to all the arm's rows. It is under 1 where non-buyers were thinned and weighted."""
+    """Buyers' weight relative to their arm's; under 1 if non-buyers were downsampled."""
     buyers = safe_divide(_sum(total, arm, "hit", power=2), _sum(total, arm, "hit"))
     return np.where(
         buyers > 0, safe_divide(buyers * _sum(total, arm), _sum(total, arm, power=2)), 1.0

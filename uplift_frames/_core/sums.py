@@ -1,6 +1,6 @@
 """What is summed over rows, and the names by which formulas read those sums.
 
-A *term* is a product of row columns, which an engine knows how to sum:
+A *term* is a product of row columns, which a backend sums:
 
     t, c   the row is treated, is a control       w     sampling weight
     y      outcome, adjusted and centred          ipw   1 / chance of the row's own arm
@@ -8,7 +8,7 @@ A *term* is a product of row columns, which an engine knows how to sum:
     cost0  cost of treating the row               d     centred score
     value0 the row's own worth of a unit of outcome
     chance the propensity: of being treated      explained  what adjustment took off y
-    copies how many people the row stands for; with `Totals`, a factor of every term
+    frequency  the row's frequency weight; with `Totals`, a factor of every term
     revenue, paid   the outcome's worth, and the money incurred; both adjusted like y
     denominator     of a `Ratio`, whose numerator is y; 1 for any other outcome
     counted         the denominator is above 0
@@ -32,7 +32,7 @@ Coefficients: TypeAlias = dict[str, Floats]
 Centre: TypeAlias = Floats | None
 
 MOST_ARMS = 20
-"""In a rule that assigns arms, each of which may have its own cost."""
+"""The limit for a rule that assigns arms, each with its own cost."""
 
 Z = ("N", "T", "C", "Yt", "Yc")
 TERMS: dict[str, Term] = {
@@ -60,7 +60,7 @@ TERMS: dict[str, Term] = {
     "rows_c": ("c",),
     "hits_t": ("t", "hit"),
     "hits_c": ("c", "hit"),
-    "people": ("w", "first"),  # this and the next are of upgrades; see upgrades.py
+    "people": ("w", "first"),  # this and the next serve allocate/upgrades.py
     "steps": ("steps",),
     "value": ("w", "value0"),
     "dcost": ("d", "w", "cost0"),
@@ -97,9 +97,9 @@ class Design:
     adjusted: bool = False
     binary: bool = False
     has_frequencies: bool = False
-    """Rows stand for several people."""
+    """Rows carry frequency weights."""
     summarised: bool = False
-    """Only their sum and squares are known, so who responded is not."""
+    """Only sums and sums of squares are known, not who responded."""
     effects: bool = False
     """Each row is its own treated person, against a control whose outcome is 0."""
     grouped: bool = False
@@ -107,7 +107,7 @@ class Design:
     folded: bool = False
     """The groups are folds, whose models were fitted on each other's rows."""
     zero_inflated: bool = False
-    """Some segment's outcome is like spend; `Distribution.zero_inflated` says which."""
+    """True if any segment is; see `Distribution.zero_inflated`."""
     ratio: bool = False
     """An arm's mean is its sum of y over its sum of a denominator, and not over its size."""
 
@@ -129,7 +129,7 @@ class Design:
 
     @property
     def takes_score_limits(self) -> bool:
-        """Whether a slice may: of spend, or of responders who are no plain binomial sample."""
+        """Whether slices may need score intervals, which Newcombe's cannot replace here."""
         designed = self.binary and not self.counts_responders
         return designed or self.zero_inflated
 
@@ -194,16 +194,16 @@ def _terms(design: Design, names: tuple[str, ...], squared: tuple[str, ...]) -> 
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """What a graded outcome is like. Each array has one value per segment."""
+    """The shape of a non-binary outcome. Each array has one value per segment."""
 
     centres: Floats | None = None
     """Taken off the outcome, so that squares of a value far from 0 keep their digits."""
     zero_inflated: Flags | None = None
-    """Where the outcome is never negative and mostly 0, and takes the limits for spend."""
+    """Where the outcome is never negative and mostly 0, so takes score intervals."""
     offset: tuple[Floats, Floats] | None = None
     """The mean where that is far from 0, or else 0; and the standard deviation."""
     binary: Flags | None = None
-    """Where it is only 0 or 1, if each segment is a call of its own and so must count as binary."""
+    """Where the outcome is only 0 or 1, if each segment must act as a separate call."""
 
     def centre_of(self, segment: Index) -> Centre:
         return None if self.centres is None else self.centres[segment]
@@ -220,7 +220,7 @@ class Distribution:
 
 
 PLAIN = Distribution()
-"""Of a binary outcome, and of any other that needs no care."""
+"""The default, for outcomes that need no special handling."""
 
 
 def observed_term(design: Design, arm: str, power: int, *factors: str) -> Term:
@@ -285,7 +285,6 @@ class Sums:
         self._quotients: dict[tuple[str, str], Floats] = {}
 
     def alike(self, read: Callable[[Term], Floats]) -> Sums:
-        """Other sums in the same segments."""
         return Sums(self.design, read, self.centre)
 
     def __getitem__(self, asked: str | Term) -> Floats:
@@ -304,7 +303,6 @@ class Sums:
     term = __getitem__
 
     def per(self, top: str, bottom: str) -> Floats:
-        """One sum over another, or 0 where that is 0."""
         if (top, bottom) not in self._quotients:
             self._quotients[top, bottom] = safe_divide(self[top], self[bottom])
         return self._quotients[top, bottom]

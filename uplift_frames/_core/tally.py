@@ -1,4 +1,7 @@
-"""What the guards found in one ranking: gaps, and segments whose effects are biased."""
+"""The tally: cumulative sums down a ranking, with its scores, diagnostics and chunks.
+
+A *gap* is a range of the ranking with no overlap: one arm is missing.
+"""
 
 from __future__ import annotations
 
@@ -34,9 +37,9 @@ class Diagnostics:
     sound_depth: Floats | None = None
     """Per segment, the weight above the first row of any gap's run. None without gaps."""
     explained: Flags | bool = False
-    """Per segment: a warning has named why the arms differ, so no later guard need guess."""
+    """Per segment: a warning has named why the arms differ, so later checks stay silent."""
     reasons: Mapping[int, str] = field(default_factory=dict)
-    """By segment, what the test that made it `biased` saw."""
+    """Per segment, why it is `biased`."""
 
     def with_bias(self, where: Flags, reason: Callable[[int], str]) -> Diagnostics:
         reasons = {s: reason(s) for s in np.flatnonzero(where).tolist()}
@@ -76,7 +79,7 @@ class Keys(Protocol):
 
 @dataclass(frozen=True)
 class Scores:
-    """The scores of each block. A pooled cell has a range of them; an exact block has one."""
+    """Each tie group's score, or a pooled cell's range of scores."""
 
     lowest_keys: Keys
     decode: Callable[[Index], Floats]
@@ -95,7 +98,6 @@ class Scores:
         return self.lowest(ties) if self.means is None else self.means[ties]
 
     def single(self) -> Flags:
-        """Which blocks hold one score only."""
         if self.highest_keys is None:
             return np.ones(len(self.lowest_keys), dtype=bool)
         same: Flags = self.highest_keys == self.lowest_keys[:]
@@ -107,12 +109,12 @@ class Scores:
 
 
 class Origin:
-    """The way back from a tally's blocks to its rows. Only `_run`, which makes it, reads it."""
+    """Maps tie groups back to rows. Implemented by `TieMap`."""
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """Segment s has blocks `starts[s]` to `starts[s + 1]`, highest score first, at least one."""
+    """Segment s has tie groups `starts[s]` to `starts[s + 1]` (1 or more), highest score first."""
 
     design: Design
     starts: Index
@@ -121,12 +123,11 @@ class Tally:
     """The model that was ranked, as results and messages call it."""
     scored: Scores | None = None
     threads: int = 1
-    """How many may work on its chunks at once."""
     distribution: Distribution = PLAIN
     origin: Origin | None = None
-    """None once blocks have been pooled or made up."""
+    """None once tie groups have been pooled or made up."""
     inspected: Diagnostics | None = None
-    """What the guards found, if these rows were looked at along a ranking."""
+    """The checks' diagnostics, if any were run."""
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -155,12 +156,11 @@ class Tally:
         return self.through(self.starts[1:] - 1)
 
     def total_of(self, segment: Index) -> Sums:
-        """The totals of these segments."""
         return self.total if len(segment) == self.segments == 1 else self.total.take(segment)
 
     @cached_property
     def one_person_each(self) -> bool:
-        """Whether every block is one row that weighs 1, as in a plain trial without ties."""
+        """Whether every tie group is one row of weight 1."""
         if self.scored is None or self.design.weighted or self.design.has_frequencies:
             return False
         return not np.count_nonzero(self.total["rows"] != self.starts[1:] - self.starts[:-1])
@@ -170,7 +170,7 @@ class Tally:
         return has_both_arms(self.total)
 
     def through(self, ties: Index | slice) -> Sums:
-        """Sums from the top of the segment to the end of each block."""
+        """Sums from the top of the segment to the end of each tie group."""
         cumulative = self.cumulative  # not `self`: a cycle would keep a large tally alive
         return Sums(
             self.design,
@@ -185,7 +185,7 @@ class Tally:
         return self.distribution.centre_of(self.segment_of(numbers))
 
     def before(self, ties: Index, segment: Index) -> Sums:
-        """Sums from the top of the segment to the start of each block."""
+        """Sums from the top of the segment to the start of each tie group."""
         first, previous = ties == self.starts[segment], ties - 1
         return Sums(
             self.design,
@@ -194,9 +194,9 @@ class Tally:
         )
 
     def first_tie(self, segment: Index, reached: Callable[[Sums], Flags]) -> Index:
-        """The first block through which `reached` holds, or else the last.
+        """The first tie group through which `reached` holds, or else the last.
 
-        Each step tries evenly spaced blocks: many while the searches are few, at least one.
+        Each step tries evenly spaced tie groups: many while the searches are few, at least one.
         """
         low, high = self.starts[segment], self.starts[segment + 1] - 1
         parts = max(_PROBES // max(len(segment), 1), 2)
@@ -226,19 +226,19 @@ class Tally:
         return in_threads(on, zip(parts, relays, strict=True), self.threads)
 
     def summed(self, values: Callable[[Chunk], Floats]) -> Floats:
-        """Per segment, the sum of one value for each block."""
+        """Per segment, the sum of one value for each tie group."""
         total = np.zeros(self.segments)
         for segments, sums in self.upwards(lambda c: (c.segments, c.sums(values(c)))):
             total[segments] += sums
         return total
 
     def coarse_edges(self, cells: Index) -> Index:
-        """Block numbers that part each segment into at most `cells` runs of blocks."""
+        """Edges that split each segment into at most `cells` runs of tie groups."""
         firsts = even_parts(self.starts[:-1], np.diff(self.starts), cells)
         return np.concatenate([firsts, self.starts[-1:]])
 
     def pooled(self, edges: Index) -> Tally:
-        """The tally in which the blocks between neighbouring edges are one."""
+        """Merge the tie groups between neighbouring edges."""
         lasts, starts = edges[1:] - 1, edges.searchsorted(self.starts)
         cumulative = {term: sums[lasts] for term, sums in self.cumulative.items()}
         return replace(self, starts=starts, cumulative=cumulative, scored=None, origin=None)
@@ -249,16 +249,16 @@ def has_both_arms(sums: Sums) -> Flags:
 
 
 class _Window(Sums):
-    """Part of a wider run of sums, which works out each of them once for all its windows."""
+    """A view of wider sums, which are computed once for all their views."""
 
     _reads_rows = True
 
 
 class Chunk:
-    """A run of blocks small enough for the cache. It may begin or end inside a segment.
+    """A run of tie groups small enough for the cache. It may begin or end inside a segment.
 
-    Its sums have one value for each of its blocks. `openers` and `closers` are the places, in the
-    chunk, of the blocks that begin and that end a segment.
+    Its sums have one value per tie group. `openers` and `closers` index those that begin and
+    end a segment.
     """
 
     def __init__(self, tally: Tally, start: int, stop: int, relay: Relay | None = None) -> None:
@@ -289,23 +289,23 @@ class Chunk:
 
     @property
     def before(self) -> Sums:
-        """Sums through the previous block; 0 at the top of a segment."""
+        """Sums through the previous tie group; 0 at the top of a segment."""
         return self._window(lambda term: _except(self._wider.term(term)[:-2], self.openers, 0.0))
 
     @property
     def above(self) -> Sums:
-        """Sums through the one block before the chunk, if that is in the same segment."""
+        """Sums through the one tie group before the chunk, if that is in the same segment."""
         return self.tally.through(np.array([max(self.ties.start - 1, 0)]))
 
     def shifted(self, values: Floats, above: Floats) -> Floats:
-        """Each block's predecessor's value; 0 at the top of a segment."""
+        """Each tie group's predecessor's value; 0 at the top of a segment."""
         previous = np.concatenate([above, values[:-1]])
         previous[self.openers] = 0.0
         return previous
 
     @property
     def after(self) -> Sums:
-        """Sums through the next block; the total at the bottom of a segment."""
+        """Sums through the next tie group; the total at the bottom of a segment."""
 
         def read(term: Term) -> Floats:
             wider = self._wider.term(term)
@@ -315,7 +315,7 @@ class Chunk:
 
     @property
     def within(self) -> Sums:
-        """Sums over each block alone."""
+        """Sums over each tie group alone."""
 
         def read(term: Term) -> Floats:
             wider = self._wider.term(term)
@@ -326,24 +326,23 @@ class Chunk:
         return self.through.alike(read)
 
     def neighbours(self, name: str) -> Floats:
-        """The sum within each block and the next."""
+        """The sum within each tie group and the next."""
         return self.after[name] - self.before[name]
 
     def broadcast(self, per_segment: Floats) -> Floats:
-        """Repeat each segment's value for its blocks. Within one segment, that one value."""
+        """Repeat each segment's value per tie group; a lone segment's is left to broadcast."""
         values = per_segment[self.segments]
         return values if len(values) == 1 else values.repeat(self._edges[1:] - self._edges[:-1])
 
     def sums(self, values: Floats, how: np.ufunc = np.add) -> Floats:
-        """From one value per block, one for each of the chunk's segments."""
+        """Reduce one value per tie group to one per segment."""
         return how.reduceat(values, self._edges[:-1])
 
     def reduce_into(self, into: Floats, values: Floats, how: np.ufunc = np.add) -> None:
-        """Add, or otherwise combine, one value per block into one value per segment."""
         into[self.segments] = how(into[self.segments], self.sums(values, how))
 
     def tail_sums(self, steps: Coefficients) -> Coefficients:
-        """Sums from each block to the end of its segment. Only within `Tally.upwards`."""
+        """Sums from each tie group to the end of its segment. Only within `Tally.upwards`."""
         assert self._relay is not None
         tails = {name: np.empty_like(values) for name, values in steps.items()}
         for name, values in steps.items():

@@ -1,4 +1,4 @@
-"""Independent pieces of work on threads, which overlap because NumPy releases Python's lock."""
+"""Run independent work on threads, which overlap because NumPy releases the GIL."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +13,7 @@ _Piece = TypeVar("_Piece")
 _Done = TypeVar("_Done")
 
 _MOST_THREADS = 8
-"""More would only wait for the lock, each with its own temporaries."""
+"""More would only wait for the GIL, each with its own temporaries."""
 
 
 def in_threads(

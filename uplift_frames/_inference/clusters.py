@@ -1,6 +1,6 @@
-"""Sums of f^a f^b over clusters, for estimates that are read at cuts.
+"""Cluster-robust Gram matrices (sums of f^a f^b) for estimates at cuts.
 
-The engine sums each cluster's rows in cells: the blocks that hold a cut, and the runs between
+The backend sums each cluster's rows in cells: the tie groups that hold a cut, and the runs between
 them. An *entry* is one cluster in one cell. A cluster's influence f_g is linear in its entries.
 """
 
@@ -23,7 +23,7 @@ _VALUES_AT_A_TIME = 2**21
 def _entries(
     trial: Trial, influences: Sequence[Influence], segments: Flags
 ) -> tuple[ClusterSums, Index]:
-    """The entries, and the edges of their cells, in blocks."""
+    """The entries, and their cells' edges as tie group numbers."""
     tally = influences[0].tally
     ties = [cuts.tie for influence in influences for cuts, _ in influence.prefixes]
     is_edge = np.zeros(len(tally) + 1, dtype=bool)

@@ -1,4 +1,4 @@
-"""The covariance of estimates, by whichever route the design calls for."""
+"""The covariance of estimates, in closed form or by the cluster jackknife."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -53,9 +53,9 @@ class Units(NamedTuple):
 
     size: Floats
     closed: Flags
-    """The closed form, from the influences."""
+    """Takes the closed form, from the influences."""
     few: Flags
-    """The jackknife. A segment with neither has no variance."""
+    """Takes the jackknife. A segment with neither has no variance."""
 
     def covariance(
         self,
@@ -87,7 +87,7 @@ class Units(NamedTuple):
         products: Callable[[], Floats],
         changes: Callable[[], Floats],
     ) -> Floats:
-        """The same in one segment, where `products` is [a, b] and `changes` is [cluster, a]."""
+        """`covariance` for one segment: `products` is [a, b] and `changes` is [cluster, a]."""
         return self.covariance(
             np.array([segment]), size, lambda: products()[..., None], lambda: changes()[..., None]
         )[..., 0]
@@ -111,7 +111,7 @@ def covariance_of(
 ) -> Covariance:
     """The covariance of a measurement's lists of estimates, position by position.
 
-    `products` has the sums of products of their influences, if the caller has more precise ones.
+    `products` is their influences' Gram matrix, if the caller has a more precise one.
     """
     units = units_in(trial, measured.tally)
 
@@ -129,7 +129,7 @@ class Pairing:
     """One estimate per segment from each of several tallies, which need not be held at once."""
 
     def __init__(self, trial: Trial, *, alone: bool = False) -> None:
-        """With one tally `alone`, its own sums will do, and the rows are not looked at."""
+        """A tally that is `alone` needs no second pass over the rows."""
         self.values: list[Floats] = []
         self._trial, self._alone = trial, alone
         self._rows: list[InRows] = []

@@ -3,13 +3,13 @@
     rests on            outcome                            interval
     everyone            any                                Wald's
     slices              binary, few events in an arm       score limits (Newcombe's for an effect)
-    slices              like spend                         score limits
+    slices              zero-inflated                      score limits
     slices              any other                          Wald's
 
 A lift takes the same on the logarithmic scale, and a ratio of two estimates takes Fieller's. With
-clusters, the multiplier is Student's, with the degrees of freedom of the thinnest slice. So it is
-for an outcome that is a `Ratio`, where few rows have a denominator. With folds, score limits only
-ever widen Wald's, since the doubling of the variance is an allowance that they do not model.
+clusters, or a `Ratio` in which few rows have a denominator, the critical value is Student's, with
+the thinnest slice's degrees of freedom. With folds, score limits only ever widen Wald's, since the
+doubling of the variance is an allowance that they do not model.
 """
 
 from typing import NamedTuple
@@ -42,16 +42,16 @@ from uplift_frames._inference.measure import Measurement
 from uplift_frames._trial.trial import Trial
 
 _FEW_BUYERS = 50
-"""In an arm of a slice. With more, the delta method serves for a lift in spend."""
+"""With more buyers in each arm of a slice, the delta method serves for a lift."""
 _TIP = 0.0499
-"""The share at the top of a curve in which lost errors are expected, and raise no warning."""
+"""The share at the top of a curve where null standard errors raise no warning."""
 _ENDS = ("conf_low", "conf_high")
 _PLENTY = 30
 """Clusters in an arm, or degrees of freedom. Past this, more hardly narrow an interval."""
 _PLENTY_FOR_RATIOS = 100
 """Order values are skewed, so their variance takes more rows to settle."""
 _PRECISION, _PRECISION_OF_OWN_SUMS = 1e-13, 1e-17
-"""Of the squares summed through a slice. A variance below this part of them is rounding."""
+"""A variance below this fraction of a slice's cumulative squares is rounding error."""
 _FEW_DENOMINATORS = 5
 MANY_ROWS = 50
 """An outcome is rare in an arm that has this many rows, and few responders."""
@@ -95,7 +95,7 @@ def interval(trial: Trial, measured: Measurement) -> Table:
 
 
 def paired_interval(trial: Trial, segment: Index, value: Floats, error: Floats) -> Table:
-    """For estimates from several rankings, which share no slice, and so take Wald's bounds."""
+    """Wald intervals, for estimates from several rankings, which share no slice."""
     assert trial.level is not None
     warn_of_lost_errors(trial, segment, value, error)
     return wald(value, error, critical(trial.level, dof(trial)[segment]))
@@ -107,8 +107,8 @@ class Intervals:
     Args:
         method: "auto", or the "wald" or "newcombe" that a caller insists on.
         curve: The estimates are the points of a curve, the first of which rest on a few rows.
-        band: A simultaneous multiplier, used where it is larger than the pointwise one.
-        products: The sums of products of the influences, if the caller has more precise ones.
+        band: A simultaneous critical value, used where it exceeds the pointwise one.
+        products: The influences' Gram matrix, if the caller has a more precise one.
         covariance: The estimates' covariance, if the caller has it already.
     """
 
@@ -144,7 +144,7 @@ class Intervals:
         return p_value(self._estimates[which].value, error, self.dof(which))
 
     def of_ratio(self, top: int, bottom: int) -> Table:
-        """Fieller's, in which the noisier of the two keeps its own score limits."""
+        """Fieller's interval, in which the noisier estimate keeps its own score limits."""
         above, below = self._estimates[top], self._estimates[bottom]
         sign, critical_value = np.sign(below.value), self.critical_value(top)
         matrix = self.covariance.matrix[np.ix_([top, bottom], [top, bottom])]
@@ -187,7 +187,7 @@ class Intervals:
             few = choice.newcombe & (fewest_events(arms) < FEW_EVENTS)
             bounds = _where(few, wald(*smoothed_advantage(arms), critical_value), bounds)
         if (scored := choice.score & is_part).any():
-            if own.kind == "lift":  # nearly all its noise is the top's, so it is as lopsided
+            if own.kind == "lift":  # nearly all its noise is the top's, so it is as skewed
                 of_top, scale = self.of(top), error / self.covariance.std_error(top)
                 limits = {end: advantage + (of_top[end] - own.value) * scale for end in _ENDS}
             else:
@@ -239,7 +239,7 @@ class Intervals:
             influence = estimate.influence()
             if influence.by_tie or len(at) == len(value):
                 down, up = (each[at] for each in score_distances(means_of(influence), error, z))
-            else:  # of a long curve, only the first points
+            else:  # only a long curve's first points need them
                 down, up = score_distances(means_of(influence.take(at)), error[at], z[at])
             lower, upper = value[at] - down, value[at] + up
         if self._trial.design.folded:
@@ -274,7 +274,7 @@ def _where(chosen: Flags, these: Table, others: Table) -> Table:
 
 
 def dof_of_slice(trial: Trial, arms: Arms, usable: Flags, closed: Flags) -> Floats:
-    """For each slice of a clustered trial or a ratio: Welch's, where far below the segment's.
+    """Welch's degrees of freedom per slice, where far below the segment's (clusters or ratios).
 
     A score that sorts stores leaves few of them in a slice, however many the trial has. With n_g
     the weight of cluster g in one arm of the slice, that arm counts as k = (sum n_g)^2 / sum n_g^2
@@ -355,7 +355,7 @@ def warn_of_sums_of_zero(trial: Trial, arms: Arms, error: Floats) -> None:
 
 
 def warn_of_no_variation(trial: Trial, arms: Arms, error: Floats, *, own_sums: bool) -> None:
-    """An effect's error is 0, or is lost in the rounding of the running sums.
+    """Warn if a standard error is 0, or is lost in the running sums' rounding.
 
     With `own_sums`, the slice was summed afresh, and only a far smaller error is suspect.
     """

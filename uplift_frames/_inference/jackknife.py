@@ -55,7 +55,7 @@ def jackknifed(changes: Iterable[Floats], count: Floats) -> Floats:
 def _affordable_edges(trial: Trial, tally: Tally, few: Flags) -> Index:
     """Pooling a long ranking bounds the work, and moves the error very little.
 
-    Strata, which are no ranking, stay apart.
+    Strata have no order, so they are not pooled.
     """
     affordable = trial.rows.entry_limit // int(trial.clusters[0][few].sum())
     cells = len(tally) if tally.scored is None else np.clip(affordable, _FEWEST_CELLS, _MOST_CELLS)
@@ -71,7 +71,7 @@ def tallies_without_one_cluster(
 ) -> Iterator[Tally]:
     """The r-th tally lacks the r-th cluster of each segment in `few`. Other segments are empty.
 
-    The blocks between neighbouring `edges` are pooled. `terms` replace the tally's features.
+    The tie groups between neighbouring `edges` are pooled. `terms` replace the tally's features.
     """
     edges = _affordable_edges(trial, tally, few) if edges is None else edges
     entries = cluster_sums(trial, tally, edges, few, terms)

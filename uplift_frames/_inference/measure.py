@@ -1,4 +1,4 @@
-"""Which numbers are known: those whose people have both arms, and lie clear of any gap."""
+"""Apply a statistic, and null the estimates whose rows lack an arm or lack overlap."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Asked(NamedTuple):
 
 
 def is_known(tally: Tally, segment: Index, people: People) -> Flags:
-    """For each estimate: whether its segment has both arms, and its people meet no gap."""
+    """For each estimate: whether its segment has both arms, and its people have overlap."""
     if not (people.everyone or people.slices):
         return np.ones(len(segment), dtype=bool)
     known, diagnostics = tally.has_both_arms[segment], tally.diagnostics
@@ -75,7 +75,7 @@ def warn_of_no_baseline(trial: Trial, lift: Estimate, known: Flags) -> None:
 
 @dataclass(frozen=True)
 class Measurement:
-    """A statistic, and the guarded estimates that it gives on a tally. The first is its subject."""
+    """A statistic, and its checked estimates on a tally. The first is its subject."""
 
     tally: Tally
     statistic: Statistic
@@ -98,7 +98,7 @@ def measure(
     *,
     required: bool = True,
 ) -> Measurement:
-    """Apply a statistic, and null each estimate whose `people` meet a gap or lack an arm.
+    """Apply a statistic, and null each estimate whose `people` lack overlap or an arm.
 
     A slice that lacks an arm is refused, in the words of `asked` if given. Where that is to be
     expected, as at the top of a curve, slices are not `required`, and are just null.
@@ -112,7 +112,7 @@ def measure(
             warn_of_no_baseline(trial, estimate, flags)
 
     def repeated(other: Tally) -> list[Estimate]:
-        """On the tally of a jackknife, which may have left out all of a slice's arm."""
+        """Repeat on a jackknife replicate, which may have lost an arm of a slice."""
         each = zip(statistic(other), found, known, strict=True)
         return [again.only(flags & _keeps_its_arms(again, first)) for again, first, flags in each]
 
@@ -121,7 +121,7 @@ def measure(
 
 
 def with_nulls(tally: Tally, estimate: Estimate) -> Floats:
-    """The same nulls, without a word, for a column that stands beside the result's subject."""
+    """Null a secondary column as `measure` would, without warning."""
     return estimate.only(is_known(tally, estimate.segment, estimate.people)).value
 
 

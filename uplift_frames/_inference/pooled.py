@@ -1,4 +1,4 @@
-"""The variance of an estimate with the arms pooled.
+"""Variances with the arms pooled, and covariances between segments.
 
 A small arm that happens to lack buyers shows both a low mean and a low variance, so its estimate
 looks far out and sure. With the arms pooled, both take the size-weighted mean of their two
@@ -9,10 +9,9 @@ variances, each about its own mean. For a difference of means with arms of n1 an
 So pooling scales each treated row's influence by sqrt(n1/n0), and each control's by the inverse.
 In that form it serves any estimate, with clusters too.
 
-How the estimates of different segments vary together, when clusters span segments.
-
-With F[g, s] the total influence of cluster g on segment s, the covariance is F'F. Only its
-correlations are taken from there. Each segment keeps its own error, which may be a jackknife's.
+Clusters that span segments correlate their estimates. With F[g, s] the influence of cluster g on
+segment s, the covariance is F'F. Only its correlations are used: each segment keeps its own error,
+which may be a jackknife's.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -33,7 +32,7 @@ from uplift_frames._trial.trial import Trial
 def effective_sizes(people: Sums) -> tuple[Floats, Floats]:
     """Kish's (sum a)^2 / sum a^2 for the treated and the controls, with a the rows' weights.
 
-    Of a ratio, a is the weight times the denominator.
+    For a ratio, a is the weight times the denominator.
     """
     arms = people.design.divisors
     treated, control = (safe_divide(people[arm] ** 2, people.term(TERMS[arm] * 2)) for arm in arms)
@@ -67,7 +66,7 @@ def with_arms_pooled(influence: Influence, people: Sums | None = None) -> Influe
 
 
 def pooled_variance(trial: Trial, influence: Influence, people: Sums | None = None) -> Floats:
-    """One for each estimate, always in closed form. Callers take the larger of this and its own."""
+    """Closed form, per estimate. Callers take the larger of this and the unpooled variance."""
     tally = influence.tally
     units = trial.clusters[0] if trial.design.clustered else tally.total["rows"]
     squares = influence_gram(trial, [with_arms_pooled(influence, people)], tally.has_both_arms)
@@ -77,7 +76,7 @@ def pooled_variance(trial: Trial, influence: Influence, people: Sums | None = No
 
 
 def correlations(trial: Trial, *estimates: Sequence[Influence]) -> Iterator[tuple[slice, Floats]]:
-    """For each set of segments: its stretch, and the correlations [estimate, segment, segment].
+    """For each set of segments: its range, and the correlations [estimate, segment, segment].
 
     A set is the segments inside one `by` segment or, without an inner key, all of them. Each of
     `estimates` is a sum of influences, with one value for every segment, from any tallies.
@@ -89,10 +88,10 @@ def correlations(trial: Trial, *estimates: Sequence[Influence]) -> Iterator[tupl
         products = gram_between(trial.rows, by_row, sets)
     else:
         products = (np.zeros((len(estimates), *[at.stop - at.start] * 2)) for at in sets)
-    for stretch, matrix in zip(sets, products, strict=True):
+    for at, matrix in zip(sets, products, strict=True):
         scale = np.sqrt(np.diagonal(matrix, axis1=1, axis2=2))
         found = np.nan_to_num(safe_divide(matrix, scale[:, :, None] * scale[:, None, :]))
-        yield stretch, np.where(np.eye(found.shape[1], dtype=bool), 1.0, found)
+        yield at, np.where(np.eye(found.shape[1], dtype=bool), 1.0, found)
 
 
 class Between(NamedTuple):

@@ -122,7 +122,7 @@ def _in_cells(trial: Trial, tally: Tally, edges: Index) -> Backend:
 
 
 def sums_in_cells(trial: Trial, tally: Tally, edges: Index, terms: Sequence[Term]) -> Sums:
-    """Each cell's own sums, where cell j pools blocks `edges[j]` to `edges[j + 1]`."""
+    """Each cell's own sums, where cell j pools tie groups `edges[j]` to `edges[j + 1]`."""
     table = _in_cells(trial, tally, edges).sum_terms(["segment"], terms, trial.design).collect()
     found = per_segment(table, len(edges) - 1)
     return Sums(trial.design, lambda term: found[term_column(term)])
@@ -151,7 +151,7 @@ def cluster_sums(
 
 
 def cluster_stand_ins(trial: Trial, tally: Tally, edges: Index, segments: Flags) -> ClusterSums:
-    """Those sums, or those of fewer made-up clusters that have the same Gram matrix."""
+    """Like `cluster_sums`, but may give fewer, synthetic clusters with the same Gram matrix."""
     # Unweighted, N is read as the two arms' counts added up.
     features = [*tie_map(tally).features, *([] if trial.design.weighted else ["Nt", "Nc"])]
     terms = sorted({trial.design.simplify(TERMS[name]) for name in features} - {()})

@@ -17,7 +17,7 @@ from uplift_frames._core.tally import Keys, Scores, Tally
 from uplift_frames._core.threads import in_threads
 
 BATCH_TIES = 2**18
-"""The plan runs on this many blocks at a time, so that it needs little memory of its own."""
+"""Tie groups per batch, which bounds the Polars plan's memory."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class Entries:
     values: Callable[[Term, slice], np.ndarray]
     """The own sum of a term, for each of those entries."""
     ends: Index | None
-    """The last entry of each block; None if every entry is a block."""
+    """The last entry of each tie group; None if every entry is a tie group."""
     keys: Keys
-    """The order key of each block's lowest score."""
+    """The order key of each tie group's lowest score."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class ScoreKeys:
     decode: Callable[[Index], Floats]
     integers: bool
     locate: Callable[[Backend, str], Backend] | None = None
-    """Adds a column of that name with each row's block."""
+    """Adds a column of that name with each row's tie group."""
     highest_keys: Index | None = None
     mean_scores: Floats | None = None
 
@@ -57,7 +57,7 @@ def entries_of(ties: pl.DataFrame, segments: int) -> Entries:
 def to_tally(
     entries: Entries, ranking: ScoreKeys, terms: Sequence[Term], design: Design
 ) -> tuple[Tally, Index]:
-    """The tally, and its padding: the blocks of nobody that stand in for empty segments."""
+    """The tally, and its padding: the empty tie groups that stand in for empty segments."""
     firsts, ends = entries.firsts, entries.ends
     starts = firsts if ends is None else np.searchsorted(ends, firsts)
     empty = starts[:-1][firsts[1:] == firsts[:-1]]
@@ -85,10 +85,11 @@ def to_tally(
 def cumulative_sums(
     values: Callable[[slice], list[np.ndarray]], firsts: Index, ends: Index | None = None
 ) -> list[np.ndarray]:
-    """Sum each column down the ranking, and read it at `ends`: (blocks,).
+    """Sum each column down the ranking, and read it at `ends`: (ties,).
 
     `values` gives the columns at some of the entries, so that no whole copy of them is made.
-    Segment s has entries `firsts[s]` to `firsts[s + 1]`. Without `ends`, every entry is a block.
+    Segment s has entries `firsts[s]` to `firsts[s + 1]`. Without `ends`, every entry is a tie
+    group.
 
     Polars sums upwards over twice as fast as downwards, so the plan gets each batch upside down.
     """
@@ -97,7 +98,7 @@ def cumulative_sums(
     is_flag: list[bool] = []
 
     def read(batch: slice) -> tuple[slice, slice, list[np.ndarray]]:
-        """A batch of blocks, their entries, and a copy of the columns there, with flags last."""
+        """A batch of tie groups, their entries, and a copy of the columns there, flags last."""
         entries = batch
         if ends is not None and ties:
             entries = slice(ends[batch.start - 1] + 1 if batch.start else 0, ends[batch][-1] + 1)

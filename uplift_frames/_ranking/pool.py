@@ -26,11 +26,11 @@ from uplift_frames._trial.trial import Needs, Trial
 _FIRST_SHIFT = 48
 """The first prefix is a float's sign, its exponent and four more bits."""
 _WIDEST_LEAF = 3
-"""In cells. A wider leaf is opened."""
+"""A leaf wider than this many cells is opened."""
 _FEWEST_CHILDREN = 16
-"""For a leaf that is opened to part its scores, or to find a cut."""
+"""The minimum when a leaf is opened to separate its scores or find a cut."""
 _CHILDREN_FOR_CUTS = 2**18
-"""In one pass, for all the leaves that hold a cut together."""
+"""One pass's budget, shared by all leaves that hold a cut."""
 
 
 def pool_into_cells(
@@ -139,7 +139,7 @@ class _Layout:
         self._maybe_exact = segment_fits(1.0 + self._several_scores)
 
     def children_wanted(self, split_by_cut: Flags) -> Floats:
-        """Into how many each leaf should be split: 0 to leave it, and inf for one per score."""
+        """Children per leaf: 0 to leave it, and inf for one per score."""
         wanted = np.where(self._width > _WIDEST_LEAF, self._width, 0.0)
         wanted = np.where(self._maybe_exact, np.maximum(wanted, _FEWEST_CHILDREN), wanted)
         for_a_cut = max(_CHILDREN_FOR_CUTS / max(split_by_cut.sum(), 1), _FEWEST_CHILDREN)

@@ -1,4 +1,4 @@
-"""Chooses how a model's rows are put in order. Every path gives the same tally where it is read."""
+"""Build a model's tally by the fastest path. All paths agree wherever the tally is read."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from uplift_frames._study.columns import InputColumn
 from uplift_frames._trial.trial import Formulas, Needs, Row, Stratifier, Trial
 
 FAST_FROM = 300_000
-"""Rows. Below this, a fast path costs more to set up than it saves."""
+"""Below this many rows, a fast path costs more to set up than it saves."""
 STRATUM = "stratum"
 """The column that numbers each row's stratum."""
 _FEWEST_CELLS = 64
@@ -28,15 +28,14 @@ LARGE_TIE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class TieMap(Origin):
-    """How the rows of the trial map to the blocks of a tally."""
+    """How the rows of the trial map to the tie groups of a tally."""
 
     locate: Callable[[Backend, str], Backend] | None
     padding: Index
-    """Blocks that stand in for empty segments, which `locate` does not count."""
+    """Tie groups that stand in for empty segments, which `locate` does not count."""
     features: Sequence[str]
 
     def attach(self, rows: Backend, values: Mapping[str, np.ndarray]) -> Backend:
-        """Give each row the values of its block."""
         assert self.locate is not None
         if len(self.padding):
             values = {name: np.delete(each, self.padding) for name, each in values.items()}
@@ -64,7 +63,7 @@ def _sorted_entries(trial: Trial, column: InputColumn, needs: Needs) -> tuple[En
 
 
 def _has_few_scores(sample: Index) -> bool:
-    """Whether nearly every sampled row has a twin. One large tie among distinct scores does not."""
+    """Whether nearly every sampled row is tied. One large tie is not enough."""
     differs = sample[1:] != sample[:-1]
     return bool(np.count_nonzero(differs[1:] & differs[:-1]) < 0.1 * len(sample))
 
@@ -136,7 +135,7 @@ def with_room_for(trial: Trial, segments: int) -> Trial:
 
 
 def with_cells(trial: Trial, at_least: int) -> Trial:
-    """The trial with a finer `resolution`, if it has one and the engine has room."""
+    """The trial with a finer `resolution`, if it has one and the backend has room."""
     study, room = trial.study, _room(trial, trial.segments)
     if study.resolution is None or study.resolution >= min(at_least, room):
         return trial
@@ -179,7 +178,7 @@ def require_both_arms(trial: Trial, tally: Tally) -> None:
 
 
 def largest_tie(tally: Tally) -> Floats:
-    """As a share of each segment's weight."""
+    """The largest tie group's share of each segment's weight."""
     largest, single = np.zeros(tally.segments), tally.scores.single()
     for chunk in tally.chunks():
         tied = single[chunk.ties] & (chunk.within["rows"] > 1)

@@ -17,10 +17,10 @@ from uplift_frames._ranking.cumulative import Entries, ScoreKeys
 from uplift_frames._ranking.sort import order_of
 
 WIDEST_CELL = 0.01
-"""As a share of its segment. The guards read the whole ranking, so a wider cell is sorted."""
+"""A cell with a larger share of its segment is sorted, as the checks read the whole ranking."""
 _FEWEST_CELLS, _MOST_CELLS, _ROWS_IN_CELL = 160, 1024, 256
 _SMALLEST_SEGMENT = 5_000
-"""Rows, on average. In a smaller one, chance makes many cells too wide."""
+"""With fewer rows per segment, chance makes many cells too wide."""
 _PREFIX_BITS = 20
 """A float's sign, its exponent and eight more bits."""
 _MOST_SORTED = 0.4
@@ -36,7 +36,7 @@ class SampledCells:
     """About `count` cells that hold equal shares of a sample, which is sorted from the highest.
 
     A score's *prefix* is the leading bits of the float `median - score`, and a table gives each
-    prefix's cell. Rounding never reverses an order or pieces a tie, so neither do the cells.
+    prefix's cell. Rounding never reverses an order or splits a tie, so neither do the cells.
     """
 
     def __init__(self, sample: Floats, count: int) -> None:
@@ -134,7 +134,7 @@ def _merged(
     flat_cell: Index,
     cells: int,
 ) -> tuple[Entries, Index]:
-    """Sort the rows that are `near` in among the pooled cells. Also gives each block's first key.
+    """Sort the `near` rows in among the pooled cells. Also gives each tie group's first key.
 
     `flat_cell` is `segment * cells + cell`, for those rows and then for the pooled cells.
     """

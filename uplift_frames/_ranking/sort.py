@@ -1,4 +1,4 @@
-"""The order of rows by segment and falling score. Ties keep their places, so float sums repeat.
+"""Sort rows by segment and descending score. The sort is stable, so float sums repeat.
 
 Sorting plain integers is several times faster than an argsort. So each row is packed into one
 unsigned 64-bit *word*, the words are sorted, and the order is read back out of them:
@@ -75,7 +75,7 @@ def order_of(
     row_numbers = np.arange(0, min(size, CHUNK) << pattern_bits, 1 << pattern_bits, dtype=_U64)
 
     def pack(at: slice) -> bool:
-        """Fill a stretch of the words, and say whether any dropped bit was set."""
+        """Fill a chunk of the words, and say whether any dropped bit was set."""
         word = words[at]
         word -= _U64(lowest % 2**64)  # wraps around to the distance from the lowest key
         loses_bits = bool(int(np.bitwise_or.reduce(word)) % 2**dropped)
@@ -93,7 +93,7 @@ def order_of(
         np.bitwise_and(low.astype(np.uint8), 2**pattern_bits - 1, out=order.patterns[at])
         low >>= _U64(pattern_bits)
         order.rows[at] = low
-        high = words[at.start : at.stop + 1] >> _U64(low_bits)  # with the next stretch's first
+        high = words[at.start : at.stop + 1] >> _U64(low_bits)  # with the next chunk's first
         np.not_equal(high[1:], high[:-1], out=order.closes[at][: len(high) - 1])
 
     # 2. Pack, sort and unpack.
@@ -120,7 +120,7 @@ def order_of(
 
 
 def _sort(words: np.ndarray, threads: int) -> None:
-    """In place. Parting the words at their median gives two halves that sort on their own."""
+    """In place. Partitioning at the median gives two halves that sort on their own."""
     if threads == 1:
         words.sort()
         return
@@ -158,7 +158,7 @@ def group_ties(
 
 @dataclass(frozen=True)
 class _KeysOnDemand:
-    """Most results read a few blocks' scores only, so the scores stay where their rows are."""
+    """Most results read only a few scores, so the scores stay in row order."""
 
     scores: np.ndarray
     rows: Index
@@ -179,7 +179,7 @@ class SortedRows:
     ends: Index | None
 
     def edges(self, first: int, stop: int) -> Index:
-        """The place at which each of these blocks begins, and at which the last one stops."""
+        """Where each of these tie groups begins, and where the last one stops."""
         if self.ends is None:
             return np.arange(first, stop + 1)
         edges: Index = np.append(self.ends[first - 1] if first else -1, self.ends[first:stop]) + 1
