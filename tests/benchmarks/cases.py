@@ -108,7 +108,7 @@ def at_k_of_a_ratio(data):
     return data.polars.uplift.at_k(0.2, outcome=Ratio("outcome", "trait0"))
 
 
-def at_k_without_guards(data):
+def at_k_without_checks(data):
     import uplift_frames
     from uplift_frames._run.dispatch import table_for
     from uplift_frames._trial.trial import CheckOptions
@@ -213,7 +213,6 @@ TIMED = {
         "`at_k(0.2)` of a `Ratio`",
         at_k_of_a_ratio,
         data={"traits": 1},
-        released=False,
     ),
     "qini_tenth": Case("`qini()`, {rows:,} rows", call("qini"), BOOTSTRAP, rows=0.1),
     **{
@@ -239,7 +238,6 @@ TIMED = {
             f"`Rule.apply` of a threshold, on {adapter}",
             apply_threshold(adapter),
             Peer("A comparison by hand that gives null for NaN", by_hand),
-            released=False,
         )
         for adapter, by_hand in (("polars", polars_comparison), ("pandas", pandas_comparison))
     },
@@ -251,9 +249,7 @@ TIMED = {
     "qini_interval_by_1000": Case(
         "`qini()` by 1,000 segments", call("qini", by="group"), data={"segments": 1_000}
     ),
-    "at_k_unguarded": Case(
-        "`at_k(0.2)` without its guards for gaps and drift", at_k_without_guards, released=False
-    ),
+    "at_k_unchecked": Case("`at_k(0.2)` without its checks", at_k_without_checks, released=False),
     "cutoff": Case("`cutoff(value=40, cost=1)`", call("cutoff", **MONEY)),
     "cutoff_by_300": Case(
         "`cutoff(value=40, cost=1)` by 300 segments, {rows:,} rows",
@@ -265,21 +261,18 @@ TIMED = {
         "`choose(value=40, cost=1)` among three models",
         of_models("choose", **MONEY),
         data={"models": 3},
-        released=False,
     ),
     "choose_fifty": Case(
         "`choose(value=40, cost=1)` among 50 models, {rows:,} rows",
         of_models("choose", **MONEY),
         rows=0.1,
         data={"models": 50},
-        released=False,
     ),
     "across": Case(
         "`across()` of five columns, ten groups each",
         across,
         Peer("`policy(by=)` for each column", policy_by_each),
         data={"traits": 5},
-        released=False,
     ),
     **{
         name: Case(
@@ -287,7 +280,6 @@ TIMED = {
             partial(monitor, threshold=threshold),
             Peer("`policy(by=)`", partial(monitor, by_policy=True, threshold=threshold)),
             data={"segments": 52},
-            released=False,
         )
         for name, given, threshold in (("monitor", "", None), ("monitor_rule", "rule", THRESHOLD))
     },
@@ -297,7 +289,6 @@ TIMED = {
         report,
         rows=0.1,
         data={"models": 3, "segments": 5},
-        released=False,
     ),
     "allocate": Case(
         "`allocate()` of four arms, {rows:,} rows",

@@ -66,7 +66,7 @@ def find_categories(rows: Backend, column: InputColumn) -> Labels:
     labels = find_labels(rows, column)
     if len(labels.spellings) > MOST_CATEGORIES:
         raise UpliftError(
-            f"{column} holds text with {len(labels.spellings):,} categories; {_REMEDIES['traits']}"
+            f"{column} holds text with {len(labels.spellings):,} categories; {_REMEDIES['covariates']}"
         )
     return labels
 
