@@ -37,4 +37,5 @@ nav:
       - performance.md
       - scale.md
   - Contributing:
+      - changelog.md
       - architecture.md

@@ -1,3 +1,3 @@
 """The build reads the version from here, so a clone that is not installed knows it too."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
