@@ -66,7 +66,8 @@ def find_categories(rows: Backend, column: InputColumn) -> Labels:
     labels = find_labels(rows, column)
     if len(labels.spellings) > MOST_CATEGORIES:
         raise UpliftError(
-            f"{column} holds text with {len(labels.spellings):,} categories; {_REMEDIES['covariates']}"
+            f"{column} holds text with {len(labels.spellings):,} categories; "
+            f"{_REMEDIES['covariates']}"
         )
     return labels
 
