@@ -98,7 +98,9 @@ def register(functions: Iterable[Callable[..., Any]]) -> None:
 def _forwarding(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def forward(self: Uplift, *arguments: Any, **keywords: Any) -> Any:
-        skippable = {n: Bound(v) for n, v in self._bound.items() if n in ("score", "outcome")}
+        skippable = {
+            n: Bound(v) for n, v in self._bound.items() if n in ("score", "outcome", "biased")
+        }
         return function(self._frame, *arguments, **(self._bound | skippable | keywords))
 
     signature = inspect.signature(function)

@@ -3,7 +3,9 @@
 import inspect
 import reprlib
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Literal, TypeAlias
@@ -74,6 +76,7 @@ Trouble: TypeAlias = Literal[
     "covariate",  # the arms differ in what `adjust` subtracts
     "dropped",  # the arms lost different shares of their rows
     "costs",  # the arms differ in a cost that should be known beforehand
+    "own_rows",  # a rule is tested on the rows that it was chosen on
     "clusters",  # too few for an interval
     "narrow",  # intervals that are too narrow for another reason
     "one_score",  # a model gives everyone the same score
@@ -81,6 +84,9 @@ Trouble: TypeAlias = Literal[
     "other",
 ]
 """The kind of a warning, by which a report says what it means for the decision."""
+
+BIAS: tuple[Trouble, ...] = ("drift", "propensity", "covariate", "dropped", "costs", "own_rows")
+"""The kinds of warning that make estimates null because they would be biased."""
 
 
 class Message(str):
@@ -105,12 +111,6 @@ class Warnings:
     describe: Callable[[int], str] | None
     """Names a segment. None when the frame is not split."""
     _found: dict[str, _Found] = field(default_factory=dict)
-    _recorded_as: Callable[[int], list[int]] = lambda number: [number]
-
-    def of_parts(self, describe: Callable[[int], str], outer: Index) -> "Warnings":
-        """Warnings for a finer split, each recorded against its `outer` segment."""
-        is_split = self.describe is not None
-        return Warnings(describe, self._found, lambda part: [int(outer[part])] * is_split)
 
     def refuse(
         self, where: Flags, explain: Callable[[int], str], segment: Index | None = None
@@ -137,11 +137,22 @@ class Warnings:
             found, detail = self._found.setdefault(template, _Found(kind)), explain(place)
             if self.describe:
                 detail = f"in segment {self.describe(number)}, {detail}"
-                found.segments.update(self._recorded_as(number))
+                found.segments.add(number)
             found.details[detail] = None
 
     def note(self, message: str, *, kind: Trouble = "other") -> None:
         self._found[message.replace("{}", "{ }")] = _Found(kind)
+
+    @contextmanager
+    def undone_by(self, error: type[Exception]) -> Iterator[None]:
+        """Forget the warnings of an attempt that ends in that error."""
+        before = deepcopy(self._found) if self._found else {}
+        try:
+            yield
+        except error:
+            self._found.clear()
+            self._found.update(before)
+            raise
 
     def names(self, segments: int) -> Flags:
         """For each of that many segments, whether a warning so far is about it."""

@@ -22,7 +22,7 @@ from uplift_frames._trial.trial import CheckOptions
 
 Source: TypeAlias = str | pl.Expr
 
-_CHECKS = CheckOptions(tests=10_000)
+_CHECKS = CheckOptions(tests=1_000)
 """A group's warning must not depend on how many groups came in its batch."""
 _GROUP_NUMBER = re.compile(r"in segment group number=\d+")
 
@@ -37,6 +37,8 @@ class ExpressionArguments(TypedDict, total=False):
     missing: Literal["raise", "drop"]
     weight: Source | None
     propensity: Source | float | None
+    strata: Source | list[Source] | None
+    biased: Literal["null", "keep"]
     adjust: Source | list[Source] | None
     within: Source | list[Source] | None
     fold: Source | None
@@ -46,8 +48,8 @@ class UpliftExpressions:
     """Estimates as one Float64, in `select`, `over`, `group_by` and `group_by_dynamic`.
 
     Each method takes the options of the frame's method of the same name, and the study arguments
-    `treatment`, `outcome`, `control`, `treated`, `missing`, `weight`, `propensity`, `adjust`,
-    `within` and `fold`. `outcome` may be `Totals` or `Effects`.
+    `treatment`, `outcome`, `control`, `treated`, `missing`, `weight`, `propensity`, `strata`,
+    `biased`, `adjust`, `within` and `fold`. `outcome` may be `Totals` or `Effects`.
     A group that lacks an arm gives null and a warning.
 
     Examples:
@@ -115,7 +117,7 @@ def _one_column(column: InputColumn) -> pl.Expr:
     if not isinstance(value, pl.Expr):
         raise UpliftError(f"{role}= takes a column's name or an expression, not {shown(value)}.")
     if value.meta.has_multiple_outputs():
-        way_out = "list them" if role in ("adjust", "within") else "write one for each"
+        way_out = "list them" if role in ("adjust", "within", "strata") else "write one for each"
         raise UpliftError(f"An uplift expression takes one {role} column at a time; {way_out}.")
     return value
 

@@ -8,7 +8,7 @@ import pytest
 
 import uplift_frames
 from tests.trials import simulate
-from uplift_frames._checks.ranking import ranked
+from uplift_frames._checks.models import ranked
 from uplift_frames._core.cuts import cut_at_shares
 from uplift_frames._core.estimate import overall_effect, top_slice
 from uplift_frames._inference.pooled import correlations

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from tests.trials import simulate
-from uplift_frames._checks.ranking import ranked
+from uplift_frames._checks.models import ranked
 from uplift_frames._core.areas import area
 from uplift_frames._core.estimate import overall_effect
 from uplift_frames._inference.covariance import influence_gram

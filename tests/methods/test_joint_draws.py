@@ -10,7 +10,7 @@ from tests.calls import DESIGNS, EVERY_DESIGN
 from tests.trials import design_of, simulate
 from uplift_frames._backends.base import Backend
 from uplift_frames._backends.polars import PolarsBackend
-from uplift_frames._checks.ranking import ranked
+from uplift_frames._checks.models import ranked
 from uplift_frames._core.draws import optimism_of_peak, simultaneous_critical
 from uplift_frames._methods.choose import joint_draws as knots
 from uplift_frames._methods.choose.api import choice_question

@@ -108,7 +108,7 @@ def test_the_strata_of_a_rule(seen, resolution, by):
 @pytest.mark.parametrize("tied", [False, True])
 @pytest.mark.parametrize("longest", [2**16 - 1, 2**16])
 def test_counts_that_share_a_column_never_spill_into_each_other(monkeypatch, longest, tied):
-    monkeypatch.setattr(running, "BATCH_BLOCKS", 10_000)
+    monkeypatch.setattr(running, "BATCH_TIES", 10_000)
     rng, firsts = np.random.default_rng(0), np.cumsum([0, 0, 10_000, longest, 0, 7])
     size = firsts[-1]
     values = [np.ones(size, dtype=bool), rng.random(size), *(rng.random((4, size)) < 0.5)]

@@ -85,9 +85,7 @@ def test_counted_keys_are_the_segments_that_hashing_finds(monkeypatch, keys):
 @pytest.mark.parametrize("design", [(), ("weight", "propensity")])
 def test_a_joint_covariance_is_that_of_each_pair_on_its_own(monkeypatch, design, ties):
     influences = []
-    monkeypatch.setattr(
-        covariance, "joint_products", lambda i: influences.append(i) or joint_gram(i)
-    )
+    monkeypatch.setattr(covariance, "joint_gram", lambda i: influences.append(i) or joint_gram(i))
     data = simulate(600, *design, ties=ties, binary=not design)
     frame = pl.DataFrame(data).with_columns(pl.col("outcome") + 1e6 * bool(design))
     frame.uplift.curve("uplift", points=20, band="simultaneous", by="group", **design_of(data))
@@ -110,7 +108,7 @@ def test_a_piece_that_fails_stops_those_that_wait_for_it(monkeypatch):
     tally = Tally(Design(), np.array([0, 100]), {}, threads=3)
 
     def work(chunk):
-        if chunk.blocks.start == 80:
+        if chunk.ties.start == 80:
             raise MemoryError
         return chunk.tail_sums({"N": np.ones(5)})["N"]
 

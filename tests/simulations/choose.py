@@ -14,7 +14,7 @@ import polars as pl
 from scipy.special import ndtr, ndtri
 
 from tests.simulations.worlds import ORDER_SPREAD, ORDER_VALUE
-from uplift_frames._checks.ranking import ranked
+from uplift_frames._checks.models import ranked
 from uplift_frames._methods.choose.api import choice_question
 from uplift_frames._methods.choose.candidates import Depths
 from uplift_frames._methods.choose.choice import Choice

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index, even_parts, runs, safe_divide, sum_by
+from uplift_frames._core.diagnostics import Gaps
 from uplift_frames._core.sums import Sums
 from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._inference.rowwise import clusters_in_cells
@@ -135,7 +136,7 @@ class Outline:
         return found.take(long & np.isin(found.segment, suspects.segment))
 
 
-def find_gaps(trial: Trial, outline: Outline) -> tuple[Runs, Floats, Floats]:
+def find_gaps(trial: Trial, outline: Outline) -> tuple[Runs, Gaps]:
     """The runs that are gaps, and the weight above the start and the end of each.
 
     A gap begins, and ends, where the run has become too long for chance, some 30 rows in. A cut
@@ -157,7 +158,9 @@ def find_gaps(trial: Trial, outline: Outline) -> tuple[Runs, Floats, Floats]:
     first = np.where(gaps.first == tally.starts[gaps.segment], gaps.first, first)
     at_bottom = gaps.stop == tally.starts[gaps.segment + 1]
     last = np.where(at_bottom, gaps.stop - 1, np.minimum(last, gaps.stop - 1))
-    return gaps, tally.before(first, gaps.segment)["N"], tally.through(last)["N"]
+    start, end = tally.before(first, gaps.segment)["N"], tally.through(last)["N"]
+    scores = tally.scores.highest(first), tally.scores.lowest(last)
+    return gaps, Gaps(gaps.segment, start, end, *scores)
 
 
 def _surprise(trial: Trial, tally: Tally, found: Runs) -> tuple[Floats, Floats]:

@@ -1,36 +1,25 @@
 """Sample ratio mismatch: the arms' shares differ from the propensity, overall or by decile."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from uplift_frames._checks.balance import Failure, Test
-from uplift_frames._checks.treatment_rate import LEVEL
 from uplift_frames._core.arrays import Flags, Floats, safe_divide
 from uplift_frames._core.cuts import cut_at_shares, even_shares
-from uplift_frames._core.tally import Diagnostics
-from uplift_frames._errors import Warnings
+from uplift_frames._core.diagnostics import Finding, findings_in
 from uplift_frames._ranking.rank import unranked
 from uplift_frames._trial.trial import Needs, Row, Trial
 
-CAUSES = (
-    "propensity= is each row's chance of being treated. If it holds the chance of the arm "
-    "received, as a bandit's log does, flip it for the controls, to 1 - p. Other causes are rows "
-    "lost from one arm, other arms left out, and a badly fitted propensity"
-)
 _HARMLESS = 0.05
 """A cross-fitted propensity is noisy, which a large trial detects though it does little harm. So
 the share found must also miss the propensity by this much, on average over its deciles."""
 _STEPS = 200
 """Equal ranges of the propensity, from which its deciles are put together."""
 
-PROPENSITY_LEVEL = LEVEL / 3
-"""Each of three tests' level: overall, along the propensity, and along the ranking."""
-_TEMPLATE = f"The arms contradict the propensity: {{}}. That biases every effect. {CAUSES}."
 
-
-def propensity_tests(arms: Sequence[int | None]) -> list[Test]:
+def propensity_tests(trial: Trial, arms: Sequence[int | None]) -> list[Test]:
     """For each arm: its share, and its share along the logit of its propensity."""
 
     def both(overall: Test) -> list[Test]:
@@ -39,26 +28,12 @@ def propensity_tests(arms: Sequence[int | None]) -> list[Test]:
 
         return [overall, overall._replace(covariate=logit)]
 
-    return [test for arm in arms for test in both(Test(None, PROPENSITY_LEVEL / len(arms), arm))]
+    level = trial.check_level / 3 / len(arms)  # the third test is along the ranking
+    return [test for arm in arms for test in both(Test(None, level, arm))]
 
 
-def warn_of_mismatch(
-    warnings: Warnings, diagnostics: Diagnostics, where: Flags, reason: Callable[[int], str]
-) -> Diagnostics:
-    """Warn at most once per segment."""
-    warnings.caution(
-        _TEMPLATE,
-        where & ~diagnostics.biased & ~np.asarray(diagnostics.explained),
-        reason,
-        kind="propensity",
-    )
-    return diagnostics.with_bias(where, reason)
-
-
-def with_mismatch(
-    trial: Trial, warnings: Warnings, diagnostics: Diagnostics, test: Test, failure: Failure
-) -> Diagnostics:
-    """Warn of a failed test, with the share expected and the share found."""
+def mismatches(trial: Trial, test: Test, failure: Failure) -> tuple[Finding, ...]:
+    """The findings of a failed test, with the share expected and the share found."""
     sums, usable = _in_deciles(trial, test)
     # The segments that passed are summed as one extra segment.
     others = sums[..., ~failure.segments].sum(axis=-1, keepdims=True)
@@ -80,13 +55,10 @@ def with_mismatch(
             f"and {safe_divide(found, size)[worst]:.1%} are"
         )
 
-    diagnostics = warn_of_mismatch(warnings, diagnostics, failed[:-1] & usable, reason)
-    if not failed[-1]:
-        return diagnostics
-    pooled = f"over the segments together, {reason(-1)}"
-    if not (diagnostics.biased.any() or np.any(diagnostics.explained)):
-        warnings.note(_TEMPLATE.replace("{}", pooled), kind="propensity")
-    return diagnostics.with_bias(usable, lambda _: pooled)
+    alone = findings_in("propensity", failed[:-1] & usable, reason)
+    rest = usable & ~failed[:-1] & failed[-1]
+    together = f"over the segments together, {reason(-1)}"
+    return alone + findings_in("propensity", rest, lambda _: together, pooled=True)
 
 
 def _in_deciles(trial: Trial, test: Test) -> tuple[Floats, Flags]:

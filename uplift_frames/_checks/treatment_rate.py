@@ -14,6 +14,7 @@ import numpy as np
 from uplift_frames._checks.balance import Test, failures
 from uplift_frames._core.arrays import Flags, Floats, Index, safe_divide, sum_by
 from uplift_frames._core.cuts import cut_at_mass
+from uplift_frames._core.diagnostics import Finding, findings_in
 from uplift_frames._core.influence import Influence
 from uplift_frames._core.intervals import p_value
 from uplift_frames._core.sums import TERMS, Coefficients, Sums
@@ -21,8 +22,6 @@ from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._inference.covariance import dof, influence_gram
 from uplift_frames._trial.trial import Row, Trial
 
-LEVEL = 0.001
-"""The false alarm rate per call."""
 _FEWEST_EXPECTED = 5
 """With fewer expected rows in an arm, G is not chi-square."""
 
@@ -243,24 +242,24 @@ class RatesAlong:
 
 def uneven_groups(
     groups: Trial, total: Sums, segment: Index, describe: Callable[[int], str]
-) -> Flags:
-    """Which groups differ from their `segment`. `groups` has them in the place of segments."""
+) -> tuple[Finding, ...]:
+    """The groups whose treatment rate differs from that of their `segment`, which is the one named.
+
+    `groups` has them in the place of segments.
+    """
     if total.design.propensity or total.design.effects:
-        return np.zeros(len(segment), dtype=bool)
+        return ()
     whole = Sums(
-        total.design, lambda term: sum_by(segment, total.term(term), len(segment))[segment]
+        total.design, lambda term: sum_by(segment, total.term(term), segment.max() + 1)[segment]
     )
-    own, pooled = total["Nt"] / total["N"], whole["Nt"] / whole["N"]
+    own, pooled, level = total["Nt"] / total["N"], whole["Nt"] / whole["N"], groups.check_level
     # Chernoff's bound: however small the group, each tail's chance is under exp(-G / 2).
-    uneven = Counts.of(total, whole).deviance(pooled) / 2 > np.log(2 * groups.tests / LEVEL)
+    uneven = Counts.of(total, whole).deviance(pooled) / 2 > np.log(2 * groups.tests / level)
     if total.design.clustered and uneven.any():
-        uneven &= failures(groups, [Test(None, LEVEL)], shares=pooled)[0].segments
-    groups.warnings.caution(
-        "The treated share differs between the groups that are pooled: {}. That biases every "
-        "effect. Pass propensity= with each row's chance of treatment, or by= the column that "
-        "sets it, and leave out any group that lacks an arm.",
+        uneven &= failures(groups, [Test(None, level)], shares=pooled)[0].segments
+    found = findings_in(
+        "groups",
         uneven,
         lambda g: f"it is {own[g]:.1%} in {describe(g)}, against {pooled[g]:.1%} in all",
-        kind="drift",
     )
-    return uneven
+    return tuple(each._replace(segment=int(segment[each.segment])) for each in found)

@@ -1,111 +1,170 @@
-"""The checks that need no ranking. The executor runs them once, for every method."""
+"""The checks that need no ranking: the arms must be alike in whatever preceded the treatment."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from operator import itemgetter
+from typing import NamedTuple
 
-import numpy as np
+import polars as pl
 
-from uplift_frames._checks.balance import Failure, Test, arm_means, failures
-from uplift_frames._checks.sample_ratio import propensity_tests, with_mismatch
-from uplift_frames._core.arrays import Flags, Floats
-from uplift_frames._core.tally import Diagnostics
-from uplift_frames._errors import Trouble, Warnings
-from uplift_frames._trial.trial import Trial
+from uplift_frames._backends.base import Expr
+from uplift_frames._checks.balance import Covariate, Failure, Test, arm_means, failures
+from uplift_frames._checks.sample_ratio import mismatches, propensity_tests
+from uplift_frames._core.diagnostics import Finding, findings_in
+from uplift_frames._errors import shown
+from uplift_frames._trial.trial import Row, Trial
+from uplift_frames._trial.validate import is_missing
 
 _LEVEL = 1e-6
 """The level for tests of costs, covariates and dropped rows."""
-_DROPPED = (
-    "missing='drop' leaves out a different share of each arm: {}. The rows that remain are not "
-    "comparable, which biases every effect. Fill in what is missing, such as 0 for those who "
-    "bought nothing. For a mean per order or per visit, pass outcome=Ratio(numerator, denominator)."
-)
-_COVARIATE = (
-    "The arms differ in what adjust= subtracts, beyond chance: {}. A covariate may have been "
-    "measured after treatment, and then takes the effect away with it. Adjust only for columns "
-    "from before the treatment."
-)
-_COST = (
-    "The arms differ in their cost: {}, which is beyond chance. cost= is what treating a person "
-    "would cost, known beforehand in both arms; pass money spent because of what happened as "
-    "incurred=. If this cost was known beforehand, the arms hold different people, as in a "
-    "deployment's log."
-)
+_SUSPECT = 3.0
+"""The z, from a category's counts alone, past which it gets the full balance test."""
+_MOST_SUSPECTS = 5
 
 
-def check_trial(
-    trial: Trial, before_drop: Trial | None, warnings: Warnings, *, pool: bool
-) -> Diagnostics:
-    """Test what must be alike in the arms. Every tally of the trial starts from the result.
+class _Balance(NamedTuple):
+    """A balance test, and how its failure is told."""
 
-    Args:
-        before_drop: The trial with its incomplete rows, if it had any; `dropped` marks them.
-        warnings: Receives any sample ratio mismatch.
-        pool: Whether the segments are also tested together.
-    """
-    diagnostics, design = Diagnostics(np.zeros(trial.segments, dtype=bool)), trial.design
-    if design.effects:
-        return diagnostics
-    if before_drop is not None:
-        diagnostics = replace(diagnostics, explained=check_dropped(before_drop, pool=pool))
-
-    costs = {column: Test(itemgetter(key), _LEVEL) for key, column in trial.names("cost").items()}
-    covariates = _of_each_arm(trial, "explained") if design.adjusted else []
-    propensities = propensity_tests(_arms(trial)) if design.propensity else []
-    if not (tests := [*propensities, *covariates, *costs.values()]):
-        return diagnostics
-    failed = dict(_failed(tests, failures(trial, tests, pool=pool)))
-    for test in (test for test in propensities if test in failed):
-        diagnostics = with_mismatch(trial, warnings, diagnostics, test, failed[test])
-    if first := next((test for test in covariates if test in failed), None):
-        _warn(trial, first, failed[first], _COVARIATE, "covariate", "{:+.3g} for {}".format)
-    for column, test in (each for each in costs.items() if each[1] in failed):
-        lead = f"column {column} (cost) averages "
-        _warn(trial, test, failed[test], _COST, "costs", "{:.4g} for {}".format, lead)
-    return diagnostics
+    test: Test
+    kind: str
+    lead: str
+    """The words before the two sides' means."""
+    pattern: str
+    """Formats one side's mean and name."""
 
 
-def check_dropped(before_drop: Trial, *, pool: bool) -> Flags | bool:
-    """The segments whose arms lost different shares of their rows."""
-    tests = _of_each_arm(before_drop, "dropped")
-    for test, failure in _failed(tests, failures(before_drop, tests, pool=pool)):
-        _warn(before_drop, test, failure, _DROPPED, "dropped", "{:.1%} of {}".format)
-        return failure.segments | failure.pooled
-    return False
+def check_trial(trial: Trial) -> tuple[Finding, ...]:
+    """Test dropped rows, the propensity, covariates, costs and a report's profiled columns."""
+    if trial.design.effects or not trial.checks.enabled:
+        return ()
+    found = _check_unplaced(trial) if trial.before_placing else ()
+    if trial.before_drop is not None:
+        found += _check_dropped(replace(trial, rows=trial.before_drop))
+    balances = (
+        _of_each_arm(trial, "explained", "covariate", "", "{:+.3g} for {}")
+        if trial.design.adjusted
+        else []
+    )
+    balances += _of_profile(trial) if trial.checks.profile else []
+    balances += [
+        _Balance(
+            Test(itemgetter(key), _LEVEL),
+            "costs",
+            f"column {name} (cost) averages ",
+            "{:.4g} for {}",
+        )
+        for key, name in trial.names("cost").items()
+    ]
+    ratios = propensity_tests(trial, _arms(trial)) if trial.study.has("propensity") else []
+    if not (tests := [*ratios, *(each.test for each in balances)]):
+        return found
+    failed = failures(trial, tests, pool=trial.checks.pools)
+    for test, failure in zip(ratios, failed, strict=False):
+        found += mismatches(trial, test, failure) if failure else ()
+    return found + _imbalances(trial, balances, failed[len(ratios) :])
+
+
+def _check_dropped(before_drop: Trial, *, pool: bool | None = None) -> tuple[Finding, ...]:
+    balances = _of_each_arm(before_drop, "dropped", "dropped", "", "{:.1%} of {}")
+    pool = before_drop.checks.pools if pool is None else pool
+    failed = failures(before_drop, [each.test for each in balances], pool=pool)
+    return _imbalances(before_drop, balances, failed)
+
+
+def _check_unplaced(trial: Trial) -> tuple[Finding, ...]:
+    """Rows that were dropped for want of an inner key bias every part of their `by` segment."""
+    assert trial.before_placing is not None
+    assert trial.nesting is not None
+    whole, outer = trial.before_placing, trial.split.outer.as_given()
+    found = {whole.split.as_given()[f.segment]: f for f in _check_dropped(whole, pool=True)}
+    return tuple(
+        found[outer[number]]._replace(segment=segment, pooled=not whole.split.inputs)
+        for segment, number in enumerate(trial.nesting.outer.tolist())
+        if outer[number] in found
+    )
 
 
 def _arms(trial: Trial) -> Sequence[int | None]:
     return range(len(trial.arms)) if len(trial.arms) > 2 else [None]
 
 
-def _of_each_arm(trial: Trial, factor: str) -> list[Test]:
-    arms = _arms(trial)
-    return [Test(itemgetter(factor), _LEVEL / len(arms), arm) for arm in arms]
+def _of_each_arm(trial: Trial, factor: str | Covariate, *wording: str) -> list[_Balance]:
+    covariate, arms = itemgetter(factor) if isinstance(factor, str) else factor, _arms(trial)
+    return [_Balance(Test(covariate, _LEVEL / len(arms), arm), *wording) for arm in arms]
 
 
-def _failed(tests: Sequence[Test], found: Sequence[Failure]) -> list[tuple[Test, Failure]]:
-    return [(test, failure) for test, failure in zip(tests, found, strict=True) if failure]
+def _of_profile(trial: Trial) -> list[_Balance]:
+    """A missing number counts as 0: any function of a covariate is balanced in a sound trial."""
+    after = {each.label for each in trial.study.role("outcome", "incurred", "squares")}
+    balances = []
+    for column in (each for each in trial.study.role("profile") if each.label not in after):
+        rows, lead = trial.rows, f"column {column.label!r}"
+        if rows.kinds[column.key] != "text":
+            filled = rows.when(is_missing(rows, column), 0.0, rows.real(rows.col(column.key)))
+            wording = f"{lead} averages ", "{:.4g} for {}"
+            balances += _of_each_arm(trial, partial(_constant, filled), "profile", *wording)
+            continue
+        for label in _suspect_categories(trial, column.key):
+            flag = (
+                rows.is_null(rows.col(column.key))
+                if label is None
+                else rows.is_in(column.key, [label])
+            )
+            wording = f"{lead} is {shown(label)} for ", "{:.1%} of {}"
+            balances += _of_each_arm(
+                trial, partial(_constant, rows.real(flag)), "profile", *wording
+            )
+    return balances
 
 
-def _warn(
-    trial: Trial,
-    test: Test,
-    failure: Failure,
-    template: str,
-    kind: Trouble,
-    words: Callable[[Floats, str], str],
-    lead: str = "",
-) -> None:
-    """Warn with both sides' means, formatted by `words`."""
+def _constant(values: Expr, _: Row) -> Expr:
+    return values
+
+
+def _suspect_categories(trial: Trial, key: str) -> list[object]:
+    """The categories furthest from their share of the treated, found in one pass for them all."""
+    row = Row(trial.rows, trial.design)
+    weight = row["w*frequency"] if trial.design.has_frequencies else row["w"]
+    sums = {"n": weight, "found": weight * row["t"], "squares": weight * row["w"]}
+    sums |= {"expected": weight * row["chance"]} if trial.design.propensity else {}
+    cells = (
+        trial.rows.with_columns(sums)
+        .aggregate(["segment", key], sums={n: trial.rows.col(n) for n in sums})
+        .collect()
+    )
+    rate = (pl.sum("found") / pl.sum("n")).over("segment")
+    excess = pl.col("found") - (pl.col("expected") if "expected" in sums else rate * pl.col("n"))
+    cells = cells.select(key, excess=excess, variance=rate * (1 - rate) * pl.col("squares"))
+    alone = (pl.col("excess").abs() / pl.col("variance").sqrt()).fill_nan(0).max()
+    together = (pl.sum("excess").abs() / pl.sum("variance").sqrt()).fill_nan(0)
+    sizes = (
+        cells.group_by(key).agg(z=pl.max_horizontal(alone, together)).filter(pl.col("z") > _SUSPECT)
+    )
+    return sizes.sort("z", key, descending=True)[key].head(_MOST_SUSPECTS).to_list()
+
+
+def _imbalances(
+    trial: Trial, balances: Sequence[_Balance], failed: Sequence[Failure]
+) -> tuple[Finding, ...]:
+    """Each failure with both sides' means. A segment fails once for each kind."""
+    found: dict[tuple[str, int], Finding] = {}
+    for balance, failure in zip(balances, failed, strict=True):
+        for each in _imbalance(trial, balance, failure) if failure else ():
+            found.setdefault((each.kind, each.segment), each)
+    return tuple(found.values())
+
+
+def _imbalance(trial: Trial, balance: _Balance, failure: Failure) -> tuple[Finding, ...]:
+    test, kind, lead, pattern = balance
     sides = ["the treated", "the controls"]
     if test.arm is not None:
         sides = [f"arm {trial.arms[test.arm]!r}", "the other arms"]
     means = arm_means(trial, test)
 
-    def explain(s: int) -> str:
-        return lead + " and ".join(map(words, means[:, s], sides))
+    def evidence(s: int) -> str:
+        return lead + " and ".join(
+            map(pattern.format, means[:, -1 if failure.pooled else s], sides)
+        )
 
-    if failure.pooled:
-        trial.warnings.note(template.replace("{}", explain(-1)), kind=kind)
-    else:
-        trial.warnings.caution(template, failure.segments, explain, kind=kind)
+    return findings_in(kind, failure.segments | failure.pooled, evidence, pooled=failure.pooled)

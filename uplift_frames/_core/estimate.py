@@ -186,13 +186,16 @@ class People:
     everyone: bool = False
     """The whole segment, beside any slices."""
 
+    priced: bool = False
+    """The estimate reads a column of costs, which must be alike in the arms."""
+
     @classmethod
     def of(cls, rows: Slice) -> People:
         return cls((Arms(rows, rows),))
 
     def __or__(self, other: People) -> People:
         slices = tuple(dict.fromkeys(self.slices + other.slices))
-        return People(slices, self.everyone or other.everyone)
+        return People(slices, self.everyone or other.everyone, self.priced or other.priced)
 
 
 EVERYONE = People(everyone=True)

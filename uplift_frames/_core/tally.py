@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, Protocol, TypeVar
@@ -17,53 +17,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, chunks, even_parts, running_sums
+from uplift_frames._core.diagnostics import Diagnostics
 from uplift_frames._core.sums import PLAIN, Centre, Coefficients, Design, Distribution, Sums, Term
 from uplift_frames._core.threads import Relay, in_threads
 
-_SLACK = 1e-9
-"""Two rankings of the same rows add their weights in different orders."""
 _PROBES = 256
-
-
-@dataclass(frozen=True)
-class Diagnostics:
-    """Gap i runs from `start[i]` to `end[i]`, in weight from the top of `segment[i]`."""
-
-    biased: Flags
-    """Per segment: the arms are not comparable, so numbers are shown but no verdict is given."""
-    segment: Index = field(default_factory=lambda: np.arange(0))
-    start: Floats = field(default_factory=lambda: np.zeros(0))
-    end: Floats = field(default_factory=lambda: np.zeros(0))
-    sound_depth: Floats | None = None
-    """Per segment, the weight above the first row of any gap's run. None without gaps."""
-    explained: Flags | bool = False
-    """Per segment: a warning has named why the arms differ, so later checks stay silent."""
-    reasons: Mapping[int, str] = field(default_factory=dict)
-    """Per segment, why it is `biased`."""
-
-    def with_bias(self, where: Flags, reason: Callable[[int], str]) -> Diagnostics:
-        reasons = {s: reason(s) for s in np.flatnonzero(where).tolist()}
-        return replace(self, biased=self.biased | where, reasons=reasons | dict(self.reasons))
-
-    @property
-    def whole(self) -> Flags:
-        """The segments that have no gap."""
-        return ~np.bincount(self.segment, minlength=len(self.biased)).astype(bool)
-
-    def clear(self, segment: Index, end: Floats, start: Floats | float = 0.0) -> Flags:
-        """Which slices, given in weight from the top of their segments, meet no gap."""
-        clear = np.ones(len(segment), dtype=bool)
-        # All segments' first gaps are tried at once, then their second gaps, and so on.
-        turn = np.arange(len(self.segment)) - np.searchsorted(self.segment, self.segment)
-        for nth in (turn == number for number in range(turn.max(initial=-1) + 1)):
-            top, bottom = np.full((2, len(self.biased)), np.inf)
-            top[self.segment[nth]], bottom[self.segment[nth]] = self.start[nth], self.end[nth]
-            above, below = (
-                end <= top[segment] * (1 + _SLACK),
-                start >= bottom[segment] * (1 - _SLACK),
-            )
-            clear &= above | below
-        return clear
 
 
 _Done = TypeVar("_Done")
@@ -149,7 +107,7 @@ class Tally:
 
     @property
     def diagnostics(self) -> Diagnostics:
-        return self.inspected or Diagnostics(np.zeros(self.segments, dtype=bool))
+        return self.inspected or Diagnostics(self.segments)
 
     @cached_property
     def total(self) -> Sums:

@@ -21,11 +21,21 @@ class Asked(NamedTuple):
 
 
 def is_known(tally: Tally, segment: Index, people: People) -> Flags:
-    """For each estimate: whether its segment has both arms, and its people have overlap."""
+    """For each estimate: whether its people have both arms, overlap, and no bias was found."""
+    known, diagnostics = has_overlap(tally, segment, people), tally.inspected
+    if diagnostics is None or not diagnostics.findings:
+        return known
+    if people.everyone or people.slices:
+        known = known & ~diagnostics.nulled[segment]
+    return known & ~diagnostics.unpriced[segment] if people.priced else known
+
+
+def has_overlap(tally: Tally, segment: Index, people: People) -> Flags:
+    """For each estimate: whether its segment has both arms, and its people meet no gap."""
     if not (people.everyone or people.slices):
         return np.ones(len(segment), dtype=bool)
-    known, diagnostics = tally.has_both_arms[segment], tally.diagnostics
-    if not len(diagnostics.segment):
+    known, diagnostics = tally.has_both_arms[segment], tally.inspected
+    if diagnostics is None or not len(diagnostics.gaps.segment):
         return known
     # An arm's own top is a share of all that arm's rows, wherever they lie.
     if people.everyone or any(arms.treated is not arms.control for arms in people.slices):

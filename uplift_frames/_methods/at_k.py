@@ -111,7 +111,7 @@ def _check_interval(interval: str, study: Study) -> None:
         study.require_arms("interval='newcombe'")
     if interval == "newcombe" and "ratio" in study.forms:
         raise UpliftError("interval='newcombe' is for a binary outcome, not a Ratio; use 'wald'.")
-    for role in ("weight", "propensity", "cluster", "adjust", "fold"):
+    for role in ("weight", "propensity", "strata", "cluster", "adjust", "fold"):
         if interval == "newcombe" and study.has(role):
             raise UpliftError(
                 f"interval='newcombe' is for plain counts and cannot allow for {role}=; "

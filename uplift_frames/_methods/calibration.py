@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from uplift_frames._checks.ranking import diagnostics_along
+from uplift_frames._checks.models import diagnostics_along
 from uplift_frames._core import gains
 from uplift_frames._core.arrays import Floats, Table, null_unless, safe_divide
 from uplift_frames._core.estimate import Estimate, overall_effect

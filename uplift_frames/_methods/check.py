@@ -6,13 +6,16 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from uplift_frames._checks.ranking import GAP_REMEDY, in_words, ranked
-from uplift_frames._checks.treatment_rate import LEVEL, trend_p_value
+from uplift_frames._checks.messages import GAP_REMEDY
+from uplift_frames._checks.models import ranked
+from uplift_frames._checks.ranking import in_words
+from uplift_frames._checks.treatment_rate import trend_p_value
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, safe_divide, sum_by
+from uplift_frames._core.diagnostics import Diagnostics
 from uplift_frames._core.estimate import NOBODY, Estimate, overall_effect
 from uplift_frames._core.intervals import critical, quantile
 from uplift_frames._core.sums import Sums
-from uplift_frames._core.tally import Diagnostics, Tally
+from uplift_frames._core.tally import Tally
 from uplift_frames._inference.covariance import covariance_of
 from uplift_frames._inference.jackknife import FEW_CLUSTERS, FEW_CLUSTERS_IN_ARM
 from uplift_frames._inference.measure import measure
@@ -27,6 +30,7 @@ FEW_RESPONDERS = 100
 FEW_EFFECTIVE_ROWS = 100
 EXTREME_PROPENSITY = 0.02
 POWER = 0.8
+TREND_LEVEL = 0.001
 MISMATCH_REMEDY = (
     "that biases every effect, so give each row's chance of being treated, and keep all rows"
 )
@@ -151,14 +155,13 @@ def _rate_trend(trial: Trial, tally: Tally) -> Check:
     if depth is not None:  # test only where the arms overlap, unless the top lacks an arm
         depth = np.where(depth > 0, depth, tally.total["N"])
     p_values = trend_p_value(trial, tally, depth)
-    steady, weighted, diagnostics = p_values < LEVEL, tally.design.propensity, tally.diagnostics
-    drifts = steady | (diagnostics.biased & (not weighted))
+    steady, weighted = p_values < TREND_LEVEL, tally.design.propensity
+    reasons = tally.diagnostics.evidence("drift", "groups")
+    drifts = steady | tally.diagnostics.has("drift", "groups")
 
     def found(s: int) -> str:
         if drifts[s] and not steady[s]:
-            return (
-                f"The treated share is uneven, though it shows no trend: {diagnostics.reasons[s]}"
-            )
+            return f"The treated share is uneven, though it shows no trend: {reasons[s]}"
         if not np.isfinite(p_values[s]):
             return "There are too few rows above the gap to test for drift"
         return (
@@ -176,14 +179,16 @@ def _rate_trend(trial: Trial, tally: Tally) -> Check:
         if from_top and tally.segments == 1
         else "check that the propensities are the ones used to assign treatment"
         if weighted
-        else "that biases whatever pools people along it, so pass propensity=",
+        else "that biases whatever pools people along it, so pass strata= or propensity=",
     )
 
 
 def _overlap(trial: Trial, tally: Tally) -> Check:
     diagnostics = tally.diagnostics
     share = (
-        sum_by(diagnostics.segment, diagnostics.end - diagnostics.start, tally.segments)
+        sum_by(
+            diagnostics.gaps.segment, diagnostics.gaps.end - diagnostics.gaps.start, tally.segments
+        )
         / tally.total["N"]
     )
     return Check(
@@ -276,17 +281,19 @@ def _clusters(trial: Trial) -> Check:
 
 
 def _propensity(extremes: Check, diagnostics: Diagnostics) -> Check:
-    """Report a sample ratio mismatch, the graver fault, ahead of extreme propensities."""
+    """A sample ratio mismatch is the graver fault, so it is the one told."""
+    mismatches = diagnostics.evidence("propensity")
 
     def found(s: int) -> str:
-        if not diagnostics.biased[s]:
+        if s not in mismatches:
             return extremes.found(s)
-        return f"The arms contradict the propensity, as {diagnostics.reasons[s]}"
+        return f"There is a sample ratio mismatch with the propensity: {mismatches[s]}"
 
     def remedy(s: int) -> str:
-        return MISMATCH_REMEDY if diagnostics.biased[s] else extremes.remedy_in(s)
+        return MISMATCH_REMEDY if s in mismatches else extremes.remedy_in(s)
 
-    return extremes._replace(warns=extremes.warns | diagnostics.biased, found=found, remedy=remedy)
+    warns = extremes.warns | diagnostics.has("propensity")
+    return extremes._replace(warns=warns, found=found, remedy=remedy)
 
 
 def _extreme_propensities(trial: Trial) -> Check:

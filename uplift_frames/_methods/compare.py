@@ -6,7 +6,7 @@ from typing import Literal, Unpack
 
 import numpy as np
 
-from uplift_frames._checks.ranking import ranked
+from uplift_frames._checks.models import ranked
 from uplift_frames._core.arrays import Floats, Table
 from uplift_frames._core.intervals import holm, p_value
 from uplift_frames._core.means import rounding_noise

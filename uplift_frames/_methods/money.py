@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,11 @@ class Amount:
         outcomes = (name for outcome in self.effects for name in outcome)
         return tuple(dict.fromkeys((*Z, *outcomes, *self.known)))
 
+    def rests_on(self, treated: People) -> People:
+        """What this amount needs of the people who are treated: their effect, or their costs."""
+        priced = any(name.startswith("cost") for name in self.known)
+        return replace(treated if self.effects else NOBODY, priced=priced)
+
     def total(self, people: Sums, treated: Sums) -> Floats:
         """`treated` holds those of the people who were in the arm to be given.
 
@@ -90,8 +95,7 @@ class Amount:
             own = Influence(cuts.tally, cuts.segment, {"N": -value}, ((cuts, gradient),))
             return own.times(1 / size)
 
-        people = People.of(Slice(cuts)) if self.effects else NOBODY
-        return Estimate(cuts.segment, value, influence, people)
+        return Estimate(cuts.segment, value, influence, self.rests_on(People.of(Slice(cuts))))
 
 
 def is_known(people: Sums, treated: Sums) -> Flags:

@@ -9,7 +9,7 @@ from typing import Literal, Unpack
 
 import numpy as np
 
-from uplift_frames._checks.ranking import ranked
+from uplift_frames._checks.models import ranked
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, safe_divide
 from uplift_frames._core.estimate import overall_effect
 from uplift_frames._core.influence import Influence, added
@@ -51,7 +51,7 @@ def plan(
     """The size of the next trial, or the effect that it can detect, with this frame as its pilot.
 
     The test is two-sided, at `level`. With `cluster`, `n` counts rows, in clusters like the
-    pilot's. `weight`, `propensity` and `fold` are refused.
+    pilot's. `weight`, `propensity`, `strata` and `fold` are refused.
 
     Args:
         metric: "qini", "auuc", "at_k" or "advantage".
@@ -76,7 +76,7 @@ def plan(
     checked = make_study(study)
     valid.choice("metric", metric, "qini", "auuc", "at_k", "advantage")
     alike = "it sizes a trial in which all count alike and have the same chance of treatment"
-    checked.refuse("plan", alike, "weight", "propensity")
+    checked.refuse("plan", alike, "weight", "propensity", "strata")
     checked.refuse("plan", "the next trial tests a model that is already fitted", "fold")
     if treated_share is not None:
         checked.require_arms("treated_share=")

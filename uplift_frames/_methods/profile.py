@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._backends.base import Backend, Expr, Named, per_segment
-from uplift_frames._checks.ranking import ranked
+from uplift_frames._checks.models import ranked
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts, cut_at_mass, cut_at_shares
 from uplift_frames._core.estimate import People, Slice
 from uplift_frames._core.tally import Tally, has_both_arms
 from uplift_frames._errors import UpliftError
-from uplift_frames._inference.measure import is_known
+from uplift_frames._inference.measure import has_overlap
 from uplift_frames._ranking.rank import arm_counts, tie_map, unranked
 from uplift_frames._run.method import method
 from uplift_frames._run.metric import MODEL, Metric, PerModel, Question, typed
@@ -61,7 +61,8 @@ def profile(columns: NamedColumns, k: float = 0.2, **study: Unpack[StudyArgument
     (share,) = valid.shares(valid.number("k", k))
     if share == 1:
         raise UpliftError("profile sets the top against the rest, and k=1 leaves none; lower k.")
-    return Question(checked, Profile(share))
+    # Its numbers are observed means, which bias does not make wrong.
+    return Question(replace(checked, keep_biased=True), Profile(share))
 
 
 @dataclass(frozen=True)
@@ -273,7 +274,7 @@ class ProfileOfRule:
 
 
 def _is_known(cut: Cuts) -> Flags:
-    return is_known(cut.tally, cut.segment, People.of(Slice(cut)))
+    return has_overlap(cut.tally, cut.segment, People.of(Slice(cut)))
 
 
 def _of_top(columns: Covariates, cut: Cuts, share: Floats) -> Table:

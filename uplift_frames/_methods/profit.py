@@ -85,6 +85,8 @@ def at_depths(cuts: Cuts, prices: Prices, population: float | None) -> Table:
         return null_unless(known, Amount(amount.effects).total(cuts.sums, cuts.sums) * scale)
 
     total_cost = (cuts.mass if name == "N" else cuts.sums[name]) * price * scale
+    if name != "N":
+        total_cost = null_unless(~cuts.tally.diagnostics.unpriced[cuts.segment], total_cost)
     if prices.incurred:
         total_cost += effect(prices.total_cost)
     return {

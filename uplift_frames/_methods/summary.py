@@ -5,7 +5,7 @@ from typing import Unpack
 
 import numpy as np
 
-from uplift_frames._checks.ranking import ranked
+from uplift_frames._checks.models import ranked
 from uplift_frames._core.arrays import Flags, Floats, Index, Table, null_unless
 from uplift_frames._core.draws import normal_draws, simultaneous_critical
 from uplift_frames._core.intervals import holm, p_value
@@ -28,8 +28,7 @@ AGAINST_RANDOM = {
     "worse": "worse than random",
     "same": "cannot be told from random",
     "no_overlap": "no verdict: a stretch of the ranking lacks an arm",
-    "mismatch": "no verdict: the arms contradict the propensity",
-    "rate_varies": "no verdict: the treated share drifts along the ranking; pass propensity=",
+    "biased": "no verdict: the arms are not comparable",
     "unknown": "",
 }
 AGAINST_BEST = {
@@ -116,7 +115,7 @@ class Summary:
                 "p_behind_best": _p_behind(columns, errors, order[0]),
             }
             columns["unlike_random"] = _unlike_random(columns, errors, level)
-            columns |= _verdicts(columns, order[0], 1 - level, trial.design.propensity)
+            columns |= _verdicts(columns, 1 - level)
         in_order = {
             name: np.take_along_axis(v, order, axis=0).T.ravel() for name, v in columns.items()
         }
@@ -129,7 +128,7 @@ class Summary:
         return {new: top[old] for old, new in _FROM_TOP.items() if old in top} | {
             "model": np.full(tally.segments, tally.name, dtype=object),
             "slope": measure_calibration(trial, model, uncertain=False)[0].value,
-            "drifts": tally.diagnostics.biased,
+            "biased": tally.diagnostics.biased,
             "whole": tally.diagnostics.whole,
             "noise": rounding_noise(tally.total),
         }
@@ -163,20 +162,20 @@ def _unlike_random(columns: Table, errors: Covariance, level: float) -> Flags:
     return clear
 
 
-def _verdicts(columns: Table, best: Index, alpha: float, has_propensity: bool) -> Table:
+def _verdicts(columns: Table, alpha: float) -> Table:
     """Each model's standing against random targeting and against the best, and both in words."""
-    qini, drifts, highest = columns["qini"], columns["drifts"], columns["behind_best"] == 0
+    qini, biased, highest = columns["qini"], columns["biased"], columns["behind_best"] == 0
     cases = {
         "no_overlap": ~columns["whole"],
+        "biased": biased,
         "unknown": np.isnan(columns["p_value"]),
-        "mismatch" if has_propensity else "rate_varies": drifts,
         "same": ~columns["unlike_random"],
         "better": qini > 0,
     }
     against_random = np.select([*cases.values()], [*cases], "worse")
     judged = np.isin(against_random, ["better", "worse", "same"])
     cases = {
-        "unknown": ~judged | (len(qini) == 1) | drifts[best, np.arange(len(best))],
+        "unknown": ~judged | (len(qini) == 1),
         "tied": highest & (highest.sum(axis=0) > 1),
         "highest": highest,
         "behind": columns["p_behind_best"] < alpha,

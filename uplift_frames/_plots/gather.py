@@ -41,7 +41,7 @@ def gather(frame: object, questions: Mapping[str, Question], most_segments: int)
     outcomes = [str(each.name) for each in study.role("outcome")] or [""]
     ratios = [outcomes[each.place] for each in study.role("denominator")]
     split = _split(answer.segments)
-    subject = Subject(outcomes, study.level, split, study.has("propensity"), ratios)
+    subject = Subject(outcomes, study.level, split, study.has("propensity", "strata"), ratios)
     return Gathered(tables, subject, answer)
 
 

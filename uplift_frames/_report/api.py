@@ -36,7 +36,7 @@ from uplift_frames._study import arguments as valid
 from uplift_frames._study.arms import is_amount, label_key
 from uplift_frames._study.columns import DEFAULTS, Bound, RuleInput, unbound
 from uplift_frames._study.keywords import Name, NamedColumns, StudyArguments
-from uplift_frames._study.study import Study, make_study
+from uplift_frames._study.study import Study, make_study, unbiased
 from uplift_frames._version import VERSION
 
 _POINTS, _FIFTHS = 100, 5
@@ -98,6 +98,7 @@ def report(
         >>> fresh.uplift.report(rule=review.rule, value=40, cost=1.5).save("decision.html")
     """
     check_keywords("report()", study, [*own_parameters(report), *DEFAULTS])
+    study = unbiased("report", study)
     if not isinstance(title, str | None):
         raise UpliftError(f"title must be text, not {shown(title)}.")
     money = {"value": value, "cost": cost, "incurred": incurred, "population": population}
@@ -120,6 +121,8 @@ def report(
         del questions["choice"]  # the profile of those chosen makes the choice, and passes it on
         questions["selected"] = Question(checked, ProfileOfChoice(choice.metric))
 
+    name, first = next(iter(questions.items()))  # its options serve them all
+    questions[name] = replace(first, checks=first.checks._replace(profile=True))
     tables, subject, answer = gather(frame, questions, valid.MOST_PANELS)
     warn(answer.warnings)
     stated = usable = None
@@ -219,8 +222,8 @@ def _advice(choice: Question, answer: Answer) -> tuple[Rule | None, ShownRule]:
     (chosen,) = (part for part in answer.parts if part["table"] == "choice")
     rule, unnamed = rule_from(choice, chosen, answer.segments), unnamed_columns(choice.study)
     expressions = [str(column.name) for column in unnamed if column.role == "score"]
-    saved, biased = None if unnamed else rule._text, chosen["biased"].nonzero()[0].tolist()
-    stated = ShownRule(rule._form, rule._record, saved, expressions, biased)
+    saved = None if unnamed else rule._text
+    stated = ShownRule(rule._form, rule._record, saved, expressions)
     return None if unnamed else rule, stated
 
 

@@ -8,6 +8,8 @@ from uplift_frames._report.wording import joined, quoted
 
 _MEANINGS = {
     # The kinds of warning, the gravest first.
+    "own_rows": "The rule was picked because it looked best on these very people, so they would "
+    "flatter it.",
     "drift": "Some kinds of people were treated more often than others. A difference between the "
     "treated and the controls may then come from who they are, and not from the treatment.",
     "propensity": "The numbers treated do not match the chances of treatment that were given. "

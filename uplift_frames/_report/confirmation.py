@@ -79,18 +79,6 @@ class Earnings:
     def per_person(self) -> Amount:
         return Amount.of(self.terms["profit"], scale=1 / self.people)
 
-    @property
-    def is_own_trial(self) -> bool:
-        """Whether these rows give the very profit that they gave when the rule was chosen."""
-        record = self.contents.rule.record if self.contents.rule else None
-        tables = self.contents.tables
-        profit = tables["total"].filter(term="profit")["estimate"].item()
-        if record is None or not profit:
-            return False
-        everyone = float(tables["headcount"]["n"].sum()) * self.contents.scale
-        seen = sum(row["naive"] for row in record.segments if row["share"]) / record.people
-        return math.isclose(seen, profit / everyone, rel_tol=1e-9)
-
 
 def earned(found: Earnings) -> Iterator[Finding]:
     profit, level, basis = found.profit, found.contents.level, found.money.basis(found.people)
@@ -108,13 +96,6 @@ def earned(found: Earnings) -> Iterator[Finding]:
         cost = found.money(found.terms["total_cost"]["estimate"])
         who = f"{people(found.selected)} ({rounded_percent(found.share)})"
         details = [f"It selects {who}, at a cost of {cost}.", basis]
-        if found.is_own_trial:
-            why = f"It shows {profit.said(level)} here, which is flattered by luck in choosing."
-            answer = "This is no confirmation: the rule was chosen on these same rows."
-            yield Finding(
-                "unsure", answer, [why, "Run it on people who had no part in that.", *details]
-            )
-            return
         yield Finding(_TONES[profit.sign], answer, details)
     yield from _against_others(found)
 
@@ -140,7 +121,7 @@ def _against(rival: str, gain: Amount, level: float) -> str:
 def expected(found: Earnings) -> Iterator[Finding]:
     """Per person, since the two trials may differ in size."""
     record = found.contents.rule.record if found.contents.rule else None
-    if record is None or not record.share or found.profit.estimate is None or found.is_own_trial:
+    if record is None or not record.share or found.profit.estimate is None:
         return
     now, profit = found.per_person, (record.profit, record.profit_low, record.profit_high)
     estimate, low, high = (None if each is None else each / record.people for each in profit)
@@ -242,7 +223,6 @@ def segments(sections: Sequence[Section], total: Earnings | None) -> Grid:
         if not found.share:
             return [Entry("nobody"), *[Entry("")] * 4]
         pays = Entry({1: "yes", 0: "no", -1: "no, it loses"}[profit.sign], tone=_TONES[profit.sign])
-        pays = Entry("untested", tone="unsure") if found.is_own_trial else pays
         cost = Entry(money(found.terms["total_cost"]["estimate"]))
         return [share, Entry(headcount(found.selected)), cost, profit.entry, pays]
 

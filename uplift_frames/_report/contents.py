@@ -35,8 +35,6 @@ class ShownRule(NamedTuple):
     """Its JSON. None if it reads an expression, and so cannot be applied to another frame."""
     expressions: Collection[str] = ()
     """The models whose scores are expressions. Their names may be those of other columns."""
-    biased: Collection[int] = ()
-    """The segments whose arms are not comparable."""
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,8 @@ class OfRule:
         return None if any(each.biased for each in self.sections) else Earnings.over(self.sections)
 
     def totals(self) -> list[Finding]:
+        if self.sections[0].warned_of("own_rows"):
+            return [ranking.OWN_ROWS]
         if (total := self._total) is None:
             answer = "No verdict on the rule as a whole: in some segments the arms are not alike."
             return [Finding("unsure", answer)]

@@ -7,9 +7,18 @@ from uplift_frames._report.blocks import Finding
 from uplift_frames._report.section import Section
 from uplift_frames._report.wording import Row, joined, quoted
 
+OWN_ROWS = Finding(
+    "unsure",
+    "This is no confirmation: the rule was chosen on these same rows.",
+    ["Run it on people who had no part in that."],
+)
+
 
 def no_verdict(section: Section) -> Iterator[Finding]:
     """For a segment whose arms are unlike."""
+    if section.warned_of("own_rows"):
+        yield OWN_ROWS
+        return
     if section.gaps:
         yield _gap(section)
         if not any(row["identified"] for row in section.rows("uplift")):

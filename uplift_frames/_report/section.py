@@ -5,6 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
+from uplift_frames._errors import BIAS
 from uplift_frames._report.contents import Contents
 from uplift_frames._report.wording import Amount, Row, quoted
 
@@ -80,29 +81,25 @@ class Section:
         return self.judged("no_overlap")
 
     @cached_property
-    def sound_above_gap(self) -> list[Row]:
-        failed = {(r["model"], r["check"]) for r in self.rows("check") if r["status"] == "warn"}
-        return [row for row in self.gaps if (row["model"], "treated_share_drift") not in failed]
+    def _answered(self) -> set[str]:
+        """The models that have an estimate in some fifth of their ranking."""
+        return {row["model"] for row in self.rows("bins") if row["estimate"] is not None}
 
     @cached_property
     def biased(self) -> bool:
-        """Whether the arms are unlike. If they are along one ranking, they are for every model.
-
-        A gap in one ranking makes others drift, and leaves the top of its own sound.
-        """
-        if self.warned_of("propensity") or self.warned_of("dropped"):
-            return True
+        """Whether a check found bias, and so left this segment without estimates."""
+        if not any(map(self.warned_of, BIAS)):
+            return False
         if self.contents.confirms:
-            return self.warned_of("drift")
-        return (
-            bool(self.judged("no_overlap", "mismatch", "rate_varies")) and not self.sound_above_gap
-        )
+            return self.table("policy").filter(term="profit")["estimate"].item() is None
+        return not self._answered
 
     @cached_property
     def withholds(self) -> bool:
-        """Whether the page keeps from naming any choice or profit here."""
-        rule = self.contents.rule
-        return self.biased or (rule is not None and self.segment in rule.biased)
+        """Whether bias, in the arms or in their costs, leaves this segment without advice."""
+        advice = self.contents.advice
+        unknown = advice is not None and advice.segments[self.segment]["share"] is None
+        return self.biased or (unknown and any(map(self.warned_of, BIAS)))
 
     @property
     def choice(self) -> Row | None:
@@ -116,7 +113,12 @@ class Section:
     def leader(self) -> str:
         """The model that the sentences on the ranking are about."""
         ranking = [row for row in self.models if row["model"] not in self.constant]
-        first, *_ = self.sound_above_gap or self.judged("better") or ranking or self.models
+        first, *_ = (
+            [row for row in self.gaps if row["model"] in self._answered]
+            or self.judged("better")
+            or ranking
+            or self.models
+        )
         return str(first["model"])
 
     def by_model(self, model: str) -> str:

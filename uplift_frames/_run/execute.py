@@ -9,12 +9,13 @@ import polars as pl
 
 from uplift_frames._backends.base import Backend
 from uplift_frames._backends.polars import rows_from
-from uplift_frames._checks.trial import check_dropped, check_trial
+from uplift_frames._checks.messages import warn_of
+from uplift_frames._checks.models import ModelFailedError, along_given_scores, diagnosed_together
+from uplift_frames._checks.trial import check_trial
 from uplift_frames._core.arrays import Table
-from uplift_frames._errors import Warnings
 from uplift_frames._ranking.rank import with_cells
 from uplift_frames._run.groups import ranked_in_groups
-from uplift_frames._run.metric import Combining, Question
+from uplift_frames._run.metric import Combining, Metric, Question
 from uplift_frames._trial.build import build_trials
 from uplift_frames._trial.segments import Segments
 from uplift_frames._trial.trial import Trial
@@ -38,8 +39,8 @@ def answer(rows: Backend, question: Question) -> Answer:
     with np.errstate(all="ignore"):
         for trial in build_trials(rows, study, question.most_segments):
             label = {column.role: str(column.name) for column in trial.study.role("outcome")}
-            ready = _ready_to_rank(_checked(replace(trial, needs=needs, checks=checks)))
-            parts += [label | _in_segments_of_by(part, trial) for part in metric.parts(ready)]
+            own = _parts(metric, replace(trial, needs=needs, checks=checks))
+            parts += [label | _in_segments_of_by(part, trial) for part in own]
         parts = metric.combined(parts) if isinstance(metric, Combining) else parts
     return Answer(parts, trial.split.outer, trial.warnings.messages(), trial.control)
 
@@ -49,18 +50,27 @@ def _in_segments_of_by(part: Table, trial: Trial) -> Table:
     return part if nesting is None else part | {"segment": nesting.outer[part["segment"]]}
 
 
-def _checked(trial: Trial) -> Trial:
-    """Run the checks that need no ranking."""
-    options = trial.checks
-    if not options.enabled:
-        return trial
-    if trial.before_placing is not None:
-        check_dropped(replace(trial.before_placing, checks=options), pool=True)
-    before_drop = None if trial.before_drop is None else replace(trial, rows=trial.before_drop)
-    warnings = Warnings(None) if trial.needs.diagnostic else trial.warnings
-    # An expression's groups, and a log's periods, must not depend on those that came with them.
-    pool = options.tests is None and options.horizon is None
-    return replace(trial, diagnostics=check_trial(trial, before_drop, warnings, pool=pool))
+def _parts(metric: Metric, trial: Trial) -> list[Table]:
+    """Check the trial, and ask the metric."""
+    trial = _ready_to_rank(trial)
+    if found := check_trial(trial):
+        trial = replace(trial, findings=trial.findings + found)
+    study, warnings = trial.study, trial.warnings
+    if trial.checks.by_group:
+        return list(metric.parts(trial))
+    if not study.ranks and study.has("score"):
+        trial = replace(trial, findings=trial.findings + along_given_scores(trial))
+    if trial.needs.diagnostic:  # its table reports the propensity itself
+        warn_of(trial, [each for each in trial.findings if each.kind != "propensity"])
+    elif trial.findings and trial.models and not study.separate_arms:
+        trial = replace(trial, diagnosed_together=diagnosed_together(trial))
+    elif trial.findings:
+        warn_of(trial, trial.findings)
+    try:
+        with warnings.undone_by(ModelFailedError):
+            return list(metric.parts(trial))
+    except ModelFailedError:
+        return list(metric.parts(replace(trial, diagnosed_together=diagnosed_together(trial))))
 
 
 def _ready_to_rank(trial: Trial) -> Trial:

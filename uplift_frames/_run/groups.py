@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
-from uplift_frames._backends.base import per_segment
 from uplift_frames._checks.treatment_rate import uneven_groups
 from uplift_frames._core.arrays import Floats
 from uplift_frames._core.sums import PLAIN
-from uplift_frames._core.tally import Diagnostics, Tally
+from uplift_frames._core.tally import Tally
 from uplift_frames._ranking.rank import LARGE_TIE, largest_tie, tally_of, tie_map
+from uplift_frames._trial.segments import Segments
 from uplift_frames._trial.trial import CheckOptions, Trial
 
 _MOST_CELLS = 2**20  # over all groups, when scores are pooled
@@ -33,6 +32,7 @@ def ranked_in_groups(trial: Trial) -> Trial:
         distribution=PLAIN,
         split=groups,
         checks=CheckOptions(),
+        findings=(),
         warnings=replace(trial.warnings, describe=None),  # the groups' names hold the segments'
     )
     added: list[str] = []
@@ -84,17 +84,12 @@ def _warn_of_large_ties(trial: Trial, tally: Tally) -> None:
 
 
 def _with_uneven_groups(trial: Trial, apart: Trial, tally: Tally) -> Trial:
-    """A segment is biased if its groups differ in treatment rate."""
-    groups, by = trial.groups, [column.key for column in trial.study.splits]
-    assert groups is not None
-    segment = groups.keys.select(pl.struct(by).rle_id()).to_series() if by else [0] * len(groups)
-    uneven = uneven_groups(apart, tally.total, np.asarray(segment), groups.describe)
-    if not uneven.any():
-        return trial
-    rows = trial.rows.lookup("group", {"uneven": uneven})
-    found = rows.aggregate(["segment"], counts={"uneven": rows.col("uneven")}).collect()
-    biased = per_segment(found, trial.segments)["uneven"] > 0
-    diagnostics = trial.diagnostics or Diagnostics(np.zeros(len(biased), dtype=bool))
-    return replace(
-        trial, diagnostics=diagnostics.with_bias(biased, lambda _: "its groups differ in it")
-    )
+    """A segment is biased if its groups differ in their treatment rates."""
+    groups, own = apart.split, np.zeros(apart.segments, dtype=np.intp)
+    if by := [column.key for column in trial.study.splits]:
+        numbers = trial.split.keys.with_row_index("number")
+        joined = groups.keys.join(numbers, by, "left", nulls_equal=True, maintain_order="left")
+        own = joined["number"].to_numpy().astype(np.intp)
+    names = Segments(groups.inputs[len(by) :], groups.keys.drop(by))
+    found = uneven_groups(apart, tally.total, own, names.describe)
+    return replace(trial, findings=trial.findings + found)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from uplift_frames._checks.ranking import ranked
+from uplift_frames._checks.models import ranked
 from uplift_frames._core.arrays import Table
 from uplift_frames._core.means import arm_mean
 from uplift_frames._core.sums import Sums

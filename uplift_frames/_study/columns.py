@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Integral, Real
 from operator import length_hint
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
 from uplift_frames._errors import UpliftError, listed, shown
-from uplift_frames._rules.forms import Allocation, Form, HasForm
+from uplift_frames._rules.forms import Allocation, Form, HasForm, Record
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.arguments import LARGEST
 from uplift_frames._study.outcomes import Effects, Ratio, Totals, form_of
@@ -142,6 +142,12 @@ ROLES = {
         "Column with each row's known chance of treatment, or one number: the planned split.",
         limits=_CHANCE,
     ),
+    "strata": Role(
+        "Column or list, such as a wave or a score band, within which the chance of treatment was "
+        "constant. Each stratum's observed treatment rate serves as the propensity.",
+        holds="keys",
+        several=True,
+    ),
     "cluster": Role("Column naming the unit that was randomised.", holds="keys"),
     "adjust": Role(
         "Column or list of pre-treatment covariates that cut variance: numbers or categories.",
@@ -149,6 +155,12 @@ ROLES = {
         several=True,
     ),
     "resolution": Role("Pool scores into about this many cells, to bound memory.", None, "setting"),
+    "biased": Role(
+        'What becomes of estimates that a check finds biased: "null", or "keep" to return them '
+        "with the warning.",
+        "null",
+        "setting",
+    ),
     "count": Role(limits=TALLIED),
     "squares": Role(limits=_UNSIGNED),
     "denominator": Role(holds="answers", limits=(*_UNSIGNED, _VANISHING)),
@@ -200,12 +212,22 @@ class InputColumn:
     inner_limit: InnerLimit | None = None
     filters: bool = False
     """Only the rows in which this yes/no column is yes are read."""
+    optional: bool = False
+    """Only the checks read it, so it may have missing values whatever its role."""
+    stored_as: str = ""
+    """Replaces the usual `key`."""
+    record: Record | None = field(default=None, compare=False)
+    """With `rule`, how it was chosen."""
     rule: Form | None = field(default=None, compare=False)
     """A `Rule`, whose answers replace this column's placeholder constant."""
 
     @property
     def key(self) -> str:
-        return f"{self.role}{self.place}"
+        return self.stored_as or f"{self.role}{self.place}"
+
+    @property
+    def nullable(self) -> bool:
+        return self.optional or ROLES[self.role].nullable
 
     @property
     def computed(self) -> bool:
@@ -278,7 +300,9 @@ def input_column(
     if isinstance(source, Totals | Effects | Ratio):
         raise UpliftError(f"{type(source).__name__} is a kind of outcome=, not of {role}=.")
     if isinstance(source, HasForm):
-        return _input_of_rule(role, place, source._form, name)
+        return replace(
+            _input_of_rule(role, place, source._form, name), record=cast(Any, source)._record
+        )
     is_name = isinstance(source, Hashable) and type(source).__name__ != "Series"
     if source is None or not (is_expression(source) or is_name):
         is_list = isinstance(source, list) and not ROLES[role].several

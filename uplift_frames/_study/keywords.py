@@ -30,7 +30,9 @@ class TrialArguments(TypedDict, total=False):
     missing: Literal["raise", "drop"]
     level: float | None
     weight: Name | None
+    strata: Names | None
     cluster: Name | None
+    biased: Literal["null", "keep"]
     adjust: Names | None
 
 

@@ -31,7 +31,7 @@ from uplift_frames._study.outcomes import Effects, Form, Totals, form_of
 
 _MOST_CELLS = 2**24
 _RULES = ("rule", "assign")
-_NEED_ARMS = ("control", "treated", "propensity", "adjust", "incurred", "assign")
+_NEED_ARMS = ("control", "treated", "propensity", "strata", "adjust", "incurred", "assign")
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ class Study:
     independent: bool = False
     """Each segment is a call of its own, as an expression's groups and `monitor`'s periods are."""
 
+    keep_biased: bool = False
+    ranks: bool = True
+    """The scores are models to be judged. Otherwise the checks alone look along them."""
+
     def role(self, *roles: str) -> list[InputColumn]:
         if self._roles.isdisjoint(roles):
             return []
@@ -67,7 +71,7 @@ class Study:
 
     @property
     def models(self) -> list[str]:
-        return [str(column.name) for column in self.role("score")]
+        return [str(column.name) for column in self.role("score")] if self.ranks else []
 
     @property
     def effects(self) -> bool:
@@ -191,6 +195,7 @@ def make_study(
     """
     given = {name: unbound(value) for name, value in {**DEFAULTS, **arguments}.items()}
     valid.choice("missing", given["missing"], "raise", "drop")
+    valid.choice("biased", given["biased"], "null", "keep")
     level, resolution = given["level"], given["resolution"]
     if level is not None and not 0 < (level := valid.number("level", level)) < 1:
         raise UpliftError(
@@ -207,10 +212,11 @@ def make_study(
     unread: list[str] = [
         name for name in ("score", "outcome") if name in columns and columns[name] is None
     ]
-    for name in unread:
-        shapes_rows = name == "outcome" and {"own", "ratio"}.isdisjoint(forms)
-        if not (arguments.get(name) is None or isinstance(arguments[name], Bound) or shapes_rows):
-            raise UpliftError(f"This call reads no {name}; leave out {name}=.")
+    is_passed = not (arguments.get("outcome") is None or isinstance(arguments["outcome"], Bound))
+    if "outcome" in unread and is_passed and not {"own", "ratio"}.isdisjoint(forms):
+        raise UpliftError("This call reads no outcome; leave out outcome=.")
+    if "score" in unread:  # the checks still look along a score that the call was given
+        columns["score"] = unbound(arguments.get("score"))
     given |= columns | {"count": _shared_count(outcomes)}
     if "effects" in forms:
         if not (given["treatment"] is None or str(given["treatment"]) == DEFAULTS["treatment"]):
@@ -218,6 +224,8 @@ def make_study(
         given["treatment"], unread = None, [*unread, "treatment"]
 
     inputs = _inputs(given, by_arm or {}, unread)
+    if "score" in unread:
+        inputs = [replace(c, optional=True) if c.role == "score" else c for c in inputs]
     if "outcome" in unread:
         forms = ("effects" if "effects" in forms else "own",)
     else:
@@ -231,6 +239,8 @@ def make_study(
         resolution,
         separate_arms=bool(by_arm),
         forms=forms,
+        keep_biased=given["biased"] == "keep",
+        ranks="score" not in unread,
         lists_outcomes=is_several("outcome", given["outcome"]),
         named_arms=tuple(each.arm for each in inputs if by_arm and each.role == "score"),
     )
@@ -298,6 +308,10 @@ def _check_combination(study: Study, given: Mapping[str, Any]) -> None:
     for name in _NEED_ARMS:
         if given.get(name) is not None:
             study.require_arms(f"{name}=")
+    if study.has("strata") and study.has("propensity"):
+        raise UpliftError(
+            "strata= estimates the chance of treatment, and propensity= gives it; pass one of them."
+        )
     if study.has("adjust") and "ratio" in study.forms:
         raise UpliftError(
             "adjust= does not go with outcome=Ratio(...). Pass adjust=None, or adjust the "
@@ -320,3 +334,14 @@ def _check_combination(study: Study, given: Mapping[str, Any]) -> None:
         raise UpliftError(
             "adjust= takes columns from before the treatment, not the arm or outcome."
         )
+
+
+def unbiased(caller: str, arguments: Mapping[str, Any]) -> Any:
+    """The study arguments of a method that gives advice, which biased numbers must not enter."""
+    given = arguments.get("biased", "null")
+    if isinstance(given, str) and given == "keep":
+        raise UpliftError(
+            f"{caller} does not take biased='keep', since advice from biased estimates would be "
+            "wrong. Pass strata= or propensity=, or read the numbers from profit or policy."
+        )
+    return {**arguments, "biased": "null" if isinstance(given, Bound) else given}

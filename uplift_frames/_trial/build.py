@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from uplift_frames._backends.base import Backend, Expr, all_of, any_of
+from uplift_frames._backends.base import Backend, Expr, Named, all_of, any_of
+from uplift_frames._core.diagnostics import Finding
 from uplift_frames._core.sums import Design
 from uplift_frames._errors import UpliftError, Warnings
 from uplift_frames._rules.forms import Targeting
@@ -13,14 +14,18 @@ from uplift_frames._study.arms import label_key
 from uplift_frames._study.study import Study
 from uplift_frames._trial.adjustment import adjusted, covariates_of
 from uplift_frames._trial.distribution import with_distribution
-from uplift_frames._trial.labels import arm_numbers, find_labels, numbered, warn_of_arms_as_models
+from uplift_frames._trial.labels import arm_numbers, find_labels, numbered, refuse_arms_as_models
 from uplift_frames._trial.rules import ranking_columns, with_rules
 from uplift_frames._trial.segments import group, split
+from uplift_frames._trial.strata import with_observed_chances
 from uplift_frames._trial.totals import as_people, warn_of_counts_as_weights
 from uplift_frames._trial.trial import Trial
 from uplift_frames._trial.validate import Validated, is_missing, validate
 
 _FACTORS = {"weight": "w", "count": "frequency"}
+
+_KEPT = ("score", "adjust", "profile", "rule_score")
+"""The roles whose columns stay in the trial's rows as they are."""
 
 
 def build_trials(rows: Backend, study: Study, most_segments: int | None = None) -> Iterator[Trial]:
@@ -40,12 +45,10 @@ def _with_unplaced(trial: Trial, validated: Validated, warnings: Warnings) -> Tr
     study = trial.study
     study = replace(study, inputs=tuple(s for s in study.inputs if s not in study.inner))
     rows, segments, _ = split(validated.rows, study, warnings)
-    marked = with_dropped_rows(rows, study, replace(validated, complete=validated.placed))
+    marked = with_dropped_rows(rows, study, replace(validated, complete=validated.placed), {})
     if marked is None:
         return trial
-    if segments.inputs:
-        warnings = warnings.of_parts(segments.describe, np.arange(len(segments)))
-    whole = replace(trial, study=study, rows=marked, split=segments, warnings=warnings)
+    whole = replace(trial, study=study, rows=marked, split=segments)
     return replace(trial, before_placing=whole)
 
 
@@ -59,21 +62,31 @@ def _trials_of_split(
             f"{most_segments} at most. Filter the frame, or read the table instead."
         )
     if len(validated.arm_keys[1]) > 1:
-        warn_of_arms_as_models(study, validated.arm_keys[1], warnings)
-    before_drop = with_dropped_rows(rows, study, validated)
+        refuse_arms_as_models(study, validated.arm_keys[1])
+    answers = _rule_factors(rows, study, validated)
+    before_drop = with_dropped_rows(rows, study, validated, answers)
     if validated.complete is not None:
         rows = rows.filter(validated.complete)
     if validated.whole_weights and not study.has("count"):
         warn_of_counts_as_weights(rows, study, warnings)
 
-    columns = _factors(rows, study, validated)
+    findings: tuple[Finding, ...] = ()
+    if study.has("strata"):
+        rows, findings = _with_strata(rows, study, validated)
+        evidence = {each.segment: each.evidence for each in findings}
+        warnings.refuse(np.isin(np.arange(len(segments)), [*evidence]), evidence.__getitem__)
+    columns = assignment_factors(rows, study, validated) | answers
+    columns |= {s.key: rows.real(rows.col(s.key)) for s in study.role("cost", "value")}
     # Added in one step, the columns are computed in parallel.
     outcomes = {key: each for key, each in validated.answers.items() if key not in columns}
     rows = rows.with_columns(columns | {f"y_{key}": each for key, each in outcomes.items()})
-    names = ["segment", *(s.key for s in study.role("score", "adjust", "profile")), *columns]
+    names = ["segment", *(s.key for s in study.role(*_KEPT)), *columns]
+    names = [*dict.fromkeys(names)]
     names += [
         n for s in study.inputs if isinstance(s.rule, Targeting) for n in ranking_columns(s.key)
     ]
+    if not study.ranks:
+        rows = rows.with_kinds({column.key: "real" for column in study.role("score")})
     if study.has("weight"):
         rows = rows.filter(rows.col("w") > 0)
     if study.has("cluster") and rows.kinds["cluster0"] == "text":
@@ -87,7 +100,7 @@ def _trials_of_split(
     known = (validated.count, Design(), segments, warnings, arms, groups, (*names,))
     for own in study.each_outcome():
         shared = Trial(own, rows, *known, before_drop=before_drop, control=validated.control)
-        yield _with_outcome(shared, validated)
+        yield _with_outcome(replace(shared, findings=findings) if findings else shared, validated)
 
 
 def _with_outcome(trial: Trial, validated: Validated) -> Trial:
@@ -100,7 +113,7 @@ def _with_outcome(trial: Trial, validated: Validated) -> Trial:
         rows, binary = rows.with_columns({"y": outcome}), key is None or key in validated.binary
     design = Design(
         weighted=study.has("weight"),
-        propensity=study.has("propensity"),
+        propensity=study.has("propensity", "strata"),
         clustered=study.has("cluster"),
         adjusted=study.has("adjust"),
         binary=binary and form not in ("effects", "ratio"),
@@ -136,17 +149,28 @@ def _with_outcome(trial: Trial, validated: Validated) -> Trial:
     return replace(trial, rows=rows, count=count, design=design, columns=(*names,))
 
 
-def _factors(rows: Backend, study: Study, validated: Validated) -> dict[str, Expr]:
-    """The factors that all outcomes share."""
-    columns = assignment_factors(rows, study, validated)
-    columns |= {s.key: rows.real(rows.col(s.key)) for s in study.role("cost", "value")}
+def _rule_factors(rows: Backend, study: Study, validated: Validated) -> dict[str, Expr]:
+    """The arm that each rule gives; and scores that only the checks read, the missing last."""
+    columns = {}
     for column in study.role("rule", "assign", "reference"):
         columns[column.key] = (
             arm_numbers(rows, column, validated.arm_keys)
             if column.holds == "labels"
             else numbered(rows, [validated.answers[column.key]])
         )
+    for column in () if study.ranks else study.role("score"):
+        score = rows.real(rows.col(column.key))
+        columns[column.key] = rows.when(is_missing(rows, column), -np.inf, score)
     return columns
+
+
+def _with_strata(
+    rows: Backend, study: Study, validated: Validated
+) -> tuple[Backend, tuple[Finding, ...]]:
+    names = ["treated rows"]
+    if study.separate_arms:
+        names = [f"rows in arm {keys[0]!r}" for keys in validated.arm_keys[1:]]
+    return with_observed_chances(rows, study, validated.arms, ["controls", *names])
 
 
 def _warn_of_cluster_spellings(rows: Backend, study: Study, warnings: Warnings) -> None:
@@ -170,7 +194,7 @@ def assignment_factors(rows: Backend, study: Study, validated: Validated) -> dic
     if study.has("cluster"):
         is_text = rows.kinds["cluster0"] == "text"
         columns["cluster"] = rows.text("cluster0") if is_text else rows.col("cluster0")
-    if study.has("propensity"):
+    if study.has("propensity", "strata"):
         columns |= _chances(rows, study, validated)
         columns["log_ipw"] = rows.log(columns["ipw"])
     return columns
@@ -180,9 +204,12 @@ def _chances(rows: Backend, study: Study, validated: Validated) -> dict[str, Exp
     """`chance` of any treatment, `ipw` and, with separate arms, `chance0`... of each arm."""
     columns = [rows.real(rows.col(column.key)) for column in study.role("propensity")]
     if not study.separate_arms:
-        (chance,) = columns
+        (chance,) = columns or [rows.col("observed1")]
         return {"chance": chance, "ipw": 1.0 / rows.when(validated.arms[0], 1.0 - chance, chance)}
     given = [label_key(column.arm) for column in study.role("propensity")]
+    if study.has("strata"):
+        given = [keys[0] for keys in validated.arm_keys]
+        columns = [rows.col(f"observed{arm}") for arm in range(len(given))]
     if lacking := [keys[0] for keys in validated.arm_keys if keys[0] not in given]:
         raise UpliftError(f"propensity= needs a column for every arm, and lacks {lacking[0]!r}.")
     # Renormalise, as the propensities of the arms analysed may not add up to 1.
@@ -193,22 +220,27 @@ def _chances(rows: Backend, study: Study, validated: Validated) -> dict[str, Exp
     return each | {"chance": 1.0 - each["chance0"], "ipw": total / own}
 
 
-def with_dropped_rows(rows: Backend, study: Study, validated: Validated) -> Backend | None:
+def with_dropped_rows(
+    rows: Backend, study: Study, validated: Validated, answers: Named
+) -> Backend | None:
     """The rows whose assignment is known, with the incomplete ones marked as `dropped`.
 
     None if no row is dropped. The values in incomplete rows have not been validated.
     """
     if validated.complete is None or not study.drop_missing or study.effects:
         return None
-    inputs = study.role("treatment", "weight", "count", "propensity", "cluster")
+    inputs = study.role("treatment", "weight", "count", "propensity", "strata", "cluster")
     unknown = [is_missing(rows, column) for column in inputs]
     for column in study.role("weight", "count", "propensity"):
         values = rows.real(rows.col(column.key))
         unknown += [limit.breaks(values, limit.bound) for limit in column.limits]
-    columns = assignment_factors(rows, study, validated)
+    rows = rows.filter(all_of([any_of(validated.arms), ~any_of(unknown)]))
+    rows = _with_strata(rows, study, validated)[0] if study.has("strata") else rows
+    # With the scores and the rules' answers, a check can be repeated on some of the rows.
+    columns = {**assignment_factors(rows, study, validated), **answers}
     columns["dropped"] = rows.real(~validated.complete)
-    rows = rows.filter(all_of([any_of(validated.arms), ~any_of(unknown)])).with_columns(columns)
-    return rows.select(["segment", *columns])
+    scores = [column.key for column in study.role("score") if column.key not in columns]
+    return rows.with_columns(columns).select(["segment", *scores, *columns])
 
 
 def only_selected(rows: Backend, study: Study) -> Backend:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from uplift_frames._backends.base import Backend, Expr
-from uplift_frames._errors import TooLittleError, UpliftError, Warnings, listed, nearest, shown
+from uplift_frames._errors import TooLittleError, UpliftError, listed, nearest, shown
 from uplift_frames._study.arms import label_key
 from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.study import Study
@@ -131,7 +131,7 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
     if scored:
         unscored = [key for key in treated or others if key not in scored]
         if unscored:
-            lacks, maps = ("score", "score= and cost=") if study.has("score") else ("cost", "cost=")
+            lacks, maps = ("score", "score= and cost=") if study.models else ("cost", "cost=")
             raise UpliftError(
                 f"The arm {labels.spellings[unscored[0]][0]!r} of {labels.column} has no {lacks}. "
                 f"Add it to {maps}, or list the arms to use in treated=."
@@ -146,16 +146,15 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
     return [[control], treated or others]
 
 
-def warn_of_arms_as_models(study: Study, treated: Sequence[str], warnings: Warnings) -> None:
-    """`allocate` takes a dict from arm to score, and most methods a dict from model to score."""
-    names = [column.name for column in study.role("score") if column.keyed]
+def refuse_arms_as_models(study: Study, treated: Sequence[str]) -> None:
+    """A dict of scores whose keys are the pooled arms was meant as one score for each arm."""
+    names = [column.name for column in study.role("score") if column.keyed and study.ranks]
     keys = set(map(label_key, names))
     if len(keys) > 1 and keys <= set(treated):
-        warnings.note(
-            f"The keys of score= are labels of arms: {listed([shown(name) for name in names])}. "
-            "Here they are read as names of models, and each is judged on the treated arms pooled. "
-            "To judge an arm's own score, make a call for each with treated= that arm, or use "
-            "allocate. If pooling is meant, give the models other names."
+        raise UpliftError(
+            f"The keys of score= are labels of arms: {listed([shown(name) for name in names])}, "
+            "which treated= pools. To judge each arm by its own score, pass them as arms= in "
+            "place of treated=. If pooling is meant, give the models other names."
         )
 
 

@@ -92,7 +92,7 @@ def split(rows: Backend, study: Study, warnings: Warnings) -> tuple[Backend, Seg
     if study.inner:
         rows, segments = _nested(rows, study)
     else:
-        rows, segments, _ = _number_keys(rows, inputs, "segment")
+        rows, segments, _ = number_keys(rows, inputs, "segment")
     _warn_of_letter_case(segments, inputs, "segments", warnings)
     return rows, segments, replace(warnings, describe=segments.describe)
 
@@ -118,7 +118,7 @@ def _nested(rows: Backend, study: Study) -> tuple[Backend, Segments]:
         if is_iso_text(found, column):
             require_iso(found, column)
 
-    rows, segments, _ = _number_keys(rows, study.splits, "segment", _MOST_NESTED, check)
+    rows, segments, _ = number_keys(rows, study.splits, "segment", _MOST_NESTED, check)
     keys, by = segments.keys, [each.key for each in study.role("by")]
     refuse_over(limit.most, keys)
     outer = keys.select(pl.struct(by).rle_id()).to_series() if by else pl.Series([0] * len(keys))
@@ -152,9 +152,7 @@ def group(rows: Backend, study: Study, warnings: Warnings) -> tuple[Backend, Seg
                 "score."
             )
 
-    rows, groups, sizes = _number_keys(
-        rows, inputs, "group", most, check, sums=people, lows=segment
-    )
+    rows, groups, sizes = number_keys(rows, inputs, "group", most, check, sums=people, lows=segment)
     _warn_of_letter_case(groups, study.role("within", "fold"), "groups", warnings)
     remaining = _without_lone_people(rows, study, sizes, warnings)
     if remaining is rows:
@@ -195,7 +193,7 @@ def _without_lone_people(
     return rows.filter(~rows.col("lone"))
 
 
-def _number_keys(
+def number_keys(
     rows: Backend,
     inputs: list[InputColumn],
     column: str,

@@ -10,8 +10,9 @@ import numpy as np
 from uplift_frames._backends.base import Backend, Expr, Named, per_segment
 from uplift_frames._core.arrays import Floats
 from uplift_frames._core.cuts import Cuts
+from uplift_frames._core.diagnostics import Diagnostics, Finding
 from uplift_frames._core.sums import PLAIN, Design, Distribution, Term, Z, score_limit_terms
-from uplift_frames._core.tally import Diagnostics, Tally
+from uplift_frames._core.tally import Tally
 from uplift_frames._errors import Warnings
 from uplift_frames._study.study import Study
 from uplift_frames._trial.segments import Nesting, Segments
@@ -68,6 +69,16 @@ class CheckOptions(NamedTuple):
     """The level is shared by this many periods, however few of them the frame holds yet."""
     splits: int = 1
     """The level is also shared by this many ways of splitting the same rows."""
+
+    by_group: bool = False
+    """The metric checks a rule's groups apart, and so warns of the trial's findings itself."""
+    profile: bool = False
+    """The profiled columns are tested for balance."""
+
+    @property
+    def pools(self) -> bool:
+        """Segments are also tested together, unless each must not depend on the others."""
+        return self.tests is None and self.horizon is None
 
 
 class Row:
@@ -138,8 +149,10 @@ class Trial:
     """If rows were dropped: all those whose arm and design are known, with `dropped` marked."""
     before_placing: "Trial | None" = None
     """Like `before_drop`, for rows that lack an inner key; split by `by` alone."""
-    diagnostics: Diagnostics | None = None
+    findings: tuple[Finding, ...] = ()
     """What the checks have found before any ranking."""
+    diagnosed_together: Mapping[str, Diagnostics] | None = None
+    """Each model's diagnostics, where a failure has had them all checked beforehand."""
     control: Hashable = None
     """The control's label as the column holds it, where labels were read."""
     needs: Needs = Needs(False)
@@ -180,7 +193,37 @@ class Trial:
     @cached_property
     def diagnosed(self) -> dict[str, Diagnostics]:
         """What the checks have found so far along each model's ranking."""
-        return {}
+        return dict(self.diagnosed_together or {})
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        return Diagnostics(self.segments, self.findings, self.study.keep_biased)
+
+    @property
+    def check_level(self) -> float:
+        """The chance that one family of checks fails in a sound call.
+
+        A false alarm costs the caller their answer, unless the checks are only reported.
+        """
+        return 0.001 if self.needs.diagnostic else 0.0001
+
+    def only(self, condition: Callable[[Row], Expr]) -> "Trial":
+        """The trial of some rows, for a check. A dropped row counts if the condition is unknown."""
+
+        def chosen(rows: Backend) -> Backend:
+            kept = condition(row := Row(rows, self.design))
+            return row.rows.filter(kept | rows.is_null(kept))
+
+        before_drop = self.before_drop
+        if before_drop is not None and not self.design.grouped:  # dropped rows have no ranks
+            before_drop = chosen(before_drop)
+        rows = chosen(self.rows).materialize(self._all_columns)
+        return replace(self, rows=rows, before_drop=before_drop, findings=())
+
+    @property
+    def _all_columns(self) -> list[str]:
+        ranks = [f"rank{number}" for number in range(len(self.models))]
+        return [*self.columns, *(ranks if self.design.grouped else ())]
 
     def name(self, role: str) -> str:
         """The column in that role, as messages quote it."""

@@ -99,7 +99,7 @@ def validate(rows: Backend, study: Study) -> Validated:
     required = {
         column.key: flag
         for column, flag in missing.items()
-        if not ROLES[column.role].nullable and _may_be_missing(rows, column)
+        if not column.nullable and _may_be_missing(rows, column)
     }
     lopsided = list(lopsided_columns(rows, study, in_arm, missing, answers))
     once = strays | flags_of(lopsided)
@@ -234,7 +234,7 @@ def _faults(rows: Backend, study: Study) -> list[Fault]:
         if not limits and kind != "wide":
             continue
         value = rows.real(rows.col(column.key))
-        if ROLES[column.role].nullable:  # both backends order NaN above every bound
+        if column.nullable:  # both backends order NaN above every bound
             value = rows.when(is_missing(rows, column), rows.lit(None), value)
         if column.role == "score" and kind == "wide":
             beyond = (value >= 2.0**63) | (value < -(2.0**63))

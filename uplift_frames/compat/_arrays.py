@@ -27,6 +27,7 @@ class Arrays:
             raise UpliftError(f"The arrays must have the same length, but {sizes} values.")
         self.frame = pd.DataFrame(columns, copy=False)
         self.study: dict[str, Any] = {"score": "uplift", "outcome": outcome[0], "level": None}
+        self.study["biased"] = "keep"  # the originals return a number whatever the data
         for name, column in columns.items():
             if missing := int(column.isna().sum()):
                 raise UpliftError(f"{name} has missing values ({missing:,}); leave those rows out.")

@@ -9,7 +9,7 @@ from typing import Literal, Unpack
 
 import numpy as np
 
-from uplift_frames._checks.ranking import ranked
+from uplift_frames._checks.models import ranked
 from uplift_frames._core.arrays import Floats, Table, runs
 from uplift_frames._core.cuts import cut_at_end
 from uplift_frames._core.estimate import Estimate, Slice

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from uplift_frames._checks.ranking import diagnostics_along
+from uplift_frames._checks.models import diagnostics_along
 from uplift_frames._core.arrays import Flags, Floats, Index, Table, null_unless
 from uplift_frames._core.cuts import Cuts, even_shares
 from uplift_frames._core.tally import Tally
@@ -120,8 +120,6 @@ class Market(NamedTuple):
     """The rows' weight."""
     usable: Flags
     """Whether every arm is present, with overlap along each arm's score."""
-    biased: Flags
-    """As in `Diagnostics`, for any arm."""
     scale: float
     """People in the campaign per person in the trial."""
 
@@ -149,10 +147,12 @@ class Menu:
             ),
         )
         diagnostics = [diagnostics_along(trial, name) for name in trial.models]
-        usable = np.all([*~absent, *(each.whole for each in diagnostics)], axis=0)
-        biased = np.any([each.biased for each in diagnostics], axis=0)
+        usable = np.all(
+            [*~absent, *(each.whole & ~each.nulled & ~each.unpriced for each in diagnostics)],
+            axis=0,
+        )
         scale = 1.0 if self.population is None else self.population / people.sum()
-        return Market(offers, rows, people, usable, biased, scale)
+        return Market(offers, rows, people, usable, scale)
 
 
 @dataclass(frozen=True)

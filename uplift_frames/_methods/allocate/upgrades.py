@@ -96,6 +96,7 @@ def _upgrades_of(trial: Trial, offers: Offers) -> Trial:
         ),
         columns=(*shared, *variants[0][1], *factors),
         distribution=PLAIN,
+        findings=(),
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any, Unpack, cast
 import numpy as np
 
 from uplift_frames._core.arrays import Table
-from uplift_frames._errors import UpliftError, warn
+from uplift_frames._errors import BIAS, UpliftError, warn
 from uplift_frames._methods.choose.arms import price_question, rule_of_arms
 from uplift_frames._methods.choose.choice import MOST_MODELS, Choice
 from uplift_frames._methods.choose.cutoff import NEEDS_LEVEL, search_of
@@ -14,11 +14,12 @@ from uplift_frames._methods.money import money_columns, prices_of
 from uplift_frames._rule import Rule
 from uplift_frames._rules.forms import Record, Selection, Targeting
 from uplift_frames._run.dispatch import AnyFrame, ask_now
+from uplift_frames._run.execute import Answer
 from uplift_frames._run.method import check_keywords, own_parameters, publish
 from uplift_frames._run.metric import Question
 from uplift_frames._study.columns import DEFAULTS, InputColumn
 from uplift_frames._study.keywords import ChoiceArguments, Name
-from uplift_frames._study.study import Study, make_study
+from uplift_frames._study.study import Study, make_study, unbiased
 from uplift_frames._trial.segments import Segments
 
 _MOST_CANDIDATES = 50_000
@@ -56,8 +57,8 @@ def choose(
 
     Returns:
         A `Rule`, computed now. Print it, confirm it on other rows with `policy`, and `apply` it.
-        Its `pays` allows for every candidate. It is false where the chosen model's treated share
-        drifts, or the propensity is contradicted.
+        Its `pays` allows for every candidate.
+        Biased data is refused; with `by`, a biased segment gets nobody.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
@@ -66,6 +67,7 @@ def choose(
         ('score', True)
     """
     check_keywords("choose()", study, [*own_parameters(choose), *DEFAULTS])
+    study = unbiased("choose", study)
     has_arms = isinstance(cost, Mapping)
     ask: Callable[..., Question] = price_question if has_arms else choice_question
     question = ask(
@@ -83,7 +85,8 @@ def choose(
             "Add it to the frame as a column, and pass that name."
         )
     answer = ask_now(frame, question)
-    warn(_with_its_effect(each, question.study) for each in answer.warnings)
+    _refuse_if_biased(question, answer)
+    warn(map(_with_its_effect, answer.warnings))
     if has_arms:
         return rule_of_arms(question, answer)
     return rule_from(question, answer.parts[0], answer.segments)
@@ -167,10 +170,14 @@ def rule_from(question: Question, table: Table, segments: Segments) -> Rule:
     return Rule._chosen(Targeting(selections, *names), record)
 
 
-def _with_its_effect(warning: str, study: Study) -> str:
-    effects = {"no_answer": " The rule treats nobody there."}
-    if len(study.models) > 1 and not study.separate_arms:
-        effects["gap"] = " Only the models that show the gap were candidates there."
+def _refuse_if_biased(question: Question, answer: Answer) -> None:
+    causes = [each for each in answer.warnings if getattr(each, "kind", "") in BIAS]
+    if causes and not question.study.has("by") and np.isnan(answer.parts[0]["share"]).all():
+        raise UpliftError(f"No rule can be chosen from these rows. {causes[0]}")
+
+
+def _with_its_effect(warning: str) -> str:
+    effects: dict[str, str] = dict.fromkeys(("no_answer", *BIAS), " The rule treats nobody there.")
     return warning + effects.get(getattr(warning, "kind", ""), "")
 
 

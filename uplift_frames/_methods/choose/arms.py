@@ -139,7 +139,6 @@ class BestPrice:
         row: dict[str, Any] = dict.fromkeys(self.columns, np.nan) | {"model": None, "pays": False}
         if choice is not None:
             row |= dict.fromkeys(_OF_NOBODY.split(), 0.0) | choice
-        row["pays"] &= not market.biased[0]
         row |= {"segment": 0, "people": market.people[0] * market.scale}
         yield {name: np.array([value]) for name, value in row.items()}
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uplift_frames._checks.ranking import ranked
+from uplift_frames._checks.models import ranked
 from uplift_frames._core.arrays import Floats, Index, Table, null_unless, safe_divide
 from uplift_frames._core.cuts import (
     ROUNDING,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from uplift_frames._checks.ranking import ranked
+from uplift_frames._checks.models import ranked
 from uplift_frames._core.arrays import Flags, Floats, Index, Table, safe_divide
 from uplift_frames._core.cuts import cut_after
 from uplift_frames._core.intervals import critical
@@ -214,7 +214,7 @@ class Total:
             "std_error": error,
             "conf_low": profit - margin,
             "conf_high": profit + margin,
-            "pays": False if (table["biased"] & treats).any() else pays,
+            "pays": pays,
         }
 
     def _correlations(self) -> Floats:

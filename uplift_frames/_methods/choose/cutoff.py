@@ -6,7 +6,7 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from uplift_frames._core.arrays import Flags, Floats, Table, null_unless
+from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.draws import normal_draws
 from uplift_frames._core.tally import Tally
 from uplift_frames._inference.covariance import dof
@@ -19,6 +19,7 @@ from uplift_frames._run.method import method
 from uplift_frames._run.metric import INTERVAL, MODEL, PerModel, Question, typed
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.keywords import Name, StudyArguments
+from uplift_frames._study.study import unbiased
 from uplift_frames._trial.trial import Needs, Trial
 
 NEEDS_LEVEL = (
@@ -57,9 +58,8 @@ def cutoff(
         `model, share, n, threshold, incremental, total_cost, naive, estimate, std_error,
         conf_low, conf_high, treat_all, pays, share_low, share_high`. `score >= threshold` selects
         exactly the rows counted. `naive` is the uncorrected peak, and `treat_all` the profit from
-        treating everyone. `pays` says that the simultaneous lower limit is above 0; it is false
-        where the treated share drifts or the propensity is contradicted. The depths that cannot
-        be told from the best lie between `share_low` and `share_high`.
+        treating everyone. `pays` says that the simultaneous lower limit is above 0. The depths that
+        cannot be told from the best lie between `share_low` and `share_high`.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
@@ -67,7 +67,7 @@ def cutoff(
         >>> best["pays"].item(), best["estimate"].item() < best["naive"].item()
         (True, True)
     """
-    checked, prices = study_and_prices("cutoff", study, value, cost, incurred)
+    checked, prices = study_and_prices("cutoff", unbiased("cutoff", study), value, cost, incurred)
     return Question(checked, Cutoff(search_of("cutoff", prices, budget, population, points)))
 
 
@@ -114,22 +114,10 @@ class Contest(NamedTuple):
     noise: Floats
 
 
-def _entrants(models: Sequence[Depths]) -> Flags:
-    """[model, segment]: who competes. Where overlap fails, only rankings that show it do.
-
-    Any other mixes the people who lack an arm into every slice, and so compares unlike people.
-    So does one whose treatment rate varies higher up, which competes only if none is sound.
-    """
-    has_gap = ~np.array([each.diagnostics.whole for each in models])
-    is_sound = has_gap & ~np.array([each.diagnostics.biased for each in models])
-    return np.where(is_sound.any(axis=0), is_sound, has_gap | ~has_gap.any(axis=0))
-
-
 def contests(trial: Trial, models: Sequence[Depths]) -> Iterator[Contest]:
-    entrants = _entrants(models)
     products = knot_gram(trial, [each.knots for each in models]) if models[1:] else np.empty(0)
     for segment, found in enumerate(zip(*(each.curves() for each in models), strict=True)):
-        curves = {m: curve for m, curve in enumerate(found) if curve and entrants[m, segment]}
+        curves = {m: curve for m, curve in enumerate(found) if curve}
         covariances = [curve.covariance for curve in curves.values()]
         if len(curves) > 1:
             knots, rows = [], []
@@ -153,13 +141,14 @@ def best_depths(
     """`cutoff`'s columns for each segment's choice.
 
     Beside them are the `winner`, the number of the model with the highest profit; its chosen
-    candidate's `place`, or -1 for nobody; and whether the choice is `biased`.
+    candidate's `place`, or -1 for nobody.
     """
-    segment, degrees, entrants = np.arange(trial.segments), dof(trial), _entrants(models)
+    segment, degrees = np.arange(trial.segments), dof(trial)
+    sound = ~np.array([each.diagnostics.nulled | each.diagnostics.unpriced for each in models])
     nobody = null_unless(models[0].has_both_arms, np.zeros(trial.segments))
     table: Table = {name: nobody.copy() for name in _CHOSEN}
     table["threshold"][:] = np.nan
-    table |= {"winner": entrants.argmax(axis=0), "place": np.full(trial.segments, -1)}
+    table |= {"winner": sound.argmax(axis=0), "place": np.full(trial.segments, -1)}
     table["pays"], judged = np.zeros((2, trial.segments), dtype=bool)
     for number, numbers, curves, noise in found:
         judged[number], table["winner"][number] = True, numbers[best_curve(curves)]
@@ -168,23 +157,18 @@ def best_depths(
     if trial.level is not None:
         _set_limits(trial, table, models)
 
-    lost = (np.array([each.lost for each in models]) & entrants).any(axis=0) & ~judged
+    lost = np.any([each.lost for each in models], axis=0) & ~judged
     trial.warnings.refuse(
         lost, lambda _: "leaving out a single cluster leaves one arm; more clusters are needed"
     )
     for each in models:  # a ranking whose top lacks overlap has no depth to judge
         if each.diagnostics.sound_depth is not None:
             lost |= (each.diagnostics.sound_depth == 0) & ~judged
+    lost |= ~sound.any(axis=0)
     table |= {name: null_unless(~lost, table[name]) for name in _CHOSEN}
 
-    biased = np.array([each.diagnostics.biased for each in models])
-    # A sample ratio mismatch along one ranking discredits all of them.
-    table["biased"] = (
-        biased.any(axis=0) if trial.design.propensity else biased[table["winner"], segment]
-    )
-    table["pays"] &= ~table["biased"]
     if trial.design.summarised:  # the limit needs the number of responders
-        table["pays"] = np.where(table["biased"], False, np.array(None))
+        table["pays"] = np.full(trial.segments, None)
     if search.budget is not None:
         table["total_cost"] = np.minimum(table["total_cost"], search.budget)  # rounding only
     treat_all = np.array([each.treat_all for each in models])[table["winner"], segment]

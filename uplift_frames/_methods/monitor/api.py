@@ -110,7 +110,7 @@ def monitor(
     checked = checked.amended("rule", filters=True).amended("time", inner_limit=limit)
     checked = replace(checked, independent=True)
     watch = Monitor(cast(Policy, each_period), horizon)
-    return Question(checked, watch, checks=CheckOptions(horizon=horizon))
+    return Question(checked, watch, checks=CheckOptions(horizon=horizon, by_group=True))
 
 
 def _require_one_fixed_rule(inputs: list[InputColumn]) -> None:
@@ -167,7 +167,7 @@ class Monitor:
         assert trial.level is not None
         assert trial.nesting is not None
         (rule,), prices = self.policy.rules, self.policy.prices
-        strata, _ = self.policy.checked_strata(trial, rule, [prices] if prices else [])
+        strata, _ = self.policy.checks_of(trial, rule, [prices] if prices else []).run()
 
         def statistic(tally: Tally) -> list[Estimate]:
             here = Strata(tally, strata.layout)

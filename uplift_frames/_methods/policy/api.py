@@ -11,9 +11,8 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from uplift_frames._checks.ranking import diagnostics_along
 from uplift_frames._core.arrays import Flags, Table, null_unless
-from uplift_frames._core.estimate import EVERYONE, Estimate
+from uplift_frames._core.estimate import Estimate
 from uplift_frames._core.means import Contrast
 from uplift_frames._core.sums import MOST_ARMS
 from uplift_frames._core.tally import Tally
@@ -29,17 +28,12 @@ from uplift_frames._methods.money import (
     prices_of,
     scale_to,
 )
-from uplift_frames._methods.policy.checks import (
-    check_rule,
-    depth_of,
-    require_arms_in_groups,
-    warn_of_uneven_arms,
-)
-from uplift_frames._methods.policy.strata import Strata, layout, strata_shape, summed
+from uplift_frames._methods.policy.checks import RuleChecks
+from uplift_frames._methods.policy.overlap import require_arms_in_groups
+from uplift_frames._methods.policy.strata import FixedRule, Strata, layout, strata_shape, summed
 from uplift_frames._ranking.rank import unranked
 from uplift_frames._rule import Rule, exact_threshold
 from uplift_frames._rules.forms import Allocation
-from uplift_frames._rules.thresholds import float32_twin, reaches
 from uplift_frames._run.method import method
 from uplift_frames._run.metric import INTERVAL, Question, rescaled, typed
 from uplift_frames._study import arguments as valid
@@ -47,7 +41,7 @@ from uplift_frames._study.arms import by_arm, is_amount, label_key, study_of_arm
 from uplift_frames._study.columns import entries
 from uplift_frames._study.keywords import Name, NamedColumns, PolicyArguments
 from uplift_frames._study.study import Study, make_study
-from uplift_frames._trial.trial import Needs, Row, Trial
+from uplift_frames._trial.trial import CheckOptions, Needs, Row, Trial
 
 MOST_STRATA = 2_000_000
 _TERMS = (
@@ -136,7 +130,8 @@ def policy(
     prices = None if value is None else prices_of("policy with value=", checked, value, cost)
     rules = _thresholds(threshold, checked) if ranks else fixed_rules(checked)
     compares = reference is not None
-    return Question(checked, Policy(rules, assigns, compares, prices, costs, people(population)))
+    metric = Policy(rules, assigns, compares, prices, costs, people(population))
+    return Question(checked, metric, checks=CheckOptions(by_group=True))
 
 
 def fixed_rules(study: Study) -> list[FixedRule]:
@@ -212,25 +207,6 @@ _NOT_TOTALS = ("share", "effect", "lift", *_RATIOS)
 
 
 @dataclass(frozen=True)
-class FixedRule:
-    name: str
-    factor: str | None = None
-    """Holds the arm that each row is given, or its score. None treats everybody."""
-    threshold: float | None = None
-    """NaN selects nobody."""
-
-    def gives(self, row: Row) -> Any:
-        if self.factor is None:
-            return row.when(row["t"] >= 0, 1, 0)
-        if self.threshold is None:
-            return row.arm(self.factor)
-        if np.isnan(self.threshold):
-            return row.when(row["t"] < 0, 1, 0)
-        selected = reaches(row[self.factor], self.threshold, float32_twin(self.threshold))
-        return row.when(selected, 1, 0)
-
-
-@dataclass(frozen=True)
 class Policy:
     rules: Sequence[FixedRule]
     assigns: bool
@@ -255,37 +231,15 @@ class Policy:
         for rule in self.rules:
             if rule.threshold is not None and np.isnan(rule.threshold):
                 trial.warnings.note(_NO_THRESHOLD)
-            strata, clear = self.checked_strata(trial, rule, prices)
-            self._check(trial, rule, strata)
+            checks = self.checks_of(trial, rule, prices)
+            strata, clear = checks.run()
+            require_arms_in_groups(trial, strata, self.assigns, checks.without_gaps)
             for term, columns in self._terms(trial, strata, prices, clear):
                 yield {"segment": strata.segment, "rule": rule.name, "term": term} | columns
 
-    def checked_strata(
-        self, trial: Trial, rule: FixedRule, prices: Sequence[Prices]
-    ) -> tuple[Strata, Flags]:
-        """The strata with diagnostics along every score; and where the reference has overlap."""
+    def checks_of(self, trial: Trial, rule: FixedRule, prices: Sequence[Prices]) -> RuleChecks:
         strata = self._strata(trial, rule, prices)
-        diagnostics, selected = strata.tally.diagnostics, strata.sums(strata.layout.given > 0)["N"]
-        clear = diagnostics.whole
-        if self.has_reference and rule.factor and not clear.all():  # along a threshold's score
-            clear = diagnostics.clear(strata.segment, depth_of(trial, rule.factor, "reference0"))
-        for factor in filter(None, (rule.factor, "reference0")):
-            # A deployment's log lacks overlap, so its treatment rate varies along any other score.
-            if diagnostics.whole.all():
-                diagnostics, also = check_rule(trial, factor, rule.gives, selected, diagnostics)
-                clear = clear & also
-        return replace(strata, tally=strata.tally.with_diagnostics(diagnostics)), clear
-
-    def _check(self, trial: Trial, rule: FixedRule, strata: Strata) -> None:
-        """Check the rule's groups, in segments that no check along a score has warned of."""
-        diagnostics = strata.tally.diagnostics
-        require_arms_in_groups(trial, strata, self.assigns, diagnostics.whole)
-        # The treatment rate check already compares a threshold's two groups.
-        unwarned = (
-            diagnostics.whole & ~diagnostics.biased & (rule.threshold is None or self.has_reference)
-        )
-        if unwarned.any():
-            warn_of_uneven_arms(trial, strata, self.assigns, len(self.rules), unwarned)
+        return RuleChecks(trial, rule, strata, assigns=self.assigns, rules=len(self.rules))
 
     def _strata(self, trial: Trial, rule: FixedRule, prices: Sequence[Prices]) -> Strata:
         arms, references, own = shape = strata_shape(len(trial.arms), self.has_reference)
@@ -311,10 +265,7 @@ class Policy:
             tuple(dict.fromkeys(features)),
             prices[0].counts if prices else (),
         )
-        tally = unranked(trial, needs, rule.name, (stratum, size))
-        if rule.threshold is not None:
-            tally = tally.with_diagnostics(diagnostics_along(trial, rule.name))
-        return Strata(tally, layout(shape))
+        return Strata(unranked(trial, needs, rule.name, (stratum, size)), layout(shape))
 
     def _estimates(self, strata: Strata, prices: Sequence[Prices]) -> dict[str, Estimate]:
         """All terms but ratios; per person in the segment, except `effect` and `lift`."""
@@ -337,8 +288,7 @@ class Policy:
             found["vs_reference"] = (gain - other).only(strata.reference_is_known())
         if not self.assigns:
             found["effect"] = strata.given[1].effect()
-            over_all = strata.over_everybody(aims[0])
-            found["vs_everybody"] = replace(over_all, people=over_all.people | EVERYONE)
+            found["vs_everybody"] = strata.over_everybody(aims[0])
             if not strata.tally.design.effects:
                 found["lift"] = strata.given[1].effect(Contrast(relative=True))
         return found

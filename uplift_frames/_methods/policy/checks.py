@@ -1,10 +1,13 @@
-"""Checks of a fixed rule: each of its strata needs every arm, in the same shares.
+"""The checks for bias in a fixed rule's terms.
 
-A `Rule`, unlike a yes/no column, is also checked along its score in each of its own segments,
-and for treatment rates that differ between them.
+The rule's groups are the selected and the rest, or the people given each arm. No term pools two
+groups except `vs_reference`, so their treatment rates may differ. A check therefore runs on all
+the rows first, and where it fails, it is repeated in each group to see which are at fault.
 """
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
@@ -12,130 +15,282 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from uplift_frames._backends.base import Expr
-from uplift_frames._checks.ranking import GLANCE, diagnostics_along
-from uplift_frames._checks.treatment_rate import LEVEL, uneven_groups
+from uplift_frames._checks.messages import warn_of
+from uplift_frames._checks.ranking import GLANCE, in_gaps, inspect_ranking, score_factor
+from uplift_frames._checks.treatment_rate import uneven_groups
+from uplift_frames._checks.trial import check_trial
 from uplift_frames._core.arrays import Flags, Floats, Index, safe_divide, sum_by
+from uplift_frames._core.diagnostics import Diagnostics, Finding, Gaps
 from uplift_frames._core.intervals import p_value
 from uplift_frames._core.sums import PLAIN, Sums
-from uplift_frames._core.tally import Diagnostics
 from uplift_frames._inference.covariance import influence_gram
-from uplift_frames._methods.policy.strata import Strata
-from uplift_frames._ranking.rank import arm_counts
+from uplift_frames._methods.policy.overlap import group_names
+from uplift_frames._methods.policy.own_rows import own_rows
+from uplift_frames._methods.policy.strata import FixedRule, Strata
 from uplift_frames._rules.forms import Targeting
 from uplift_frames._rules.sentences import segment_name
 from uplift_frames._study.columns import InputColumn
 from uplift_frames._trial.rules import ranking_columns
 from uplift_frames._trial.segments import Segments
-from uplift_frames._trial.trial import Needs, Row, Trial
-
-_SIDES = ("those left out", "the selected")
+from uplift_frames._trial.trial import Row, Trial
 
 
-class RuleSegments(NamedTuple):
-    """A trial split further by the segments of a `Rule`."""
+class _View(NamedTuple):
+    """The trial as one score ranks it, perhaps split further by the segments of a `Rule`."""
 
     trial: Trial
-    """Its one model, in `score0`, is the score that the rule reads. `selected` is a factor."""
+    name: str
     outer: Index
-    """For each of its segments, the call's own segment. They are in order."""
-    sides: Sequence[tuple[Trial, Sums]]
-    """Only those left out, and only the selected, with their sums. Empty without `by`."""
+    """For each of its segments, the call's own segment."""
+    describe: Callable[[int], str] | None = None
+    """Names a rule's segment."""
+    is_cut: bool = True
+    """The rule or its reference cuts this score, so whole groups lie on one side of a gap."""
+
+    def in_call(self, findings: Iterable[Finding], among: str = "") -> list[Finding]:
+        """The findings under the call's own segments."""
+
+        def moved(each: Finding) -> Finding:
+            part = f"in the rule's segment {self.describe(each.segment)}, " if self.describe else ""
+            segment = int(self.outer[each.segment])
+            return each._replace(segment=segment, evidence=f"{part}{among}{each.evidence}")
+
+        return list(map(moved, findings))
 
 
-def _chance(difference: Floats, variance: Floats) -> Floats:
-    return p_value(difference, np.sqrt(variance), np.array(np.inf))
+class RuleChecks:
+    """Runs the checks of one rule, and says which of its terms they leave known."""
 
+    def __init__(
+        self, trial: Trial, rule: FixedRule, strata: Strata, *, assigns: bool, rules: int
+    ) -> None:
+        self._trial, self._rule, self._strata = trial, rule, strata
+        self._names = group_names(trial, repr(rule.name), assigns)
+        self._given, self._assigns = strata.layout.given, assigns
+        self._limit = trial.check_level / (trial.tests * rules)
+        self._found: dict[int, list[Finding]] = {group: [] for group in (0, *strata.layout.arms)}
+        self._notes: list[Finding] = []
+        """Findings that belong to no group: gaps, and whatever biases `vs_reference` alone."""
+        self._reference_in_gap = np.zeros(trial.segments, dtype=bool)
 
-def _groups(trial: Trial, rule: str, assigns: bool) -> list[str]:
-    verbs = [f"given {arm!r}" for arm in trial.arms] if assigns else ["left out", "selected"]
-    return [f"{verb} by {rule}" for verb in verbs]
+    def run(self) -> tuple[Strata, Flags]:
+        """The strata with their diagnostics, and the segments in which `vs_reference` is known."""
+        trial = self._trial
+        for group in self._found.values():
+            group += own_rows(trial, self._rule.factor, self._strata)
+        if not trial.design.effects and trial.checks.enabled:
+            self._check_balance()
+            for view in _views(trial, self._rule):
+                self._check_along(view)
+            if self._strata.layout.reference.any() and not trial.design.propensity:
+                self._check_reference()
+        self._notes += own_rows(trial, "reference0", None)
+        by_group = {
+            g: Diagnostics(trial.segments, (*f,), trial.study.keep_biased)
+            for g, f in self._found.items()
+        }
+        if findings := [*self._notes, *(f for each in self._found.values() for f in each)]:
+            warn_of(trial, list(dict.fromkeys(findings)))
+        tally = self._strata.tally.with_diagnostics(self._diagnostics(by_group))
+        return replace(self._strata, tally=tally), self._reference_is_known(by_group)
 
+    def _has_both_arms(self, group: int) -> Flags:
+        """A group that lacks an arm has no effect to bias, and has a warning of its own."""
+        sums = self._strata.sums(self._given == group)
+        return (sums["rows_t"] > 0) & (sums["rows_c"] > 0)
 
-def require_arms_in_groups(trial: Trial, strata: Strata, assigns: bool, unwarned: Flags) -> None:
-    """Refuse a rule whose own people lack an arm. Warn where only its comparisons lack one.
+    def _in_group(self, trial: Trial, group: int) -> Trial:
+        return trial.only(lambda row: self._rule.gives(row) == group)
 
-    The warning is given only in the segments that are still `unwarned`.
-    """
-    layout, warnings, answered = strata.layout, trial.warnings, strata.tally.has_both_arms
-    labels = _groups(trial, repr(strata.tally.name), assigns)
+    def _add(self, group: int, findings: Iterable[Finding], where: Flags | None = None) -> None:
+        """A group keeps its first finding in each segment."""
+        wanted = self._has_both_arms(group) & (True if where is None else where)
+        wanted[[each.segment for each in self._found[group] if each.kind != "costs"]] = False
+        self._found[group] += [each for each in findings if wanted[each.segment]]
 
-    def describe(given: int, arm: int) -> Callable[[int], str]:
-        group = layout.given == given
-        treated, control = (
-            strata.sums(strata.in_arm(group, arm))["rows_t"],
-            strata.sums(group)["rows_c"],
+    def _check_balance(self) -> None:
+        """Groups with different treatment rates make the arms differ in any covariate overall."""
+        trial, strata = self._trial, self._strata
+        if not trial.findings:
+            return
+        apart = np.zeros(trial.segments, dtype=bool)
+        for group, arm in product(self._found, strata.layout.arms):
+            sides = (self._given == group, self._given != group)
+            apart |= _differs(trial, strata, sides, arm, self._limit, ~apart)[0]
+        apart &= ~trial.diagnostics.has("strata")
+        for group in self._found:
+            self._found[group] += [each for each in trial.findings if not apart[each.segment]]
+            if (apart & self._has_both_arms(group)).any():
+                self._add(group, check_trial(self._in_group(trial, group)), apart)
+
+    def _check_along(self, view: _View) -> None:
+        found = inspect_ranking(view.trial, view.name)
+        if view.is_cut and not found.whole.all() and not self._notes:
+            self._place_gaps(view, found)
+        failed = np.isin(np.arange(self._trial.segments), view.outer[found.biased | ~found.whole])
+        for group, name in zip(self._found, self._names, strict=True):
+            among = f"among the people {name}, " if self._rule.factor else ""
+            if (failed & self._has_both_arms(group)).any():
+                again = inspect_ranking(self._in_group(view.trial, group), view.name)
+                self._add(group, view.in_call(again.findings, among), failed)
+        if view.describe is not None:
+            self._check_segments(view, view.describe)
+
+    def _place_gaps(self, view: _View, found: Diagnostics) -> None:
+        """Find which groups have people inside the gaps, and whether the reference has."""
+        gaps, score = (
+            view.in_call(f for f in found.findings if f.kind == "gap"),
+            score_factor(view.trial, view.name),
         )
-        which = f" for arm {trial.arms[arm]!r}" if assigns else ""
-        return lambda s: (
-            f"the people {labels[given]} have {arm_counts(treated[s], control[s])}{which}"
-        )
 
-    for arm in layout.arms:
-        lacking, found = strata.lacks_arm(layout.given == arm, arm), describe(arm, arm)
-        warnings.refuse(
-            answered & lacking,
-            lambda s, found=found: f"{found(s)}; an effect needs both arms, so widen the rule",  # type: ignore[misc]
-        )
-        answered &= ~lacking
-    answered &= unwarned
-    complete = answered.copy()
-    for given, arm in product((0, *layout.arms), layout.arms):
-        lacking = strata.lacks_arm(layout.given == given, arm) & (strata.share(arm).value > 0)
-        warnings.caution(
-            "The comparisons that need an effect on other people are null: {}. That is so in a "
-            "deployment's log, where the rule's own terms hold if all whom it selects could be "
-            "treated. To compare, keep each arm in each group.",
-            answered & lacking,
-            describe(given, arm),
-            kind="gap",
-        )
-        complete &= ~lacking
-    if layout.reference.any():
-        warnings.caution(
-            "vs_reference is null: {}.",
-            complete & ~strata.reference_is_known(),
-            lambda _: f"the people whom {trial.name('reference')} would treat lack an arm",
-        )
+        def counts(row: Row) -> dict[str, Any]:
+            inside = in_gaps(row, score, found)
+            people = {f"group{g}": self._rule.gives(row) == g for g in self._found}
+            if self._trial.names("reference"):
+                people["reference"] = row.arm("reference0") > 0
+            return {name: inside & each for name, each in people.items()}
+
+        totals = {
+            n: sum_by(view.outer, v, self._trial.segments) > 0
+            for n, v in view.trial.totals(counts).items()
+        }
+        self._notes += gaps
+        self._reference_in_gap |= totals.get("reference", False)
+        for group, own in self._found.items():
+            own += [each for each in gaps if totals[f"group{group}"][each.segment]]
+
+    def _check_segments(self, view: _View, describe: Callable[[int], str]) -> None:
+        """Each group pools the rule's segments, so they must have one treatment rate in it."""
+        parts, design = view.trial, view.trial.design
+        groups = len(self._found)
+        rows = parts.rows.with_columns({"given": self._rule.gives(Row(parts.rows, design))})
+        sums = rows.sum_by_number("given", groups, GLANCE.terms(design), design, parts.segments)
+        for group, name in zip(self._found, self._names, strict=True):
+            total = Sums(design, lambda term, g=group: sums[term][g::groups])  # type: ignore[misc]
+            found = uneven_groups(self._in_group(parts, group), total, view.outer, describe)
+            self._add(
+                group,
+                [f._replace(evidence=f"among the people {name}, {f.evidence}") for f in found],
+            )
+
+    def _check_reference(self) -> None:
+        """Inside a group, the reference must not change the rate. Between groups, it pools them."""
+        layout, strata = self._strata.layout, self._strata
+        others = group_names(self._trial, "the reference", self._assigns)
+        complete = np.array([self._has_both_arms(group) for group in self._found]).T[:, self._given]
+        reached = [
+            strata.sums((self._given == g) & (layout.reference > 0))["rows"] > 0
+            for g in self._found
+        ]
+        spans = np.sum(reached, axis=0) > 1
+        for group, name in zip(self._found, self._names, strict=True):
+            inside = self._given == group
+            self._notes += self._compare(complete & inside, complete & ~inside, name, spans)
+            for arm in layout.arms:
+                treats = layout.reference == arm
+                who = f"{name} and {others[arm]}"
+                self._add(
+                    group,
+                    self._compare(inside & treats, inside & ~treats, who, ~np.zeros_like(spans)),
+                )
+            spans[[each.segment for each in self._notes if each.kind == "groups"]] = False
+
+    def _compare(self, one: Flags, other: Flags, who: str, where: Flags) -> Iterator[Finding]:
+        arms = self._strata.layout.arms
+        limit = self._limit / (len(self._found) ** 2 * len(arms))
+        for arm in arms:
+            differs, (own, rest) = _differs(
+                self._trial, self._strata, (one, other), arm, limit, where
+            )
+            what = "treated" if len(arms) == 1 else f"in arm {self._trial.arms[arm]!r}"
+            for s in np.flatnonzero(differs).tolist():
+                evidence = (
+                    f"{own[s]:.1%} of the people {who} are {what}, and {rest[s]:.1%} of the others"
+                )
+                yield Finding("groups", s, evidence)
+            where = where & ~differs
+
+    def _diagnostics(self, by_group: Mapping[int, Diagnostics]) -> Diagnostics:
+        """A group whose terms are null is a gap in the tally of the strata."""
+        gaps, costs = [], []
+        for group, rows in self._strata.given.items():  # in the order of the tally
+            found = by_group[group]
+            # The cost of the rest enters only the terms that are about them.
+            void = found.nulled | found.has("gap") | (found.unpriced & (group == 0))
+            start = np.zeros(len(void)) if rows.start is None else rows.start.mass
+            gaps += [
+                (s, start[s], rows.end.mass[s])
+                for s in np.flatnonzero(void & (rows.sums["rows"] > 0))
+            ]
+            costs += [each for each in found.findings if each.kind == "costs" and group]
+        where = Gaps(*map(np.array, zip(*sorted(gaps), strict=True))) if gaps else Gaps()
+        return Diagnostics(self._trial.segments, (*costs,), self._trial.study.keep_biased, where)
+
+    def _reference_is_known(self, by_group: Mapping[int, Diagnostics]) -> Flags:
+        notes = Diagnostics(self._trial.segments, (*self._notes,), self._trial.study.keep_biased)
+        known = ~notes.nulled & ~self._reference_in_gap
+        placed = set(self._notes)
+        for group, found in by_group.items():
+            treats = self._strata.sums((self._given == group) & (self._strata.layout.reference > 0))
+            others = Diagnostics(
+                found.segments, tuple(f for f in found.findings if f not in placed)
+            )
+            known &= (treats["rows"] == 0) | ~(found.nulled | found.unpriced | others.has("gap"))
+        return known
+
+    @property
+    def without_gaps(self) -> Flags:
+        """The segments in which no warning has told of a lack of overlap."""
+        found = (*self._notes, *(each for group in self._found.values() for each in group))
+        return ~Diagnostics(self._trial.segments, found).has("gap", "strata")
 
 
-def warn_of_uneven_arms(
-    trial: Trial, strata: Strata, assigns: bool, rules: int, unwarned: Flags
-) -> None:
-    """Test whether each group of the rule and reference has the others' share of each arm.
+def _views(trial: Trial, rule: FixedRule) -> Iterator[_View]:
+    """Along the scores that the rule and its reference read, and then along any that were given."""
+    same = np.arange(trial.segments)
+    if rule.threshold is not None:
+        yield _View(trial, rule.name, same)
+    rules = [column for column in trial.study.inputs if column.rule is not None]
+    read: set[Hashable] = set()
+    for column in (each for each in rules if each.key in (rule.factor, "reference0")):
+        if isinstance(form := column.rule, Targeting) and (form.by or form.scores):
+            read.update(() if form.by or form.within else form.scores)
+            yield _along_rule(trial, column, form, len(rules))
+    if not trial.study.ranks:
+        scored = replace(trial, study=replace(trial.study, ranks=True, separate_arms=False))
+        for column in (each for each in trial.study.role("score") if each.label not in read):
+            yield _View(scored, str(column.name), same, is_cut=False)
 
-    A group of the rule that lacks an arm has had its own warning, and is left out.
-    """
-    layout, design = strata.layout, trial.design
-    if design.propensity or design.effects:
-        return
-    tested = np.zeros((trial.segments, len(layout)), dtype=bool)
-    for given in (0, *layout.arms):
-        group = layout.given == given
-        lacking = np.any([strata.lacks_arm(group, arm) for arm in layout.arms], axis=0)
-        tested |= group & ~lacking[:, None]
-    labels = _groups(trial, repr(strata.tally.name), assigns)
-    if layout.reference.any():
-        others = _groups(trial, "the reference", assigns)
-        labels = [f"{label} and {other}" for label, other in product(labels, others)]
-    groups = layout.given * (layout.reference.max() + 1) + layout.reference
-    tests = list(product(range(len(labels)), layout.arms))
-    limit = LEVEL / (len(tests) * trial.tests * rules)
-    for number, arm in tests:
-        sides = (tested & (groups == number), tested & (groups != number))
-        differs, shares = _differs(trial, strata, sides, arm, limit, unwarned)
-        unwarned = unwarned & ~differs
-        what = "treated" if len(layout.arms) == 1 else f"in arm {trial.arms[arm]!r}"
-        trial.warnings.caution(
-            "The treated share differs between the groups of a rule: {}. An effect that pools "
-            "unequal holdouts is biased; pass propensity= with each row's chance of treatment.",
-            differs,
-            lambda s, label=labels[number], shares=shares, what=what: (  # type: ignore[misc]
-                f"{shares[0][s]:.1%} of the people {label} are {what}, and "
-                f"{shares[1][s]:.1%} of the others"
-            ),
-            kind="drift",
+
+def _along_rule(trial: Trial, column: InputColumn, form: Targeting, rules: int) -> _View:
+    score, part = ranking_columns(column.key)
+    name = str(form.scores[0] if len(form.scores) == 1 else column.name)
+    name += " less its cut" if form.within and form.has_share else ""
+    others = (each for each in trial.study.inputs if each.role != "score")
+    own = InputColumn("score", 0, name, stored_as=score)
+    study = replace(trial.study, inputs=(own, *others), ranks=True)
+    parts = replace(
+        trial,
+        study=study,
+        rows=trial.rows.with_kinds({score: "real"}),
+        findings=(),
+        before_drop=None,
+    )
+    if not form.by:
+        return _View(
+            replace(parts, family_sizes=trial.tests * rules), name, np.arange(trial.segments)
         )
+    keys = ["segment", part]
+    pairs = parts.rows.aggregate(keys).collect().select(keys).sort(keys)
+    rows = parts.rows.join(pairs.with_row_index("pair"), keys)
+    rows = rows.with_columns({"segment": rows.col("pair")}).materialize(trial.columns)
+    outer, number = (pairs[key].cast(pl.Int64).to_numpy() for key in keys)
+    # All the call's rules share one level, and so do the tests along and between segments.
+    tests = (trial.tests * np.bincount(outer, minlength=trial.segments))[outer] * rules * 3
+    parts = replace(
+        parts, rows=rows, split=Segments([column], pairs), distribution=PLAIN, family_sizes=tests
+    )
+    return _View(parts, name, outer, lambda s: segment_name(form, form.selections[number[s]]))
 
 
 def _differs(
@@ -172,141 +327,5 @@ def _differs(
     return differs, shares
 
 
-def depth_of(trial: Trial, score: str, flag: str) -> Floats:
-    """In each segment, the weight down to the lowest score among the rows with that flag."""
-    lowest = trial.totals(
-        lambda _: {}, lambda row: {"score": row.when(row[flag] == 1, row[score], np.inf)}
-    )["low_score"]
-    return trial.totals(
-        lambda row: {"depth": row.when(row[score] >= row.per_segment(lowest), row["w"], 0.0)}
-    )["depth"]
-
-
-def check_rule(
-    trial: Trial,
-    factor: str,
-    gives: Callable[[Row], Any],
-    selected: Floats,
-    diagnostics: Diagnostics,
-) -> tuple[Diagnostics, Flags]:
-    """Check along the score of the `Rule` whose answers are in `factor`, if it has one.
-
-    Args:
-        gives: Each row's answer from the rule being judged, of which that may be the reference.
-        selected: The weight that it selects in each segment.
-        diagnostics: Those of its strata, selected first. So far they all have overlap.
-
-    Returns:
-        The updated diagnostics, and where the reference's people have overlap.
-    """
-    parts = None if trial.design.effects else rule_segments(trial, factor, gives)
-    if parts is None:
-        return diagnostics, np.ones(trial.segments, dtype=bool)
-
-    def in_any(flags: Flags) -> Flags:
-        return sum_by(parts.outer, flags.astype(float), trial.segments) > 0
-
-    def meets_gap(flag: str) -> Flags:
-        if found.whole.all():
-            return ~found.whole
-        return ~found.clear(np.arange(len(parts.outer)), depth_of(parts.trial, "score0", flag))
-
-    found = diagnostics_along(parts.trial, parts.trial.models[0])
-    has_gap, selected_in_gap = in_any(~found.whole), meets_gap("selected")
-    # In a log, the left out of every segment lack an arm, though only some fail the check.
-    warned = (found.biased | has_gap[parts.outer], found.biased | selected_in_gap)
-    biased = in_any(found.biased | _uneven(parts, warned))
-    diagnostics = diagnostics.with_bias(
-        biased, lambda _: "it differs along the rule's score or segments"
-    )
-
-    # Among strata, overlap fails either in the selected, or in all that come after them.
-    gaps = np.flatnonzero(has_gap)
-    start, end = (selected * ~in_any(selected_in_gap))[gaps], np.full(len(gaps), np.inf)
-    in_gap = selected_in_gap | (bool(trial.names("reference")) and meets_gap("reference0"))
-    return replace(diagnostics, segment=gaps, start=start, end=end), ~in_any(in_gap)
-
-
-def _uneven(parts: RuleSegments, warned: tuple[Flags, Flags]) -> Flags:
-    """Which of the rule's segments differ from the others in their treated share.
-
-    The left out and the selected are tested apart. In a deployment's log only the selected are
-    ever treated, so whole segments rightly differ by how many they select.
-    """
-    uneven, alone = np.zeros(len(parts.outer), dtype=bool), -1 - np.arange(len(parts.outer))
-    for (trial, total), skipped, people in zip(parts.sides, warned, _SIDES, strict=False):
-        # A segment that has had its warning is compared only with itself.
-        pools = np.unique(np.where(skipped, alone, parts.outer), return_inverse=True)[1]
-        uneven |= uneven_groups(trial, total, pools, lambda _, people=people: people)  # type: ignore[misc]
-    return uneven
-
-
-def along_rule(
-    trial: Trial, column: InputColumn, form: Targeting, selected: Expr
-) -> tuple[Trial, Index]:
-    """The trial split by the rule's segments, scored by `score0`; and each one's outer segment."""
-    score, part = ranking_columns(column.key)
-    rows = trial.rows.with_columns({"selected": selected, "score0": trial.rows.col(score)})
-    rows = rows.with_kinds({"score0": "real"})
-    name = str(form.scores[0] if len(form.scores) == 1 else column.name)
-    name += " less its cut" if form.within and form.has_share else ""
-    others = (each for each in trial.study.inputs if each.role != "score")
-    study = replace(trial.study, inputs=(InputColumn("score", 0, name), *others))
-    trial = replace(
-        trial,
-        study=study,
-        rows=rows,
-        columns=(*dict.fromkeys([*trial.columns, "selected", "score0"]),),
-    )
-    if not form.by:
-        return trial, np.arange(trial.segments)
-
-    keys = ["segment", part]
-    pairs = rows.aggregate(keys).collect().select(keys).sort(keys)
-    rows = rows.join(pairs.with_row_index("pair"), keys)
-    rows = rows.with_columns({"segment": rows.col("pair")}).materialize(trial.columns)
-    outer, own = (pairs[key].cast(pl.Int64).to_numpy() for key in keys)
-
-    def describe(number: int) -> str:
-        split = [trial.split.describe(int(outer[number]))] if trial.split.inputs else []
-        return ", ".join([*split, segment_name(form, form.selections[own[number]])])
-
-    explained = np.broadcast_to(
-        trial.diagnostics.explained if trial.diagnostics else False, trial.segments
-    )
-    parts = replace(
-        trial,
-        rows=rows,
-        split=Segments([column], pairs),
-        warnings=trial.warnings.of_parts(describe, outer),
-        distribution=PLAIN,
-        diagnostics=Diagnostics(np.zeros(len(outer), dtype=bool), explained=explained[outer]),
-    )
-    return parts, outer
-
-
-def sums_by_side(trial: Trial, needs: Needs) -> list[Sums]:
-    """Each segment's sums over those left out, and over the selected."""
-    design = trial.design
-    sums = trial.rows.sum_by_number("selected", 2, needs.terms(design), design, trial.segments)
-    return [Sums(design, lambda term, n=n: sums[term][n::2]) for n in (0, 1)]  # type: ignore[misc]
-
-
-def rule_segments(trial: Trial, factor: str, selected: Callable[[Row], Any]) -> RuleSegments | None:
-    """Split the trial by the `Rule` whose answers that factor holds, unless it reads nothing."""
-    rules = [column for column in trial.study.inputs if column.rule is not None]
-    column = next((column for column in rules if column.key == factor), None)
-    if (
-        column is None
-        or not isinstance(form := column.rule, Targeting)
-        or not (form.by or form.scores)
-    ):
-        return None
-    parts, outer = along_rule(trial, column, form, selected(Row(trial.rows, trial.design)))
-    # All the call's rules share one level, and so do the tests along and between.
-    tests = (trial.tests * np.bincount(outer, minlength=trial.segments))[outer]
-    parts, sides = replace(parts, family_sizes=tests * len(rules) * (3 if form.by else 1)), []
-    for side, sums in enumerate(sums_by_side(parts, GLANCE) if form.by else ()):
-        rows = parts.rows.filter(parts.rows.col("selected") == side)
-        sides.append((replace(parts, rows=rows), sums))
-    return RuleSegments(parts, outer, sides)
+def _chance(difference: Floats, variance: Floats) -> Floats:
+    return p_value(difference, np.sqrt(variance), np.array(np.inf))

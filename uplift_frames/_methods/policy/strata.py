@@ -8,6 +8,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,27 @@ from uplift_frames._core.influence import Influence, added
 from uplift_frames._core.sums import Coefficients, Sums, Term
 from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._methods.money import Amount, is_known
+from uplift_frames._rules.thresholds import float32_twin, reaches
+from uplift_frames._trial.trial import Row
+
+
+@dataclass(frozen=True)
+class FixedRule:
+    name: str
+    factor: str | None = None
+    """Holds the arm that each row is given, or its score. None treats everybody."""
+    threshold: float | None = None
+    """NaN selects nobody."""
+
+    def gives(self, row: Row) -> Any:
+        if self.factor is None:
+            return row.when(row["t"] >= 0, 1, 0)
+        if self.threshold is None:
+            return row.arm(self.factor)
+        if np.isnan(self.threshold):
+            return row.when(row["t"] < 0, 1, 0)
+        selected = reaches(row[self.factor], self.threshold, float32_twin(self.threshold))
+        return row.when(selected, 1, 0)
 
 
 @dataclass(frozen=True)
@@ -102,9 +124,7 @@ class Strata:
             own = self.influence((chosen, of_people), (in_arm, of_treated))
             return replace(own, everywhere={"N": -value}).times(1 / size)
 
-        return Estimate(
-            self.segment, value, influence, self._people(chosen) if amount.effects else NOBODY
-        )
+        return Estimate(self.segment, value, influence, amount.rests_on(self._people(chosen)))
 
     def total(self, name: str, chosen: Flags) -> Estimate:
         return self.per_person(Amount(known={name: 1.0}), chosen)

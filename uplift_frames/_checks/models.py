@@ -1,0 +1,106 @@
+"""Each model's tally with its diagnostics, which may depend on what the other models show.
+
+A treatment rate that varies along any score is evidence about the assignment, so it biases every
+model's results. Sound data must not pay for that, and so each model is checked only as it is
+ranked. If one of several fails, the executor calls `diagnosed_together` and starts again.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from uplift_frames._backends.base import Expr
+from uplift_frames._checks.messages import warn_of
+from uplift_frames._checks.ranking import in_gaps, inspect_ranking, score_factor
+from uplift_frames._checks.trial import check_trial
+from uplift_frames._core.arrays import Flags
+from uplift_frames._core.diagnostics import Diagnostics, Finding, findings_in
+from uplift_frames._core.tally import Tally
+from uplift_frames._ranking.rank import require_both_arms, tally_of_model
+from uplift_frames._trial.trial import Row, Trial
+
+_MOST_TIES_KEPT = 4_000_000
+
+
+class ModelFailedError(Exception):
+    """One of several models failed a check, which bears on the results of the others."""
+
+
+def ranked(trial: Trial, model: int) -> Tally:
+    """One model's tally, with the diagnostics of the checks along it."""
+    kept = {} if trial.kept_tallies is None else trial.kept_tallies
+    if model not in kept:
+        if sum(map(len, kept.values())) > _MOST_TIES_KEPT:
+            kept.popitem()
+        tally = tally_of_model(trial, trial.models[model], trial.needs)
+        require_both_arms(trial, tally)
+        kept[model] = tally.with_diagnostics(diagnostics_along(trial, tally.name, tally))
+    return kept[model]
+
+
+def diagnostics_along(trial: Trial, name: str, tally: Tally | None = None) -> Diagnostics:
+    """A model's diagnostics, also for a metric that has no `tally` of its ranking."""
+    if name in trial.diagnosed:
+        return trial.diagnosed[name]
+    apart = trial.study.separate_arms
+    own = _against_control(trial, trial.models.index(name) + 1) if apart else trial
+    found = inspect_ranking(own, name, tally)
+    if found.findings and not trial.needs.diagnostic:
+        if len(trial.models) > 1 and not apart:
+            raise ModelFailedError
+        warn_of(trial, [*trial.findings, *found.findings])
+    found = found if trial.checks.nulls else trial.diagnostics
+    return trial.diagnosed.setdefault(name, found.plus(trial.findings) if trial.findings else found)
+
+
+def diagnosed_together(trial: Trial) -> dict[str, Diagnostics]:
+    """Every model's diagnostics, with the trial's own findings, and warn of them all.
+
+    A deployment's log has a gap along the score that was deployed, and its arms differ along any
+    other score and in any covariate. So where a model has a gap and is otherwise sound, it stands
+    alone: the other models are null, and the balance checks are repeated without the gap's rows.
+    """
+    own = {name: inspect_ranking(trial, name) for name in trial.models}
+    deployed = {name: ~each.whole & ~each.biased for name, each in own.items()}
+    is_log: Flags = np.any([*deployed.values()], axis=0)
+    everything = (*trial.findings, *(f for each in own.values() for f in each.findings))
+    shared = [f for f in everything if f.kind != "gap" and not is_log[f.segment]]
+    shared += [f for f in trial.findings if f.kind in ("strata", "groups") and is_log[f.segment]]
+    result = {}
+    for name, found in own.items():
+        kept = [each for each in found.findings if each.kind == "gap"]
+        kept += findings_in("beside_gap", is_log & ~deployed[name], lambda _: "")
+        if trial.findings and deployed[name].any():
+            again = check_trial(trial.only(partial(_outside_gaps, trial, name, found)))
+            kept += [each for each in again if deployed[name][each.segment]]
+        result[name] = replace(found, findings=(*shared, *kept))
+    warn_of(trial, list(dict.fromkeys(f for each in result.values() for f in each.findings)))
+    return result
+
+
+def along_given_scores(trial: Trial) -> tuple[Finding, ...]:
+    """For a metric that pools everyone: what the scores that the call was given show."""
+    scored = replace(trial, study=replace(trial.study, ranks=True, separate_arms=False))
+    found = [each for name in scored.models for each in inspect_ranking(scored, name).findings]
+    gapped = {each.segment for each in found if each.kind == "gap"}
+    # A gap makes the treatment rate vary along every other score, which is no news.
+    found = [each for each in found if each.kind == "gap" or each.segment not in gapped]
+    return (*found, *(Finding("beside_gap", segment, "") for segment in sorted(gapped)))
+
+
+def _outside_gaps(trial: Trial, name: str, found: Diagnostics, row: Row) -> Expr:
+    return ~in_gaps(row, score_factor(trial, name), found)
+
+
+def _against_control(trial: Trial, arm: int) -> Trial:
+    rows = trial.rows
+    if trial.design.propensity:
+        own = rows.col(f"chance{arm}")
+        rows = rows.with_columns({"chance": own / (own + rows.col("chance0"))})
+    return replace(
+        trial,
+        study=replace(trial.study, separate_arms=False),
+        rows=rows.filter(~rows.col("t") | (rows.col("arm") == arm)).materialize(trial.columns),
+        arms=[trial.arms[0], trial.arms[arm]],
+    )
