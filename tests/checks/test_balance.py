@@ -13,7 +13,7 @@ from tests.simulations import sound
 from tests.trials import simulate
 from uplift_frames import Totals
 
-CONTRADICTED = "contradict the propensity"
+CONTRADICTED = "sample ratio mismatch"
 ROWS = 4_000
 
 
@@ -85,14 +85,16 @@ def test_with_clusters_an_uneven_shape_counts_them(eager):
     store = (RANK * 39.99).cast(pl.Int64)
     stores = frame.with_columns(store=store, treatment=pl.first("treatment").over(store))
     assert "cluster=" in " ".join(said(eager.qini, stores))
-    assert not [m for m in said(eager.qini, stores, cluster="store") if "drifts" in m]
+    assert not [
+        m for m in said(eager.qini, stores, cluster="store") if "varies with the score" in m
+    ]
 
 
 @pytest.mark.parametrize("role", ["within", "fold"])
 def test_groups_with_unequal_holdouts_warn_with_clusters_too(eager, role):
     frame = data(0.5 + 0.4 * pl.col("channel")).with_row_index("person")
     options = {role: "channel", "cluster": "person"}
-    table = with_one_warning(eager.summary, frame, match="differs between the groups", **options)
+    table = with_one_warning(eager.summary, frame, match="differs between groups", **options)
     assert table["verdict"].item().startswith("no verdict")
 
 
@@ -133,7 +135,7 @@ def test_rows_lost_from_one_arm_are_told_with_both_shares(any_adapter):
 )
 def test_a_propensity_may_be_right_overall_and_wrong_in_its_parts(eager, chance, given, where):
     table = with_one_warning(eager.summary, data(chance), propensity=given, match=where)
-    assert table["verdict"].item() == "no verdict: the arms contradict the propensity"
+    assert table["verdict"].item() == "no verdict: the sample ratio mismatch with propensity="
     row = eager.check(data(chance), propensity=given).filter(check="propensity").row(0, named=True)
     assert row["status"] == "warn"
     assert where in row["detail"]

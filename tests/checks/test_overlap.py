@@ -13,7 +13,7 @@ from tests.trials import assert_same, simulate
 from uplift_frames import Totals, UpliftWarning
 from uplift_frames.compat import sklift
 
-GAP = r"has a gap.* no treated rows .* 'score', with scores from -0\.1\d+ to 0\.0(39|4)"
+GAP = r"do not overlap.* no treated rows .* 'score', with scores from -0\.1\d+ to 0\.0(39|4)"
 LOGGED = (pl.col("treatment") == 0) | (pl.col("score") >= 0.04)
 
 
@@ -123,7 +123,7 @@ def test_every_path_gives_the_same_verdict_at_five_percent(eager, method, resolu
         warnings.simplefilter("always")
         table = eager.run(method, trial(treatment), resolution=resolution, level=None, **options)
     (warning,) = caught  # a run too short for a gap is still an uneven treated share
-    assert (table["estimate"][0] is None, "has a gap" in str(warning.message)) == (
+    assert (table["estimate"][0] is None, "do not overlap" in str(warning.message)) == (
         share > 0.05,
     ) * 2
 
@@ -156,7 +156,7 @@ def test_whole_stores_count_once(eager, cluster):
 def test_totals_have_the_gap_of_their_people(eager):
     totals = log().group_by(pl.col("score") // 0.01, "treatment", "outcome").len()
     outcome = Totals(count="len", each="outcome")
-    table = with_one_warning(eager.at_k, totals, [0.2, 1], outcome=outcome, match="has a gap")
+    table = with_one_warning(eager.at_k, totals, [0.2, 1], outcome=outcome, match="do not overlap")
     assert table["estimate"].is_null().to_list() == [False, True]
 
 
@@ -179,16 +179,16 @@ def uneven_holdout(n=20_000):
 @calls("drift")
 def test_every_method_warns_of_drift_and_propensities_end_it(eager, call):
     data = simulate(20_000) | uneven_holdout()
-    message = r"drifts along the ranking(?!.*auuc).*propensity="
+    message = r"varies with the score(?!.*auuc).*propensity="
     with_one_warning(call, eager, data, match=message)
     if "propensity" not in call.refuses:
         call(eager, data, propensity="chance")
 
 
 def test_the_fast_path_and_the_expressions_warn_of_drift(eager):
-    with_one_warning(eager.at_k, uneven_holdout(320_000), 0.2, match="drifts")
+    with_one_warning(eager.at_k, uneven_holdout(320_000), 0.2, match="varies with the score")
     frame = pl.DataFrame(uneven_holdout())
-    with_one_warning(frame.select, pl.col("score").uplift.auuc(), match="drifts")
+    with_one_warning(frame.select, pl.col("score").uplift.auuc(), match="varies with the score")
 
 
 @pytest.mark.parametrize("treated", [0.5, 0.95])
@@ -200,7 +200,9 @@ def test_thousands_of_sound_segments_raise_no_warning(eager, treated, ties):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         eager.at_k(data, 1, by="shop", level=None)
-    assert not [w for w in caught if "drifts" in str(w.message) or "gap" in str(w.message)]
+    assert not [
+        w for w in caught if "varies with the score" in str(w.message) or "gap" in str(w.message)
+    ]
 
 
 @pytest.mark.parametrize(("clusters", "whole"), [(10, False), (40, False), (120, True)])

@@ -133,7 +133,7 @@ def test_a_small_holdout_without_buyers_makes_nothing_sure(eager):
 def test_drift_in_one_arm_withholds_pays(eager):
     data = trial(8_000)
     kept = (data["treatment"] != "b") | (data["score_b"] < 0) | (data["w"] < 1)
-    with pytest.warns(UpliftWarning, match="drifts"):
+    with pytest.warns(UpliftWarning, match="varies with the score"):
         rule = pl.DataFrame(data).filter(kept).uplift.choose(**OFFER)
     assert rule.profit_low > 0
     assert rule.pays is False
@@ -155,7 +155,7 @@ def test_a_gap_leaves_a_rule_for_nobody_with_no_estimate(eager):
     )
     with pytest.warns(UpliftWarning) as caught:
         rule = frame.uplift.choose(**OFFER)
-    assert any("has a gap" in str(each.message) for each in caught)
+    assert any("do not overlap" in str(each.message) for each in caught)
     assert (rule.threshold, rule.profit, rule.pays) == (np.inf, None, False)
 
 

@@ -189,12 +189,12 @@ def test_a_deployments_log_is_searched_above_its_gap_only(adapter):
     full, money = datasets.make_campaign(120_000), {"value": 40, "cost": 1.5}
     log = full.filter((pl.col("treatment") == 0) | (pl.col("score") >= 0.04))
     live = (log["score"] >= 0.04).mean()
-    with pytest.warns(UpliftWarning, match="has a gap"):
+    with pytest.warns(UpliftWarning, match="do not overlap"):
         best = adapter.cutoff(log, **money).row(0, named=True)
     assert 0.039 < best["threshold"] < 0.05
     assert best["treat_all"] is None
     assert best["share_high"] < live + 0.001
-    with pytest.warns(UpliftWarning, match="has a gap"):
+    with pytest.warns(UpliftWarning, match="do not overlap"):
         curve = adapter.profit(log, points=10, **money)
     for column in ("incremental", "estimate", "conf_low"):
         assert curve[column].is_null().equals(curve["share"] > live)

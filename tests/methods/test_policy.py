@@ -332,7 +332,7 @@ def test_a_log_gives_the_rules_own_terms(eager, log, edge, known):
     ],
 )
 def test_a_threshold_finds_the_gap_in_a_log(eager, log, threshold, reference, nulls):
-    with pytest.warns(UpliftWarning, match="has a gap") as caught:
+    with pytest.warns(UpliftWarning, match="do not overlap") as caught:
         table = eager.policy(
             log, threshold=threshold, reference=pl.col("score") >= reference, value=40, cost=1.5
         )
@@ -346,7 +346,7 @@ def test_a_threshold_finds_drift_among_the_selected(eager):
     data["treatment"] = np.random.default_rng(2).random(3_000) < np.where(
         data["score"] > 0.7, 0.9, 0.5
     )
-    with pytest.warns(UpliftWarning, match="drifts") as caught:
+    with pytest.warns(UpliftWarning, match="varies with the score") as caught:
         eager.policy(data, threshold=0.4, reference="current")
     assert len(caught) == 1
 

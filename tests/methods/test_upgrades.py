@@ -102,7 +102,7 @@ def test_the_profit_is_the_gains_worth_less_the_money_spent(adapter):
 def test_each_arm_is_guarded_along_its_own_score(eager):
     data = several_arms(8_000)
     kept = (data["treatment"] != "b") | (data["score_b"] < 0) | (data["w"] < 1)
-    with pytest.warns(UpliftWarning, match="drifts along the ranking.*score_b"):
+    with pytest.warns(UpliftWarning, match="varies with the score.*score_b"):
         eager.allocate(pl.DataFrame(data).filter(kept), score=SCORES, cost=COSTS, budget=10)
 
 

@@ -175,7 +175,7 @@ def test_a_lazy_frame_is_read_once_and_only_the_columns_in_use():
 def test_a_report_that_must_rank_again_gives_the_same_page(eager, monkeypatch):
     frame = eager.frame(DATA)
     kept = str(frame.uplift.report(**BOTH, **MONEY))
-    monkeypatch.setattr("uplift_frames._checks.ranking._MOST_TIES_KEPT", 0)
+    monkeypatch.setattr("uplift_frames._checks.models._MOST_TIES_KEPT", 0)
     assert str(frame.uplift.report(**BOTH, **MONEY)) == kept
 
 

@@ -150,7 +150,7 @@ def log_of(rule, data):
 @pytest.mark.parametrize("name", ["threshold", "segments", "shares"])
 def test_a_deployment_s_log_keeps_the_rule_s_own_terms(eager, name):
     log = log_of(FORMS[name], trial())
-    with pytest.warns(UpliftWarning, match="has a gap") as caught:
+    with pytest.warns(UpliftWarning, match="do not overlap") as caught:
         found = eager.policy(log, FORMS[name], **MONEY)
     assert null_terms(found) == {"vs_everybody", "vs_random"}
     assert len(caught) == 1
@@ -179,7 +179,7 @@ def test_a_gap_that_only_the_reference_reaches_nulls_the_comparisons(eager):
         segmented(["region"], dict.fromkeys("abcd", at(t, "other"))) for t in (0.5, 0.1)
     )
     for reference, more in ((shallow, set()), (deep, {"vs_reference"})):
-        with pytest.warns(UpliftWarning, match="has a gap"):
+        with pytest.warns(UpliftWarning, match="do not overlap"):
             found = eager.policy(data, BY_REGION, reference=reference)
         assert null_terms(found) == {"vs_everybody", "vs_random"} | more
 
@@ -187,7 +187,7 @@ def test_a_gap_that_only_the_reference_reaches_nulls_the_comparisons(eager):
 def test_drift_is_seen_inside_one_segment_and_along_the_reference(eager):
     data = trial(8_000, lambda c: np.where(c["region"] == "b", 0.2 + 0.6 * c["other"], 0.5))
     for arguments in ({"rule": BY_REGION}, {"rule": FORMS["everybody"], "reference": BY_REGION}):
-        with pytest.warns(UpliftWarning, match="drifts along the ranking: in segment region='b'"):
+        with pytest.warns(UpliftWarning, match="varies with the score: in segment region='b'"):
             assert not null_terms(eager.policy(data, **arguments))
     eager.policy(data, BY_REGION, propensity="chance")
 
@@ -199,7 +199,7 @@ def test_unequal_holdouts_between_segments_are_seen_where_a_column_hides_them(ea
     data = trial(chance=lambda c: np.where(np.isin(c["region"], ["a", "b"]), 0.3, 0.7))
     rule = segmented(["region"], dict.fromkeys("abcd", at(0.5)))
     eager.policy(rule.apply(data), "treat", **design)
-    with pytest.warns(UpliftWarning, match="differs between the groups.*region='a'.*or by="):
+    with pytest.warns(UpliftWarning, match="differs between groups.*region='a'.*or by="):
         eager.policy(data, rule, **design)
     eager.policy(data, rule, by="region", **design)
     eager.policy(data, rule, propensity="chance", **design)
@@ -207,6 +207,6 @@ def test_unequal_holdouts_between_segments_are_seen_where_a_column_hides_them(ea
 
 def test_monitor_leaves_out_the_period_in_which_the_segments_differ(eager):
     data = trial(chance=lambda c: np.where((c["region"] == "c") & (c["week"] == 1), 0.9, 0.5))
-    with pytest.warns(UpliftWarning, match="differs between the groups.*week=1, region="):
+    with pytest.warns(UpliftWarning, match="differs between groups.*week=1, region="):
         found = eager.monitor(data, BY_REGION, time="week")
     assert found["running"].to_list() == pytest.approx([found["estimate"][0]] * 2)

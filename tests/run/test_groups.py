@@ -145,7 +145,7 @@ def test_groups_with_unequal_holdouts_warn_unless_propensities_explain_them(eage
     data = markets(n=3_000)
     data["chance"] = np.where(data["market"] == 1, 0.9, 0.5)
     data["treatment"] = np.random.default_rng(1).random(3_000) < data["chance"]
-    with pytest.warns(UpliftWarning, match=r"differs between the groups.*market=1"):
+    with pytest.warns(UpliftWarning, match=r"differs between groups.*market=1"):
         verdicts = eager.summary(data, within="market", by=by)["verdict"]
     assert verdicts.str.starts_with("no verdict").all()
     assert eager.at_k(data, 0.2, within="market", by=by, propensity="chance")["n"].min() > 0

@@ -17,7 +17,9 @@ from tests.benchmarks.measuring import print_header, print_row
 from uplift_frames._run.dispatch import ask_now
 from uplift_frames._trial.trial import CheckOptions
 
-GUARDS = "has a gap|drifts|differs between|contradict|arms differ|leaves out|far from 0|counts of"
+GUARDS = (
+    "do not overlap|drifts|differs between|contradict|arms differ|leaves out|far from 0|counts of"
+)
 ROWS, BATCH = 4_000, 100
 
 
@@ -159,9 +161,9 @@ def non_buyers_dropped(rng):
 
 UNSOUND = {
     smaller_holdout_at_both_ends: "drifts along",
-    groups_with_unequal_holdouts: "differs between the groups",
-    chance_of_the_arm_received: "contradict the propensity",
-    rows_lost_from_one_arm: "contradict the propensity",
+    groups_with_unequal_holdouts: "differs between groups",
+    chance_of_the_arm_received: "sample ratio mismatch",
+    rows_lost_from_one_arm: "sample ratio mismatch",
     covariate_moved_by_treatment: "differ in what adjust",
     non_buyers_dropped: "leaves out a different share",
 }
