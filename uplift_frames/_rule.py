@@ -13,13 +13,13 @@ from typing import Any, NoReturn, cast
 from uplift_frames._errors import UpliftError, listed
 from uplift_frames._files import write_file
 from uplift_frames._rules.forms import (
-    SEGMENT_COLUMNS,
     Allocation,
     Form,
     HasForm,
     Record,
     Selection,
     Targeting,
+    rows_of,
 )
 from uplift_frames._rules.saved import from_text, to_text
 from uplift_frames._rules.sentences import described
@@ -41,12 +41,17 @@ class Rule(HasForm):
         score: The name of the column of scores.
         threshold: Treat those whose score is this or more. `-inf` is everybody, and `inf` nobody.
         share: Treat this top share of whatever frame the rule is given. A tie stays whole.
+        lower_is_better: Treat the lowest scores: the threshold or less, or the lowest share.
+            Then `inf` is everybody, and `-inf` nobody.
 
     Attributes:
         model, threshold: Where the rule has just one; otherwise reading it raises. The threshold
-            is `-inf` for everybody, `inf` for nobody, and the price for a rule of arms.
+            is `-inf` for everybody, `inf` for nobody, and the price for a rule of arms. The model
+            is None where no model led to the rule, as in one arm for everybody.
         share, profit, profit_low, profit_high, pays: What `choose` expected of the whole campaign.
             None where a rule made by hand does not know.
+        baseline, gain, gain_low, gain_high: The best rule that needs no model, and the profit that
+            this one adds to it. With `by`, each segment's baseline is in `segments`.
         segments: A dict for each segment, or a single one, with the columns of `cutoff`.
 
     Examples:
@@ -60,9 +65,17 @@ class Rule(HasForm):
     _text: str
 
     def __init__(
-        self, score: Hashable, *, threshold: float | None = None, share: float | None = None
+        self,
+        score: Hashable,
+        *,
+        threshold: float | None = None,
+        share: float | None = None,
+        lower_is_better: bool = False,
     ) -> None:
-        self._become(to_text(Targeting([_by_hand(score, threshold, share)]), None))
+        if not isinstance(lower_is_better, bool):
+            raise UpliftError(f"lower_is_better must be True or False, not {lower_is_better!r}.")
+        selection = _by_hand(score, threshold, share, lower_is_better)
+        self._become(to_text(Targeting([selection], lower_is_better=lower_is_better), None))
 
     @classmethod
     def _chosen(cls, form: Form, record: Record | None) -> Rule:
@@ -133,26 +146,26 @@ class Rule(HasForm):
             raise UpliftError(f"The file {os.fspath(path)!r} {error}") from None
 
     @property
-    def model(self) -> str:
+    def model(self) -> str | None:
         if isinstance(self._form, Allocation):
+            if not self._form.scores:
+                return None
             raise UpliftError("A rule of arms has a score for each arm, and so no one model.")
         selections = self._form.selections
         ranked = [each for each in selections if each.ranks] or selections
         models = list(dict.fromkeys(each.model for each in ranked if each.model is not None))
-        if not models:
-            raise UpliftError("This rule reads no score, and so has no model.")
         if len(models) > 1:
             raise UpliftError(
                 f"This rule's segments use different models: {listed([*map(repr, models)])}. "
                 "See rule.segments."
             )
-        return models[0]
+        return models[0] if models else None
 
     @property
     def threshold(self) -> float:
         if isinstance(self._form, Allocation):
             return self._form.price
-        first, *others = {each.threshold for each in self._form.selections}
+        first, *others = set(self._form.thresholds)
         if others:
             raise UpliftError("This rule's segments have different thresholds. See rule.segments.")
         if first is None:
@@ -183,22 +196,28 @@ class Rule(HasForm):
         return self._record.pays if self._record else None
 
     @property
+    def baseline(self) -> str | None:
+        if isinstance(self._form, Targeting) and self._form.by:
+            raise UpliftError(
+                "Each of this rule's segments has its own baseline. See rule.segments."
+            )
+        return self._record.baseline if self._record else None
+
+    @property
+    def gain(self) -> float | None:
+        return self._record.gain if self._record else None
+
+    @property
+    def gain_low(self) -> float | None:
+        return self._record.gain_low if self._record else None
+
+    @property
+    def gain_high(self) -> float | None:
+        return self._record.gain_high if self._record else None
+
+    @property
     def segments(self) -> list[dict[str, Any]]:
-        if self._record:
-            return [dict(row) for row in self._record.segments]
-        unknown = dict.fromkeys(SEGMENT_COLUMNS)
-        if isinstance(self._form, Allocation):
-            return [unknown | {"threshold": self._form.price}]
-        rows = []
-        for each in self._form.selections:
-            shares = {"nobody": 0.0, "everybody": 1.0, "share": each.number}
-            known = {
-                "model": each.model,
-                "share": shares.get(each.kind),
-                "threshold": each.threshold,
-            }
-            rows.append(dict(zip(map(str, self._form.by), each.key, strict=True)) | unknown | known)
-        return rows
+        return [dict(row) for row in self._record.segments] if self._record else rows_of(self._form)
 
     def __repr__(self) -> str:
         return described(self._form, self._record)
@@ -227,7 +246,7 @@ def _from_text(text: str | bytes) -> Rule:
     return rule
 
 
-def _by_hand(score: Any, threshold: object, share: object) -> Selection:
+def _by_hand(score: Any, threshold: object, share: object, lower_is_better: bool) -> Selection:
     if is_expression(score) or score is None or not isinstance(score, Hashable):
         raise UpliftError(
             f"A rule reads one column by its name, not a {type(score).__name__}. Add the scores "
@@ -242,9 +261,9 @@ def _by_hand(score: Any, threshold: object, share: object) -> Selection:
         return Selection("share" if cut else "nobody", str(score), score, cut)
     number = exact_threshold(threshold)
     if math.isnan(number):
-        raise UpliftError("threshold is NaN. For a rule that treats nobody, pass math.inf.")
+        raise UpliftError("threshold is NaN. For a rule that treats nobody, pass share=0.")
     if math.isinf(number):
-        return Selection("nobody" if number > 0 else "everybody", str(score))
+        return Selection("everybody" if (number > 0) == lower_is_better else "nobody", str(score))
     return Selection("threshold", str(score), score, number)
 
 

@@ -2,13 +2,14 @@
 
 import math
 import unicodedata
+from dataclasses import replace
 from datetime import UTC, date, datetime
 
 import numpy as np
 import polars as pl
 
 from uplift_frames import Rule
-from uplift_frames._rules.forms import Allocation, Arm, Selection, Targeting
+from uplift_frames._rules.forms import Allocation, Arm, ByProfit, Selection, Targeting
 
 ODD = "a \"b\" 'c' `d` \\e.f"
 REGIONS = ["north", 'o\'brien \\ "x"', "Zürich", "'); --", "", None]
@@ -54,16 +55,20 @@ def top(cut, score="score"):
     return ("share", score, score, cut)
 
 
-def segmented(by, choices, within=()):
+def by_profit(choice, value, cost):
+    return (*choice, (), ByProfit(value, cost))
+
+
+def segmented(by, choices, within=(), **form):
     selections = [
-        Selection(*choice, key=key if isinstance(key, tuple) else (key,))
+        replace(Selection(*choice), key=key if isinstance(key, tuple) else (key,))
         for key, choice in choices.items()
     ]
-    return Rule._chosen(Targeting(selections, by, within), None)
+    return Rule._chosen(Targeting(selections, by, within, **form), None)
 
 
-def of_arms(price, *arms, control="none"):
-    return Rule._chosen(Allocation([Arm(*arm) for arm in arms], control, price), None)
+def of_arms(price, *arms, control="none", **form):
+    return Rule._chosen(Allocation([Arm(*arm) for arm in arms], control, price, **form), None)
 
 
 ALL, NONE = ("everybody",), ("nobody",)
@@ -100,6 +105,26 @@ RULES = {
     "arms at cost": of_arms(0.25, (1, "margin", "cost"), (2, "score", 2), control=0),
     "free arms": of_arms(0.0, (1, "margin", "cost"), ("b", "score", 2)),
     "no arm": of_arms(math.inf, ("a", "absent", 1)),
+    "one arm": of_arms(-math.inf, ("a", "absent", 1), ("b", "absent", "absent"), everybody="b"),
+    "costless arm": of_arms(0.25, ("a", "margin", 0), ("b", "score", "cost")),
+    "arms of format 1": of_arms(0.25, ("a", "margin", "cost"), allows_zero_cost=False),
+    "lowest arms": of_arms(0.25, ("a", "margin", "cost"), ("b", "score", 2), lower_is_better=True),
+    "lowest share": Rule("score", share=0.3, lower_is_better=True),
+    "lowest": segmented(
+        ["kind"],
+        {"a": at(0.3, "narrow"), "b": at(0.04), "c": top(0.4), None: ALL},
+        lower_is_better=True,
+    ),
+    "by profit": segmented(
+        ["kind"],
+        {
+            "a": by_profit(at(0.1), "margin", "cost"),
+            "b": by_profit(top(0.3), 40, "cost"),
+            "c": by_profit(top(0.5), "size", 0),
+            None: at(0.1),
+        },
+    ),
+    "lowest by profit": segmented([], {(): by_profit(at(0.02), "margin", 2)}, lower_is_better=True),
 }
 MANY = {
     "1000 thresholds": segmented(
@@ -135,19 +160,30 @@ def expected(rule, table, people=None):
     groups = [tuple(tidy(row[name]) for name in (*form.by, *form.within)) for row in rows]
     people = [1] * len(rows) if people is None else people
 
+    sign = -1 if form.lower_is_better else 1
+
+    def ranked(row, choice):
+        score, prices = row[choice.score], choice.by_profit
+        if prices is None:
+            return None if is_missing(score) else sign * score
+        value, cost = (row.get(each, each) for each in (prices.value, prices.cost))
+        if any(is_missing(each) or math.isinf(each) for each in (score, value, cost)) or cost < 0:
+            return None
+        return sign * score * value / (cost or 1)
+
     def answer(row, group):
         choice = choices.get(group[: len(form.by)])
         if choice is None or choice.kind in ("everybody", "nobody"):
             return choice and choice.kind == "everybody"
-        if is_missing(score := row[choice.score]):
+        if is_missing(score := ranked(row, choice)):
             return None
         if choice.kind == "threshold":
-            twin = float(np.float32(choice.number))
-            return score >= choice.number or (score == twin and not twin.is_integer())
+            twin = float(np.float32(sign * choice.number))
+            return score >= sign * choice.number or (score == twin and not twin.is_integer())
         peers = [
-            (other[choice.score], count)
+            (ranked(other, choice), count)
             for other, its_group, count in zip(rows, groups, people, strict=True)
-            if its_group == group and not is_missing(other[choice.score])
+            if its_group == group and not is_missing(ranked(other, choice))
         ]
         twice = sum(count * (2 * (other > score) + (other == score)) for other, count in peers)
         return twice / (2 * sum(count for _, count in peers)) < choice.number
@@ -160,11 +196,16 @@ def expected_arm(form, row):
     labels = labels if len({type(label) for label in labels}) == 1 else [*map(str, labels)]
     if form.price == math.inf:
         return labels[0]
+    if form.everybody is not None:
+        return form.everybody
     offers = []
     for place, arm in enumerate(form.arms, 1):
         score, cost = row[arm.score], row[arm.cost] if isinstance(arm.cost, str) else arm.cost
-        if is_missing(score) or math.isinf(score) or is_missing(cost) or cost <= 0:
+        if is_missing(score) or math.isinf(score) or is_missing(cost) or cost < 0:
             return None
+        if cost == 0 and not form.allows_zero_cost:
+            return None
+        score = -score if form.lower_is_better else score
         if score - form.price * cost > 0:
             offers.append((-(score - form.price * cost), cost, place))
     return labels[min(offers)[2]] if offers else labels[0]

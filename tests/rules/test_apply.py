@@ -64,7 +64,7 @@ def in_sqlite(rule, table):
 
 def test_the_cases_give_every_kind_of_answer():
     constant = {name for name, answers in EXPECTED.items() if len(set(answers)) < 3}
-    assert constant == {"everybody", "nobody", "no arm", "integers"}
+    assert constant == {"everybody", "nobody", "no arm", "one arm", "integers"}
 
 
 @pytest.mark.parametrize("name", EVERY)

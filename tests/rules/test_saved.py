@@ -83,7 +83,7 @@ def test_every_number_and_every_type_of_key_is_kept(tmp_path):
 def test_the_file_is_strict_json_with_words_for_everybody(tmp_path):
     Rule("score", threshold=-math.inf).save(tmp_path / "rule.json")
     saved = json.loads((tmp_path / "rule.json").read_text(), parse_constant=pytest.fail)
-    assert (saved["format"], saved["segments"][0]["treat"]) == (1, "everybody")
+    assert (saved["format"], saved["segments"][0]["treat"]) == (2, "everybody")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -104,7 +104,7 @@ def test_a_file_cut_short_anywhere_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("threshold", '"format": 1', '"format": 2', "has format 2.*Upgrade"),
+        ("threshold", '"format": 1', '"format": 3', "has format 3.*Upgrade"),
         ("threshold", '"format": 1', '"format": true', '"format" must be 1'),
         ("threshold", "uplift_frames.Rule", "model", "not a saved rule"),
         ("threshold", "0.0405", "NaN", "NaN is not a finite number"),

@@ -87,9 +87,9 @@ def test_a_rule_reads_as_sentences():
     assert str(Rule.load(FORMAT_1 / "threshold.json")).splitlines() == [
         "Treat those with 'forest' (the model 'Forest') of 0.0405 or more.",
         "That is 30% of 20,000 people, for an expected profit of 9,100 "
-        "(95% interval 4,000 to 14,200).",
-        "This is after taking off 900 for luck in choosing among 2 models.",
-        "The trial shows that it pays.",
+        "(95% confidence interval 4,000 to 14,200).",
+        "This is after taking off 900 for the winner's curse, in choosing among 2 models.",
+        "The profit is significantly above 0.",
         "Chosen at value 40, cost 1.5, population 20,000.",
     ]
     assert "budget 5,000 in each segment" in str(Rule.load(FORMAT_1 / "segments.json"))

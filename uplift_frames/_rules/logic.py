@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, Protocol, TypeAlias
 
-from uplift_frames._rules.forms import Allocation, Arm, Form, Selection, Targeting
+from uplift_frames._rules.forms import Allocation, Arm, Form, Selection, Targeting, is_amount
 from uplift_frames._rules.thresholds import float32_twin, reaches
 
 _LARGEST = sys.float_info.max
@@ -17,7 +17,7 @@ _LARGEST = sys.float_info.max
 PerSegment: TypeAlias = Callable[[Callable[[Selection], float | None]], Any]
 """Gives each row a number of its own segment's selection. None if no segment has that number."""
 Formula: TypeAlias = Callable[[Selection, PerSegment], Any]
-"""The answer in all the segments that have this selection's kind and score."""
+"""The answer in all the segments that have this selection's kind and rank by the same thing."""
 
 
 class Language(Protocol):
@@ -35,8 +35,8 @@ class Language(Protocol):
     def in_segments(self, formula: Formula) -> Any:
         """The formula's answer in each row's own segment. Null for a key that the rule lacks."""
 
-    def in_top_share(self, column: Hashable, cut: Any) -> Any:
-        """`is_under_cut` for each row, among those of its group that have a score."""
+    def in_top_share(self, priority: Any, cut: Any) -> Any:
+        """`is_under_cut` for each row, among those of its group whose priority is not null."""
 
 
 def is_under_cut(twice_above: Any, everyone: Any, cut: Any) -> Any:
@@ -47,36 +47,86 @@ def is_under_cut(twice_above: Any, everyone: Any, cut: Any) -> Any:
     return twice_above / (2 * everyone) < cut
 
 
+def signed(form: Form, score: Any) -> Any:
+    """Turns the user's scale into one on which higher is better, and back again."""
+    return -score if form.lower_is_better else score
+
+
+def return_on_cost(score: Any, value: Any, cost: Any, when: Callable[[Any, Any, Any], Any]) -> Any:
+    """`score * value / cost`, or `score * value` where the cost is 0.
+
+    `score` is a Float64 expression of any engine, or an array; `value` and `cost` are that or
+    numbers; and `when(condition, then, otherwise)` is the engine's conditional.
+    """
+    if is_amount(cost):  # polars divides by a number in this way, so every engine must
+        return score * value * (1 / cost) if cost else score * value
+    return score * value / when(cost == 0.0, 1.0, cost)
+
+
 def answer(form: Form, language: Language, labels: Sequence[object] | None = None) -> Any:
     """Yes or no, or an arm's label; null where the rule has none. `labels` replace the rule's."""
     if isinstance(form, Targeting):
-        return language.in_segments(partial(_is_selected, language))
+        return language.in_segments(partial(_is_selected, form, language))
     return _best_arm(form, language, [*map(language.constant, labels or form.labels)])
 
 
-def _is_selected(language: Language, selection: Selection, per_segment: PerSegment) -> Any:
+def priority(form: Targeting, language: Language, selection: Selection) -> Any:
+    """What a selection ranks by, with the first to be treated highest. Null where it is unknown."""
+    return language.first([_known_and_priority(form, language, selection)])
+
+
+def _known_and_priority(
+    form: Targeting, language: Language, selection: Selection
+) -> tuple[Any, Any]:
+    score = signed(form, language.number(selection.score))
+    if (prices := selection.by_profit) is None:
+        return language.is_known(selection.score), score
+
+    def when(condition: Any, then: float, otherwise: Any) -> Any:
+        return language.first([(condition, language.constant(then))], otherwise)
+
+    value, cost = _amount(language, prices.value), _amount(language, prices.cost)
+    known = [_is_finite(language, column) for column in selection.columns]
+    known += [] if is_amount(cost) else [cost >= 0.0]
+    return _all(known), return_on_cost(score, value, cost, when)
+
+
+def _is_selected(
+    form: Targeting, language: Language, selection: Selection, per_segment: PerSegment
+) -> Any:
     if not selection.ranks:
         return language.constant(selection.kind == "everybody")
-    column, number = selection.score, per_segment(lambda each: each.number)
+    known, ranked = _known_and_priority(form, language, selection)
     if selection.kind == "share":
-        selected = language.in_top_share(column, number)
+        cut = per_segment(lambda each: each.number)
+        selected = language.in_top_share(priority(form, language, selection), cut)
     else:
-        twin = per_segment(lambda each: float32_twin(each.number))
-        selected = reaches(language.number(column), number, twin)
-    return language.first([(language.is_known(column), selected)])
+        threshold = per_segment(lambda each: signed(form, each.number))
+        twin = per_segment(lambda each: float32_twin(signed(form, each.number)))
+        selected = reaches(ranked, threshold, twin)
+    return language.first([(known, selected)])
+
+
+def _amount(language: Language, amount: Any) -> Any:
+    return amount if is_amount(amount) else language.number(amount)
+
+
+def _is_finite(language: Language, column: Hashable) -> Any:
+    number = language.number(column)
+    return language.is_known(column) & (number >= -_LARGEST) & (number <= _LARGEST)
 
 
 def _best_arm(form: Allocation, language: Language, labels: Sequence[Any]) -> Any:
     """The arm with the largest positive margin. A tie goes to the cheaper, then to the first."""
+    if math.isinf(form.price):
+        return labels[[None, *(arm.label for arm in form.arms)].index(form.everybody)]
     control, *labels = labels
-    if form.price == math.inf:
-        return control
 
     def cost(arm: Arm) -> Any:
-        return arm.cost if arm.has_fixed_cost else language.number(arm.cost)
+        return _amount(language, arm.cost)
 
     def margin(arm: Arm) -> Any:
-        value = language.number(arm.score) - form.price * cost(arm)
+        value = signed(form, language.number(arm.score)) - form.price * cost(arm)
         if arm.has_fixed_cost or form.price:
             return value
         # Zero times an infinite cost is NaN, where any other price rules the arm out.
@@ -94,11 +144,11 @@ def _best_arm(form: Allocation, language: Language, labels: Sequence[Any]) -> An
         for place, arm in enumerate(form.arms, 1)
     ]
     best = language.first(list(zip(wins, labels, strict=True)), control)
-    costs = [arm.cost for arm in form.arms if not arm.has_fixed_cost]
-    known = [language.is_known(each) & (language.number(each) > 0.0) for each in costs]
-    scores = [language.number(arm.score) for arm in form.arms]
-    known += [language.is_known(arm.score) for arm in form.arms]
-    known += [(score >= -_LARGEST) & (score <= _LARGEST) for score in scores]
+    known = [_is_finite(language, arm.score) for arm in form.arms]
+    for arm in form.arms:
+        if not arm.has_fixed_cost:
+            is_valid = cost(arm) >= 0.0 if form.allows_zero_cost else cost(arm) > 0.0
+            known.append(language.is_known(arm.cost) & is_valid)
     return language.first([(_all(known), best)])
 
 

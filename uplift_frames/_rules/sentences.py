@@ -28,7 +28,7 @@ def segment_name(form: Targeting, selection: Selection) -> str:
 
 
 def _targeting(form: Targeting, record: Record | None) -> Iterator[str]:
-    rows = record.segments if record and len(record.segments) == len(form.selections) else None
+    rows = record.segments if record else None
     whom = [
         _selected(form, each, rows[place] if rows else {})
         for place, each in enumerate(form.selections[:_MOST_SHOWN])
@@ -49,21 +49,29 @@ def _selected(form: Targeting, selection: Selection, row: Mapping[str, Any]) -> 
     column, number = repr(selection.score), in_full(selection.number)
     if selection.model not in (None, str(selection.score)):
         column += f" (the model {selection.model!r})"
+    if prices := selection.by_profit:
+        column += f" * {_amount(prices.value)}"
+        column += f" / {_amount(prices.cost)}" if prices.cost != 0 else ""
+    end, side = ("lowest", "less") if form.lower_is_better else ("top", "more")
     if selection.kind == "threshold":
-        return f"those with {column} of {number} or more"
+        return f"those with {column} of {number} or {side}"
     inside = f" within each {' and '.join(map(repr, form.within))}" * bool(form.within)
     share = row.get("share")
     if not isinstance(share, float) or _percent(share) == f"{selection.number * 100:.12g}%":
-        return f"the top {selection.number * 100:.12g}% by {column}{inside}"
-    return f"the top {_percent(share)} by {column}{inside} (a mid-rank under {number})"
+        return f"the {end} {selection.number * 100:.12g}% by {column}{inside}"
+    return f"the {end} {_percent(share)} by {column}{inside} (a mid-rank under {number})"
 
 
 def _allocation(form: Allocation) -> Iterator[str]:
     if form.price == math.inf:
         yield f"Treat nobody: everyone gets {form.control!r}."
         return
+    if form.everybody is not None:
+        yield f"Give everybody {form.everybody!r}."
+        return
+    score = "-score" if form.lower_is_better else "score"
     yield (
-        f"Give each person the arm with the largest score - {in_full(form.price)} * cost, or "
+        f"Give each person the arm with the largest {score} - {in_full(form.price)} * cost, or "
         f"{form.control!r} if none is above 0:"
     )
     for arm in form.arms:
@@ -71,27 +79,22 @@ def _allocation(form: Allocation) -> Iterator[str]:
 
 
 def _expected(form: Form, record: Record) -> Iterator[str]:
-    segmented = isinstance(form, Targeting) and len(form.by) > 0
-    profit, low, high = record.profit, record.profit_low, record.profit_high
-    if profit is None or record.share is None:
+    people = _rounded(record.people)
+    if record.origin == "edit":
+        yield "The rule was edited after it was chosen, so its share and profit are unknown."
+    elif record.origin == "for_audience" and (record.profit is None or not record.share):
+        yield f"That is {_percent(record.share or 0)} of the {people} people in its audience."
+    elif record.profit is None or record.share is None:
         yield "The trial gave no estimate of profit."
     elif not record.share:
-        yield f"No choice was expected to earn a profit among {_rounded(record.people)} people."
+        yield f"No choice was expected to earn a profit among {people} people."
     else:
-        bounds = ""
-        if low is not None and high is not None:
-            bounds = f" ({record.level * 100:.12g}% interval {_rounded(low)} to {_rounded(high)})"
         yield (
-            f"That is {_percent(record.share)} of {_rounded(record.people)} people, for an "
-            f"expected profit of {_rounded(profit)}{bounds}."
+            f"That is {_percent(record.share)} of {people} people, for an expected profit of "
+            f"{_with_interval(record, record.profit, record.profit_low, record.profit_high)}."
         )
-        if record.luck and record.luck > 0:
-            among = f" among {record.models:,} models" * (record.models > 1)
-            yield f"This is after taking off {_rounded(record.luck)} for luck in choosing{among}."
-        if segmented and len(record.segments) > 1:
-            yield "The total is corrected as a whole, so the segments do not add up to it."
-        if record.pays is not None:
-            yield f"The trial {'shows' if record.pays else 'does not show'} that it pays."
+        yield from _about_profit(record)
+        yield from _about_gain(form, record)
     given = {
         "value": record.value,
         "cost": record.cost,
@@ -99,8 +102,52 @@ def _expected(form: Form, record: Record) -> Iterator[str]:
         "population": record.population,
         "budget": record.budget,
     }
-    settings = ", ".join(f"{name} {_amount(v)}" for name, v in given.items() if v is not None)
-    yield f"Chosen at {settings}{' in each segment' * (segmented and record.budget is not None)}."
+    if settings := [f"{name} {_amount(v)}" for name, v in given.items() if v is not None]:
+        scope = " in each segment" if record.budget_per_segment else ""
+        yield f"Chosen at {', '.join(settings)}{scope}."
+
+
+def _about_profit(record: Record) -> Iterator[str]:
+    if record.optimism and record.optimism > 0:
+        among = f", in choosing among {record.models:,} models" if record.models > 1 else ""
+        yield f"This is after taking off {_rounded(record.optimism)} for the winner's curse{among}."
+    if len(record.segments) > 1 and record.origin == "choose":
+        yield "The total is corrected as a whole, so the segments do not add up to it."
+    if record.pays is None:
+        return
+    if record.profit_low is None:
+        yield "The trial is too small to say whether it pays."
+    elif record.pays == (record.profit_low > 0):
+        yield f"The profit is {'' if record.pays else 'not '}significantly above 0."
+    else:  # in format 1
+        yield f"`pays` is {record.pays}, by a test that is separate from this interval."
+
+
+def _about_gain(form: Form, record: Record) -> Iterator[str]:
+    if record.gain is None:
+        return
+    baselines = {
+        None: "the best rule without a model in each segment",
+        "nobody": "treating nobody",
+        "everybody": "treating everybody",
+        "random": "a random pick of the same cost",
+    }
+    baseline = baselines.get(record.baseline, f"giving everybody {record.baseline!r}")
+    if not form.scores:
+        yield f"No model was expected to earn more than {baseline}."
+        return
+    gain = _with_interval(record, record.gain, record.gain_low, record.gain_high)
+    verdict = ""
+    if record.gain_low is not None:
+        verdict = f", which is {'' if record.gain_low > 0 else 'not '}significantly above 0"
+    yield f"Compared with {baseline}, the model adds {gain}{verdict}."
+
+
+def _with_interval(record: Record, amount: float, low: float | None, high: float | None) -> str:
+    if low is None or high is None or record.level is None:
+        return _rounded(amount)
+    interval = f"{record.level * 100:.12g}% confidence interval {_rounded(low)} to {_rounded(high)}"
+    return f"{_rounded(amount)} ({interval})"
 
 
 def _amount(value: object) -> str:

@@ -67,6 +67,10 @@ class _Term:
     __gt__, __ge__ = _operator(exp.GT), _operator(exp.GTE)
     __add__, __sub__ = _operator(exp.Add), _operator(exp.Sub)
     __rmul__, __truediv__ = _operator(exp.Mul, swapped=True), _operator(exp.Div)
+    __mul__ = _operator(exp.Mul)
+
+    def __neg__(self) -> _Term:
+        return _Term(exp.Neg(this=self.node), self.sql)
 
     def __invert__(self) -> _Term:
         return _Term(exp.Not(this=self.node), self.sql)
@@ -146,7 +150,8 @@ class _Sql:
         others: list[Selection] = []
         shares: dict[Hashable, list[Selection]] = {}
         for each in self._form.selections:
-            (shares.setdefault(each.score, []) if each.kind == "share" else others).append(each)
+            ranking = each.score, each.by_profit
+            (shares.setdefault(ranking, []) if each.kind == "share" else others).append(each)
         answers = [
             *([self._by_key(others, alone)] if others else []),
             *map(together, shares.values()),
@@ -211,8 +216,8 @@ class _Sql:
         tidied = self.call("NULLIF", self.call("LOWER", text), self.constant("nan"))
         return self.first([(is_float, tidied)], text)
 
-    def in_top_share(self, column: Hashable, cut: Any) -> Any:
-        score = self.first([(self.is_known(column), self.number(column))]).node
+    def in_top_share(self, priority: Any, cut: Any) -> Any:
+        score = priority.node
         groups = [self._group(name).node for name in (*self._form.by, *self._form.within)]
 
         def over(function: Any, *, ordered: bool) -> _Term:

@@ -12,7 +12,7 @@ from uplift_frames._backends.base import Backend, Expr, Kind
 from uplift_frames._backends.polars import rows_from
 from uplift_frames._errors import UpliftError, shown
 from uplift_frames._rules.forms import Allocation, Form, Selection, Targeting
-from uplift_frames._rules.logic import Formula, answer, is_under_cut
+from uplift_frames._rules.logic import Formula, answer, is_under_cut, priority
 from uplift_frames._study.study import Study
 from uplift_frames._trial.shares import lowest_selected
 from uplift_frames._trial.validate import check_kinds
@@ -166,20 +166,23 @@ class _OnRows:
         selections = self._form.selections
         if not self._form.by:
             return formula(selections[0], self._per_segment)
-        examples = {(each.kind, each.score): each for each in selections}
-        place = list(examples).index
-        which = self._look_up([place((each.kind, each.score)) for each in selections], -1)
+
+        def likeness(each: Selection) -> Hashable:
+            return each.kind, each.score, each.by_profit
+
+        examples = {likeness(each): each for each in selections}
+        which = self._look_up([list(examples).index(likeness(each)) for each in selections], -1)
         found = [formula(each, self._per_segment) for each in examples.values()]
         return self.first([(which == number, each) for number, each in enumerate(found)])
 
     @cached_property
     def own_score(self) -> Expr:
-        """The score that each row's segment reads, or null; 0 where it reads none."""
+        """Each row's `priority` in its own segment; 0 where that reads no score."""
 
         def score(selection: Selection, _: object) -> Expr:
             if not selection.ranks:
                 return self.constant(0.0)
-            return self.first([(self.is_known(selection.score), self.number(selection.score))])
+            return priority(self._form, self, selection)
 
         return self.in_segments(score)
 
@@ -189,8 +192,8 @@ class _OnRows:
         within = [self._tidied(self._inputs["rule_key", name].key) for name in self._form.within]
         return self._add(self.own_score, "real"), [*[self.segment] * bool(self._form.by), *within]
 
-    def in_top_share(self, column: Hashable, cut: Expr) -> Expr:
-        """Each segment is ranked by its own score, so one ranking serves every `column`."""
+    def in_top_share(self, priority: Expr, cut: Expr) -> Expr:
+        """Each segment is ranked by its own score, so one ranking serves every `priority`."""
         return self._in_top_share
 
     @cached_property

@@ -162,7 +162,7 @@ def rule_from(question: Question, table: Table, segments: Segments) -> Rule:
         profit=campaign["estimate"],
         profit_low=campaign["conf_low"],
         profit_high=campaign["conf_high"],
-        luck=np.maximum(campaign["naive"] - campaign["estimate"], 0.0),
+        optimism=np.maximum(campaign["naive"] - campaign["estimate"], 0.0),
         pays=campaign["pays"],
         segments=rows,
     )

@@ -101,7 +101,7 @@ def rule_of_arms(question: Question, answer: Answer) -> Rule:
         profit=row["estimate"],
         profit_low=row["conf_low"],
         profit_high=row["conf_high"],
-        luck=row["naive"] - row["estimate"],
+        optimism=row["naive"] - row["estimate"],
         pays=row["pays"],
         segments=[{name: row[name] for name in asked.columns} | {"threshold": price}],
     )
