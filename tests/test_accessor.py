@@ -75,6 +75,7 @@ def test_only_the_documented_names_are_public():
         "UpliftError",
         "UpliftWarning",
         "datasets",
+        "metrics",
     }
     assert names == set(uplift_frames.__all__) == methods | others
     assert {name for name in dir(pl.DataFrame().uplift) if not name.startswith("_")} == methods

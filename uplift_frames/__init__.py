@@ -4,7 +4,7 @@ Importing this package registers `.uplift` on pandas and polars frames and on po
 Each method is also a function here that takes the frame first.
 """
 
-from uplift_frames import _accessor, datasets
+from uplift_frames import _accessor, datasets, metrics
 from uplift_frames._errors import UpliftError, UpliftWarning
 from uplift_frames._methods.across.api import across
 from uplift_frames._methods.allocate.api import allocate
@@ -49,6 +49,7 @@ __all__ = [
     "curve",
     "cutoff",
     "datasets",
+    "metrics",
     "monitor",
     "plan",
     "plot",
@@ -60,4 +61,6 @@ __all__ = [
     "summary",
 ]
 
-_accessor.register(globals()[name] for name in __all__ if name.islower() and name != "datasets")
+_accessor.register(
+    globals()[name] for name in __all__ if name.islower() and name not in ("datasets", "metrics")
+)

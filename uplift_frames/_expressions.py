@@ -18,12 +18,10 @@ from uplift_frames._run.metric import Question
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.outcomes import Effects, Totals
-from uplift_frames._trial.trial import CheckOptions
+from uplift_frames._trial.trial import REPEATED_CHECKS
 
 Source: TypeAlias = str | pl.Expr
 
-_CHECKS = CheckOptions(tests=1_000)
-"""A group's warning must not depend on how many groups came in its batch."""
 _GROUP_NUMBER = re.compile(r"in segment group number=\d+")
 
 
@@ -140,7 +138,7 @@ def _estimates(question: Question, groups: pl.Series) -> pl.Series:
         try:
             found = answer_columns(
                 frame.with_columns(pl.Series(group.key, numbers)),
-                replace(question, study=study, checks=_CHECKS),
+                replace(question, study=study, checks=REPEATED_CHECKS),
             )
         except TooLittleError as error:
             warnings = [f"Some results are null: {error}"]

@@ -1,6 +1,6 @@
 """The executor: every adapter and method gets its answer through here."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from math import isqrt
 
@@ -32,12 +32,16 @@ class Answer:
 
 
 def answer(rows: Backend, question: Question) -> Answer:
+    return answer_trials(build_trials(rows, question.study, question.most_segments), question)
+
+
+def answer_trials(trials: Iterable[Trial], question: Question) -> Answer:
     study, metric, parts = question.study, question.metric, []
     needs = metric.needs(study.level is not None)
     checks = question.checks._replace(splits=len(study.each_split()))
     # The core divides by empty arms on purpose, and turns what comes out into nulls.
     with np.errstate(all="ignore"):
-        for trial in build_trials(rows, study, question.most_segments):
+        for trial in trials:
             label = {column.role: str(column.name) for column in trial.study.role("outcome")}
             own = _parts(metric, replace(trial, needs=needs, checks=checks))
             parts += [label | _in_segments_of_by(part, trial) for part in own]

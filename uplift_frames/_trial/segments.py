@@ -81,14 +81,14 @@ class Segments:
         )
 
 
-_UNSPLIT = Segments([], pl.DataFrame())
+UNSPLIT = Segments([], pl.DataFrame())
 
 
 def split(rows: Backend, study: Study, warnings: Warnings) -> tuple[Backend, Segments, Warnings]:
     """Add the column `segment`. The returned `Warnings` shares the given one's messages."""
     inputs = study.splits
     if not inputs:
-        return rows.with_columns({"segment": rows.lit(0)}), _UNSPLIT, warnings
+        return rows.with_columns({"segment": rows.lit(0)}), UNSPLIT, warnings
     if study.inner:
         rows, segments = _nested(rows, study)
     else:

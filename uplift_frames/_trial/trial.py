@@ -81,6 +81,10 @@ class CheckOptions(NamedTuple):
         return self.tests is None and self.horizon is None
 
 
+REPEATED_CHECKS = CheckOptions(tests=1_000)
+"""For a question that is asked an unknown number of times: of groups, or in a tuning loop."""
+
+
 class Row:
     """Stands for any row, in a formula that a backend then evaluates for all of them.
 

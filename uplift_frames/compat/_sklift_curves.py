@@ -10,7 +10,7 @@ import uplift_frames as _uplift
 from uplift_frames._core.areas import perfect_places
 from uplift_frames._errors import UpliftError, shown, warn
 from uplift_frames.compat._arrays import Arrays
-from uplift_frames.compat._sklift_tables import binary_trial, curve_table
+from uplift_frames.compat._sklift_tables import binary_trial
 
 _Points = tuple[NDArray[Any], NDArray[np.float64]]
 
@@ -73,29 +73,26 @@ def uplift_at_k(
     """The effect in the top `k`: a share if it is a float, and a number of rows if an integer."""
     trial = binary_trial(y_true, uplift, treatment)
     share, size = (None, k) if isinstance(k, Integral) else (k, None)
-    return float(trial.ask(_uplift.at_k, share, n=size, strategy=strategy)["estimate"].item())
+    return float(trial.ask(_uplift.at_k, k=share, n=size, strategy=strategy)["estimate"].item())
 
 
-def _curve(trial: Arrays, kind: Literal["uplift", "qini"]) -> _Points:
-    table = curve_table(trial, kind)
-    return table["n"].to_numpy(dtype=np.int64), table["estimate"].to_numpy(copy=True)
+def _curve(trial: Arrays, kind: Literal["uplift", "qini"], *, checked: bool = True) -> _Points:
+    table = trial.ask(_uplift.curve, kind=kind, checked=checked)
+    return table["n"].astype(np.int64), table["estimate"]
 
 
 def _perfect_curve(
     y_true: ArrayLike, treatment: ArrayLike, kind: Literal["uplift", "qini"]
 ) -> _Points:
     trial = binary_trial(y_true, np.zeros(np.shape(y_true)[:1]), treatment)
-    row_kind = 2 * trial.frame["treatment"].to_numpy(np.intp) + trial.frame["y_true"].to_numpy(
-        np.intp
-    )
+    arm, outcome = (np.asarray(trial.columns[name], np.intp) for name in ("treatment", "y_true"))
+    row_kind = 2 * arm + outcome
     counts = np.bincount(row_kind, minlength=4)[:, None].astype(np.float64)
     places = perfect_places(kind, control_responders=counts[1], treated_non_responders=counts[2])
-    trial.frame["uplift"] = -np.concatenate([places[row] for row in ("c0", "c1", "t0", "t1")])[
-        row_kind
-    ]
+    place_of_kind = np.concatenate([places[row] for row in ("c0", "c1", "t0", "t1")])
+    trial.columns["uplift"] = -place_of_kind[row_kind]
     # The made-up score depends on the arm by design, so a warning of drift would be no news.
-    table = trial.ask(_uplift.curve, kind, checked=False)
-    return table["n"].to_numpy(dtype=np.int64), table["estimate"].to_numpy(copy=True)
+    return _curve(trial, kind, checked=False)
 
 
 def _flag(negative_effect: object) -> bool:

@@ -172,11 +172,6 @@ def binary_trial(y_true: ArrayLike, uplift: ArrayLike, treatment: ArrayLike) -> 
     return trial
 
 
-def curve_table(trial: Arrays, kind: Literal["uplift", "qini"]) -> pd.DataFrame:
-    """The only call from this module into the library."""
-    return trial.ask(_uplift.curve, kind)
-
-
 @dataclass(frozen=True)
 class _Arm:
     """Running totals at the origin and each distinct score. A line between two shares the tie."""
@@ -206,11 +201,11 @@ class _Arm:
 
 
 def _arms(trial: Arrays) -> dict[_Group, _Arm]:
-    table = curve_table(trial, "uplift")
+    table = trial.ask(_uplift.curve, kind="uplift")
 
     def arm(label: str) -> _Arm:
-        size, mean = table[f"n_{label}"].to_numpy(), table[f"mean_{label}"].to_numpy()
-        return _Arm(label, table["n"].to_numpy(), size, np.where(size > 0, size * mean, 0).round())
+        size, mean = table[f"n_{label}"], table[f"mean_{label}"]
+        return _Arm(label, table["n"], size, np.where(size > 0, size * mean, 0).round())
 
     return {"treatment": arm("treated"), "control": arm("control")}
 

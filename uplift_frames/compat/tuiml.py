@@ -22,8 +22,8 @@ def qini_curve(
     With `normalize` the curve is divided by its last point, so that it ends at 1.
     """
     trial = Arrays(("y", y), uplift, treatment)
-    table = trial.ask(_uplift.curve, "qini", ratio="global")
-    rows = np.arange(len(trial.frame) + 1)
+    table = trial.ask(_uplift.curve, kind="qini", ratio="global")
+    rows = np.arange(trial.rows + 1)
     heights = np.interp(rows, table["n"], table["estimate"])  # this curve is straight within a tie
     if normalize and abs(heights[-1]) > 1e-12 * np.abs(heights).max():
         heights /= heights[-1]
@@ -41,5 +41,5 @@ def auuc(uplift: ArrayLike, treatment: ArrayLike, y: ArrayLike) -> float:
 def uplift_at_k(uplift: ArrayLike, treatment: ArrayLike, y: ArrayLike, k: int = 100) -> float:
     """The effect in the top `k` rows, or in all of them if there are fewer."""
     trial = Arrays(("y", y), uplift, treatment)
-    size = min(count("k", k, 2**53), max(len(trial.frame), 1))
+    size = min(count("k", k, 2**53), max(trial.rows, 1))
     return float(trial.ask(_uplift.at_k, n=size)["estimate"][0])
