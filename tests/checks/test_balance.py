@@ -1,6 +1,4 @@
-"""The guards for arms that are not comparable: uneven shares, propensities, covariates, drops."""
-
-import warnings
+"""The checks for arms that are not comparable: rates, propensities, covariates, dropped rows."""
 
 import numpy as np
 import polars as pl
@@ -8,12 +6,11 @@ import pytest
 from scipy.stats import chi2, chi2_contingency
 
 from tests.calls import calls
-from tests.checks.test_overlap import with_one_warning
+from tests.checks.nulls import assert_withheld, said, with_one_warning
 from tests.simulations import sound
 from tests.trials import simulate
 from uplift_frames import Totals
 
-CONTRADICTED = "sample ratio mismatch"
 ROWS = 4_000
 
 
@@ -28,17 +25,10 @@ RANK = pl.col("score").rank() / pl.len()
 BOTH_ENDS = pl.when((RANK - 0.5).abs() > 0.35).then(0.9).otherwise(0.5)
 
 
-def said(ask, *arguments, **options):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        ask(*arguments, **options)
-    return [str(warning.message) for warning in caught]
-
-
 @calls("drift")
-def test_every_method_warns_of_a_holdout_that_is_smaller_at_both_ends(eager, call):
-    causes = r"drifts along.*propensity=.*fitted on these rows.*cluster="
-    with_one_warning(call, eager, data(BOTH_ENDS).with_columns(other="score"), match=causes)
+def test_every_method_is_null_with_a_control_group_that_is_smaller_at_both_ends(eager, call):
+    causes = r"varies with the score.*propensity=.*fitted on these rows.*cluster="
+    assert_withheld(call, eager, data(BOTH_ENDS).with_columns(other="score"), causes)
 
 
 def test_check_keeps_the_rank_sum_p_value_and_summary_gives_no_verdict(eager):
@@ -50,7 +40,7 @@ def test_check_keeps_the_rank_sum_p_value_and_summary_gives_no_verdict(eager):
     assert table["verdict"].item().startswith("no verdict")
 
 
-@pytest.mark.parametrize("extra", range(28, 48, 4))
+@pytest.mark.parametrize("extra", range(32, 56, 4))
 def test_the_shape_of_a_drift_is_judged_by_the_g_test(eager, extra):
     """Alternating arms, with `extra` more treated rows in each of two cells that balance."""
     treatment = np.arange(ROWS) % 2 == 0
@@ -60,7 +50,7 @@ def test_the_shape_of_a_drift_is_judged_by_the_g_test(eager, extra):
     table = [[cell.sum(), (~cell).sum()] for cell in cells]
     g = chi2_contingency(table, lambda_="log-likelihood").statistic
     frame = data().with_columns(treatment=treatment, score=-np.arange(ROWS))
-    assert len(said(eager.qini, frame)) == (chi2.sf(g, 8) < 0.0005)
+    assert len(said(eager.qini, frame)) == (chi2.sf(g, 8) < 0.00005)
 
 
 @pytest.mark.parametrize("extra", [0.0, 0.009, 0.012, 0.015, 0.03])
@@ -80,7 +70,7 @@ def test_every_ranking_path_gives_the_same_verdict(eager, extra):
 def test_with_clusters_an_uneven_shape_counts_them(eager):
     frame = data(BOTH_ENDS).with_row_index("person")
     (message,) = said(eager.qini, frame, cluster="person")
-    assert "drifts along" in message
+    assert "varies with the score" in message
     assert "cluster=" not in message
     store = (RANK * 39.99).cast(pl.Int64)
     stores = frame.with_columns(store=store, treatment=pl.first("treatment").over(store))
@@ -111,12 +101,11 @@ RECEIVED = pl.when(treatment=1).then("chance").otherwise(1 - pl.col("chance"))
 
 
 @calls("row order")
-def test_every_method_warns_of_a_contradicted_propensity(eager, call):
+def test_every_method_is_null_with_a_sample_ratio_mismatch(eager, call):
     if "propensity" in call.refuses or call.method == "check":
         pytest.skip("it takes no single propensity, or reports it in a row")
     frame = data(0.3 + 0.5 * pl.col("channel"))
-    messages = said(call, eager, frame, propensity=RECEIVED)
-    assert [m for m in messages if CONTRADICTED in m and "flip it for the controls" in m]
+    assert_withheld(call, eager, frame, "mismatch.*flip it for the controls", propensity=RECEIVED)
 
 
 @pytest.mark.either_client
@@ -135,7 +124,7 @@ def test_rows_lost_from_one_arm_are_told_with_both_shares(any_adapter):
 )
 def test_a_propensity_may_be_right_overall_and_wrong_in_its_parts(eager, chance, given, where):
     table = with_one_warning(eager.summary, data(chance), propensity=given, match=where)
-    assert table["verdict"].item() == "no verdict: the sample ratio mismatch with propensity="
+    assert table["verdict"].item() == "no verdict: the arms are not comparable"
     row = eager.check(data(chance), propensity=given).filter(check="propensity").row(0, named=True)
     assert row["status"] == "warn"
     assert where in row["detail"]
@@ -177,10 +166,10 @@ def moved():
 
 
 @calls("row order")
-def test_every_method_warns_of_a_covariate_that_the_treatment_moved(eager, call):
+def test_every_method_is_null_with_a_covariate_that_the_treatment_moved(eager, call):
     if "adjust" in call.refuses:
         pytest.skip("it takes no adjustment")
-    assert [m for m in said(call, eager, moved(), adjust="visits") if "after treatment" in m]
+    assert_withheld(call, eager, moved(), "after treatment.*strata=", adjust="visits")
 
 
 def without_some_treated():
@@ -189,10 +178,10 @@ def without_some_treated():
 
 
 @calls("row order")
-def test_every_method_warns_of_rows_dropped_unevenly(eager, call):
+def test_every_method_is_null_with_rows_dropped_unevenly(eager, call):
     frame = without_some_treated()
     frame = frame.with_columns(outcome=pl.when(~pl.col("lost")).then("outcome"))
-    assert [m for m in said(call, eager, frame, missing="drop") if "different share" in m]
+    assert_withheld(call, eager, frame, "different share", missing="drop")
 
 
 @pytest.mark.either_client

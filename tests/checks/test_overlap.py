@@ -1,7 +1,7 @@
-"""The guards for a gap in the ranking and for a drifting treated share."""
+"""The checks for overlap, and for a treatment rate that varies with the score."""
 
 import warnings
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,7 @@ import pytest
 
 import uplift_frames
 from tests.calls import calls
+from tests.checks import nulls
 from tests.trials import assert_same, simulate
 from uplift_frames import Totals, UpliftWarning
 from uplift_frames.compat import sklift
@@ -26,11 +27,7 @@ def log(n=20_000):
     return campaign(n).filter(LOGGED)
 
 
-def with_one_warning(ask, *arguments, match=GAP, **options):
-    with pytest.warns(UpliftWarning, match=match) as caught:
-        table = ask(*arguments, **options)
-    assert len(caught) == 1
-    return table
+with_one_warning = partial(nulls.with_one_warning, match=GAP)
 
 
 def trial(treatment, score=None, **more):
@@ -123,9 +120,8 @@ def test_every_path_gives_the_same_verdict_at_five_percent(eager, method, resolu
         warnings.simplefilter("always")
         table = eager.run(method, trial(treatment), resolution=resolution, level=None, **options)
     (warning,) = caught  # a run too short for a gap is still an uneven treated share
-    assert (table["estimate"][0] is None, "do not overlap" in str(warning.message)) == (
-        share > 0.05,
-    ) * 2
+    assert table["estimate"][0] is None
+    assert ("do not overlap" in str(warning.message)) == (share > 0.05)
 
 
 @pytest.mark.parametrize(("run", "is_gap"), [(29, False), (31, True)])
@@ -177,10 +173,10 @@ def uneven_holdout(n=20_000):
 
 
 @calls("drift")
-def test_every_method_warns_of_drift_and_propensities_end_it(eager, call):
+def test_every_method_is_null_with_an_uneven_rate_until_given_propensities(eager, call):
     data = simulate(20_000) | uneven_holdout()
     message = r"varies with the score(?!.*auuc).*propensity="
-    with_one_warning(call, eager, data, match=message)
+    nulls.assert_withheld(call, eager, data, message)
     if "propensity" not in call.refuses:
         call(eager, data, propensity="chance")
 
@@ -201,7 +197,9 @@ def test_thousands_of_sound_segments_raise_no_warning(eager, treated, ties):
         warnings.simplefilter("always")
         eager.at_k(data, 1, by="shop", level=None)
     assert not [
-        w for w in caught if "varies with the score" in str(w.message) or "gap" in str(w.message)
+        w
+        for w in caught
+        if "varies with the score" in str(w.message) or "overlap" in str(w.message)
     ]
 
 

@@ -222,9 +222,9 @@ def test_an_expression_bins_a_column_and_a_dict_names_it():
     ]
 
 
-def test_the_effect_needs_no_score_and_skips_a_bound_one():
+def test_the_effect_needs_no_score():
     frame = pl.DataFrame(DATA).drop("score")
-    table = frame.uplift(score="absent").across("group")
+    table = frame.uplift.across("group")
     assert table["model"].to_list() == [None] * 3
     assert_same(table, uplift_frames.across(frame, "group"))
 
@@ -242,7 +242,6 @@ def test_the_effect_needs_no_score_and_skips_a_bound_one():
         ("group", {"metric": "at_k"}, "go together"),
         ("group", {"metric": "at_k", "k": [0.2, 0.4]}, "k "),
         ("group", {"metric": "autoc"}, "not one of"),
-        ("group", {"score": "other"}, "reads no score"),
         ("group", {"within": "week"}, "ranks nobody"),
         ("group", {"metric": "qini", "outcome": Ratio("outcome", "cost")}, "Ratio"),
     ],

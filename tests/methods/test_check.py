@@ -97,7 +97,7 @@ def test_the_values_of_checks(adapter, ties):
     ("method", "options"), [("qini", {"level": None}), ("curve", {"kind": "qini"}), ("summary", {})]
 )
 def test_drift_warns_unless_propensities_explain_it(adapter, method, options):
-    with pytest.warns(UpliftWarning, match="drifts.*propensity=") as caught:
+    with pytest.warns(UpliftWarning, match="varies with the score.*propensity=") as caught:
         table = adapter.run(method, drifting(), **options)
     assert len(caught) == 1
     assert method != "summary" or table["verdict"].item().startswith("no verdict")
@@ -105,14 +105,14 @@ def test_drift_warns_unless_propensities_explain_it(adapter, method, options):
 
 
 def test_drift_is_seen_in_a_long_tally(eager):
-    with pytest.warns(UpliftWarning, match="drifts"):
+    with pytest.warns(UpliftWarning, match="varies with the score"):
         eager.qini(drifting(100_000))
 
 
 def test_households_that_share_a_score_are_not_taken_for_drift(adapter):
     data = {name: values.repeat(40) for name, values in simulate(300, seed=1).items()}
     data["home"] = np.arange(300).repeat(40)
-    with pytest.warns(UpliftWarning, match="drifts"):
+    with pytest.warns(UpliftWarning, match="varies with the score"):
         adapter.qini(data)
     assert adapter.qini(data, cluster="home")["std_error"].item() > 0
 

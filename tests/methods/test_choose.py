@@ -190,29 +190,29 @@ def test_keys_from_pandas_keep_their_values(keys):
     assert rule.apply(trial)["treat"].mean() == pytest.approx(rule.share)
 
 
-@pytest.mark.parametrize("flaw", ["drifts", "propensity"])
-@pytest.mark.parametrize("by", [None, "channel"])
-def test_nothing_pays_where_the_arms_are_not_comparable(flaw, by):
-    drifting = TRIAL.filter((pl.col("treatment") == 1) | (pl.col("score") * pl.col("cost") < 0.6))
-    trial, study = (drifting, {}) if flaw == "drifts" else (TRIAL, {"propensity": 0.7})
-    with pytest.warns(UpliftWarning, match=flaw):
-        rule, table = (
-            getattr(trial.uplift, m)(by=by, **study, **MONEY) for m in ("choose", "cutoff")
-        )
-    assert rule.profit_low > 0
-    assert rule.pays is False
-    assert not table["pays"].any()
+@pytest.mark.parametrize("flaw", ["varies with the score", "sample ratio mismatch"])
+def test_nobody_is_chosen_where_the_arms_are_not_comparable(flaw):
+    kept = (pl.col("treatment") == 1) | (pl.col("score") * pl.col("cost") < 0.6)
+    trial, study = TRIAL.filter(kept | (pl.col("channel") == 0)), {}
+    if flaw == "sample ratio mismatch":
+        trial, study = TRIAL, {"propensity": 0.45 + 0.3 * pl.col("channel")}
+    with pytest.raises(UpliftError, match=flaw):
+        trial.filter(channel=1).uplift.choose(**study, **MONEY)
+    with pytest.warns(UpliftWarning, match=f"{flaw}.*channel=1.*treats nobody there"):
+        rule = trial.uplift.choose(by="channel", **study, **MONEY)
+    assert set(rule.apply(trial).filter("treat")["channel"]) == {0}
 
 
 def test_in_a_log_only_the_rankings_that_show_its_gap_compete():
     """Below the gap nobody was treated and nobody buys, so noise would seem to earn the most."""
     above = pl.col("score") > 0.5
     log = TRIAL.with_columns(pl.col("treatment", "outcome") * above, noise="cost")
-    with pytest.warns(UpliftWarning, match="gap"):
-        table = log.uplift.cutoff(score=["noise", "score"], **MONEY)
-    assert table["naive"][0] > table["naive"][1]
-    with pytest.warns(UpliftWarning, match="Only the models that show the gap"):
-        rule = log.uplift.choose(score=["noise", "score"], **MONEY)
+    with pytest.warns(UpliftWarning, match="do not overlap"):
+        table, rule = (
+            getattr(log.uplift, method)(score=["noise", "score"], **MONEY)
+            for method in ("cutoff", "choose")
+        )
+    assert table["naive"].is_null().to_list() == [True, False]
     assert (rule.model, rule.profit) == ("score", table["estimate"][1])
 
 

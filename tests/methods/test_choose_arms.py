@@ -130,23 +130,19 @@ def test_a_small_holdout_without_buyers_makes_nothing_sure(eager):
     assert not rule.pays
 
 
-def test_drift_in_one_arm_withholds_pays(eager):
+def test_an_uneven_rate_in_one_arm_is_refused(eager):
     data = trial(8_000)
     kept = (data["treatment"] != "b") | (data["score_b"] < 0) | (data["w"] < 1)
-    with pytest.warns(UpliftWarning, match="varies with the score"):
-        rule = pl.DataFrame(data).filter(kept).uplift.choose(**OFFER)
-    assert rule.profit_low > 0
-    assert rule.pays is False
+    with pytest.raises(UpliftError, match="varies with the score"):
+        pl.DataFrame(data).filter(kept).uplift.choose(**OFFER)
 
 
-def test_a_contradicted_propensity_withholds_pays(eager):
+def test_a_sample_ratio_mismatch_is_refused(eager):
     choose = eager.frame(trial(4_000)).uplift.choose
     even = dict.fromkeys(["control", *ARMS], 0.25)
     assert choose(propensity=even, **OFFER).pays
-    with pytest.warns(UpliftWarning, match="propensity"):
-        rule = choose(propensity=even | {"a": 0.15, "b": 0.35}, **OFFER)
-    assert rule.profit_low > 0
-    assert rule.pays is False
+    with pytest.raises(UpliftError, match="sample ratio mismatch"):
+        choose(propensity=even | {"a": 0.15, "b": 0.35}, **OFFER)
 
 
 def test_a_gap_leaves_a_rule_for_nobody_with_no_estimate(eager):

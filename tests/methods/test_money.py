@@ -86,7 +86,7 @@ def test_money_known_for_responders_alone_is_not_dropped(eager, column):
 def test_costs_that_differ_between_the_arms_warn(eager, design):
     data = coupons(3_000, *design)
     for method in ("profit", "policy"):
-        with pytest.warns(UpliftWarning, match="'paid' .* beyond chance.*incurred="):
+        with pytest.warns(UpliftWarning, match="'paid' .* money .* null.*incurred="):
             eager.run(method, data, value=5, cost="paid", by="group", **design_of(data))
 
 

@@ -171,8 +171,8 @@ def drifting(log, week, slope):
 
 
 def test_a_guard_shares_its_level_over_the_horizon_and_not_the_periods_seen():
-    log, rule = drifting(weekly([0.1] * 6), 1, 0.175), Rule("score", threshold=0.0)
-    with pytest.warns(UpliftWarning, match="drifts"):
+    log, rule = drifting(weekly([0.1] * 6), 1, 0.195), Rule("score", threshold=0.0)
+    with pytest.warns(UpliftWarning, match="varies with the score"):
         log.uplift.monitor(rule, time="week", horizon=6)
     first = log.filter(week=1).uplift.monitor(rule, time="week", horizon=400)
     assert_same(first, log.uplift.monitor(rule, time="week", horizon=400).head(1))
@@ -182,12 +182,12 @@ def spoilt(log, how):
     in_week_3, score = pl.col("week") == 3, pl.col("score")
     return {
         "no control": log.filter(~in_week_3 | pl.col("treatment")),
-        "drifts": drifting(log, 3, 0.5),
-        "gap": log.with_columns(pl.col("treatment") | in_week_3 & (score > 0.8)),
+        "varies": drifting(log, 3, 0.5),
+        "overlap": log.with_columns(pl.col("treatment") | in_week_3 & (score > 0.8)),
     }[how]
 
 
-@pytest.mark.parametrize("how", ["no control", "drifts", "gap"])
+@pytest.mark.parametrize("how", ["no control", "varies", "overlap"])
 def test_a_period_that_fails_a_guard_warns_and_adds_nothing(how):
     log, rule = spoilt(weekly([0.3, 0.3, 0.1, 0.0, 0.0]), how), Rule("score", threshold=0.3)
     with pytest.warns(UpliftWarning, match=f"week=3.*{how}|{how}.*week=3"):
@@ -196,7 +196,7 @@ def test_a_period_that_fails_a_guard_warns_and_adds_nothing(how):
     assert_same(found.filter(pl.col("period") != 3), without)
     assert found.select(RUNNING).row(2) == found.select(RUNNING).row(1)
     assert found["loss_since"][-1] == 4
-    assert (found["estimate"][2] is None) == (how != "drifts")
+    assert found["estimate"][2] is None
 
 
 def test_before_any_period_counts_the_running_figures_are_null():
@@ -291,7 +291,6 @@ def test_a_real_loss_is_caught():
         ({"level": None}, "monitor needs a level"),
         ({"within": "person"}, "monitor does not take within="),
         ({"fold": "person"}, "monitor does not take fold="),
-        ({"score": "score"}, "reads no score"),
         ({"cost": 1}, "need value="),
         ({"rule": ["treatment", "outcome"]}, "one rule, not 2"),
         ({"outcome": ["outcome", "score"]}, "monitor takes one outcome"),

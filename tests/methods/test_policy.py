@@ -217,7 +217,7 @@ def test_nobody_earns_exactly_nothing(eager, nobody):
 def test_everybody_gains_nothing_over_itself_and_needs_no_score(eager):
     data = promotion()
     del data["score"]
-    table = pl.DataFrame(data).uplift(score="absent").policy()
+    table = pl.DataFrame(data).uplift.policy()
     assert set(table["rule"]) == {"everybody"}
     assert table["term"].to_list() == [
         "share",
@@ -400,7 +400,6 @@ def test_sound_trials_do_not_look_uneven(eager, recwarn):
         ({"rule": "rule", "assign": "offer"}, "pass one of them"),
         ({"rule": []}, "rule is empty"),
         ({"rule": "score"}, "other than 0 and 1"),
-        ({"rule": "rule", "score": "other"}, "reads no score"),
         ({"threshold": "high"}, "must be a number"),
         ({"threshold": 2**60}, r"2\*\*53"),
         ({"threshold": {"scores": 1}}, "Did you mean 'score'"),

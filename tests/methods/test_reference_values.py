@@ -55,8 +55,10 @@ def test_flat_population_curves_and_areas(adapter):
 
 def test_drifting_population(adapter):
     for strategy, expected in (("overall", [0.0646, 0.049]), ("by_group", [0.073, 0.067])):
-        with pytest.warns(uplift_frames.UpliftWarning, match="drifts"):
-            table = adapter.at_k(population(drifting=True), [0.2, 0.5], strategy=strategy)
+        with pytest.warns(uplift_frames.UpliftWarning, match="varies with the score"):
+            table = adapter.at_k(
+                population(drifting=True), [0.2, 0.5], strategy=strategy, biased="keep"
+            )
         assert rounded(table, "estimate", 4) == expected
 
 

@@ -72,10 +72,10 @@ def test_every_adapter_confirms_alike(any_adapter, chosen):
     )
 
 
-def test_only_the_rules_own_score_is_read_and_only_once(chosen):
+def test_the_rules_score_and_a_bound_one_are_read_once(chosen):
     frame, reads = counted_scan(HELD_OUT.to_dict())
-    frame.uplift(score=["noise", "twin"]).report(rule=chosen, **MONEY)
-    assert [sorted(columns) for columns in reads] == [["outcome", "score", "treatment"]]
+    frame.uplift(score="noise").report(rule=chosen, **MONEY)
+    assert [sorted(columns) for columns in reads] == [["noise", "outcome", "score", "treatment"]]
 
 
 def test_a_rule_that_fails_is_not_replaced_by_a_better_one(chosen):
@@ -91,7 +91,8 @@ def test_a_rule_that_fails_is_not_replaced_by_a_better_one(chosen):
 @pytest.mark.parametrize("by", [None, "group"])
 def test_the_rows_that_chose_a_rule_do_not_confirm_it(by):
     rule = TRIAL.uplift.choose(by=by, **MONEY)
-    report = str(TRIAL.uplift.report(rule=rule, by=by, population=70_000, **MONEY))
+    with pytest.warns(UpliftWarning, match="chosen on"):
+        report = str(TRIAL.uplift.report(rule=rule, by=by, population=70_000, **MONEY))
     assert "This is no confirmation" in report
     assert "pays" not in report
 
@@ -125,7 +126,7 @@ def test_nobody_and_everybody_are_not_set_against_themselves():
 
 def test_drift_withholds_the_verdict_on_a_rule(chosen):
     frame = pl.DataFrame(story(lambda score: 0.2, chance=lambda score: 0.2 + 0.6 * score))
-    with pytest.warns(UpliftWarning, match="treated share"):
+    with pytest.warns(UpliftWarning, match="varies with the score"):
         report = frame.uplift.report(rule=chosen, **MONEY)
     page = Page(report._repr_html_())
     assert str(report).startswith("No verdict")

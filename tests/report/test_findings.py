@@ -105,7 +105,7 @@ def test_the_best_of_many_useless_models_or_segments_is_not_taken_at_face_value(
 
 def test_drift_withholds_every_claim_until_the_propensity_is_given():
     data = story(lambda score: 0.6 * score - 0.2, chance=lambda score: 0.3 + 0.4 * score)
-    with pytest.warns(UpliftWarning, match="treated share"):
+    with pytest.warns(UpliftWarning, match="varies with the score"):
         report = text(data, score=["score", "noise"], value=10, cost=1)
     assert report.startswith("No verdict")
     assert not any(word in report for word in ("random", "profit", "raises"))
@@ -128,7 +128,7 @@ def test_a_gap_with_drift_above_it_leaves_no_claim():
     data = story(lambda score: 0.3, chance=lambda score: (1.8 * score - 0.85) * (score > 0.5))
     with pytest.warns(UpliftWarning):
         report = text(data, value=10, cost=1)
-    assert report.count("No verdict") == 2
+    assert report.startswith("No verdict")
     assert not any(word in report for word in ("raises", "profit"))
 
 

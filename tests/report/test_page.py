@@ -190,7 +190,6 @@ def test_a_report_that_must_rank_again_gives_the_same_page(eager, monkeypatch):
         ({"rule": "group"}, "rule= needs value="),
         ({"rule": "group", "value": 5, "k": 0.2}, "not take k= with rule="),
         ({"rule": "group", "value": 5, "budget": 9}, "not take budget= with rule="),
-        ({"rule": "group", "value": 5, "score": "score"}, "score="),
         ({"rule": ["group", "outcome"], "value": 5}, "one rule"),
         ({"population": 5}, "population= needs value="),
         ({"outcome": ["outcome", "group"]}, "one outcome"),

@@ -165,12 +165,10 @@ def in_b(columns, low, high):
 @pytest.mark.parametrize("resolution", [None, 64])
 def test_a_gap_among_the_selected_of_one_segment_nulls_what_needs_them(eager, resolution):
     data = trial(8_000, lambda c: np.where(in_b(c, 0.8, 1) & (c["week"] == 1), 1.0, 0.5))
-    with pytest.warns(
-        UpliftWarning, match="gap.*segment week=1, region='b', there are no controls"
-    ):
+    with pytest.warns(UpliftWarning, match="overlap.*week=1.*region='b', there are no controls"):
         found = eager.policy(data, BY_REGION, by="week", resolution=resolution)
     assert null_terms(found.filter(week=0)) == set()
-    assert null_terms(found.filter(week=1)) == set(found["term"]) - {"share"}
+    assert null_terms(found.filter(week=1)) == set(found["term"]) - {"share", "vs_everybody"}
 
 
 def test_a_gap_that_only_the_reference_reaches_nulls_the_comparisons(eager):
@@ -187,8 +185,8 @@ def test_a_gap_that_only_the_reference_reaches_nulls_the_comparisons(eager):
 def test_drift_is_seen_inside_one_segment_and_along_the_reference(eager):
     data = trial(8_000, lambda c: np.where(c["region"] == "b", 0.2 + 0.6 * c["other"], 0.5))
     for arguments in ({"rule": BY_REGION}, {"rule": FORMS["everybody"], "reference": BY_REGION}):
-        with pytest.warns(UpliftWarning, match="varies with the score: in segment region='b'"):
-            assert not null_terms(eager.policy(data, **arguments))
+        with pytest.warns(UpliftWarning, match="varies with the score.*segment region='b'"):
+            assert "incremental" in null_terms(eager.policy(data, **arguments))
     eager.policy(data, BY_REGION, propensity="chance")
 
 
@@ -207,6 +205,6 @@ def test_unequal_holdouts_between_segments_are_seen_where_a_column_hides_them(ea
 
 def test_monitor_leaves_out_the_period_in_which_the_segments_differ(eager):
     data = trial(chance=lambda c: np.where((c["region"] == "c") & (c["week"] == 1), 0.9, 0.5))
-    with pytest.warns(UpliftWarning, match="differs between groups.*week=1, region="):
+    with pytest.warns(UpliftWarning, match="differs between groups.*week=1.* region="):
         found = eager.monitor(data, BY_REGION, time="week")
     assert found["running"].to_list() == pytest.approx([found["estimate"][0]] * 2)

@@ -147,8 +147,10 @@ def test_a_null_time_is_a_missing_value(adapter, periods, nothing, numbers):
 def test_times_that_one_arm_lacks_more_often_warn(any_adapter, eager, by):
     lost = pl.col("treatment") & (pl.col("person") % 3 == 0)
     log = LOG.with_columns(week=pl.when(~lost).then("week"), half=pl.col("person") % 2)
+    options = {"time": "week", "missing": "drop", "by": by, **MONEY}
     with pytest.warns(UpliftWarning, match=r"leaves out.* 3\d\.\d% of the treated and 0\.0%"):
-        found = any_adapter.monitor(log, time="week", missing="drop", by=by, **MONEY)
+        found, null = (any_adapter.monitor(log, biased=b, **options) for b in ("keep", "null"))
+    assert null["estimate"].is_null().all()
     expected = eager.monitor(log.drop_nulls("week"), time="week", by=by, **MONEY)
     assert_same(found.drop(KEYS), expected.drop(KEYS))
 

@@ -160,7 +160,7 @@ def non_buyers_dropped(rng):
 
 
 UNSOUND = {
-    smaller_holdout_at_both_ends: "drifts along",
+    smaller_holdout_at_both_ends: "varies with the score",
     groups_with_unequal_holdouts: "differs between groups",
     chance_of_the_arm_received: "sample ratio mismatch",
     rows_lost_from_one_arm: "sample ratio mismatch",

@@ -103,11 +103,11 @@ def test_a_callable_cannot_change_the_callers_frame():
     pd.testing.assert_frame_equal(df, shuffled())
 
 
-def test_arms_as_keys_of_the_scores_warn(adapter):
+def test_arms_as_keys_of_the_scores_are_refused(adapter):
     arm = pl.when(treatment=0).then(pl.lit("none")).otherwise(pl.Series(["call", "mail"] * 1_000))
     df, arms = CAMPAIGN.with_columns(arm=arm), {"treatment": "arm", "control": "none"}
     scores = {"Call": "score", "mail": "weak_score"}
-    with pytest.warns(UpliftWarning, match="names of models.*arms pooled"):
+    with pytest.raises(UpliftError, match=r"labels of arms.*arms="):
         adapter.qini(df, score=scores, treated=["call", "mail"], **arms)
     adapter.qini(df, score=scores, treated="call", **arms)
     adapter.qini(df, score=scores | {"third": "id"}, treated=["call", "mail"], **arms)

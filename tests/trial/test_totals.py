@@ -115,8 +115,8 @@ def test_a_trillion_people_have_the_errors_of_a_trillion(eager):
     totals = summed(people()[0].select("score", "treatment", "outcome"))
     scale = 10**12 // 1_500
     large = totals.with_columns(pl.col("n", "total").cast(pl.Int64) * scale)
-    with pytest.warns(UpliftWarning, match="drifts"):  # chance imbalance, magnified too
-        found = eager.qini(large, outcome=SUCCESSES)
+    with pytest.warns(UpliftWarning, match="varies"):  # chance imbalance, magnified too
+        found = eager.qini(large, outcome=SUCCESSES, biased="keep")
     small = eager.qini(totals, outcome=SUCCESSES)
     assert found["n"].item() == 1_500 * scale
     assert found["estimate"].item() == pytest.approx(small["estimate"].item())

@@ -1,6 +1,7 @@
 """The warning for each kind of finding: what was found, what follows, and the remedy."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,16 +42,16 @@ _BIAS = {
         "received, as a bandit's log does, flip it for the controls, to 1 - p. Other causes are "
         "rows lost from one arm, other arms left out, and a badly fitted propensity",
     ),
-    "groups": _Wording(
-        "drift",
-        "The treatment rate differs between groups that are pooled",
-        f"{_BY_DESIGN}, or by= the column that sets it. Leave out any group that lacks an arm",
-    ),
     "drift": _Wording(
         "drift",
         "The treatment rate varies with the score",
         f"{_BY_DESIGN}. If everyone had the same chance, the model may have been fitted on these "
         "rows",
+    ),
+    "groups": _Wording(
+        "drift",
+        "The treatment rate differs between groups that are pooled",
+        f"{_BY_DESIGN}, or by= the column that sets it. Leave out any group that lacks an arm",
     ),
     "covariate": _Wording(
         "covariate",
@@ -84,7 +85,10 @@ def warn_of(trial: Trial, findings: Sequence[Finding]) -> None:
     warnings, kinds = trial.warnings, {each.kind for each in findings}
     told = {each.segment for each in findings if each.kind == "strata"}
     if "gap" in kinds:
-        result = "is null" if trial.checks.nulls else "is not to be trusted"
+        # A metric that ranks nobody pools a gap's rows, which is a bias that can be kept.
+        is_pooled = not (trial.study.ranks or trial.checks.by_group)
+        is_kept = not trial.checks.nulls or (is_pooled and trial.study.keep_biased)
+        result = "is not to be trusted" if is_kept else "is null"
         if "beside_gap" in kinds and not trial.study.keep_biased:
             result += ", as is any result that does not rank by that score"
         template = (
@@ -114,9 +118,8 @@ def _template(trial: Trial, kind: str) -> str:
 
 
 def _warn(warnings: Warnings, template: str, trouble: Trouble, findings: Sequence[Finding]) -> None:
-    for evidence in dict.fromkeys(each.evidence for each in findings if each.pooled):
-        warnings.note(template.replace("{}", evidence), kind=trouble)
-    own = [each for each in findings if not each.pooled]
-    segment = np.array([each.segment for each in own])
-    everywhere = np.ones(len(own), dtype=bool)
-    warnings.caution(template, everywhere, lambda i: own[i].evidence, segment, kind=trouble)
+    if all(each.pooled for each in findings):  # the evidence is not that of any one segment
+        warnings = replace(warnings, describe=None)
+    segment = np.array([each.segment for each in findings])
+    everywhere = np.ones(len(findings), dtype=bool)
+    warnings.caution(template, everywhere, lambda i: findings[i].evidence, segment, kind=trouble)

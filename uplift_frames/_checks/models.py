@@ -44,7 +44,7 @@ def diagnostics_along(trial: Trial, name: str, tally: Tally | None = None) -> Di
     if name in trial.diagnosed:
         return trial.diagnosed[name]
     apart = trial.study.separate_arms
-    own = _against_control(trial, trial.models.index(name) + 1) if apart else trial
+    own = against_control(trial, trial.models.index(name) + 1) if apart else trial
     found = inspect_ranking(own, name, tally)
     if found.findings and not trial.needs.diagnostic:
         if len(trial.models) > 1 and not apart:
@@ -93,7 +93,8 @@ def _outside_gaps(trial: Trial, name: str, found: Diagnostics, row: Row) -> Expr
     return ~in_gaps(row, score_factor(trial, name), found)
 
 
-def _against_control(trial: Trial, arm: int) -> Trial:
+def against_control(trial: Trial, arm: int) -> Trial:
+    """The trial of one treated arm and the control."""
     rows = trial.rows
     if trial.design.propensity:
         own = rows.col(f"chance{arm}")

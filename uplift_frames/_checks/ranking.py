@@ -94,8 +94,8 @@ def _check_treatment_rate(
     is_mismatch = trial.study.has("propensity")
 
     def evidence(s: int) -> str:
-        if steady[s]:
-            return f"p {in_words(p_values[s])} for {name!r}"
+        if not uneven[s]:
+            return f"it has a trend along {name!r} (p {in_words(p_values[s])})"
         where, found, expected = along.worst(s)
         if is_mismatch:
             return f"{where} {name!r} it expects {expected:.1%} to be treated, and {found:.1%} are"

@@ -77,9 +77,13 @@ def _check_unplaced(trial: Trial) -> tuple[Finding, ...]:
     assert trial.before_placing is not None
     assert trial.nesting is not None
     whole, outer = trial.before_placing, trial.split.outer.as_given()
-    found = {whole.split.as_given()[f.segment]: f for f in _check_dropped(whole, pool=True)}
+    found = {}
+    for each in _check_dropped(whole, pool=True):
+        is_named = bool(whole.split.inputs) and not each.pooled
+        where = f"in segment {whole.split.describe(each.segment)}, " if is_named else ""
+        found[whole.split.as_given()[each.segment]] = where + each.evidence
     return tuple(
-        found[outer[number]]._replace(segment=segment, pooled=not whole.split.inputs)
+        Finding("dropped", segment, found[outer[number]], pooled=True)
         for segment, number in enumerate(trial.nesting.outer.tolist())
         if outer[number] in found
     )
@@ -163,8 +167,8 @@ def _imbalance(trial: Trial, balance: _Balance, failure: Failure) -> tuple[Findi
     means = arm_means(trial, test)
 
     def evidence(s: int) -> str:
-        return lead + " and ".join(
-            map(pattern.format, means[:, -1 if failure.pooled else s], sides)
-        )
+        return lead + " and ".join(map(pattern.format, means[:, s], sides))
 
-    return findings_in(kind, failure.segments | failure.pooled, evidence, pooled=failure.pooled)
+    rest, together = ~failure.segments & failure.pooled, "over the segments together, "
+    alone = findings_in(kind, failure.segments, evidence)
+    return alone + findings_in(kind, rest, lambda _: together + evidence(-1), pooled=True)

@@ -9,13 +9,13 @@ import numpy as np
 from uplift_frames._checks.models import diagnostics_along
 from uplift_frames._core import gains
 from uplift_frames._core.arrays import Floats, Table, null_unless, safe_divide
-from uplift_frames._core.estimate import Estimate, overall_effect
+from uplift_frames._core.estimate import EVERYONE, Estimate, overall_effect
 from uplift_frames._core.influence import Influence, added, scaled
 from uplift_frames._core.sums import Z
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError
 from uplift_frames._inference.intervals import interval
-from uplift_frames._inference.measure import Measurement, measure
+from uplift_frames._inference.measure import Measurement, is_known, measure
 from uplift_frames._ranking.rank import unranked
 from uplift_frames._run.method import method
 from uplift_frames._run.metric import INTERVAL, Question, typed
@@ -161,7 +161,7 @@ def _bias(tally: Tally, centre: Floats, scale: Floats) -> Estimate:
 
 def _explain_nulls(trial: Trial, slope: Measurement, bias: Measurement) -> None:
     name, where = slope.tally.name, " in each group" if trial.design.grouped else ""
-    usable = slope.tally.has_both_arms & slope.tally.diagnostics.whole
+    usable = is_known(slope.tally, slope.segment, EVERYONE)
     trial.warnings.refuse(
         usable & np.isnan(bias.value),
         lambda _: f"column {name!r} holds infinite scores, which have no mean; clip or drop them",

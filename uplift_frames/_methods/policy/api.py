@@ -31,6 +31,7 @@ from uplift_frames._methods.money import (
 from uplift_frames._methods.policy.checks import RuleChecks
 from uplift_frames._methods.policy.overlap import require_arms_in_groups
 from uplift_frames._methods.policy.strata import FixedRule, Strata, layout, strata_shape, summed
+from uplift_frames._methods.policy.views import views_of
 from uplift_frames._ranking.rank import unranked
 from uplift_frames._rule import Rule, exact_threshold
 from uplift_frames._rules.forms import Allocation
@@ -228,10 +229,12 @@ class Policy:
             for arm in trial.arms[1:]
             if self.prices
         ]
+        views = views_of(trial)
         for rule in self.rules:
             if rule.threshold is not None and np.isnan(rule.threshold):
                 trial.warnings.note(_NO_THRESHOLD)
-            checks = self.checks_of(trial, rule, prices)
+            strata = self._strata(trial, rule, prices)
+            checks = RuleChecks(trial, rule, strata, views, assigns=self.assigns)
             strata, clear = checks.run()
             require_arms_in_groups(trial, strata, self.assigns, checks.without_gaps)
             for term, columns in self._terms(trial, strata, prices, clear):
@@ -239,7 +242,7 @@ class Policy:
 
     def checks_of(self, trial: Trial, rule: FixedRule, prices: Sequence[Prices]) -> RuleChecks:
         strata = self._strata(trial, rule, prices)
-        return RuleChecks(trial, rule, strata, assigns=self.assigns, rules=len(self.rules))
+        return RuleChecks(trial, rule, strata, views_of(trial), assigns=self.assigns)
 
     def _strata(self, trial: Trial, rule: FixedRule, prices: Sequence[Prices]) -> Strata:
         arms, references, own = shape = strata_shape(len(trial.arms), self.has_reference)

@@ -1,331 +1,233 @@
 """The checks for bias in a fixed rule's terms.
 
-The rule's groups are the selected and the rest, or the people given each arm. No term pools two
-groups except `vs_reference`, so their treatment rates may differ. A check therefore runs on all
-the rows first, and where it fails, it is repeated in each group to see which are at fault.
+Each term compares the arms inside one or more groups: the selected and the rest, or the people
+given each arm, and those whom the reference treats. So the groups may differ in their treatment
+rates, and a term is null only if one of its own groups fails. Each check runs on all the rows
+first, which is all that sound data pays for. Where it fails, it is repeated in each group.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import polars as pl
 
 from uplift_frames._checks.messages import warn_of
 from uplift_frames._checks.ranking import GLANCE, in_gaps, inspect_ranking, score_factor
 from uplift_frames._checks.treatment_rate import uneven_groups
 from uplift_frames._checks.trial import check_trial
-from uplift_frames._core.arrays import Flags, Floats, Index, safe_divide, sum_by
+from uplift_frames._core.arrays import Flags
 from uplift_frames._core.diagnostics import Diagnostics, Finding, Gaps
-from uplift_frames._core.intervals import p_value
-from uplift_frames._core.sums import PLAIN, Sums
-from uplift_frames._inference.covariance import influence_gram
+from uplift_frames._core.sums import Sums
 from uplift_frames._methods.policy.overlap import group_names
 from uplift_frames._methods.policy.own_rows import own_rows
+from uplift_frames._methods.policy.rates import rates_differ
 from uplift_frames._methods.policy.strata import FixedRule, Strata
-from uplift_frames._rules.forms import Targeting
-from uplift_frames._rules.sentences import segment_name
-from uplift_frames._study.columns import InputColumn
-from uplift_frames._trial.rules import ranking_columns
-from uplift_frames._trial.segments import Segments
+from uplift_frames._methods.policy.views import View
 from uplift_frames._trial.trial import Row, Trial
 
+_BENEFIT_OF_DOUBT = 0.001
+"""Where the whole trial is known to be biased, a group must pass at a level this much laxer."""
 
-class _View(NamedTuple):
-    """The trial as one score ranks it, perhaps split further by the segments of a `Rule`."""
 
-    trial: Trial
+@dataclass
+class _Group:
+    """The people to whom a rule, or its reference, gives one arm."""
+
+    rule: FixedRule
+    arm: int
     name: str
-    outer: Index
-    """For each of its segments, the call's own segment."""
-    describe: Callable[[int], str] | None = None
-    """Names a rule's segment."""
-    is_cut: bool = True
-    """The rule or its reference cuts this score, so whole groups lie on one side of a gap."""
+    strata: Flags
+    testable: Flags
+    """The segments in which it has both arms. A lack of one has a warning of its own."""
+    findings: list[Finding] = field(default_factory=list)
 
-    def in_call(self, findings: Iterable[Finding], among: str = "") -> list[Finding]:
-        """The findings under the call's own segments."""
+    def holds(self, row: Row) -> Any:
+        return self.rule.gives(row) == self.arm
 
-        def moved(each: Finding) -> Finding:
-            part = f"in the rule's segment {self.describe(each.segment)}, " if self.describe else ""
-            segment = int(self.outer[each.segment])
-            return each._replace(segment=segment, evidence=f"{part}{among}{each.evidence}")
+    @property
+    def unfaulted(self) -> Flags:
+        """The segments in which it is still to be tested."""
+        faulted = [each.segment for each in self.findings if each.kind != "costs"]
+        return self.testable & ~np.isin(np.arange(len(self.testable)), faulted)
 
-        return list(map(moved, findings))
+    def add(self, findings: Iterable[Finding], where: Flags | bool = True) -> None:
+        """Keep the findings of the first check that it fails in each segment."""
+        wanted = self.unfaulted & where
+        among = f"among the people {self.name}, " if self.rule.factor else ""
+        self.findings += [
+            each._replace(evidence=among + each.evidence)
+            for each in findings
+            if wanted[each.segment]
+        ]
 
 
 class RuleChecks:
     """Runs the checks of one rule, and says which of its terms they leave known."""
 
     def __init__(
-        self, trial: Trial, rule: FixedRule, strata: Strata, *, assigns: bool, rules: int
+        self, trial: Trial, rule: FixedRule, strata: Strata, views: Sequence[View], *, assigns: bool
     ) -> None:
-        self._trial, self._rule, self._strata = trial, rule, strata
-        self._names = group_names(trial, repr(rule.name), assigns)
-        self._given, self._assigns = strata.layout.given, assigns
-        self._limit = trial.check_level / (trial.tests * rules)
-        self._found: dict[int, list[Finding]] = {group: [] for group in (0, *strata.layout.arms)}
-        self._notes: list[Finding] = []
-        """Findings that belong to no group: gaps, and whatever biases `vs_reference` alone."""
-        self._reference_in_gap = np.zeros(trial.segments, dtype=bool)
+        self._trial, self._rule, self._strata, self._views = trial, rule, strata, views
+        layout, names = strata.layout, group_names(trial, repr(rule.name), assigns)
+        self._own = []
+        for arm, name in enumerate(names):
+            sums = strata.sums(chosen := layout.given == arm)
+            both_arms = (sums["rows_t"] > 0) & (sums["rows_c"] > 0)
+            self._own.append(_Group(rule, arm, name, chosen, both_arms))
+        names, other = group_names(trial, "the reference", assigns), FixedRule("", "reference0")
+        self._reference = [
+            _Group(other, arm, names[arm], layout.reference == arm, strata.reference_is_known())
+            for arm in (layout.arms if layout.reference.any() else ())
+        ]
+        self._groups = [*self._own, *self._reference]
 
     def run(self) -> tuple[Strata, Flags]:
         """The strata with their diagnostics, and the segments in which `vs_reference` is known."""
         trial = self._trial
-        for group in self._found.values():
-            group += own_rows(trial, self._rule.factor, self._strata)
-        if not trial.design.effects and trial.checks.enabled:
+        for groups, strata in ((self._own, self._strata), (self._reference, None)):
+            found = own_rows(trial, groups[0].rule.factor, strata) if groups else ()
+            for group in groups:
+                group.findings += found
+        # Gaps come first, as a gap would fail each later check, under a misleading name.
+        for view in self._views:
+            self._place_gaps(view)
+        if trial.findings:
             self._check_balance()
-            for view in _views(trial, self._rule):
-                self._check_along(view)
-            if self._strata.layout.reference.any() and not trial.design.propensity:
-                self._check_reference()
-        self._notes += own_rows(trial, "reference0", None)
-        by_group = {
-            g: Diagnostics(trial.segments, (*f,), trial.study.keep_biased)
-            for g, f in self._found.items()
-        }
-        if findings := [*self._notes, *(f for each in self._found.values() for f in each)]:
-            warn_of(trial, list(dict.fromkeys(findings)))
-        tally = self._strata.tally.with_diagnostics(self._diagnostics(by_group))
-        return replace(self._strata, tally=tally), self._reference_is_known(by_group)
-
-    def _has_both_arms(self, group: int) -> Flags:
-        """A group that lacks an arm has no effect to bias, and has a warning of its own."""
-        sums = self._strata.sums(self._given == group)
-        return (sums["rows_t"] > 0) & (sums["rows_c"] > 0)
-
-    def _in_group(self, trial: Trial, group: int) -> Trial:
-        return trial.only(lambda row: self._rule.gives(row) == group)
-
-    def _add(self, group: int, findings: Iterable[Finding], where: Flags | None = None) -> None:
-        """A group keeps its first finding in each segment."""
-        wanted = self._has_both_arms(group) & (True if where is None else where)
-        wanted[[each.segment for each in self._found[group] if each.kind != "costs"]] = False
-        self._found[group] += [each for each in findings if wanted[each.segment]]
-
-    def _check_balance(self) -> None:
-        """Groups with different treatment rates make the arms differ in any covariate overall."""
-        trial, strata = self._trial, self._strata
-        if not trial.findings:
-            return
-        apart = np.zeros(trial.segments, dtype=bool)
-        for group, arm in product(self._found, strata.layout.arms):
-            sides = (self._given == group, self._given != group)
-            apart |= _differs(trial, strata, sides, arm, self._limit, ~apart)[0]
-        apart &= ~trial.diagnostics.has("strata")
-        for group in self._found:
-            self._found[group] += [each for each in trial.findings if not apart[each.segment]]
-            if (apart & self._has_both_arms(group)).any():
-                self._add(group, check_trial(self._in_group(trial, group)), apart)
-
-    def _check_along(self, view: _View) -> None:
-        found = inspect_ranking(view.trial, view.name)
-        if view.is_cut and not found.whole.all() and not self._notes:
-            self._place_gaps(view, found)
-        failed = np.isin(np.arange(self._trial.segments), view.outer[found.biased | ~found.whole])
-        for group, name in zip(self._found, self._names, strict=True):
-            among = f"among the people {name}, " if self._rule.factor else ""
-            if (failed & self._has_both_arms(group)).any():
-                again = inspect_ranking(self._in_group(view.trial, group), view.name)
-                self._add(group, view.in_call(again.findings, among), failed)
-        if view.describe is not None:
-            self._check_segments(view, view.describe)
-
-    def _place_gaps(self, view: _View, found: Diagnostics) -> None:
-        """Find which groups have people inside the gaps, and whether the reference has."""
-        gaps, score = (
-            view.in_call(f for f in found.findings if f.kind == "gap"),
-            score_factor(view.trial, view.name),
-        )
-
-        def counts(row: Row) -> dict[str, Any]:
-            inside = in_gaps(row, score, found)
-            people = {f"group{g}": self._rule.gives(row) == g for g in self._found}
-            if self._trial.names("reference"):
-                people["reference"] = row.arm("reference0") > 0
-            return {name: inside & each for name, each in people.items()}
-
-        totals = {
-            n: sum_by(view.outer, v, self._trial.segments) > 0
-            for n, v in view.trial.totals(counts).items()
-        }
-        self._notes += gaps
-        self._reference_in_gap |= totals.get("reference", False)
-        for group, own in self._found.items():
-            own += [each for each in gaps if totals[f"group{group}"][each.segment]]
-
-    def _check_segments(self, view: _View, describe: Callable[[int], str]) -> None:
-        """Each group pools the rule's segments, so they must have one treatment rate in it."""
-        parts, design = view.trial, view.trial.design
-        groups = len(self._found)
-        rows = parts.rows.with_columns({"given": self._rule.gives(Row(parts.rows, design))})
-        sums = rows.sum_by_number("given", groups, GLANCE.terms(design), design, parts.segments)
-        for group, name in zip(self._found, self._names, strict=True):
-            total = Sums(design, lambda term, g=group: sums[term][g::groups])  # type: ignore[misc]
-            found = uneven_groups(self._in_group(parts, group), total, view.outer, describe)
-            self._add(
-                group,
-                [f._replace(evidence=f"among the people {name}, {f.evidence}") for f in found],
-            )
-
-    def _check_reference(self) -> None:
-        """Inside a group, the reference must not change the rate. Between groups, it pools them."""
-        layout, strata = self._strata.layout, self._strata
-        others = group_names(self._trial, "the reference", self._assigns)
-        complete = np.array([self._has_both_arms(group) for group in self._found]).T[:, self._given]
-        reached = [
-            strata.sums((self._given == g) & (layout.reference > 0))["rows"] > 0
-            for g in self._found
-        ]
-        spans = np.sum(reached, axis=0) > 1
-        for group, name in zip(self._found, self._names, strict=True):
-            inside = self._given == group
-            self._notes += self._compare(complete & inside, complete & ~inside, name, spans)
-            for arm in layout.arms:
-                treats = layout.reference == arm
-                who = f"{name} and {others[arm]}"
-                self._add(
-                    group,
-                    self._compare(inside & treats, inside & ~treats, who, ~np.zeros_like(spans)),
-                )
-            spans[[each.segment for each in self._notes if each.kind == "groups"]] = False
-
-    def _compare(self, one: Flags, other: Flags, who: str, where: Flags) -> Iterator[Finding]:
-        arms = self._strata.layout.arms
-        limit = self._limit / (len(self._found) ** 2 * len(arms))
-        for arm in arms:
-            differs, (own, rest) = _differs(
-                self._trial, self._strata, (one, other), arm, limit, where
-            )
-            what = "treated" if len(arms) == 1 else f"in arm {self._trial.arms[arm]!r}"
-            for s in np.flatnonzero(differs).tolist():
-                evidence = (
-                    f"{own[s]:.1%} of the people {who} are {what}, and {rest[s]:.1%} of the others"
-                )
-                yield Finding("groups", s, evidence)
-            where = where & ~differs
-
-    def _diagnostics(self, by_group: Mapping[int, Diagnostics]) -> Diagnostics:
-        """A group whose terms are null is a gap in the tally of the strata."""
-        gaps, costs = [], []
-        for group, rows in self._strata.given.items():  # in the order of the tally
-            found = by_group[group]
-            # The cost of the rest enters only the terms that are about them.
-            void = found.nulled | found.has("gap") | (found.unpriced & (group == 0))
-            start = np.zeros(len(void)) if rows.start is None else rows.start.mass
-            gaps += [
-                (s, start[s], rows.end.mass[s])
-                for s in np.flatnonzero(void & (rows.sums["rows"] > 0))
-            ]
-            costs += [each for each in found.findings if each.kind == "costs" and group]
-        where = Gaps(*map(np.array, zip(*sorted(gaps), strict=True))) if gaps else Gaps()
-        return Diagnostics(self._trial.segments, (*costs,), self._trial.study.keep_biased, where)
-
-    def _reference_is_known(self, by_group: Mapping[int, Diagnostics]) -> Flags:
-        notes = Diagnostics(self._trial.segments, (*self._notes,), self._trial.study.keep_biased)
-        known = ~notes.nulled & ~self._reference_in_gap
-        placed = set(self._notes)
-        for group, found in by_group.items():
-            treats = self._strata.sums((self._given == group) & (self._strata.layout.reference > 0))
-            others = Diagnostics(
-                found.segments, tuple(f for f in found.findings if f not in placed)
-            )
-            known &= (treats["rows"] == 0) | ~(found.nulled | found.unpriced | others.has("gap"))
-        return known
+        for view in self._views:
+            self._check_along(view)
+        if trial.checks.enabled and not (trial.design.effects or trial.design.propensity):
+            self._check_against_reference()
+        if findings := self._to_tell():
+            warn_of(trial, findings)
+        tally = self._strata.tally.with_diagnostics(self._diagnostics())
+        known = np.ones(trial.segments, dtype=bool)
+        for group in self._reference:
+            known &= ~self._is_void(group, priced=True)
+        return replace(self._strata, tally=tally), known
 
     @property
     def without_gaps(self) -> Flags:
         """The segments in which no warning has told of a lack of overlap."""
-        found = (*self._notes, *(each for group in self._found.values() for each in group))
-        return ~Diagnostics(self._trial.segments, found).has("gap", "strata")
+        return ~Diagnostics(self._trial.segments, (*self._to_tell(),)).has("gap", "strata")
 
+    def _place_gaps(self, view: View) -> None:
+        """A group with anyone inside a gap of the score that was cut lacks overlap.
 
-def _views(trial: Trial, rule: FixedRule) -> Iterator[_View]:
-    """Along the scores that the rule and its reference read, and then along any that were given."""
-    same = np.arange(trial.segments)
-    if rule.threshold is not None:
-        yield _View(trial, rule.name, same)
-    rules = [column for column in trial.study.inputs if column.rule is not None]
-    read: set[Hashable] = set()
-    for column in (each for each in rules if each.key in (rule.factor, "reference0")):
-        if isinstance(form := column.rule, Targeting) and (form.by or form.scores):
-            read.update(() if form.by or form.within else form.scores)
-            yield _along_rule(trial, column, form, len(rules))
-    if not trial.study.ranks:
-        scored = replace(trial, study=replace(trial.study, ranks=True, separate_arms=False))
-        for column in (each for each in trial.study.role("score") if each.label not in read):
-            yield _View(scored, str(column.name), same, is_cut=False)
+        In another score's gap, a few sound people may lie by chance, so it takes a test.
+        """
+        is_own = view.cut_by == self._rule.factor
+        groups = self._groups if is_own else self._reference * (view.cut_by == "reference0")
+        if view.cut_by is None or not groups or view.diagnostics.whole.all():
+            return
 
+        def counts(row: Row) -> dict[str, Any]:
+            inside = in_gaps(row, score_factor(view.trial, view.name), view.diagnostics)
+            return {f"group{n}": inside & group.holds(row) for n, group in enumerate(groups)}
 
-def _along_rule(trial: Trial, column: InputColumn, form: Targeting, rules: int) -> _View:
-    score, part = ranking_columns(column.key)
-    name = str(form.scores[0] if len(form.scores) == 1 else column.name)
-    name += " less its cut" if form.within and form.has_share else ""
-    others = (each for each in trial.study.inputs if each.role != "score")
-    own = InputColumn("score", 0, name, stored_as=score)
-    study = replace(trial.study, inputs=(own, *others), ranks=True)
-    parts = replace(
-        trial,
-        study=study,
-        rows=trial.rows.with_kinds({score: "real"}),
-        findings=(),
-        before_drop=None,
-    )
-    if not form.by:
-        return _View(
-            replace(parts, family_sizes=trial.tests * rules), name, np.arange(trial.segments)
-        )
-    keys = ["segment", part]
-    pairs = parts.rows.aggregate(keys).collect().select(keys).sort(keys)
-    rows = parts.rows.join(pairs.with_row_index("pair"), keys)
-    rows = rows.with_columns({"segment": rows.col("pair")}).materialize(trial.columns)
-    outer, number = (pairs[key].cast(pl.Int64).to_numpy() for key in keys)
-    # All the call's rules share one level, and so do the tests along and between segments.
-    tests = (trial.tests * np.bincount(outer, minlength=trial.segments))[outer] * rules * 3
-    parts = replace(
-        parts, rows=rows, split=Segments([column], pairs), distribution=PLAIN, family_sizes=tests
-    )
-    return _View(parts, name, outer, lambda s: segment_name(form, form.selections[number[s]]))
+        totals = view.trial.totals(counts)
+        for number, group in enumerate(groups):
+            inside = totals[f"group{number}"] > 0
+            gaps = (f for f in view.diagnostics.findings if f.kind == "gap" and inside[f.segment])
+            group.findings += view.in_call(gaps)
 
+    def _check_balance(self) -> None:
+        """Find the groups to which the trial's own findings apply.
 
-def _differs(
-    trial: Trial,
-    strata: Strata,
-    sides: Sequence[Flags],
-    arm: int,
-    limit: Floats,
-    unwarned: Flags,
-) -> tuple[Flags, list[Floats]]:
-    """Per segment: whether the arm's share differs between two sets of strata, and both shares.
+        Groups with different treatment rates make the arms differ overall in any covariate, so
+        there the findings prove nothing. Elsewhere they stand, unless they are traced to a group.
+        """
+        trial, strata = self._trial, self._strata
+        segments, limit = np.arange(trial.segments), trial.check_level / trial.tests
+        apart = np.zeros(trial.segments, dtype=bool)
+        for group, arm in product(self._own, strata.layout.arms):
+            sides = (group.strata, ~group.strata)
+            apart |= rates_differ(trial, strata, sides, arm, limit, ~apart)[0]
+        failed = np.isin(segments, [each.segment for each in trial.findings])
+        tests = np.where(apart, trial.tests * len(self._groups), trial.tests * _BENEFIT_OF_DOUBT)
+        lenient, traced = replace(trial, family_sizes=tests), set()
+        for group in self._groups:
+            group.findings += [each for each in trial.findings if each.kind == "strata"]
+            if (failed & group.unfaulted).any():
+                group.add(found := check_trial(lenient.only(group.holds)), failed)
+                traced |= {(f.kind, f.segment) for f in found if f.kind != "dropped"}
+        untraced = [f for f in trial.findings if (f.kind, f.segment) not in traced or f.pooled]
+        for group in self._groups:
+            group.findings += [each for each in untraced if not apart[each.segment]]
 
-    The test takes the larger of the variance seen and the one that chance alone would give.
-    The latter takes the largest p (1 - p) between the two shares, which keeps a small group's
-    test from rejecting too often.
-    """
-    one, other = (
-        strata.total("T", strata.in_arm(side, arm)) / strata.total("N", side) for side in sides
-    )
-    shares, gap = [one.value, other.value], one - other
-    nearest_half = np.clip(0.5, np.minimum(*shares), np.maximum(*shares))
-    bernoulli = nearest_half * (1 - nearest_half)
-    contrast, variance = [], np.zeros(trial.segments)
-    for side, sign in zip(sides, (1.0, -1.0), strict=True):
-        sums = strata.sums(side)
-        each = safe_divide(sign, sums["N"])
-        variance += bernoulli * sums.products({"T": each, "C": each}, {"T": each, "C": each})
-        contrast.append((side, {"N": each * np.sqrt(bernoulli)}))
-    differs = unwarned & (_chance(gap.value, variance) < limit)
-    if differs.any() and (trial.design.clustered or trial.design.weighted):
-        influences = [gap.influence(), strata.influence(*contrast)]
-        variances = np.diagonal(influence_gram(trial, influences, differs))
-        differs &= _chance(gap.value, variances.max(axis=1)) < limit
-    return differs, shares
+    def _check_along(self, view: View) -> None:
+        found = view.diagnostics
+        failed = view.anywhere(found.biased | ~found.whole, self._trial.segments)
+        for group in self._groups:
+            if (failed & group.unfaulted).any():
+                again = inspect_ranking(view.trial.only(group.holds), view.name)
+                group.add(view.in_call(again.findings), failed)
+        if view.describe is not None and not view.trial.design.propensity:
+            self._check_segments(view, view.describe, self._own)
+            self._check_segments(view, view.describe, self._reference)
 
+    def _check_segments(
+        self, view: View, describe: Callable[[int], str], groups: Sequence[_Group]
+    ) -> None:
+        """Each group pools a `Rule`'s segments, so they must have one treatment rate in it."""
+        if not groups:
+            return
+        parts, design, arms = view.trial, view.trial.design, len(self._own)
+        rows = parts.rows.with_columns({"given": groups[0].rule.gives(Row(parts.rows, design))})
+        sums = rows.sum_by_number("given", arms, GLANCE.terms(design), design, parts.segments)
+        for group in groups:
+            total = Sums(design, partial(lambda arm, term: sums[term][arm::arms], group.arm))
+            own = parts.only(group.holds) if design.clustered else parts  # only clusters read rows
+            group.add(uneven_groups(own, total, view.outer, describe))
 
-def _chance(difference: Floats, variance: Floats) -> Floats:
-    return p_value(difference, np.sqrt(variance), np.array(np.inf))
+    def _check_against_reference(self) -> None:
+        """The rule splits the reference's groups, and is split by them; the parts are pooled."""
+        trial, arms = self._trial, self._strata.layout.arms
+        pairs = list(product(self._own, self._reference))
+        pairs += [(other, own) for own, other in pairs]
+        for (group, other), arm in product(pairs, arms):
+            limit = trial.check_level / (trial.tests * len(pairs) * len(arms))
+            sides = (group.strata & other.strata, group.strata & ~other.strata)
+            differs, (inside, outside) = rates_differ(
+                trial, self._strata, sides, arm, limit, group.unfaulted
+            )
+            what = "treated" if len(arms) == 1 else f"in arm {trial.arms[arm]!r}"
+            group.add(
+                Finding(
+                    "groups",
+                    s,
+                    f"{inside[s]:.1%} of those {other.name} are {what}, and {outside[s]:.1%} of "
+                    "the others",
+                )
+                for s in np.flatnonzero(differs).tolist()
+            )
+
+    def _to_tell(self) -> list[Finding]:
+        """Where the rule's own groups fail, the reference's fail for the same reason."""
+        own = [each for group in self._own for each in group.findings]
+        told = {each.segment for each in own if each.kind != "costs"}
+        others = [f for group in self._reference for f in group.findings if f.segment not in told]
+        return list(dict.fromkeys([*own, *others]))
+
+    def _is_void(self, group: _Group, *, priced: bool) -> Flags:
+        """The segments in which the group has people, and its terms are null."""
+        if not group.findings:
+            return np.zeros(self._trial.segments, dtype=bool)
+        found = Diagnostics(self._trial.segments, (*group.findings,), self._trial.study.keep_biased)
+        void = found.nulled | found.has("gap") | (found.unpriced & priced)
+        return void & (self._strata.sums(group.strata)["rows"] > 0)
+
+    def _diagnostics(self) -> Diagnostics:
+        """A group whose terms are null is a gap in the tally of the strata."""
+        gaps, costs = [], []
+        for group in self._own:
+            rows = self._strata.given[group.arm]
+            start = np.zeros(self._trial.segments) if rows.start is None else rows.start.mass
+            # The rest enter only the comparisons, which are in money if there is a cost.
+            void = self._is_void(group, priced=group.arm == 0)
+            gaps += [(s, start[s], rows.end.mass[s]) for s in np.flatnonzero(void)]
+            costs += [each for each in group.findings if each.kind == "costs" and group.arm]
+        where = Gaps(*map(np.array, zip(*sorted(gaps), strict=True))) if gaps else Gaps()
+        return Diagnostics(self._trial.segments, (*costs,), self._trial.study.keep_biased, where)
