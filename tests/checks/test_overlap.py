@@ -167,7 +167,7 @@ def test_compat_only_warns():
 def uneven_holdout(n=20_000):
     rng = np.random.default_rng(0)
     score = rng.random(n)
-    chance = np.where(score > 0.5, 0.9, 0.5)
+    chance = np.select([score > 0.5, score > 0.2], [0.9, 0.5], 0.3)
     data = {"score": score, "other": score + rng.random(n), "chance": chance}
     return data | {"treatment": rng.random(n) < chance, "outcome": rng.random(n) < 0.1 + score / 2}
 
