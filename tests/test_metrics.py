@@ -136,7 +136,7 @@ def spoiled(values, value):
         ({"y_true": [], "score": [], "treatment": []}, "no rows"),
         ({"k": [0.1, 0.2]}, "one k or one n"),
         ({"k": 0.2, "n": 10}, "either k"),
-        ({"k": 20}, r"\(0, 1\]"),
+        ({"k": 20}, "For 20% pass k=0.2"),
         ({"strategy": ["overall"]}, "is not one of"),
     ],
 )
@@ -146,7 +146,7 @@ def test_bad_arrays_and_options_are_refused(changes, message):
 
 
 def test_a_biased_estimate_is_nan_unless_it_is_kept():
-    leaky = SCORE + ARM * SCORE.std() * 0.7
+    leaky = SCORE ** np.where(ARM, 0.5, 1)
     with pytest.warns(UpliftWarning, match="treatment rate varies") as caught:
         assert np.isnan(metrics.qini(Y, leaky, ARM))
     assert caught[0].filename == __file__

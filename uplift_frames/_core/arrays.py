@@ -16,6 +16,8 @@ Table: TypeAlias = dict[str, Any]
 
 CHUNK = 2**16
 """Values per chunk. More would overflow the CPU cache; with fewer, threads wait for the GIL."""
+_LONG = 4096
+"""The mean length of a segment from which `sums_to_end` gains by summing pairs."""
 
 
 def safe_divide(numerator: Floats | float, denominator: Floats) -> Floats:
@@ -51,11 +53,31 @@ def even_parts(firsts: Index, sizes: Index, most: Index | int) -> Index:
     return begins
 
 
-def running_sums(values: Floats, starts: Index, out: Floats | None = None) -> Floats:
+def running_sums(values: Floats, starts: Index) -> Floats:
     """Cumulative sums that restart at each segment, so none inherits another's rounding."""
-    sums = np.empty_like(values) if out is None else out
+    sums = np.empty_like(values)
     for start, stop in pairwise(starts.tolist()):
         np.add.accumulate(values[start:stop], out=sums[start:stop])
+    return sums
+
+
+def sums_to_end(values: Floats, starts: Index) -> Floats:
+    """The sum from each value to the end of its segment.
+
+    NumPy accumulates a complex number as fast as a real one. So a long segment is read as pairs,
+    which sums every second value; each such sum plus its neighbour is the whole sum.
+    """
+    if len(values) < _LONG * (len(starts) - 1):
+        return running_sums(values[::-1], len(values) - starts[::-1])[::-1]
+    values, sums = np.ascontiguousarray(values), np.empty(len(values))
+    for start, stop in pairwise(starts.tolist()):
+        even, half = start + (stop - start) % 2, np.empty(stop - start + 2)
+        half[-2:] = 0.0
+        pairs = values[even:stop].view(np.complex128)
+        np.add.accumulate(pairs[::-1], out=half[even - start : -2].view(np.complex128)[::-1])
+        if even > start:
+            half[0] = values[start] + half[2]
+        np.add(half[:-2], half[1:-1], out=sums[start:stop])
     return sums
 
 

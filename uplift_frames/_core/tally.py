@@ -16,7 +16,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, chunks, even_parts, running_sums
+from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, chunks, even_parts, sums_to_end
 from uplift_frames._core.diagnostics import Diagnostics
 from uplift_frames._core.sums import PLAIN, Centre, Coefficients, Design, Distribution, Sums, Term
 from uplift_frames._core.threads import Relay, in_threads
@@ -302,9 +302,7 @@ class Chunk:
     def tail_sums(self, steps: Coefficients) -> Coefficients:
         """Sums from each tie group to the end of its segment. Only within `Tally.upwards`."""
         assert self._relay is not None
-        tails = {name: np.empty_like(values) for name, values in steps.items()}
-        for name, values in steps.items():
-            running_sums(values[::-1], len(values) - self._edges[::-1], out=tails[name][::-1])
+        tails = {name: sums_to_end(values, self._edges) for name, values in steps.items()}
         unfinished = slice(self.closers[-1] + 1 if len(self.closers) else 0, None)
         for name, carried in (self._relay.receive() or {}).items():
             tails[name][unfinished] += carried

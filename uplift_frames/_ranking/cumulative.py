@@ -1,6 +1,6 @@
 """The step that every path shares: cumulative sums down a ranking, read at the end of each tie."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
@@ -14,7 +14,7 @@ from uplift_frames._backends.polars import collect_as_written
 from uplift_frames._core.arrays import CHUNK, Flags, Floats, Index, chunks
 from uplift_frames._core.sums import Design, Term
 from uplift_frames._core.tally import Keys, Scores, Tally
-from uplift_frames._core.threads import in_threads
+from uplift_frames._core.threads import for_each, in_threads
 
 BATCH_TIES = 2**18
 """Tie groups per batch, which bounds the Polars plan's memory."""
@@ -110,18 +110,29 @@ def cumulative_sums(
         return batch, entries, reals + shared
 
     sums: list[np.ndarray] = []
-    batches = chunks(ties, BATCH_TIES) or [slice(0, 0)]
-    for batch, entries, columns in in_threads(read, batches, threads_for(ties), busy=True):
-        sums = sums or [np.empty(ties, each.dtype) for each in columns]
-        if entries.start and entries.start not in firsts:  # the last batch ended inside a segment
-            for column, so_far in zip(columns, sums, strict=True):
-                column[-1] += so_far[batch.start - 1]
-        sizes = np.diff(firsts.clip(entries.start, entries.stop))[::-1] if len(firsts) > 2 else None
-        places = None if ends is None else entries.stop - 1 - ends[batch][::-1]
-        table = _run_plan(columns, sizes, places)
-        for so_far, summed in zip(sums, table.get_columns(), strict=True):
-            so_far[batch] = summed.to_numpy()[::-1]
+    batches, threads = chunks(ties, BATCH_TIES) or [slice(0, 0)], threads_for(ties)
 
+    def summed_in_turn() -> Iterator[tuple[slice, list[np.ndarray]]]:
+        summed: list[np.ndarray] = []
+        for batch, entries, columns in in_threads(read, batches, threads, busy=True):
+            if not sums:
+                sums.extend(np.empty(ties, each.dtype) for each in columns)
+            if entries.start and entries.start not in firsts:  # the last batch ended in a segment
+                for column, so_far in zip(columns, summed, strict=True):
+                    column[-1] += so_far[0]
+            sizes = None
+            if len(firsts) > 2:
+                sizes = np.diff(firsts.clip(entries.start, entries.stop))[::-1]
+            places = None if ends is None else entries.stop - 1 - ends[batch][::-1]
+            summed = [each.to_numpy() for each in _run_plan(columns, sizes, places).get_columns()]
+            yield batch, summed
+
+    def keep(found: tuple[slice, list[np.ndarray]]) -> None:
+        for whole, part in zip(sums, found[1], strict=True):
+            whole[found[0]] = part[::-1]
+
+    # Each batch waits for the last one's sums, but other threads can read ahead and copy behind.
+    for_each(keep, summed_in_turn(), threads)
     reals, shared = iter(sums), sums[is_flag.count(False) :]
     counts = chain.from_iterable(each[:, None].view(f"u{bits // 8}").T for each in shared)
     return [next(counts if flag else reals) for flag in is_flag]
@@ -133,11 +144,11 @@ def _side_by_side(flags: Sequence[Flags], bits: int) -> np.ndarray:
     A segment has fewer than 2**bits entries, so no count overflows into the next, and adding such
     integers adds each of the counts. That is two to four times as fast as a column for each.
     """
-    packed: Index = flags[-1].astype(np.uint32 if bits * len(flags) <= 32 else np.uint64)
-    for each in flags[-2::-1]:
-        packed <<= packed.dtype.type(bits)
-        packed |= each
-    return packed
+    width = 4 if bits * len(flags) <= 32 else 8
+    packed = np.zeros((len(flags[0]), width), dtype=bool)
+    for place, each in enumerate(flags):
+        packed[:, place * bits // 8] = each
+    return packed.view(f"u{width}").ravel()
 
 
 @cache
