@@ -9,6 +9,8 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklift import metrics
@@ -222,6 +224,28 @@ def test_a_grid_search_agrees(name, options):
         for scorer in (pickle.loads(pickle.dumps(ours)), theirs)
     )
     assert found[0] != found[1]
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9)
+
+
+class Routed(RegressorMixin, BaseEstimator):
+    """Asks for the treatment through metadata routing, and predicts its first feature."""
+
+    def fit(self, features, y, treatment):
+        self.treated_ = treatment.sum()
+        return self
+
+    def predict(self, features):
+        return np.asarray(features)[:, 0]
+
+
+def test_the_scorer_leaves_routed_metadata_to_the_model():
+    with config_context(enable_metadata_routing=True):
+        model = Routed().set_fit_request(treatment=True)
+        options = {"params": {"treatment": TREATMENT}, "cv": 3, "error_score": "raise"}
+        found, expected = (
+            cross_val_score(model, X, OUTCOME, scoring=scorer, **options)
+            for scorer in both("make_uplift_scorer", "qini_auc_score", TREATMENT)
+        )
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9)
 
 

@@ -57,8 +57,9 @@ def make_uplift_scorer(
         inspect.signature(metric).bind("y_true", "uplift", "treatment", **options)
     except TypeError as error:
         raise TypeError(f"The options do not fit {metric_name}: {error}.") from None
+    # Metadata routing takes these names for the scorer's own, so "treatment" must not be one.
     scorer: Callable[..., float] = metrics.make_scorer(
-        _score_fold, metric=metric, treatment=treatment, **kwargs
+        _score_fold, uplift_metric=metric, arm_of_each_label=treatment, **kwargs
     )
     return scorer
 
@@ -66,17 +67,17 @@ def make_uplift_scorer(
 def _score_fold(
     y_true: object,
     uplift: ArrayLike,
-    metric: Callable[..., float],
-    treatment: "pd.Series[Any]",
+    uplift_metric: Callable[..., float],
+    arm_of_each_label: "pd.Series[Any]",
     **options: Any,
 ) -> float:
     if not isinstance(y_true, pd.Series | pd.DataFrame):
         raise TypeError(
             f"y must be a pandas Series with the index of treatment, not {type(y_true).__name__}."
         )
-    rows = treatment.index.get_indexer(y_true.index)
+    rows = arm_of_each_label.index.get_indexer(y_true.index)
     if unknown := int((rows < 0).sum()):
         raise UpliftError(
             f"The index of treatment lacks {counted(unknown, 'label')} of y. Index both alike."
         )
-    return metric(y_true, uplift, treatment.iloc[rows], **options)
+    return uplift_metric(y_true, uplift, arm_of_each_label.iloc[rows], **options)
