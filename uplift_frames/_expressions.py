@@ -12,6 +12,7 @@ import polars as pl
 from uplift_frames._errors import TooLittleError, UpliftError, shown, warn
 from uplift_frames._methods.at_k import at_k
 from uplift_frames._methods.qini import auuc, qini
+from uplift_frames._run.callbacks import off_the_pool
 from uplift_frames._run.execute import answer_columns
 from uplift_frames._run.method import Method, check_keywords
 from uplift_frames._run.metric import Question
@@ -135,11 +136,10 @@ def _estimates(question: Question, groups: pl.Series) -> pl.Series:
         numbers = np.repeat(np.arange(len(groups)), sizes)
         frame = groups.filter(sizes > 0).explode(empty_as_null=False).struct.unnest()
         study = replace(question.study, inputs=(*question.study.inputs, group), independent=True)
+        frame = frame.with_columns(pl.Series(group.key, numbers))
+        question = replace(question, study=study, checks=REPEATED_CHECKS)
         try:
-            found = answer_columns(
-                frame.with_columns(pl.Series(group.key, numbers)),
-                replace(question, study=study, checks=REPEATED_CHECKS),
-            )
+            found = off_the_pool(partial(answer_columns, frame, question))
         except TooLittleError as error:
             warnings = [f"Some results are null: {error}"]
         else:

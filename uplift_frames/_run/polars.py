@@ -9,6 +9,7 @@ import polars as pl
 from uplift_frames._backends.polars import rows_from
 from uplift_frames._errors import UpliftError, counted, warn
 from uplift_frames._rules.forms import Form
+from uplift_frames._run.callbacks import off_the_pool
 from uplift_frames._run.dispatch import (
     ask_now,
     blaming,
@@ -81,13 +82,21 @@ def _answer(frame: _Frame, question: Question) -> Answer:
 
 @table_for.register(pl.DataFrame)
 def _table(frame: _Frame, question: Question) -> pl.DataFrame:
-    found, by = _answer(frame, question), question.study.role("by")
+    return _as_table(_answer(frame, question), question)
+
+
+def _as_table(found: Answer, question: Question) -> pl.DataFrame:
+    by = question.study.role("by")
     warn(found.warnings)
     return polars_table(found, question.schema, {column.key: str(column.name) for column in by})
 
 
-def _streamed_table(frame: pl.LazyFrame, question: Question, _stub: object) -> pl.DataFrame:
-    return _table(frame, question)
+def _step(frame: _Frame, question: Question) -> pl.DataFrame:
+    return _as_table(off_the_pool(partial(_answer, frame, question)), question)
+
+
+def _streamed_step(frame: pl.LazyFrame, question: Question, _stub: object) -> pl.DataFrame:
+    return _step(frame, question)
 
 
 def _narrowed(frame: pl.LazyFrame, study: Study) -> tuple[pl.LazyFrame, Study]:
@@ -112,9 +121,9 @@ def _lazy(frame: pl.LazyFrame, question: Question) -> pl.LazyFrame:
     inner = dtypes[study.inner[-1].key] if study.inner else None
     if study.resolution is None:
         source, study = _narrowed(frame, study)
-        step = partial(_table, question=replace(question, study=study))
+        step = partial(_step, question=replace(question, study=study))
     else:  # a streamed source is read in several passes, so the plan starts from a stub
-        source, step = pl.LazyFrame({"streamed": [True]}), partial(_streamed_table, frame, question)
+        source, step = pl.LazyFrame({"streamed": [True]}), partial(_streamed_step, frame, question)
     # Without these flags a later filter, select or head would change the rows analysed.
     return source.map_batches(
         step,
