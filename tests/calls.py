@@ -184,7 +184,7 @@ COLUMNS = {
     "check": "model check status value detail",
     "profit": f"{DEPTH} incremental total_cost {INTERVAL} random",
     "cutoff": f"{DEPTH} incremental total_cost naive {INTERVAL} treat_all pays "
-    "share_low share_high",
+    "share_low share_high baseline gain gain_low gain_high",
     "allocate": f"budget total_cost threshold {INTERVAL} random profit profit_low profit_high "
     "share_1",
     "policy": f"rule term {INTERVAL}",
@@ -197,7 +197,7 @@ COLUMNS = {
 """The result columns of each method, after those of `by`."""
 COLUMNS["choose"] = COLUMNS["cutoff"]
 TEXT = "model rule reference kind normalize metric strategy term check status detail verdict"
-DTYPES = dict.fromkeys([*TEXT.split(), "column", "label"], pl.String)
+DTYPES = dict.fromkeys([*TEXT.split(), "column", "label", "baseline"], pl.String)
 """Of the result columns that are not Float64."""
 DTYPES |= dict.fromkeys(["identified", "pays"], pl.Boolean)
 DTYPES |= dict.fromkeys(["bin", "group", "period", "loss_since", "drop_since"], pl.Int64)

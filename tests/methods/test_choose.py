@@ -13,7 +13,8 @@ from tests.simulations.choose import Market
 from tests.trials import design_of, simulate
 from uplift_frames import Totals, UpliftError, UpliftWarning
 from uplift_frames._core.draws import normal_draws
-from uplift_frames._methods.choose.optimism import part_of_total, with_variance
+from uplift_frames._methods.choose.contest import Candidates, Contest
+from uplift_frames._methods.choose.total import parts_of_total, with_variance
 
 MONEY, BOTH = {"value": 9, "cost": 1.5, "points": 20}, ["other", "score"]
 TRIAL = pl.DataFrame(simulate(3_000))
@@ -43,7 +44,7 @@ def test_one_model_has_the_rows_and_numbers_of_cutoff(design):
 def test_copies_of_a_model_add_no_luck_and_rivals_do(clusters):
     data = simulate(1_500, *["cluster"] * bool(clusters), clusters=clusters)
     rng = np.random.default_rng(1)
-    copies = {f"copy{n}": data["score"] * (n + 2) for n in range(4)}
+    copies = {f"twin{n}": data["score"] * (n + 2) for n in range(4)}
     rivals = {f"rival{n}": data["score"] + 0.3 * rng.random(1_500) for n in range(4)}
     trial = pl.DataFrame(data | copies | rivals).uplift(**design_of(data))
     alone, has_frequencies, rivalled = (
@@ -133,12 +134,14 @@ def test_each_segment_has_its_own_model_and_the_choice_it_would_have_alone():
 def test_a_part_of_the_total_has_no_luck():
     """Twenty depths that all break even, with the errors of a random walk."""
     rng, depths = np.random.default_rng(0), np.arange(21.0)
-    noise = normal_draws(np.minimum.outer(depths[1:], depths[1:]), zeros=1)
-    noise = with_variance(noise[:300], depths)
-    curves = np.pad(rng.standard_normal((1_000, 20)).cumsum(axis=1), ((0, 0), (1, 0)))
-    parts = np.array([part_of_total(curve, noise, depths)[0] for curve in curves])
+    covariance = np.minimum.outer(depths[1:], depths[1:])
+    noise = with_variance(normal_draws(covariance, zeros=1)[:300], depths)
+    curves, found = rng.standard_normal((1_000, 20)).cumsum(axis=1), []
+    for profits in curves:
+        curve = Candidates({"estimate": profits, "fits": np.ones(20, bool)}, covariance, ["all"])
+        found.append([part for part, _ in parts_of_total(Contest([curve], noise), depths).values()])
     assert curves.max(axis=1).mean() > 2.5
-    assert abs(parts.mean()) < 3 * parts.std() / np.sqrt(len(parts))
+    assert (np.abs(np.mean(found, axis=0)) < 3 * np.std(found, axis=0) / np.sqrt(len(found))).all()
 
 
 def test_segments_that_win_only_by_luck_get_nobody():

@@ -9,7 +9,7 @@ from tests import oracle
 from tests.calls import COLUMNS
 from tests.trials import ARMS, COSTS, SCORES, several_arms
 from uplift_frames import Rule, Totals, UpliftError, UpliftWarning
-from uplift_frames._methods.choose import arms as price
+from uplift_frames._methods.choose import prices
 
 OFFER = {"score": SCORES, "cost": COSTS, "value": 3}
 
@@ -64,14 +64,16 @@ def test_no_price_parts_returns_that_differ_by_rounding_alone(eager, budget):
 
 @pytest.mark.parametrize("size", [1, 4, 100])
 def test_the_candidates_vary_together_as_their_people_or_clusters_do(eager, monkeypatch, size):
-    data, seen, choose_peak = trial(), [], price.choose_peak
+    data, seen, contest = trial(), [], prices.Contest
     data["unit"], weight = np.arange(1_200) // size, data["w"]
-    monkeypatch.setattr(price, "choose_peak", lambda *a: seen.extend(a[0]) or choose_peak(*a))
+    monkeypatch.setattr(prices, "Contest", lambda *a: seen.extend(a[0]) or contest(*a))
     study = {"weight": "w", "cluster": "unit" if size > 1 else None}
     eager.frame(data).uplift.choose(points=4, **OFFER, **study)
     ((table, covariance, _),) = seen
-    prices = eager.allocate(data, score=SCORES, cost=COSTS, budget=table["total_cost"], weight="w")
-    rules = [arms_at(data, each) for each in prices["threshold"]]
+    budgets = table["total_cost"][: -len(ARMS)]
+    bought = eager.allocate(data, score=SCORES, cost=COSTS, budget=budgets, weight="w")
+    rules = [arms_at(data, each) for each in bought["threshold"]]
+    rules += [(np.full(1_200, arm + 1), rules[0][1]) for arm in range(len(ARMS))]
 
     def each_row(weights):
         return np.array([profits(data, *rule, weights) for rule in rules])
@@ -126,8 +128,8 @@ def test_a_small_holdout_without_buyers_makes_nothing_sure(eager):
     data = {"treatment": arm, "outcome": (np.arange(2_000) % 50 > 47), "s": np.ones(2_000)}
     data["outcome"] &= arm > 0
     rule = eager.frame(data).uplift.choose(score={1: "s", 2: "s"}, cost={1: 1, 2: 2}, value=60)
-    assert rule.profit - 2 * rule.segments[0]["std_error"] > 0 > rule.profit_low
-    assert not rule.pays
+    assert rule.profit - 2 * rule.segments[0]["std_error"] > 0
+    assert (rule.profit_low, rule.pays) == (None, False)
 
 
 def test_an_uneven_rate_in_one_arm_is_refused(eager):

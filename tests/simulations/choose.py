@@ -18,7 +18,7 @@ from uplift_frames._checks.models import ranked
 from uplift_frames._methods.choose.api import choice_question
 from uplift_frames._methods.choose.candidates import Depths
 from uplift_frames._methods.choose.choice import Choice
-from uplift_frames._methods.choose.cutoff import best_depths, contests
+from uplift_frames._methods.choose.cutoff import best_depths, contests, segment_row
 from uplift_frames._run.dispatch import ask_now
 
 FOLDS, NOISE_FEATURES = 5, 3
@@ -100,7 +100,8 @@ class _EachAlone(Choice):
     def parts(self, data):
         numbers = range(len(data.models))
         models = [Depths(data, self.search, ranked(data, m), len(numbers) - 1) for m in numbers]
-        return [best_depths(data, self.search, models, contests(data, models))]
+        rows = [segment_row(data, each, each.with_models) for each in contests(data, models)]
+        return [best_depths(data, self.search, models, rows)]
 
 
 def _batches(market, replications):

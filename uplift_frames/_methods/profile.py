@@ -1,6 +1,6 @@
 """`profile`: covariate means and balance among the people selected."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Unpack
@@ -231,6 +231,8 @@ class ProfileOfChoice:
     """Profiles the people that `choice` selects, and passes its part on as the table "choice"."""
 
     choice: Metric
+    rankings: Callable[[Trial], Trial]
+    """Gives the trial whose models the choice's `winner` counts through."""
 
     columns = Profile.columns
 
@@ -240,12 +242,14 @@ class ProfileOfChoice:
     def parts(self, trial: Trial) -> Iterator[Table]:
         (chosen,) = self.choice.parts(trial)
         yield chosen | {"table": "choice"}
-        columns = Covariates(trial)
+        columns, trial = Covariates(trial), self.rankings(trial)
         for model in np.unique(chosen["winner"]).tolist():
-            tally = ranked(trial, model)
-            share = np.where(chosen["winner"] == model, np.nan_to_num(chosen["share"]), 0.0)
+            tally, won = ranked(trial, model), chosen["winner"] == model
+            share = np.where(won, np.nan_to_num(chosen["share"]), 0.0)
             cut = cut_at_mass(tally, np.arange(trial.segments), share * tally.total["N"])
-            yield {"model": tally.name} | _of_top(columns, cut, share)
+            table = _of_top(columns, cut, share)
+            own = won[table["segment"]]
+            yield {"model": chosen["model"][won][0]} | {n: v[own] for n, v in table.items()}
 
 
 @dataclass(frozen=True)

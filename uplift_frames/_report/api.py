@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Any, Literal, Unpack, cast
 
 import polars as pl
 
@@ -16,6 +16,7 @@ from uplift_frames._methods.at_k import at_k
 from uplift_frames._methods.bins import bins
 from uplift_frames._methods.check import TrialChecks, check
 from uplift_frames._methods.choose.api import choice_question, rule_from, unnamed_columns
+from uplift_frames._methods.choose.choice import Choice
 from uplift_frames._methods.curve import curve
 from uplift_frames._methods.policy.api import Policy, policy
 from uplift_frames._methods.profile import ProfileOfChoice, ProfileOfRule, profile
@@ -60,6 +61,7 @@ def report(
     incurred: Name | None = None,
     budget: float | None = None,
     population: float | None = None,
+    rank_by: Literal["score", "profit"] = "score",
     profile: NamedColumns | None = None,
     title: str | None = None,
     rule: Rule | Name | None = None,
@@ -80,6 +82,7 @@ def report(
         value: The worth of one unit of outcome. With it, the report says whom to treat.
         cost, incurred, budget, population: As in `choose`, or with `rule` as in `policy`. They
             need `value`.
+        rank_by: As in `choose`. It needs `value`, and does not go with `rule`.
         profile: Columns by which to describe those to be treated, as in `profile`. Where no part
             of the ranking is advised, they describe the top `k`.
         title: The heading of the page.
@@ -102,24 +105,26 @@ def report(
     if not isinstance(title, str | None):
         raise UpliftError(f"title must be text, not {shown(title)}.")
     money = {"value": value, "cost": cost, "incurred": incurred, "population": population}
+    ranking = None if rank_by == "score" else rank_by
     if value is None:
-        _refuse_without_value(money | {"budget": budget, "rule": rule})
+        _refuse_without_value(money | {"budget": budget, "rank_by": ranking, "rule": rule})
     if unbound(study.get("level", DEFAULTS["level"])) is None:
         raise UpliftError(
             "A report says how sure its findings are, so it needs a level such as 0.95, not None."
         )
     if rule is None:
-        questions = _of_models(k, money, budget, profile, study)
+        questions = _of_models(k, money, {"budget": budget, "rank_by": rank_by}, profile, study)
     else:
-        _refuse_with_rule(rule, k, budget)
+        _refuse_with_rule(rule, k, budget=budget, rank_by=ranking)
         questions = _of_rule(rule, money, profile, study)
     choice = questions.get("choice")
     checked = (choice or next(iter(questions.values()))).study
     checked.require_one_outcome("report")
     questions["headcount"] = Question(checked, Headcount())
     if choice and profile is not None:
+        asked = cast(Choice, choice.metric)
         del questions["choice"]  # the profile of those chosen makes the choice, and passes it on
-        questions["selected"] = Question(checked, ProfileOfChoice(choice.metric))
+        questions["selected"] = Question(checked, ProfileOfChoice(asked, asked.rankings))
 
     name, first = next(iter(questions.items()))  # its options serve them all
     questions[name] = replace(first, checks=first.checks._replace(profile=True))
@@ -155,11 +160,11 @@ def _refuse_without_value(given: Mapping[str, object]) -> None:
             raise UpliftError(f"{name}= needs value=, the worth of one unit of outcome.")
 
 
-def _refuse_with_rule(rule: object, k: float, budget: float | None) -> None:
+def _refuse_with_rule(rule: object, k: float, **of_choice: object) -> None:
     if isinstance(rule, list | tuple | Mapping):
         raise UpliftError("A report tests one rule. To compare several, pass them to policy.")
-    for name, given in (("k", k is not _TOP), ("budget", budget is not None)):
-        if given:
+    for name, given in {"k": None if k is _TOP else k, **of_choice}.items():
+        if given is not None:
             raise UpliftError(
                 f"report does not take {name}= with rule=: the rule already says whom to treat."
             )
@@ -168,7 +173,7 @@ def _refuse_with_rule(rule: object, k: float, budget: float | None) -> None:
 def _of_models(
     k: float,
     money: Mapping[str, Any],
-    budget: float | None,
+    of_choice: Mapping[str, Any],
     columns: NamedColumns | None,
     study: StudyArguments,
 ) -> dict[str, Question]:
@@ -182,7 +187,7 @@ def _of_models(
     }
     if money["value"] is not None:
         questions["profit"] = profit.question(**money, **study)
-        questions["choice"] = choice_question(**money, budget=budget, **study)
+        questions["choice"] = choice_question(**money, **of_choice, **study)
     if columns is not None:
         unused = ("outcome", "level", "adjust")  # only the other tables take these
         own: Any = {name: given for name, given in study.items() if name not in unused}
@@ -220,7 +225,7 @@ def _labels(study: Study) -> dict[str, str]:
 def _advice(choice: Question, answer: Answer) -> tuple[Rule | None, ShownRule]:
     """The rule, unless it would read an expression, and what the page says of it."""
     (chosen,) = (part for part in answer.parts if part["table"] == "choice")
-    rule, unnamed = rule_from(choice, chosen, answer.segments), unnamed_columns(choice.study)
+    rule, unnamed = rule_from(choice, chosen, answer.segments), unnamed_columns(choice)
     expressions = [str(column.name) for column in unnamed if column.role == "score"]
     saved = None if unnamed else rule._text
     stated = ShownRule(rule._form, rule._record, saved, expressions)

@@ -43,8 +43,8 @@ class Money:
         said = f"Sums are for a campaign of {people(campaign)}, with {self.prices(self.terms)}."
         if self.terms.budget is None:
             return said
-        whose = "Each segment has its own" if self.split else "There is a"
-        return f"{said} {whose} budget of {plain_number(self.terms.budget)}."
+        divided = ", divided among the segments by their size" if self.split else ""
+        return f"{said} There is a budget of {plain_number(self.terms.budget)}{divided}."
 
     def prices(self, terms: Terms) -> str:
         worth = f"each extra {self.outcome} worth {_price(terms.value)}"

@@ -2,15 +2,15 @@
 
 import base64
 import math
-from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple
 
 from uplift_frames._errors import counted
 from uplift_frames._plots.numbers import percent, rounded_percent
 from uplift_frames._report.blocks import Entry, Grid
 from uplift_frames._report.contents import ShownRule
 from uplift_frames._report.wording import joined, quoted
-from uplift_frames._rules.forms import Allocation, Selection, Targeting
+from uplift_frames._rules.forms import Allocation, Selection, Targeting, is_amount
 from uplift_frames._rules.sentences import in_full
 
 
@@ -51,6 +51,7 @@ def whom(rule: ShownRule, segment: int) -> str:
         score = f"value of the expression {quoted(selection.model)}"
     elif selection.model not in (None, str(selection.score)):
         score += f" (the model {quoted(selection.model)})"
+    score += _times_return(selection, quoted)
     if selection.kind == "threshold":
         return f"each person whose {score} is {in_full(selection.number)} or more"
     share = rule.record.segments[segment]["share"] if rule.record else None
@@ -63,8 +64,16 @@ def _condition(rule: ShownRule, selection: Selection) -> str:
     if selection.kind == "threshold":
         computed = selection.model in rule.expressions
         score = "(the expression)" if computed else _column(selection.score)
-        return f"{score} >= {in_full(selection.number)}"
+        return f"{score}{_times_return(selection, _column)} >= {in_full(selection.number)}"
     return f"(higher + equal / 2) / n < {in_full(selection.number)}" if selection.ranks else ""
+
+
+def _times_return(selection: Selection, column: Callable[[Any], str]) -> str:
+    """What follows the score, where the rule ranks by the return on cost."""
+    if (prices := selection.by_profit) is None:
+        return ""
+    value, cost = (in_full(p) if is_amount(p) else column(p) for p in (prices.value, prices.cost))
+    return f" * {value}" if prices.cost == 0 else f" * {value} / {cost}"
 
 
 def _column(name: object) -> str:
@@ -109,6 +118,8 @@ def _notes(rule: ShownRule, form: Targeting) -> Iterator[str]:
             "The rule has no answer for a person with no score. Leave those people out first, "
             "since many databases put a score of NaN above every number."
         )
+    if any(each.by_profit and not is_amount(each.by_profit.cost) for each in form.selections):
+        yield "Where a person's cost is 0, leave out the division."
     if form.by:
         yield "It has no answer in any other segment."
     if rule.saved is None:
@@ -118,6 +129,8 @@ def _notes(rule: ShownRule, form: Targeting) -> Iterator[str]:
 def _of_arms(form: Allocation) -> Statement:
     if form.price == math.inf:
         return Statement(f"It treats nobody: everyone gets {quoted(form.control)}.")
+    if form.everybody is not None:
+        return Statement(f"It gives everyone {quoted(form.everybody)}, and reads no score.")
     rows = []
     for arm in form.arms:
         cost = in_full(arm.cost) if isinstance(arm.cost, int | float) else _column(arm.cost)

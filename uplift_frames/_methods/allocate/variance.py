@@ -9,15 +9,15 @@ from itertools import product
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index
-from uplift_frames._core.cuts import Cuts, cut_after
+from uplift_frames._core.cuts import Cuts
 from uplift_frames._core.estimate import Estimate, Slice
 from uplift_frames._core.influence import Influence
 from uplift_frames._core.sums import TERMS, Term
 from uplift_frames._core.tally import Tally
-from uplift_frames._inference.clusters import cluster_gram, cluster_joint_gram
+from uplift_frames._inference.clusters import cluster_gram
 from uplift_frames._inference.covariance import Covariance, Units, dof
 from uplift_frames._inference.jackknife import tallies_without_one_cluster
-from uplift_frames._methods.allocate.allocation import cut_at_budgets, edges_around, moved, net_gain
+from uplift_frames._methods.allocate.allocation import cut_at_budgets, edges_around, moved
 from uplift_frames._methods.allocate.upgrades import Upgrades
 from uplift_frames._trial.trial import Trial
 
@@ -55,28 +55,6 @@ def covariance_at_budgets(
     return Covariance(units.covariance(segment, 1, products, changes), dof(trial)[segment])
 
 
-def covariance_at_prices(
-    trial: Trial, upgrades: Upgrades, units: Units, value: float, cuts: Cuts, detailed: Cuts
-) -> Floats:
-    """[cut, cut]: the covariance of the profit per person at fixed prices, in one segment."""
-    profit = net_gain(cuts, value, np.ones(len(cuts)))
-
-    def products() -> Floats:
-        if trial.design.clustered:
-            return cluster_joint_gram(upgrades.trial, profit.influence(), units.closed)[0]
-        return _person_joint_gram(upgrades, profit.influence(), detailed)
-
-    def changes() -> Floats:
-        edges, profits = edges_around(cuts.tally, cuts.tie), []
-        for replicate in _without_one_cluster(trial, upgrades, units.few, edges):
-            same = cut_after(replicate, cuts.segment, np.searchsorted(edges, cuts.tie))
-            cost = same.sums["cost0"] / same.total["people"]
-            profits.append(value * _refitted_gain(trial, same) - cost)
-        return np.array(profits) - profit.value
-
-    return units.joint_covariance(0, len(cuts), products, changes)
-
-
 def _weighted_sum(influence: Influence, detailed: Cuts) -> Floats:
     """The sum over people of w^2 x, with x as in `_person_products`."""
     ((_, above),) = influence.prefixes
@@ -104,24 +82,19 @@ def _person_products(influence: Influence, detailed: Cuts) -> Floats:
     return total
 
 
-def _person_joint_gram(upgrades: Upgrades, influence: Influence, detailed: Cuts) -> Floats:
-    """[cut, cut]: the sum over people of f f', where K is the same above every cut."""
-    ((cuts, above),), e = influence.prefixes, influence.everywhere["people"]
-    slopes = {own: float(above[name][0]) for name, (own, _) in _FACTORS.items()}
-    pairs = upgrades.pair_sums(cuts.tally.scores.lowest(cuts.tie), slopes)
-    mixed = np.outer(_weighted_sum(influence, detailed), e)
-    constant = np.outer(e, e) * detailed.total.term(("w", "w", "first"))
-    products: Floats = pairs.cumsum(axis=0).cumsum(axis=1) + mixed + mixed.T + constant
-    return products
-
-
 def _refit_terms(arm: int) -> list[Term]:
     """The people moved to an arm; then its size and outcomes, among everyone and among those."""
     sizes = [("w", "first", f"seen{arm}"), (*moved(arm), f"seen{arm}")]
     return [moved(arm), *(term for size in sizes for term in (size, (*size, "outcome")))]
 
 
-def _refitted_gain(trial: Trial, cuts: Cuts) -> Floats:
+def arm_means(trial: Trial, tally: Tally) -> Floats:
+    """[arm, segment]: the mean outcomes in a jackknife's tally."""
+    terms = map(_refit_terms, range(len(trial.arms)))
+    return np.array([tally.total.term(y) / tally.total.term(size) for _, size, y, *_ in terms])
+
+
+def refitted_gain(trial: Trial, cuts: Cuts) -> Floats:
     """The gain per person, with the arms' means and chances worked out again from the tally."""
     people, gain = cuts.total["people"], np.zeros(len(cuts))
     for arm in range(len(trial.arms)):
@@ -133,10 +106,10 @@ def _refitted_gain(trial: Trial, cuts: Cuts) -> Floats:
     return gain / people
 
 
-def _without_one_cluster(
+def without_one_cluster(
     trial: Trial, upgrades: Upgrades, few: Flags, edges: Index | None
 ) -> Iterator[Tally]:
-    """The jackknife's tallies, with the terms that `_refitted_gain` reads."""
+    """The jackknife's tallies, with the terms that `refitted_gain` reads."""
     terms = [term for arm in range(len(trial.arms)) for term in _refit_terms(arm)]
     terms += [TERMS["N"], *_BUDGET_TERMS]
     return tallies_without_one_cluster(upgrades.trial, upgrades.tally, few, edges, terms)
@@ -157,5 +130,5 @@ def _gains_without_one_cluster(
         every = np.arange(len(tally) + 1)
         costs = tallies_without_one_cluster(upgrades.trial, tally, few, every, _BUDGET_TERMS)
         edges = edges_around(tally, np.concatenate([cut(each).tie for each in costs]))
-    for replicate in _without_one_cluster(trial, upgrades, few, edges):
-        yield _refitted_gain(trial, cut(replicate))
+    for replicate in without_one_cluster(trial, upgrades, few, edges):
+        yield refitted_gain(trial, cut(replicate))

@@ -1,7 +1,7 @@
 """`choose`: from a trial to a deployable `Rule`."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Unpack, cast
+from typing import Any, Literal, Unpack, cast
 
 import numpy as np
 
@@ -12,14 +12,15 @@ from uplift_frames._methods.choose.choice import MOST_MODELS, Choice
 from uplift_frames._methods.choose.cutoff import NEEDS_LEVEL, search_of
 from uplift_frames._methods.money import money_columns, prices_of
 from uplift_frames._rule import Rule
-from uplift_frames._rules.forms import Record, Selection, Targeting
+from uplift_frames._rules.forms import ByProfit, Record, Selection, Targeting
 from uplift_frames._run.dispatch import AnyFrame, ask_now
 from uplift_frames._run.execute import Answer
 from uplift_frames._run.method import check_keywords, own_parameters, publish
 from uplift_frames._run.metric import Question
-from uplift_frames._study.columns import DEFAULTS, InputColumn
+from uplift_frames._study import arguments as valid
+from uplift_frames._study.columns import DEFAULTS, FINITE, InputColumn
 from uplift_frames._study.keywords import ChoiceArguments, Name
-from uplift_frames._study.study import Study, make_study, unbiased
+from uplift_frames._study.study import make_study, unbiased
 from uplift_frames._trial.segments import Segments
 
 _MOST_CANDIDATES = 50_000
@@ -35,29 +36,36 @@ def choose(
     budget: float | None = None,
     population: float | None = None,
     points: int = 100,
+    rank_by: Literal["score", "profit"] = "score",
     **study: Unpack[ChoiceArguments],
 ) -> Rule:
     """The most profitable model and depth as a `Rule`, with the profit corrected for picking both.
 
     The candidates are those of `cutoff`, for up to 200 models at once. The rule is a threshold on
-    one model's score, or everybody, or nobody. With `fold` or `within` it is a share of a ranking.
-    With `by`, each of up to 1,000 segments has its own model and depth, and all get nobody unless
-    their total profit is above 0.
+    one model's score if that beats the baseline, which needs no model, after both are corrected
+    for the winner's curse. Otherwise it is the baseline: everybody, or nobody. With `fold` or
+    `within`, a share of the ranking replaces the threshold. With `by`, each of up to 1,000 segments
+    has its own model and depth. Their total must pass the same test, or else all get their
+    baselines, or nobody.
 
     With `cost` as a mapping of arms, the rule gives each person an arm. `score`, `cost` and
     `propensity` are then as in `allocate`, and `value` is a number. The rule is the price on
     `allocate`'s path that earns most, among `points` even budgets up to `budget` or the most that
-    is worth spending. It takes no `by`, `incurred`, `within` or `fold`.
+    is worth spending. Its baseline is the best single arm for everybody, or nobody. It takes no
+    `by`, `incurred` or `within`.
 
     It takes one outcome and needs a `level`. A rule reads columns by name, so `score`, `by`,
     `within` and an arm's `cost` cannot be expressions.
 
     Args:
         value, cost, incurred, budget, population, points: As in `cutoff`.
+        rank_by: With "profit", each model also competes ranked by `score * value / cost`, or by
+            `score * value` where the cost is 0. The rule then reads the columns of `value` and
+            `cost`, which must be known before treatment. A rule of arms always weighs costs.
 
     Returns:
         A `Rule`, computed now. Print it, confirm it on other rows with `policy`, and `apply` it.
-        Its `pays` allows for every candidate.
+        Its `pays` and `gain_low` allow for every candidate.
         Biased data is refused; with `by`, a biased segment gets nobody.
 
     Examples:
@@ -77,9 +85,10 @@ def choose(
         budget=budget,
         population=population,
         points=points,
+        rank_by=rank_by,
         **study,
     )
-    if unnamed := unnamed_columns(question.study):
+    if unnamed := unnamed_columns(question):
         raise UpliftError(
             f"A rule reads columns by name, so choose takes no expression as {unnamed[0].role}=. "
             "Add it to the frame as a column, and pass that name."
@@ -100,6 +109,7 @@ def choice_question(
     budget: object = None,
     population: object = None,
     points: object = 100,
+    rank_by: object = "score",
     **study: Any,
 ) -> Question:
     """What `choose` asks of a frame. Unlike `choose`, it takes expressions for every column."""
@@ -112,17 +122,22 @@ def choice_question(
             f"choose takes up to {MOST_MODELS} models, not {models:,}. Narrow them down on other "
             "rows first."
         )
-    if models * search.points > _MOST_CANDIDATES:
+    valid.choice("rank_by", rank_by, "score", "profit")
+    by_profit = rank_by == "profit" and checked.has("value", "cost")  # else the two rank alike
+    if (most := _MOST_CANDIDATES // (models * (1 + by_profit))) < search.points:
         raise UpliftError(
-            f"With {models} models, points must be {_MOST_CANDIDATES // models:,} at most, not "
-            f"{search.points:,}."
+            f"With {models} models, points must be {most:,} at most, not {search.points:,}."
         )
-    return Question(checked, Choice(search))
+    if by_profit:
+        checked = checked.amended("score", limits=(FINITE,))
+    return Question(checked, Choice(search, by_profit))
 
 
-def unnamed_columns(study: Study) -> list[InputColumn]:
+def unnamed_columns(question: Question) -> list[InputColumn]:
     """The expressions among the columns that a rule would have to read."""
-    roles = ("score", "cost") if study.separate_arms else ("score", "by", "within")
+    study, asked = question.study, question.metric
+    roles = ["score", "cost"] if study.separate_arms else ["score", "by", "within"]
+    roles += ["value", "cost"] if isinstance(asked, Choice) and asked.by_profit else []
     return [column for column in study.role(*roles) if column.computed]
 
 
@@ -133,11 +148,19 @@ def rule_from(question: Question, table: Table, segments: Segments) -> Rule:
     """
     study, search = question.study, cast(Choice, question.metric).search
     by, scores = study.role("by"), study.role("score")
-    selections, rows = [], []
+    value, cost = (
+        study.role(role)[0].label if study.has(role) else getattr(search.prices, role)
+        for role in ("value", "cost")
+    )
+    selections, rows, ranges = [], [], []
     for number, key in enumerate(segments.as_given()):
-        kind, winner = table["kind"][number], scores[table["winner"][number]]
-        score = winner.label if kind in ("threshold", "share") else None
-        selections.append(Selection(kind, str(winner.name), score, table["number"][number], key))
+        kind, winner = table["kind"][number], scores[table["winner"][number] % len(scores)]
+        ranks = kind in ("threshold", "share")
+        by_profit = ByProfit(value, cost) if ranks and table["by_profit"][number] else None
+        score, cut = winner.label if ranks else None, table["number"][number]
+        selections.append(Selection(kind, str(winner.name), score, cut, key, by_profit))
+        seen = table["lowest_score"][number], table["highest_score"][number]
+        ranges.append(seen if kind == "threshold" else None)
         keys = {str(column.name): each for column, each in zip(by, key, strict=True)}
         rows.append(keys | {name: table[name][number] for name in Choice.columns})
 
@@ -164,6 +187,12 @@ def rule_from(question: Question, table: Table, segments: Segments) -> Rule:
         profit_high=campaign["conf_high"],
         optimism=np.maximum(campaign["naive"] - campaign["estimate"], 0.0),
         pays=campaign["pays"],
+        baseline=None if by else table["baseline"][0],
+        gain=campaign["gain"],
+        gain_low=campaign["gain_low"],
+        gain_high=campaign["gain_high"],
+        trial_totals=campaign["trial_totals"],
+        score_range=ranges,
         segments=rows,
     )
     names = ([each.label for each in study.role(role)] for role in ("by", "within"))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uplift_frames._checks.models import ranked
-from uplift_frames._core.arrays import Floats, Index, Table, null_unless, safe_divide
+from uplift_frames._core.arrays import Flags, Floats, Index, Table, null_unless, safe_divide
 from uplift_frames._core.cuts import (
     ROUNDING,
     Cuts,
@@ -29,8 +29,8 @@ from uplift_frames._errors import UpliftError
 from uplift_frames._inference.covariance import joint_covariances
 from uplift_frames._inference.measure import Measurement, is_known, measure
 from uplift_frames._inference.pooled import effective_sizes
+from uplift_frames._methods.choose.contest import EVERYBODY, Candidates
 from uplift_frames._methods.choose.joint_draws import knots_of
-from uplift_frames._methods.choose.optimism import Candidates
 from uplift_frames._methods.money import OUTCOME, REVENUE, Outcome, Prices, scale_to
 from uplift_frames._methods.profit import AT_DEPTH, at_depths, treat_all
 from uplift_frames._trial.trial import Needs, Trial
@@ -58,27 +58,42 @@ class Search:
             return ("revenue_squares_t", "revenue_squares_c"), REVENUE
         return ("YYt", "YYc"), OUTCOME
 
+    def budgets(self, tally: Tally) -> Floats:
+        """Each segment's part of the campaign's budget, in proportion to its size."""
+        sizes = tally.total["N"]
+        return (
+            np.full(len(sizes), np.inf)
+            if self.budget is None
+            else self.budget * (sizes / sizes.sum())
+        )
+
     def cuts(self, tally: Tally) -> list[Cuts]:
         """The grid and, if costs only rise with depth, the depth at which the budget runs out."""
         (name, price), grid = self.prices.spending, [cut_at_shares(tally, even_shares(self.points))]
         if self.budget is None or price == 0 or self.prices.incurred:
             return grid
         # Just past the budget, so that the cut follows any free rows at its edge.
-        bought = self.budget / (price * scale_to(self.population, tally))
+        bought = self.budgets(tally) / (price * scale_to(self.population, tally))
         reach = bought + 3 * ROUNDING * tally.total[name]
         return [*grid, cut_at_mass(tally, np.arange(tally.segments), reach, name)]
 
     def candidates(self, tally: Tally) -> Cuts:
-        """Cuts between tie groups, with both arms, above any lack of overlap and within budget."""
+        """Cuts between tie groups, with both arms, above any lack of overlap and within budget.
+
+        Everybody is kept whatever it costs, since a random pick earns a part of its profit.
+        """
         grid, *limit = self.cuts(tally)
         edges = [(grid.segment, grid.tie - (grid.fraction < 0.5))]
         edges += [(cuts.segment, cuts.tie - back) for cuts in limit for back in (0, 1)]
         ties = np.unique(np.concatenate([b[b >= tally.starts[segment]] for segment, b in edges]))
         cuts = cut_after(tally, tally.segment_of(ties), ties)
-        budget = np.inf if self.budget is None else self.budget * (1 + ROUNDING)
-        affordable = at_depths(cuts, self.prices, self.population)["total_cost"] <= budget
+        cost = at_depths(cuts, self.prices, self.population)["total_cost"]
+        affordable = self.fits(cuts, cost) | (np.isfinite(cost) & _is_everybody(cuts))
         known = is_known(tally, cuts.segment, People.of(Slice(cuts))) & has_both_arms(cuts.sums)
         return cuts.take(np.flatnonzero(affordable & known))
+
+    def fits(self, cuts: Cuts, cost: Floats) -> Flags:
+        return cost <= self.budgets(cuts.tally)[cuts.segment] * (1 + ROUNDING)
 
     def estimate(self, cuts: Cuts, tally: Tally) -> Estimate:
         """What is deployed is a threshold, so the share that it selects is random."""
@@ -103,18 +118,22 @@ class Depths:
         self.has_both_arms = tally.has_both_arms
         self.people: Floats = tally.total["N"] * scale_to(search.population, tally)
         self.treat_all = treat_all(tally, search.prices, search.population)
+        self.budgets, self.score_range = search.budgets(tally), _score_range(tally)
         self.everyone = ArmVariances.of(tally.total, *search.moments)
 
         cuts = search.candidates(tally)
         self.table = at_depths(cuts, search.prices, search.population) | _edges(cuts)
         self.table["place"] = np.arange(len(cuts))
         self.arms = ArmVariances.of(cuts.sums, *search.moments)
-        self._widening = band_widening(cuts.sums, self.arms)
+        self.table["fits"] = search.fits(cuts, self.table["total_cost"])
+        self.table["widening"] = band_widening(cuts.sums, self.arms)
+        rest = cuts.total - cuts.sums  # the gain over everybody is what treating them would lose
+        self.table["gain_widening"] = band_widening(rest, ArmVariances.of(rest, *search.moments))
         self.lost = np.zeros(tally.segments, dtype=bool)
         """The segments in which no candidate has an error. It is known after `curves`."""
         if rivals:
             influence = search.estimate(cuts, tally).influence()
-            self.knots = knots_of(influence, self.table["lowest"], rivals + 1)
+            self.knots = knots_of(influence, self.table["lowest"], self.table["fits"], rivals + 1)
 
         self._cuts = _on_their_own(cuts) if rivals else cuts
         source = cuts if trial.design.clustered else self._cuts
@@ -132,11 +151,11 @@ class Depths:
             _, part, covariance = next(self._covariances)
             known = np.flatnonzero(np.isfinite(np.diag(covariance)))
             self.lost[number] = not len(known)
-            here = {
-                name: self.table[name][part][known] for name in (*AT_DEPTH, "estimate", "place")
-            }
+            names = (*AT_DEPTH, "estimate", "place", "fits", "widening", "gain_widening")
+            here = {name: self.table[name][part][known] for name in names}
             covariance = covariance[np.ix_(known, known)] * self.people[number] ** 2
-            yield Candidates(here, covariance, self._widening[part][known]) if len(known) else None
+            baselines = [EVERYBODY] * int(np.isnan(self.table["left_out"][here["place"]]).sum())
+            yield Candidates(here, covariance, baselines) if len(known) else None
 
     def measure_at(self, places: Index) -> Measurement:
         """These candidates' profits, per person."""
@@ -147,9 +166,19 @@ class Depths:
         return self._search.measure(trial, cuts)
 
 
+def _is_everybody(cuts: Cuts) -> Flags:
+    is_last: Flags = cuts.tie + 1 == cuts.tally.starts[cuts.segment + 1]
+    return is_last
+
+
+def _score_range(tally: Tally) -> Floats:
+    """[end, segment]: the lowest score, and the highest."""
+    scores, starts = tally.scores, tally.starts
+    return np.array([scores.lowest(starts[1:] - 1), scores.highest(starts[:-1])])
+
+
 def _refuse_long_integers(tally: Tally) -> None:
-    ends = [tally.scores.highest(tally.starts[:-1]), tally.scores.lowest(tally.starts[1:] - 1)]
-    if not tally.scores.fit_float(np.concatenate(ends)).all():
+    if not tally.scores.fit_float(_score_range(tally).ravel()).all():
         raise UpliftError(
             f"column {tally.name!r} holds integers from 2**53 up, which a Float64 threshold "
             "cannot tell apart. Pass their ranks as the score."

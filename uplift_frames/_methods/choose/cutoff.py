@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, Table, null_unless
+from uplift_frames._core.arrays import Table, null_unless
 from uplift_frames._core.draws import normal_draws
 from uplift_frames._core.tally import Tally
 from uplift_frames._inference.covariance import dof
 from uplift_frames._methods.choose.candidates import Depths, Search
+from uplift_frames._methods.choose.contest import NOBODY, Contest, Pick
 from uplift_frames._methods.choose.joint_draws import knot_gram, paired_draws
-from uplift_frames._methods.choose.optimism import Candidates, best_curve, choose_peak, with_limits
+from uplift_frames._methods.choose.optimism import Confidence, described, with_limits, with_verdicts
 from uplift_frames._methods.money import Prices, people
 from uplift_frames._methods.profit import AT_DEPTH, study_and_prices
 from uplift_frames._run.method import method
@@ -38,28 +39,34 @@ def cutoff(
     points: int = 100,
     **study: Unpack[StudyArguments],
 ) -> Question:
-    """The most profitable depth, with its profit corrected for having picked the peak.
+    """The most profitable depth, with its profit corrected for the winner's curse.
 
-    The candidates are nobody, the grid of depths, and the depth at which the budget runs out,
-    each moved to the edge of a tie. With `incurred`, they are the grid depths whose `total_cost`
-    fits the budget. If the corrected profit is not above 0, the answer is nobody. Each model gets
-    a row of its own; to pick among models, or for a rule to deploy, use `choose`.
+    The candidates are the grid of depths, and the depth at which the budget runs out, each moved
+    to the edge of a tie. With `incurred`, they are the grid depths whose `total_cost` fits the
+    budget. The best is returned only if its corrected profit is above that of the baseline, which
+    needs no model: everybody if that earns a profit and fits the budget, and otherwise nobody.
+    Each model gets a row of its own; to pick among models, or for a rule to deploy, use `choose`.
 
     Args:
         value: The worth of one unit of outcome: a number, or a column.
         cost: The cost of treating a person, known beforehand in both arms: a number, or a column.
         incurred: A column of money spent because of what happened, such as a coupon redeemed,
             as recorded in both arms.
-        budget: The most to spend, on the campaign's scale. With `by`, in each segment.
+        budget: The most to spend, on the campaign's scale. With `by`, it is divided among the
+            segments in proportion to their size.
         population: The size of the campaign, as in `profit`.
         points: The number of even shares to consider.
 
     Returns:
         `model, share, n, threshold, incremental, total_cost, naive, estimate, std_error,
-        conf_low, conf_high, treat_all, pays, share_low, share_high`. `score >= threshold` selects
-        exactly the rows counted. `naive` is the uncorrected peak, and `treat_all` the profit from
-        treating everyone. `pays` says that the simultaneous lower limit is above 0. The depths that
-        cannot be told from the best lie between `share_low` and `share_high`.
+        conf_low, conf_high, treat_all, pays, share_low, share_high, baseline, gain, gain_low,
+        gain_high`. `score >= threshold` selects exactly the rows counted. `naive` is the
+        uncorrected profit, and `treat_all` the profit from treating everyone. `pays` is
+        `conf_low > 0`. That bound allows for all the depths and models tried, and is null where
+        responders are too few for a test. The depths that are not significantly worse than the
+        best lie between `share_low` and `share_high`. `gain` is the profit beyond that of the
+        `baseline`: "nobody", "everybody" or, where everybody is profitable but over budget, a
+        "random" pick of the same cost. It is 0 where the baseline itself is returned.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
@@ -81,7 +88,9 @@ def search_of(
 
 _OF_CHOICE = typed("naive") | INTERVAL
 _AS_GOOD = typed("share_low share_high", uncertain=True)
-_CHOSEN = AT_DEPTH | _OF_CHOICE | _AS_GOOD
+_GAIN = typed("gain") | typed("gain_low gain_high", uncertain=True)
+OF_PICK = (*AT_DEPTH, *_OF_CHOICE, *_AS_GOOD, *_GAIN, "band_low", "share_low_if_paying")
+"""The numbers that describe a pick. For nobody they are 0, unless `described` gives them."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +104,8 @@ class Cutoff(PerModel):
         | typed("treat_all")
         | typed("pays", bool, uncertain=True)
         | _AS_GOOD
+        | typed("baseline", str)
+        | _GAIN
     )
 
     def needs(self, uncertain: bool) -> Needs:
@@ -102,22 +113,23 @@ class Cutoff(PerModel):
 
     def table(self, trial: Trial, tally: Tally) -> Table:
         models = [Depths(trial, self.search, tally)]
-        return best_depths(trial, self.search, models, contests(trial, models))
+        rows = [
+            segment_row(trial, each, each.with_models, len(trial.models))
+            for each in contests(trial, models)
+        ]
+        return best_depths(trial, self.search, models, rows)
 
 
-class Contest(NamedTuple):
-    """The candidates of one segment: a curve for each of some models, and draws of their errors."""
-
-    segment: int
-    models: list[int]
-    curves: list[Candidates]
-    noise: Floats
+def _by_name(models: Sequence[Depths]) -> list[int]:
+    """The order of the draws and of ties, which must not depend on how the models were listed."""
+    return sorted(range(len(models)), key=lambda number: models[number].name)
 
 
 def contests(trial: Trial, models: Sequence[Depths]) -> Iterator[Contest]:
     products = knot_gram(trial, [each.knots for each in models]) if models[1:] else np.empty(0)
+    order = _by_name(models)
     for segment, found in enumerate(zip(*(each.curves() for each in models), strict=True)):
-        curves = {m: curve for m, curve in enumerate(found) if curve}
+        curves = {m: curve for m in order if (curve := found[m])}
         covariances = [curve.covariance for curve in curves.values()]
         if len(curves) > 1:
             knots, rows = [], []
@@ -132,28 +144,36 @@ def contests(trial: Trial, models: Sequence[Depths]) -> Iterator[Contest]:
             noise = normal_draws(covariances[0], zeros=1)
         else:
             continue
-        yield Contest(segment, list(curves), list(curves.values()), noise)
+        yield Contest(list(curves.values()), noise, segment, list(curves))
+
+
+def segment_row(trial: Trial, contest: Contest, pick: Pick, rivalries: int = 1) -> dict[str, Any]:
+    """`rivalries` is the number of contests on the same rows, for which a bound must allow."""
+    confidence = Confidence(trial.level, dof(trial)[contest.segment], rivalries)
+    keys = {"segment": contest.segment, "winner": contest.models[contest.best]}
+    return keys | described(contest, pick, confidence)
 
 
 def best_depths(
-    trial: Trial, search: Search, models: Sequence[Depths], found: Iterable[Contest]
+    trial: Trial, search: Search, models: Sequence[Depths], rows: Iterable[dict[str, Any]]
 ) -> Table:
-    """`cutoff`'s columns for each segment's choice.
+    """`cutoff`'s columns for every segment, from the `segment_row` of those that had a contest.
 
     Beside them are the `winner`, the number of the model with the highest profit; its chosen
-    candidate's `place`, or -1 for nobody.
+    candidate's `place`, or -1 for nobody; `uses_model`; and the segment's `budget`.
     """
-    segment, degrees = np.arange(trial.segments), dof(trial)
+    segment, order = np.arange(trial.segments), np.array(_by_name(models))
     sound = ~np.array([each.diagnostics.nulled | each.diagnostics.unpriced for each in models])
     nobody = null_unless(models[0].has_both_arms, np.zeros(trial.segments))
-    table: Table = {name: nobody.copy() for name in _CHOSEN}
+    table: Table = {name: nobody.copy() for name in OF_PICK}
     table["threshold"][:] = np.nan
-    table |= {"winner": sound.argmax(axis=0), "place": np.full(trial.segments, -1)}
-    table["pays"], judged = np.zeros((2, trial.segments), dtype=bool)
-    for number, numbers, curves, noise in found:
-        judged[number], table["winner"][number] = True, numbers[best_curve(curves)]
-        for name, value in choose_peak(curves, noise, trial.level, degrees[number]).items():
-            table[name][number] = value
+    table |= {"winner": order[sound[order].argmax(axis=0)], "place": np.full(trial.segments, -1)}
+    table["baseline"] = np.full(trial.segments, NOBODY, dtype=object)
+    table["uses_model"], judged = np.zeros((2, trial.segments), dtype=bool)
+    for row in rows:
+        judged[row["segment"]] = True
+        for name in row.keys() & table.keys():
+            table[name][row["segment"]] = row[name]
     if trial.level is not None:
         _set_limits(trial, table, models)
 
@@ -165,14 +185,13 @@ def best_depths(
         if each.diagnostics.sound_depth is not None:
             lost |= (each.diagnostics.sound_depth == 0) & ~judged
     lost |= ~sound.any(axis=0)
-    table |= {name: null_unless(~lost, table[name]) for name in _CHOSEN}
+    table |= {name: null_unless(~lost, table[name]) for name in OF_PICK}
+    table["baseline"][np.isnan(table["share"])] = None
 
-    if trial.design.summarised:  # the limit needs the number of responders
-        table["pays"] = np.full(trial.segments, None)
-    if search.budget is not None:
-        table["total_cost"] = np.minimum(table["total_cost"], search.budget)  # rounding only
+    table["budget"] = models[0].budgets
+    table["total_cost"] = np.minimum(table["total_cost"], table["budget"])  # rounding only
     treat_all = np.array([each.treat_all for each in models])[table["winner"], segment]
-    return table | {"segment": segment, "treat_all": treat_all}
+    return with_verdicts(table) | {"segment": segment, "treat_all": treat_all}
 
 
 def _set_limits(trial: Trial, table: Table, models: Sequence[Depths]) -> None:

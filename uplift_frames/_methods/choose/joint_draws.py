@@ -20,7 +20,7 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._backends.base import Backend, Expr
-from uplift_frames._core.arrays import Floats, Index, chunks, runs
+from uplift_frames._core.arrays import Flags, Floats, Index, chunks, runs
 from uplift_frames._core.draws import PAIRS, correlation_of, standard_normals, symmetric_root
 from uplift_frames._core.influence import Influence
 from uplift_frames._core.sums import TERMS, Coefficients, centred
@@ -54,16 +54,19 @@ class Knots:
         return sorted({*self.above, *self.everywhere})
 
 
-def knots_of(influence: Influence, lowest: Floats, models: int) -> Knots:
+def knots_of(influence: Influence, lowest: Floats, fits: Flags, models: int) -> Knots:
     """For estimates that select the scores from `lowest` up, in order of depth in each segment.
 
     The knots lie closer at the top, where a step of the grid adds the most to the slice.
+    The last estimate is a knot, and so is the last that `fits` the budget, a likely peak.
     """
     tally, ((cuts, above),) = influence.tally, influence.prefixes
     count = min(max(_KNOTS_IN_ALL // models, _FEWEST_KNOTS), _MOST_KNOTS)
     sizes = np.bincount(cuts.segment, minlength=tally.segments)[:, None]
     steps = np.arange(1, count + 1)
     nth = np.minimum(np.maximum(sizes * steps**2 // count**2, steps), sizes) - 1
+    fitting = np.bincount(cuts.segment[fits], minlength=tally.segments)
+    nth[:, -2] = np.where(fitting < sizes[:, 0], np.maximum(fitting - 1, nth[:, -2]), nth[:, -2])
     place = np.where(sizes > 0, sizes.cumsum(axis=0) - sizes + nth, -1)
 
     def at_knots(values: Floats) -> Floats:
