@@ -72,7 +72,8 @@ def test_a_losing_campaign_treats_nobody(adapter):
 
 def test_population_scales_people_and_money_over_all_segments(adapter):
     data, options = simulate(900), {"value": 6, "by": "group"}
-    money = pl.col("^(n|incremental|total_cost|naive|estimate|std_error|conf_.*|treat_all|random)$")
+    amounts = "n|incremental|total_cost|naive|estimate|std_error|conf_.*|treat_all|random|gain.*"
+    money = pl.col(f"^({amounts})$")
     for method, small, large in (("profit", {}, {}), ("cutoff", {"budget": 80}, {"budget": 800})):
         scaled = adapter.run(method, data, cost="cost", population=9_000, **large, **options)
         assert_same(

@@ -161,17 +161,15 @@ def test_totals_equal_a_row_for_each_person(eager, method, options):
     assert_same(totals, eager.run(method, expanded, **options), 1e-6)
 
 
-def test_sums_and_squares_cannot_say_whether_it_pays(adapter):
+def test_sums_and_squares_say_whether_it_pays(adapter):
     people = pl.DataFrame(coupons(2_000, ties=True, binary=False))
     totals = people.group_by("score", "treatment").agg(
         n=pl.len(), total=pl.sum("outcome"), squares=(pl.col("outcome") ** 2).sum()
     )
     outcome = Totals(count="n", sum="total", squares="squares")
     table = adapter.cutoff(totals, outcome=outcome, value=1, cost=1)
-    assert table["pays"].item() is None
-    assert table.schema["pays"] == pl.Boolean
-    unknown = ["pays", "share_low"]
-    assert_same(table.drop(unknown), adapter.cutoff(people, value=1, cost=1).drop(unknown), 1e-6)
+    assert table["pays"].item() is True
+    assert_same(table, adapter.cutoff(people, value=1, cost=1), 1e-6)
 
 
 def test_effects_are_summed_down_to_the_threshold(eager):

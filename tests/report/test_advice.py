@@ -146,7 +146,7 @@ def test_segments_lead_with_one_table_whose_rules_select_its_people_and_whose_su
         pl.DataFrame(story(effect, 4_000, seed)).with_columns(region=pl.lit(name))
         for seed, (name, effect) in enumerate(effects.items())
     )
-    options = {"score": ["twin", "score"], "by": "region", "budget": 1_500} | MONEY
+    options = {"score": ["twin", "score"], "by": "region", "budget": 4_500} | MONEY
     report = frame.uplift.report(**options)
     page, rule = page_of(report), report.rule
     assert rule == frame.uplift.choose(**options)
@@ -157,7 +157,7 @@ def test_segments_lead_with_one_table_whose_rules_select_its_people_and_whose_su
     assert number(east[5]) + number(north[5]) == number(parts[5])
     assert number(parts[5]) + number(luck[5]) == number(total[5])
     assert_shows(total[5], rule.profit, rule.profit_low, rule.profit_high)
-    assert "Each segment has its own budget of 1,500" in page.text
+    assert "a budget of 4,500, divided among the segments by their size" in page.text
     links = [each["href"][1:] for tag, each in page.tags if tag == "a" and "download" not in each]
     assert links == [each["id"] for _, each in page.tags if each.get("class") == "section segment"]
 

@@ -188,7 +188,7 @@ def test_a_rule_of_arms_shows_each_arms_share():
     page = Page(held_out.uplift.report(rule=rule, **money)._repr_html_())
     given = dict(rule.apply(held_out)["treat"].value_counts().rows())
     assert {arm: number(n) for arm, _, n in page.table("Who gets")[1:]} == given
-    assert page.code == [f"mail - {rule.threshold!r} * 1", f"call - {rule.threshold!r} * fee"]
+    assert page.code == [f"call - {rule.threshold!r} * fee", f"mail - {rule.threshold!r} * 1"]
     assert '1 for "mail" or the amount in "fee" for "call"' in page.text
     assert_shows(
         page.table("How the profit")[-1][1], *terms(held_out.uplift.policy(rule, **money))["profit"]

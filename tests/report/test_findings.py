@@ -176,17 +176,6 @@ def test_a_gap_at_the_top_is_not_called_drift(quiet):
     assert "treat nobody" not in said
 
 
-def test_a_campaign_that_pays_although_its_interval_reaches_a_loss_says_so(monkeypatch):
-    """The test is of the peak, and the interval lies lower by the luck. They seldom disagree."""
-
-    def reach_a_loss(trial, table, models):
-        table["conf_low"][:] = -1
-
-    assert "only narrowly" not in text(GOOD, value=10, cost=1)
-    monkeypatch.setattr("uplift_frames._methods.choose.cutoff._set_limits", reach_a_loss)
-    assert "only narrowly" in text(GOOD, value=10, cost=1)
-
-
 def test_a_constant_score_is_not_sent_to_a_larger_trial(quiet):
     report = text(GOOD | {"score": np.ones(6_000)}, profile="noise")
     assert report.startswith('The model "score" gives everyone the same score')

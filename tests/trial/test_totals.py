@@ -65,9 +65,6 @@ def test_sums_and_squares_equal_the_expanded_frame(eager, quiet, call, design):
     frame = frame.with_columns(pl.col("outcome") + 1)  # not spend, so that both take Wald's
     found = call(eager, summed(frame), outcome=SQUARES, **study)
     expected = call(eager, frame, **study)
-    if call.method in ("cutoff", "choose"):
-        assert found["pays"].to_list() == [None]
-        found, expected = (t.drop("pays", "share_low") for t in (found, expected))
     assert_same(found, expected, rel_tol=1e-6)
 
 

@@ -11,10 +11,9 @@ from uplift_frames._report.statement import whom
 from uplift_frames._report.wording import NO_ESTIMATE, Row, headcount, people, quoted
 
 _WIDE_RANGE = 0.05
-_PAYS: dict[bool | None, tuple[str, Tone]] = {
+_PAYS: dict[bool, tuple[str, Tone]] = {
     True: ("yes", "good"),
     False: ("no", "unsure"),
-    None: ("untested", "unsure"),
 }
 
 
@@ -96,9 +95,8 @@ def total_advice(sections: Sequence[Section], total: Row | None) -> Finding:
 def _unproven(choice: Row, money: Money) -> tuple[str, str]:
     """The answer for a profit that is not shown, and the reason."""
     clear = money.amount(choice).sign > 0
-    if choice["pays"] is None:
-        answer = "appears to pay, but that is untested" if clear else "may not pay"
-        return f"The campaign {answer}.", "These totals lack the counts that a test of it needs."
+    if choice["conf_low"] is None:
+        return "The campaign may not pay.", "Too few people responded for a test of it."
     picked = ", since that choice was picked from these same data" * clear
     return "The campaign may not pay.", f"A loss cannot be ruled out{picked}."
 
@@ -128,8 +126,6 @@ def _doubts(section: Section, choice: Row) -> Iterator[str]:
     unproven = [row["model"] for row in section.judged("same", "worse")]
     if choice["share"] < 1 and choice["model"] in unproven:
         yield "A random pick of as many people might earn as much."
-    if choice["conf_low"] < 0:
-        yield "It passes the test of paying only narrowly, so the interval still reaches a loss."
     low, high = choice["share_low"], choice["share_high"]
     if low is not None and high - low >= _WIDE_RANGE:
         start = f"from {rounded(100 * low, 2)}% to" if low else "up to"

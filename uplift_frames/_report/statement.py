@@ -72,7 +72,9 @@ def _times_return(selection: Selection, column: Callable[[Any], str]) -> str:
     """What follows the score, where the rule ranks by the return on cost."""
     if (prices := selection.by_profit) is None:
         return ""
-    value, cost = (in_full(p) if is_amount(p) else column(p) for p in (prices.value, prices.cost))
+    value, cost = (
+        in_full(p) if isinstance(p, int | float) else column(p) for p in (prices.value, prices.cost)
+    )
     return f" * {value}" if prices.cost == 0 else f" * {value} / {cost}"
 
 

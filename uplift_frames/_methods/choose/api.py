@@ -195,8 +195,8 @@ def rule_from(question: Question, table: Table, segments: Segments) -> Rule:
         score_range=ranges,
         segments=rows,
     )
-    names = ([each.label for each in study.role(role)] for role in ("by", "within"))
-    return Rule._chosen(Targeting(selections, *names), record)
+    splits, within = ([each.label for each in study.role(role)] for role in ("by", "within"))
+    return Rule._chosen(Targeting(selections, splits, within), record)
 
 
 def _refuse_if_biased(question: Question, answer: Answer) -> None:

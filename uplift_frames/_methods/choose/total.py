@@ -89,7 +89,8 @@ def _variance_of_gains(contest: Contest, variance: Floats, baseline: int) -> Flo
     noise, fractions = contest.noise, contest.fractions(baseline)
     own, shared = _mean_squares(noise), noise[:, baseline] @ noise / len(noise)
     drawn: Floats = own - 2 * fractions * shared + fractions**2 * own[baseline]
-    return drawn.clip(min=0) * safe_divide(variance, own).clip(min=1)
+    scaled: Floats = drawn.clip(min=0) * safe_divide(variance, own).clip(min=1)
+    return scaled
 
 
 class Total:
