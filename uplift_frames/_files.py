@@ -19,6 +19,9 @@ def write_file(path: str | os.PathLike[str], content: bytes, example: str) -> No
         raise UpliftError(f"{typed!r} is a folder; add a name such as {example!r}.")
     if given.exists() and not given.is_file():
         raise UpliftError(f"{typed!r} is a pipe or a device; give a file, such as {example!r}.")
+    # Replacing a file needs only the right to write to its folder, and root has every right.
+    if given.exists() and not (given.stat().st_mode & 0o222 and os.access(given, os.W_OK)):
+        raise UpliftError(f"{typed!r} is read-only; make it writable, or give another name.")
     target = given.resolve()
     if not target.parent.is_dir():
         raise UpliftError(f"There is no folder {str(target.parent)!r}; create it first.")

@@ -6,9 +6,13 @@ import math
 import os
 from collections.abc import Hashable
 from decimal import Decimal
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NoReturn, cast
+
+import pandas as pd
+import polars as pl
 
 from uplift_frames._errors import UpliftError, listed
 from uplift_frames._files import write_file
@@ -23,9 +27,10 @@ from uplift_frames._rules.forms import (
 )
 from uplift_frames._rules.saved import from_text, to_text
 from uplift_frames._rules.sentences import described
-from uplift_frames._run.dispatch import Frame, with_answers
+from uplift_frames._run.dispatch import AnyFrame, Frame, read_columns, with_answers
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.columns import is_expression
+from uplift_frames._trial.audience import Caps, check_scale, for_audience
 
 _DIALECTS = ("duckdb", "sqlite", "spark", "postgres", "bigquery", "snowflake")
 _LARGEST_FILE = 2**26  # bytes; a rule of 1,000 segments takes under a megabyte
@@ -93,6 +98,9 @@ class Rule(HasForm):
         The answer is null where the rule needs a score that is null or NaN, and for a `by` key
         that was not in the trial. No treatment or outcome is read.
 
+        A frame in memory of 200 rows or more is refused if most of its scores lie beyond those that
+        the thresholds were set on, at the end that is treated. Use `for_audience` for such scores.
+
         Args:
             df: A pandas, polars, lazy or Spark frame with the columns that the rule reads.
             name: The new column's name, which must be free.
@@ -104,7 +112,50 @@ class Rule(HasForm):
         """
         if not isinstance(name, str):
             raise UpliftError(f"name must be text, not a {type(name).__name__}.")
+        if isinstance(df, pl.DataFrame | pd.DataFrame):
+            check_scale(partial(read_columns, df), len(df), self._form, self._record)
         return cast(Frame, with_answers(df, self._form, name))
+
+    def for_audience(
+        self, df: AnyFrame, *, n: int | None = None, budget: float | None = None
+    ) -> Rule:
+        """A rule with fixed thresholds, set on these scores to treat the share that was chosen.
+
+        Use it after retraining the model, to turn a share into thresholds, or to cap a campaign.
+        Each segment and `within` group gets its own threshold, and a rule of arms gets the price
+        that keeps its cost per person. A threshold made by hand keeps the people that it selects.
+
+        Args:
+            df: The audience, with the columns that the rule reads. Those columns are collected
+                into memory. Only the rows that the rule answers are counted.
+            n: The most people to treat. A tie that does not fit is left out, and all segments
+                shrink by one factor.
+            budget: The most to spend, likewise. The rule must know its cost.
+
+        Returns:
+            A new `Rule`. It keeps the expected profit per person only if no cap applied.
+
+        Examples:
+            >>> audience = pl.DataFrame({"score": [9.0, 7.0, 3.0, 1.0]})
+            >>> uplift_frames.Rule("score", share=1).for_audience(audience, n=2).threshold
+            5.0
+        """
+        caps = Caps(
+            math.inf if n is None else valid.amount("n", n),
+            math.inf if budget is None else valid.amount("budget", budget),
+        )
+        if n is not None and caps.n % 1:
+            raise UpliftError(f"n is a number of people, so it must be whole, not {caps.n:.15g}.")
+        if self._form.scores:
+            read = partial(read_columns, df)
+            return Rule._chosen(*for_audience(read, self._form, self._record, caps))
+        if n is not None or budget is not None:
+            raise UpliftError(
+                "This rule reads no score, so it cannot say whom a cap should leave out. Rank by "
+                "a column, as with Rule('score', share=1).for_audience(df, n=...), or take a "
+                "random sample."
+            )
+        return self
 
     def sql(self, dialect: str = "duckdb") -> str:
         """One expression for a SELECT list, with the values of `apply`. It needs the extra `sql`.

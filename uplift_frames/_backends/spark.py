@@ -112,7 +112,9 @@ class SparkBackend(Backend):
         held, target = _KEY_TYPES[kind]
         if not re.match(f"void|{held}", self.frame.schema[name].dataType.simpleString()):
             return None
-        key = self.text(name) if kind == "text" else sql.col(name).cast(target)
+        if kind == "text":  # under a collation, a row could match several of the rule's keys
+            return sql.btrim(_plain(name), sql.lit(SPACES))
+        key = sql.col(name).cast(target)
         return sql.when(~sql.isnan(key), key) if kind == "numbers" else key
 
     def mid_ranks(self, name: str, groups: Sequence[str]) -> tuple[Column, Column]:
@@ -221,9 +223,9 @@ class SparkBackend(Backend):
                 "It grows with segments times resolution, so lower resolution= or use fewer "
                 "segments; with cluster=, also ask for 200 points or bins at most."
             )
-        return self._in_session_zone(table)
+        return self.in_session_zone(table)
 
-    def _in_session_zone(self, table: pl.DataFrame) -> pl.DataFrame:
+    def in_session_zone(self, table: pl.DataFrame) -> pl.DataFrame:
         """Arrow gives timestamps in UTC. Titles and messages show them as Spark would."""
         times = pl.selectors.datetime(time_zone="*")
         if table.select(times).width:

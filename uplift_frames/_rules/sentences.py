@@ -99,9 +99,9 @@ def _expected(form: Form, record: Record) -> Iterator[str]:
         "value": record.value,
         "cost": record.cost,
         "incurred": record.incurred,
-        "population": record.population,
-        "budget": record.budget,
     }
+    if record.origin != "for_audience":
+        given |= {"population": record.population, "budget": record.budget}
     if settings := [f"{name} {_amount(v)}" for name, v in given.items() if v is not None]:
         scope = " in each segment" if record.budget_per_segment else ""
         yield f"Chosen at {', '.join(settings)}{scope}."

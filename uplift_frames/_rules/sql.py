@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
+import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
+import pandas as pd
 from sqlglot import exp
 
 from uplift_frames._errors import UpliftError
 from uplift_frames._rules.forms import Form, Selection, Targeting
 from uplift_frames._rules.logic import Formula, answer, is_under_cut
-from uplift_frames._rules.values import KeyType, comparable
+from uplift_frames._rules.values import SPACES, comparable, other_precisions
 
 _MOST_ARGUMENTS = 100
 """Of one function. SQLite takes 127."""
@@ -25,18 +27,36 @@ _BINDING: list[tuple[type, ...]] = [
     (exp.Mul, exp.Div),
 ]
 """Operators, from the loosest to the tightest."""
-_FLOAT_TYPES = {
+_NUMBER_TYPES = {
     "duckdb": ("TYPEOF", "FLOAT", "DOUBLE"),
+    "sqlite": ("TYPEOF", "integer", "real"),
     "spark": ("TYPEOF", "float", "double"),
-    "postgres": ("PG_TYPEOF", "real", "double precision"),
+    "postgres": ("PG_TYPEOF", "real", "double precision", "numeric"),
     "bigquery": ("TYPEOF", "FLOAT64"),
     "snowflake": ("TYPEOF", "DOUBLE"),
 }
-"""The function that names a value's type, and the types that can hold NaN. SQLite has none."""
+"""The function that names a value's type, and the types that can hold NaN, or in which one number
+has several spellings, such as 0.0 and -0.0."""
+_ESCAPED_SPACES = "".join(f"\\u{ord(space):04x}" for space in SPACES)
+_TRIM = {
+    "duckdb": ("TRIM", f"DECODE(FROM_HEX('{SPACES.encode().hex()}'))"),
+    "sqlite": ("TRIM", f"CHAR({', '.join(str(ord(space)) for space in SPACES)})"),
+    "spark": ("BTRIM", f"'{_ESCAPED_SPACES}'"),
+    "postgres": ("BTRIM", f"E'{_ESCAPED_SPACES}'"),
+    "bigquery": ("TRIM",),
+    "snowflake": ("TRIM", f"'{_ESCAPED_SPACES}'"),
+}
+"""The function that trims all white space, and its second argument, in visible characters."""
 
 
 def to_sql(form: Form, dialect: str) -> str:
-    return str(answer(form, _Sql(form, dialect)).node.sql(dialect=dialect))
+    text = str(answer(form, _Sql(form, dialect)).node.sql(dialect=dialect))
+    if dialect == "spark" and "${" in text:
+        raise UpliftError(
+            "A key, label or column name of this rule holds '${', which Spark SQL takes for a "
+            "variable. Rename it and choose the rule again, or use rule.apply."
+        )
+    return text
 
 
 def _operator(kind: type, *, swapped: bool = False) -> Any:
@@ -95,6 +115,8 @@ class _Sql:
         self._form: Any = form
         self._dialect = dialect
         self._key_types = form.key_types() if isinstance(form, Targeting) else []
+        keys = form.keys() if isinstance(form, Targeting) else []
+        self._key_values = [*map(other_precisions, zip(*keys, strict=True))]
 
     def call(self, function: str, *arguments: _Term) -> _Term:
         return _Term(exp.Anonymous(this=function, expressions=[a.node for a in arguments]), self)
@@ -167,32 +189,42 @@ class _Sql:
             return value(selections[0])
         cases = []
         for selection in selections:
-            matches, *more = map(self._matches, self._form.by, self._key_types, selection.key)
+            matches, *more = (self._matches(*each) for each in enumerate(selection.key))
             for match in more:
                 matches &= match
             cases.append((matches, value(selection)))
         return self.first(cases)
 
-    def _matches(self, name: Hashable, kind: KeyType | None, key: Any) -> Any:
+    def _matches(self, place: int, key: Any) -> Any:
+        name, kind = self._form.by[place], self._key_types[place]
         column = self._column(name)
         if key is None:
-            return (self._group(name) if kind in (None, "numbers") else column).is_null()
-        if kind == "text":
-            return self._trimmed(name) == str(key).strip(" ")
-        if isinstance(key, float):
-            return self.number(name) == key
-        if kind in ("numbers", "long integers"):
-            return column == key
-        if kind in ("durations", "bytes"):
+            may_be_nan = kind in (None, "numbers")
+            return column.is_null() | self._is_nan(name) if may_be_nan else column.is_null()
+        if kind in ("durations", "bytes") or isinstance(key, pd.Period | pd.Interval | tuple):
+            what = f"{type(key).__name__.lower()}s" if kind == "text" else kind
             raise UpliftError(
-                f"SQL has no common way to write {kind}, which are the keys of {name!r}. Choose "
+                f"SQL has no common way to write {what}, which are the keys of {name!r}. Choose "
                 "the rule by a column of text or numbers, or use rule.apply."
             )
+        if kind == "text":
+            text = comparable(key, kind)
+            spellings = text, unicodedata.normalize("NFD", text), str(key).strip(SPACES)
+            return self._trimmed(name).is_in(*dict.fromkeys(spellings))
+        if kind == "numbers":
+            values = self._key_values[place]
+            is_flag = values.keys() <= {0, 1, None} and self._dialect not in ("duckdb", "sqlite")
+            number = self._flag_as_number(name) if is_flag else self.number(name)
+            return number.is_in(*values[comparable(key, kind)])
+        if kind == "long integers":
+            return column == key
         moment = comparable(key, kind)
         if self._dialect == "sqlite":  # it keeps times as text, in several spellings
             return self.call("JULIANDAY", column) == self.call(
                 "JULIANDAY", self.constant(str(moment))
             )
+        if kind == "dates" and self._dialect == "bigquery":  # where a DATE meets no TIMESTAMP
+            return column.cast("TIMESTAMP") == self._moment(str(moment), "TIMESTAMP")
         if kind == "dates" and moment == datetime.combine(moment.date(), time()):
             return column == moment.date()
         types = {"dates": "TIMESTAMP", "zoned times": "TIMESTAMPTZ", "times of day": "TIME"}
@@ -201,24 +233,47 @@ class _Sql:
     def _moment(self, text: str, kind: str) -> _Term:
         return self.constant(text) if self._dialect == "sqlite" else self.constant(text).cast(kind)
 
-    def _trimmed(self, name: Hashable) -> _Term:
-        return self.call("TRIM", self._column(name).cast("TEXT"))
+    def _text(self, name: Hashable) -> _Term:
+        return self._column(name).cast("TEXT")
 
-    def _group(self, name: Hashable) -> _Term:
-        """A key of any type as text without spaces around it. A float's NaN is null."""
-        text = self._trimmed(name)
-        if self._dialect not in _FLOAT_TYPES:
-            return text
-        function, *floats = _FLOAT_TYPES[self._dialect]
+    def _trimmed(self, name: Hashable) -> _Term:
+        function, *spaces = _TRIM[self._dialect]
+        return self.call(
+            function, self._text(name), *(_Term(exp.Var(this=s), self) for s in spaces)
+        )
+
+    def _flag_as_number(self, name: Hashable) -> _Term:
+        """Most engines compare no boolean with a number, but any type can be cast to text."""
+        digits = {"true": "1", "false": "0"}
+        cases = [(self._text(name) == word, self.constant(digits[word])) for word in digits]
+        return self.first(cases, self._text(name)).cast("DOUBLE")
+
+    def _is_number(self, name: Hashable) -> _Term:
+        function, *types = _NUMBER_TYPES[self._dialect]
         column = self._column(name)
         column = self.call("TO_VARIANT", column) if self._dialect == "snowflake" else column
-        is_float = self.call(function, column).cast("TEXT").is_in(*floats)
-        tidied = self.call("NULLIF", self.call("LOWER", text), self.constant("nan"))
-        return self.first([(is_float, tidied)], text)
+        return self.call(function, column).cast("TEXT").is_in(*types)
+
+    def _is_nan(self, name: Hashable) -> Any:
+        return self._is_number(name) & self.call("LOWER", self._text(name)).is_in("nan", "-nan")
+
+    def _group(self, name: Hashable) -> list[_Term]:
+        """The terms that part a column of any type into groups: numbers as they are, and the rest
+        as trimmed text. NaN is null."""
+        null, text = _Term(exp.Null(), self), self._trimmed(name)
+        if self._dialect == "bigquery":  # it cannot partition by a float, but spells each one way
+            return [self.first([(self._is_nan(name), null)], self.call("NORMALIZE", text))]
+        text = self.call("NFC_NORMALIZE", text) if self._dialect == "duckdb" else text
+        is_number = self._is_number(name)
+        return [
+            self.first([(is_number, null)], text),
+            self.first([(self._is_nan(name), null), (is_number, self._column(name))]),
+        ]
 
     def in_top_share(self, priority: Any, cut: Any) -> Any:
         score = priority.node
-        groups = [self._group(name).node for name in (*self._form.by, *self._form.within)]
+        names = (*self._form.by, *self._form.within)
+        groups = [each.node for name in names for each in self._group(name)]
 
         def over(function: Any, *, ordered: bool) -> _Term:
             highest_first = exp.Ordered(this=score, desc=True, nulls_first=False)

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from uplift_frames._errors import UpliftError
 
@@ -74,3 +74,19 @@ def short_threshold(lowest: float, left_out: ArrayLike, *, whole: bool = False) 
         return lowest + 0.0
     number = short_number(highest, lowest, lambda each: not selects(scores, each).any())
     return (lowest if number is None else number) + 0.0
+
+
+def threshold_for_top(scores: NDArray[np.float64], count: int) -> tuple[float, int]:
+    """A threshold for the first `count` of some falling scores, and how many it selects.
+
+    `count` ends a tie. Where no finite threshold selects just those, the last tie is left out.
+    The threshold is `inf` only if nothing else would select nobody.
+    """
+    while True:
+        lowest, left_out = scores[count - 1] if count else math.inf, scores[count:]
+        if not count and scores[0] >= sys.float_info.max:
+            return math.inf, 0
+        threshold = short_threshold(lowest, left_out if len(left_out) else [-math.inf])
+        if math.isfinite(threshold) and not selects(left_out, threshold).any():
+            return threshold, count
+        count = int((scores > lowest).sum())

@@ -7,6 +7,7 @@ with one field, which names its type: {"date": "2026-03-09"}.
 import base64
 import math
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -129,6 +130,24 @@ def _type_of(key: Any) -> KeyType:
         return "zoned times" if getattr(key, "tzinfo", None) else "dates"
     others: dict[type, KeyType] = {time: "times of day", timedelta: "durations", bytes: "bytes"}
     return others.get(type(key), "text")
+
+
+def other_precisions(keys: Iterable[Any]) -> dict[Any, list[Any]]:
+    """Each of one column's keys, with all the values that match it.
+
+    A Float32 0.1 is 0.10000000149 as a Float64. A fraction matches in either precision, unless
+    that would confuse two keys.
+    """
+
+    def twins(key: Any) -> set[float]:
+        if not (isinstance(key, float) and abs(key) < 2**23 and key % 1):
+            return set()
+        narrow = np.float32(key)
+        return {float(narrow) if float(narrow) != key else float(str(narrow))} - {key}
+
+    found = {key: twins(key) for key in keys}
+    claims = Counter([*found, *(twin for each in found.values() for twin in each)])
+    return {key: [key, *(t for t in each if claims[t] == 1)] for key, each in found.items()}
 
 
 def comparable(key: Any, kind: KeyType | None) -> Any:

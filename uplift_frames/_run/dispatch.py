@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import singledispatch
 from typing import Any, Protocol, TypeVar
 
+import polars as pl
+
 from uplift_frames._errors import UpliftError
 from uplift_frames._rules.forms import Form
 from uplift_frames._run.execute import Answer
@@ -35,6 +37,12 @@ def ask_now(frame: object, question: Question) -> Answer:
 @singledispatch
 def with_answers(frame: object, form: Form, name: str) -> object:
     """The frame with one more column, which holds a rule's answers."""
+    raise _not_a_frame(frame)
+
+
+@singledispatch
+def read_columns(frame: object, study: Study) -> pl.DataFrame:
+    """The columns that a rule reads, in memory and named by their keys."""
     raise _not_a_frame(frame)
 
 

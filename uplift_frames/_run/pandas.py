@@ -17,6 +17,7 @@ from uplift_frames._run.dispatch import (
     ask_now,
     computed,
     evaluating,
+    read_columns,
     refuse_if_taken,
     table_for,
     with_answers,
@@ -25,7 +26,7 @@ from uplift_frames._run.execute import Answer, answer_columns
 from uplift_frames._run.metric import InnerKey, Question
 from uplift_frames._run.tables import inner_keys, result_order
 from uplift_frames._study.columns import ROLES, InputColumn
-from uplift_frames._study.study import study_of_rule
+from uplift_frames._study.study import Study, study_of_rule
 from uplift_frames._trial.rules import collect_in_order, with_last_column
 
 _NUMBERS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"}
@@ -105,6 +106,8 @@ class _Column:
         if _is_view(column.dtype):
             column = _arrow_cast(column, "large_" + column.dtype.name.partition("_")[0])
         is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+        if column.dtype.kind == "f" and not is_plain:  # these types keep NaN apart from null
+            column = column.mask(np.isnan(column.to_numpy(dtype=np.float64, na_value=np.nan)))
         is_category = isinstance(column.dtype, pd.CategoricalDtype)
         as_labels = used.holds == "keys" or (is_category and used.role == "profile")
         numbers = _numbers(column) if is_plain or not as_labels else None
@@ -256,13 +259,18 @@ def _table(frame: pd.DataFrame, question: Question) -> pd.DataFrame:
     return table
 
 
+@read_columns.register
+def _read_columns(frame: pd.DataFrame, study: Study) -> pl.DataFrame:
+    study.check_columns(names := list(frame.columns))
+    inputs = {s.key: _Column(frame.iloc[:, names.index(s.source)], s).series for s in study.inputs}
+    return pl.DataFrame(inputs or {"rows": pl.Series(dtype=pl.Null).clear(len(frame))})
+
+
 @with_answers.register
 def _with_answers(frame: pd.DataFrame, form: Form, name: str) -> pd.DataFrame:
     refuse_if_taken(name, frame.columns)
     study = study_of_rule(form)
-    study.check_columns(names := list(frame.columns))
-    inputs = {s.key: _Column(frame.iloc[:, names.index(s.source)], s).series for s in study.inputs}
-    columns = pl.DataFrame(inputs or {"rows": pl.Series(dtype=pl.Null).clear(len(frame))})
+    columns = _read_columns(frame, study)
     labels: Any = form.labels if isinstance(form, Allocation) else []
     found = with_last_column(columns, study, form, "answer", range(len(labels)))
     answer, (null, no, yes) = pl.col("answer"), (pl.lit(code, pl.Int8) for code in (-1, 0, 1))

@@ -15,6 +15,7 @@ from uplift_frames._run.dispatch import (
     blaming,
     computed,
     evaluating,
+    read_columns,
     refuse_if_taken,
     table_for,
     with_answers,
@@ -132,6 +133,13 @@ def _lazy(frame: pl.LazyFrame, question: Question) -> pl.LazyFrame:
         projection_pushdown=False,
         slice_pushdown=False,
     )
+
+
+@read_columns.register(pl.DataFrame)
+@read_columns.register(pl.LazyFrame)
+def _read_columns(frame: _Frame, study: Study) -> pl.DataFrame:
+    columns = _columns(frame, study)
+    return columns.collect() if isinstance(columns, pl.LazyFrame) else columns
 
 
 @with_answers.register(pl.DataFrame)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
 
+import polars as pl
 from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sql
@@ -18,6 +19,7 @@ from uplift_frames._run.dispatch import (
     blaming,
     computed,
     evaluating,
+    read_columns,
     refuse_if_taken,
     table_for,
     with_answers,
@@ -117,6 +119,16 @@ def _table(frame: DataFrame, question: Question) -> DataFrame:
     # Named last, as Spark would not tell a key `Model` from the column `model`.
     names = [*(str(column.name) for column in by), *question.schema]
     return result.select(*columns).toDF(*names)
+
+
+@read_columns.register
+def _read_columns(frame: DataFrame, study: Study) -> pl.DataFrame:
+    columns = _columns(frame, study, [])
+    schema = columns.schema
+    kinds = {column.key: _kind_of(column, schema[column.key].dataType) for column in study.inputs}
+    rows = SparkBackend(columns, kinds)
+    check_kinds(rows, study)
+    return rows.in_session_zone(pl.DataFrame(columns.toArrow()))
 
 
 @with_answers.register

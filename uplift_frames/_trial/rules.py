@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
+from itertools import product
 from typing import Any, cast
 
 import numpy as np
@@ -13,6 +14,7 @@ from uplift_frames._backends.polars import rows_from
 from uplift_frames._errors import UpliftError, shown
 from uplift_frames._rules.forms import Allocation, Form, Selection, Targeting
 from uplift_frames._rules.logic import Formula, answer, is_under_cut, priority
+from uplift_frames._rules.values import other_precisions
 from uplift_frames._study.study import Study
 from uplift_frames._trial.shares import lowest_selected
 from uplift_frames._trial.validate import check_kinds
@@ -22,7 +24,7 @@ def answers(
     rows: Backend, study: Study, form: Form, labels: Sequence[object] | None = None
 ) -> tuple[Backend, Expr]:
     """What `apply` adds, and the rows with the working columns that it needs."""
-    language = _OnRows(rows, study, form)
+    language = OnRows(rows, study, form)
     found = answer(form, language, labels)
     return language.rows, found
 
@@ -74,7 +76,7 @@ def ranking_columns(key: str) -> tuple[str, str]:
     return f"{key}_score", f"{key}_segment"
 
 
-class _OnRows:
+class OnRows:
     """Implements `Language`, with each row as one person. `rows` gains working columns."""
 
     def __init__(self, rows: Backend, study: Study, form: Form) -> None:
@@ -110,15 +112,24 @@ class _OnRows:
         form = self._form
         if not form.by:
             return self._add(self.rows.lit(0))
-        table, number = {}, self._free_name()
+        names, matches, number = [], [], self._free_name()
         for place, keys in enumerate(zip(*form.keys(), strict=True)):
             if any(key is not None for key in keys):
-                table[self._matched(place, keys)] = keys
+                names.append(self._matched(place, keys))
+                matches.append(other_precisions(keys))
             else:  # the only key is null, whatever the column holds
-                column = self._tidied(self._inputs["rule_key", form.by[place]].key)
-                table[self._add(self.rows.is_null(self.rows.col(column)))] = (True,) * len(keys)
-        numbered = pl.DataFrame(table).with_columns(pl.Series(number, range(len(form.selections))))
-        rows = self.rows = self.rows.join(numbered, list(table))
+                column = self.group_key(form.by[place])
+                names.append(self._add(self.rows.is_null(self.rows.col(column))))
+                matches.append({None: [True]})
+        entries = [
+            (*values, place)
+            for place, keys in enumerate(form.keys())
+            for values in product(*(found[key] for found, key in zip(matches, keys, strict=True)))
+        ]
+        numbered = pl.DataFrame(
+            dict(zip([*names, number], zip(*entries, strict=True), strict=True))
+        )
+        rows = self.rows = self.rows.join(numbered, names)
         unknown = rows.is_null(rows.col(number))
         return self._add(rows.when(unknown, rows.lit(len(form.selections)), rows.col(number)))
 
@@ -139,8 +150,9 @@ class _OnRows:
             self.rows = self.rows.in_one_form(name)
         return name
 
-    def _tidied(self, key: str) -> str:
+    def group_key(self, column: Hashable) -> str:
         """A column of keys in which those that the trial would take for one are equal."""
+        key = self._inputs["rule_key", column].key
         kind = self.rows.kinds[key]
         if kind not in ("text", "real"):
             return key
@@ -152,9 +164,9 @@ class _OnRows:
         found = [number(each) if each.ranks else None for each in self._form.selections]
         if not self._form.by or all(each is None for each in found):
             return found[0]
-        return self._look_up([math.nan if each is None else each for each in found], math.nan)
+        return self.look_up([math.nan if each is None else each for each in found], math.nan)
 
-    def _look_up(self, values: Sequence[float], unknown: float) -> Expr:
+    def look_up(self, values: Sequence[float], unknown: float) -> Expr:
         table = np.array([*values, unknown], dtype=np.float64)
         if table.tobytes() not in self._looked_up:
             segment, name = self.segment, self._free_name()
@@ -171,7 +183,7 @@ class _OnRows:
             return each.kind, each.score, each.by_profit
 
         examples = {likeness(each): each for each in selections}
-        which = self._look_up([list(examples).index(likeness(each)) for each in selections], -1)
+        which = self.look_up([list(examples).index(likeness(each)) for each in selections], -1)
         found = [formula(each, self._per_segment) for each in examples.values()]
         return self.first([(which == number, each) for number, each in enumerate(found)])
 
@@ -189,7 +201,7 @@ class _OnRows:
     @cached_property
     def _ranking(self) -> tuple[str, list[str]]:
         """The columns of scores, and of the groups in which they are ranked."""
-        within = [self._tidied(self._inputs["rule_key", name].key) for name in self._form.within]
+        within = [self.group_key(name) for name in self._form.within]
         return self._add(self.own_score, "real"), [*[self.segment] * bool(self._form.by), *within]
 
     def in_top_share(self, priority: Expr, cut: Expr) -> Expr:
@@ -204,7 +216,7 @@ class _OnRows:
         return self.rows.col(name)
 
 
-class _OnPeople(_OnRows):
+class _OnPeople(OnRows):
     """A share counts `weight` and the people of `Totals`, and no window holds all the rows."""
 
     @cached_property
