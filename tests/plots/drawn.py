@@ -4,8 +4,17 @@ import numpy as np
 
 
 def line(ax, label):
-    (found,) = (each for each in ax.lines if each.get_label() == label)
+    """The label may go on with an area, in brackets."""
+    (found,) = (
+        each for each in ax.lines if label in (each.get_label(), each.get_label().split(" (")[0])
+    )
     return np.array(found.get_data(), dtype=float)
+
+
+def entry(ax, start):
+    """The points of the one line whose label begins so."""
+    (found,) = (each for each in ax.lines if each.get_label().startswith(start))
+    return found.get_xydata()
 
 
 def legend(ax):

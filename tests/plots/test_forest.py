@@ -20,11 +20,11 @@ def test_each_column_is_a_block_with_its_groups_and_its_test(adapter):
     table = adapter.across(data, ["$tier$", "channel"])
     ax.figure.savefig(io.BytesIO(), dpi=30)
     assert ticks(ax.yaxis) == ["$tier$", r"$\low{$", "_mid", "(missing)", "channel", "0", "1"]
-    points, whiskers = dots(ax, "Effect")
+    points, whiskers = dots(ax, "Treatment effect")
     np.testing.assert_allclose(points, np.column_stack([table["estimate"], [1, 2, 3, 5, 6]]))
     np.testing.assert_allclose(whiskers[:, :, 0], table.select("conf_low", "conf_high"))
     assert [text.get_text() for text in ax.texts] == [
-        f"All alike? p = {table['p_any'][row]:.2g}" for row in (0, 3)
+        f"Heterogeneity: p = {table['p_any'][row]:.2g}" for row in (0, 3)
     ]
 
 

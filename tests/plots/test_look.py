@@ -17,9 +17,9 @@ MODELS = {f"model {n}": DATA["score"] + n * DATA["covariate"] / 9 for n in range
 
 def test_an_effect_on_a_yes_no_outcome_is_in_points_and_any_other_in_its_own_units(eager):
     binary, money = (eager.frame(DATA).uplift.plot("bins", outcome=y) for y in ("bought", "spend"))
-    assert binary.get_ylabel() == "Effect on bought, percentage points"
-    assert binary.yaxis.get_major_formatter()(-0.025) == "\N{MINUS SIGN}2.5%"
-    assert money.get_ylabel() == "Effect on spend, per person"
+    assert binary.get_ylabel() == "Treatment effect on bought, percentage points"
+    assert binary.yaxis.get_major_formatter()(-0.025) == "\N{MINUS SIGN}2.5"
+    assert money.get_ylabel() == "Treatment effect on spend, per person"
     assert money.yaxis.get_major_formatter()(12_500) == "12,500"
 
 
@@ -71,9 +71,9 @@ def test_relative_effects_are_in_percent_of_control_and_unequal_bins_keep_their_
     np.testing.assert_allclose([bar.get_width() / 0.8 for bar in ax.patches], [0.2, 0.6])
     overall = eager.at_k(DATA, 0.5, **options)["overall"].item()
     for each in (ax, plot("at_k", k=0.5, **options)):
-        assert each.get_ylabel() == "Effect on spend, relative to control"
+        assert each.get_ylabel() == "Treatment effect on spend, relative to control"
         assert each.yaxis.get_major_formatter()(0.5) == "50%"
-        np.testing.assert_allclose(line(each, "Overall effect")[1], overall)
+        np.testing.assert_allclose(line(each, "Average treatment effect")[1], overall)
     for kind in ("calibration", "balance", "overview"):
         with pytest.raises(TypeError, match="'relative'"):
             plot(kind, relative=True)
@@ -88,7 +88,7 @@ def test_a_gap_is_shaded_and_nothing_is_drawn_in_it(eager, kind, options):
         ax = eager.frame(log).uplift.plot(kind, **options)
     assert len(caught) == 1
     assert legend(ax)[-1] == "No estimate"
-    assert not {"Random targeting", "Overall effect"} & set(legend(ax))
+    assert not {"Random targeting", "Average treatment effect"} & set(legend(ax))
     assert kind == "bins" or 0.4 < line(ax, "score")[0].max() < 0.6
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.plots.drawn import legend, line
+from tests.plots.drawn import entry, legend, line
 from tests.trials import simulate
 from uplift_frames import UpliftError
 
@@ -34,9 +34,7 @@ def test_the_cost_plot_draws_the_extra_outcome_with_its_own_band(eager, cost):
     ax = eager.frame(DATA).uplift.plot("cost", budget=400, **money)
     table, choice = eager.profit(DATA, **money), eager.cutoff(DATA, budget=400, **money)
     np.testing.assert_allclose(line(ax, "score").T, table.select("total_cost", "incremental"))
-    np.testing.assert_allclose(
-        line(ax, legend(ax)[2]).T, choice.select("total_cost", "incremental")
-    )
+    np.testing.assert_allclose(entry(ax, "Chosen"), choice.select("total_cost", "incremental"))
     assert line(ax, "Budget of 400")[0, 0] == 400
     band = ax.collections[0].get_paths()[0].vertices[:, 1]
     assert band.max() == pytest.approx(eager.curve(DATA, points=20)["conf_high"].max())

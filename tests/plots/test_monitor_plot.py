@@ -5,6 +5,7 @@ import io
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.collections import PolyCollection
 
 from tests.methods.test_monitor import MONEY, weekly
 from tests.plots.drawn import dots, legend, line, ticks
@@ -23,7 +24,7 @@ def test_it_draws_the_periods_the_running_bounds_and_the_alarms(adapter):
     np.testing.assert_allclose(points[:, 1], table["estimate"])
     np.testing.assert_allclose(whiskers[:, :, 1], table.select("conf_low", "conf_high"))
     np.testing.assert_allclose(line(ax, "All periods so far")[1], table["running"])
-    (band,) = (each for each in ax.collections if "bounds" in each.get_label())
+    (band,) = (each for each in ax.collections if isinstance(each, PolyCollection))
     heights = np.unique(band.get_paths()[0].vertices[:, 1])
     np.testing.assert_allclose(heights, np.unique(table.select("running_low", "running_high")))
     assert line(ax, "Loss alarm, since 2026-03-01")[0].tolist() == [2, 3]
@@ -35,7 +36,7 @@ def test_segments_share_their_periods_and_name_their_own_alarms():
     log = LOG.filter((pl.col("side") == 0) | (pl.col("week") != 3))
     first, second = log.uplift.plot("monitor", time="week", by="side")
     assert dots(second, "One period")[0][:, 0].tolist() == [0, 1, 3]
-    assert [legend(ax)[-1] for ax in (first, second)] == [f"Drop alarm, since {w}" for w in (3, 4)]
+    assert [legend(ax)[-2] for ax in (first, second)] == [f"Drop alarm, since {w}" for w in (3, 4)]
     assert "percentage points" in first.get_ylabel().replace("\n", " ")
 
 

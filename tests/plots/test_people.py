@@ -40,7 +40,7 @@ def test_many_rows_make_the_figure_taller(eager):
 def test_plan_draws_its_answer_against_what_varies(eager, options, x, y, label):
     ax = eager.frame(DATA).uplift.plot("plan", **options)
     np.testing.assert_allclose(line(ax, label).T, eager.plan(DATA, **options).sort(x).select(x, y))
-    assert "Qini for outcome" in (ax.get_xlabel() + ax.get_ylabel()) or x == "treated_share"
+    assert "Qini coefficient" in (ax.get_xlabel() + ax.get_ylabel()) or x == "treated_share"
 
 
 def test_each_outcome_has_a_panel_and_a_scale_of_its_own(eager):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from matplotlib.axes import Axes
 
-from tests.plots.drawn import legend, line
+from tests.plots.drawn import entry, legend, line
 from tests.trials import simulate
 from uplift_frames import UpliftError, UpliftWarning
 
@@ -48,7 +48,7 @@ def test_curves_draw_identified_points_a_band_and_the_right_baseline(adapter, ki
     np.testing.assert_allclose(
         line(ax, legend(ax)[-1]), [[0, 1], [end if kind == "rate" else 0, end]]
     )
-    assert legend(ax)[:2] == ["score", "other"]
+    assert [text.split()[0] for text in legend(ax)[:2]] == ["score", "other"]
     assert len(ax.collections) == 2
     assert ax.xaxis.get_major_formatter()(0.25) == "25%"
     assert not adapter.frame(DATA).uplift.plot(kind, level=None).collections
@@ -67,7 +67,7 @@ def test_bins_balance_calibration_and_compare_draw_their_tables(adapter):
     whiskers = np.array(bars.collections[0].get_segments())[:, :, 1]
     np.testing.assert_allclose(whiskers, table.select("conf_low", "conf_high"))
     np.testing.assert_allclose(
-        line(bars, "Overall effect")[1], adapter.at_k(DATA, 1)["estimate"].item()
+        line(bars, "Average treatment effect")[1], adapter.at_k(DATA, 1)["estimate"].item()
     )
     np.testing.assert_allclose(
         plot("balance", bins=4).lines[0].get_ydata().astype(float), table["n_treated"] / table["n"]
@@ -76,7 +76,7 @@ def test_bins_balance_calibration_and_compare_draw_their_tables(adapter):
     np.testing.assert_allclose(
         calibration.lines[0].get_xydata(), table.select("predicted", "estimate")
     )
-    np.testing.assert_array_equal(*line(calibration, "Calibrated"))
+    np.testing.assert_array_equal(*line(calibration, "Perfect calibration"))
     np.testing.assert_allclose(
         plot("compare", **BOTH).lines[0].get_xydata()[:, 0],
         adapter.compare(DATA, **BOTH)["estimate"],
@@ -87,8 +87,8 @@ def test_bins_balance_calibration_and_compare_draw_their_tables(adapter):
 def test_profit_marks_the_chosen_depth_and_break_even(adapter):
     ax = adapter.frame(DATA).uplift.plot("profit", value=5, cost=1, budget=200)
     choice = adapter.cutoff(DATA, value=5, cost=1, budget=200)
-    np.testing.assert_allclose(line(ax, legend(ax)[2]).T, choice.select("share", "estimate"))
-    assert not line(ax, "Break-even")[1].any()
+    np.testing.assert_allclose(entry(ax, "Chosen"), choice.select("share", "estimate"))
+    assert any(list(each.get_ydata()) == [0, 0] for each in ax.lines)
 
 
 @pytest.mark.parametrize("kind", ["qini", "bins", "compare"])
@@ -106,7 +106,8 @@ def test_names_appear_as_typed(adapter, kind):
     )
     axes[0].figure.savefig(io.BytesIO(), dpi=30)  # mathematics this broken would not render
     assert [ax.get_title() for ax in axes] == [f"band: {name}" for name in sorted(set(band))]
-    assert kind == "compare" or legend(axes[0])[:2] == ["_model", r"$\oops$"]
+    names = [text.split()[0] for text in legend(axes[0])[:2]]
+    assert kind == "compare" or names == ["_model", r"$\oops$"]
 
 
 @pytest.mark.in_turn("adapter")

@@ -23,7 +23,7 @@ def keyed(keys):
 def joins(ax):
     """The x of each line that runs from segment to segment."""
     solid = [each for each in ax.lines if each.get_linestyle() == "-"]
-    return [each.get_xdata() for each in solid if each.get_color() != "black"]
+    return [each.get_xdata() for each in solid if each.get_transform() is ax.transData]
 
 
 def test_at_k_draws_each_depth_with_its_interval(eager):
@@ -31,7 +31,7 @@ def test_at_k_draws_each_depth_with_its_interval(eager):
     points, whiskers = dots(ax, "score")
     np.testing.assert_allclose(points[:, 1], table["estimate"])
     np.testing.assert_allclose(whiskers[:, :, 1], table.select("conf_low", "conf_high"))
-    np.testing.assert_allclose(line(ax, "Overall effect")[1], table["overall"])
+    np.testing.assert_allclose(line(ax, "Average treatment effect")[1], table["overall"])
     assert ticks(ax.xaxis) == ["top 20%", "top 50%"]
 
 
@@ -40,7 +40,7 @@ def test_text_segments_stand_side_by_side_unjoined(eager):
     ax = eager.frame(data).uplift.plot("at_k", n=[100, 200], by="key")
     assert isinstance(ax, Axes)
     assert ticks(ax.xaxis) == ["$a$", "_b", "c"]
-    assert legend(ax) == ["score, top 100", "score, top 200", "Overall effect"]
+    assert legend(ax) == ["score, top 100", "score, top 200", "Average treatment effect"]
     np.testing.assert_allclose(
         dots(ax, "score, top 200")[0][:, 1], eager.at_k(data, n=200, by="key")["estimate"]
     )

@@ -144,7 +144,9 @@ def test_drawing_neither_reads_nor_changes_matplotlibs_settings(eager, report, m
         draw(figure, renderer)
 
     monkeypatch.setattr(Figure, "draw", watched)
-    with plt.style.context(["dark_background", {"font.size": 20, "font.family": "serif"}]):
+    with plt.style.context(
+        ["seaborn-v0_8", "dark_background", {"font.size": 20, "font.family": "serif"}]
+    ):
         before = dict(plt.rcParams), list(warnings.filters)
         page = eager.frame(DATA).uplift.report(title="Spring mailing", **MONEY)._repr_html_()
     assert seen == [before] * 3

@@ -208,4 +208,4 @@ def test_profile_skips_a_bound_ratio_and_refuses_a_given_one():
 @pytest.mark.parametrize(("kind", "options"), [("at_k", {"k": 0.5}), ("bins", {"bins": 2})])
 def test_a_plot_names_the_ratio_and_no_other_unit(kind, options):
     ax = shop().uplift.plot(kind, outcome=BASKET, ax=Figure().add_subplot(), **options)
-    assert ax.get_ylabel() == "Effect on spend / orders"
+    assert ax.get_ylabel() == "Treatment effect on spend / orders"

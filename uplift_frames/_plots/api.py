@@ -1,6 +1,6 @@
 """`plot`: draw a method's table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import polars as pl
 from uplift_frames._errors import UpliftError, warn
 from uplift_frames._plots.gather import gather
 from uplift_frames._plots.kinds import KINDS
+from uplift_frames._plots.options import Appearance
 from uplift_frames._plots.subject import Split
 from uplift_frames._run.dispatch import AnyFrame
 from uplift_frames._run.method import check_keywords, publish
@@ -39,20 +40,35 @@ def plot(
     kind: str = "uplift",
     *,
     ax: Any = None,
+    color: Any = None,
+    label: str | Sequence[str] | Mapping[Any, str] | None = None,
+    title: str | Sequence[str] | None = None,
+    figsize: tuple[float, float] | None = None,
+    legend: bool = True,
     **options: Any,
 ) -> Any:
     """Draw a method's numbers, with a panel for each segment and outcome. A LazyFrame is collected.
 
     Args:
         kind: "uplift", "qini" and "rate" take the options of `curve`; without `points` they draw
-            every distinct score up to 2,000, and past that a grid of 200. "at_k", "bins",
-            "compare", "across", "monitor", "allocate", "plan" and "profile" take those methods'
-            options. "balance" (the treated share) and "calibration" take `bins`. "profit" and
-            "cost" (the extra outcome against its cost) take those of `cutoff`. "policy" takes that
+            every distinct score up to 2,000, and past that a grid of 200. The legends of the first
+            two give each model's `auuc()` or `qini()`, per person. "at_k", "bins", "compare",
+            "across", "monitor", "allocate", "plan" and "profile" take those methods' options, and
+            "bins" also `means=True`, to show each arm's mean outcome in place of the difference.
+            "balance" (the treatment rate) and "calibration" take `bins`. "profit" and "cost" (the
+            incremental outcome against its cost) take those of `cutoff`. "policy" takes that
             method's, and the `term` to draw: by default "profit" with `value`, and otherwise
             "effect" ("incremental" with `assign`). "overview" shows Qini, uplift@k, bins and
             calibration, and takes `points`, `band` and `bins`.
-        ax: A matplotlib Axes to draw on, or one for each panel.
+        ax: A matplotlib Axes to draw on, or one for each panel. A second call on the same Axes
+            takes the next colours, and adds to the legend.
+        color: A colour, a list of colours, or a dict from models or arms to colours. By default
+            the colours are those of the active matplotlib style.
+        label: The name in the legend. For several models or arms, a list or a dict of names, or
+            one text to put before each name.
+        title: The title; with several panels, that of the figure, or a list with one for each.
+        figsize: The figure's width and height, in inches.
+        legend: Whether to draw the legend.
 
     Returns:
         The Axes, or an array of them with `by`, several outcomes or "overview". There are 36
@@ -64,11 +80,12 @@ def plot(
         >>> ax.figure.savefig("qini.png")
     """
     valid.choice("kind", kind, *KINDS)
-    own = KINDS[kind].options
-    check_keywords(f"plot({kind!r})", options, [*own, *DEFAULTS, "ax"])
+    own, appearance = KINDS[kind].options, Appearance(color, label, title, figsize, legend)
+    check_keywords(f"plot({kind!r})", options, [*own, *DEFAULTS, "ax", *vars(appearance)])
     for name, parameter in own.items():
         if parameter.default is parameter.empty and name not in options:
             raise TypeError(f"plot({kind!r}) needs {name}=.")
+    appearance.check()
 
     asked = KINDS[kind].questions(**options)
     tables, subject, answer = gather(frame, asked, _most_segments(kind, asked))
@@ -86,11 +103,12 @@ def plot(
         simultaneous=options.get("band") == "simultaneous",
         given_grid=options.get("points") is not None,
         relative=bool(options.get("relative")),
+        means=bool(options.get("means")),
         n_given=options.get("n") is not None,
         priced=options.get("value") is not None,
         budget=None if budget is None else valid.amount("budget", budget),
     )
-    return draw(kind, tables, subject, ax)
+    return draw(kind, tables, subject, ax, appearance)
 
 
 def _most_segments(kind: str, questions: Mapping[str, Question]) -> int:

@@ -2,7 +2,9 @@
 
 import polars as pl
 
-from uplift_frames._plots.panel import Panel
+from uplift_frames._plots.numbers import percent, plain_number, rounded
+from uplift_frames._plots.panel import RANDOM, Panel
+from uplift_frames._plots.subject import Tables
 
 _TITLES = {
     "uplift": "Uplift curve",
@@ -14,25 +16,28 @@ _VISIBLE_STEP = 0.02
 _BOUNDS = pl.col("^conf_.*$")
 
 
-def gain(panel: Panel, table: pl.DataFrame) -> None:
+def gain(panel: Panel, tables: Tables) -> None:
+    table = tables["qini" if "qini" in tables else "uplift"]
+    areas = dict(tables["area"].select("series", "estimate").rows()) if "area" in tables else {}
     for name, style, rows in panel.series(table):
+        if (area := areas.get(rows["series"][0])) is not None:
+            name += f" ({'Qini' if 'qini' in tables else 'AUUC'} = {rounded(area)})"
         drawn = rows.filter("identified")
         # Where the first step is one large tie, the curve runs straight up from the origin.
         if _opens_with_a_step(rows):
             drawn = pl.concat([rows.head(1).with_columns(_BOUNDS.fill_null(0.0)), drawn])
         panel.line(drawn["share"], drawn, style, name)
-    last, outcome = table.row(-1, named=True), panel.outcome
-    if last["random"] is not None:
-        panel.baseline([0, 1], [0, last["random"]], "Random targeting")
+    last, gained = table.row(-1, named=True), panel.gained()
+    panel.baselines(table, RANDOM, lambda rows: ([0, 1], [0, rows["random"][-1]]))
     panel.shade_unknown(table.filter("identified")["share"])
     who = "those targeted" if last["kind"] == "uplift" else "the treated"
     units = {
-        "none": f"Extra {outcome} among {who}",
-        "per_person": f"Extra {outcome} per person in the population",
-        "final": f"Extra {outcome}, relative to treating everyone",
+        "none": f"{gained} among {who}",
+        "per_person": f"{gained} per person in the population",
+        "final": f"{gained}, relative to treating everyone",
     }
-    panel.ticks(panel.ax.yaxis, as_percent=last["normalize"] == "final")
-    panel.label(panel.ax.yaxis, units[last["normalize"]])
+    formatter = percent if last["normalize"] == "final" else plain_number
+    panel.axis(panel.ax.yaxis, units[last["normalize"]], formatter)
     panel.share_axis()
     panel.title(_TITLES[last["kind"]])
 
@@ -44,11 +49,11 @@ def rate(panel: Panel, table: pl.DataFrame) -> None:
         if _opens_with_a_step(rows) and not panel.subject.given_grid:
             drawn = pl.concat([drawn.head(1).with_columns(share=0.0), drawn])
         panel.line(drawn["share"], drawn, style, name)
-    panel.baseline([0, 1], [table["random"][-1]] * 2, "Overall effect")
+    panel.baselines(table, panel.average, lambda rows: ([0, 1], [rows["random"][-1]] * 2))
     panel.shade_unknown(table.filter("identified")["share"])
     panel.share_axis()
     panel.effect_axis(panel.ax.yaxis)
-    panel.title("Effect among those targeted")
+    panel.title(f"{panel.effect} among those targeted")
     # The first few rows swing wildly, and would flatten the rest of the picture.
     steady = table.filter(pl.col("share") >= _NOISY_TOP).select(pl.col("^(estimate|conf_.*)$"))
     values = pl.concat(steady.get_columns()).drop_nulls().to_list()

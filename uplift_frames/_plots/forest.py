@@ -1,11 +1,18 @@
 """The forest plot of `across`: a block of rows for each column, with a row for each group."""
 
+from typing import Any
+
+import numpy as np
 import polars as pl
 
+from uplift_frames._plots.look import AS_TYPED
 from uplift_frames._plots.numbers import percent
-from uplift_frames._plots.panel import AS_TYPED, GREY, Panel
+from uplift_frames._plots.panel import Panel
 from uplift_frames._plots.slices import METRICS
 from uplift_frames._plots.subject import MISSING
+
+_ROOM = 0.6
+_RING: dict[str, Any] = {"fillstyle": "none", "markersize": 11, "markeredgewidth": 1}
 
 
 def with_every_group(table: pl.DataFrame) -> pl.DataFrame:
@@ -16,7 +23,7 @@ def with_every_group(table: pl.DataFrame) -> pl.DataFrame:
     block = pl.col("column").cast(pl.Enum(table["column"].unique(maintain_order=True)))
     groups = table.select("column", "place", "label").unique().sort(block, "place")
     groups = groups.with_columns(line=pl.int_range(pl.len()) + pl.col("column").rle_id() + 1)
-    series = table.select(pl.col("^(segment|outcome|model|metric|share|binary)$"))
+    series = table.select(pl.col("^(segment|outcome|arm|model|metric|share|binary)$"))
     series = series.unique(maintain_order=True)
     return series.join(groups, how="cross", maintain_order="left_right").join(
         table,
@@ -29,64 +36,72 @@ def with_every_group(table: pl.DataFrame) -> pl.DataFrame:
 
 def across(panel: Panel, table: pl.DataFrame) -> None:
     ax, level = panel.ax, panel.subject.level or 0.0
-    differing = []
+    lines = _name_rows(panel, table)
     for name, style, rows in panel.series(table):
-        rows = rows.with_columns(pl.col("line") + 0.6 * style.offset)
-        panel.points(rows["line"].to_numpy(), rows, style, name or "Effect", sideways=True)
-        differing.append(rows.filter(pl.col("p_adjusted") < 1 - level))
-    x, y = pl.concat(differing).select("estimate", "line").to_numpy().T
-    (rings,) = ax.plot(x, y, "o", color="black", fillstyle="none", markersize=11)
-    panel.name(rings, f"Differs from the others (adjusted p < {1 - level:.3g})")
-    ax.axvline(0, color=GREY, linewidth=0.9)
-    _name_rows(panel, table)
+        places = lines[rows["line"].to_numpy()]
+        panel.name(panel.points(places, rows, style, _ROOM, sideways=True), name)
+        differs = (rows["p_adjusted"] < 1 - level).fill_null(False).to_numpy()
+        x, y = rows["estimate"].to_numpy()[differs], places[differs] + _ROOM * style.offset
+        (rings,) = ax.plot(x, y, "o", color=panel.neutral.ink, **_RING)
+        panel.keep_in_slots([rings], places[differs], _ROOM, sideways=True)
+        panel.explain(rings, f"Differs from the others (adjusted p < {1 - level:.3g})")
+    panel.zero_line(vertical=True)
 
     metric, share = table.select("metric", "share").row(0)
     if metric in ("effect", "at_k"):
         panel.effect_axis(ax.xaxis)
-        panel.title(
-            "Effect in each group"
-            if metric == "effect"
-            else f"Effect in the top {percent(share)} of each group"
-        )
+        top = "" if metric == "effect" else f"the top {percent(share)} of "
+        panel.title(f"{panel.effect} in {top}each subgroup")
     else:
-        panel.ticks(ax.xaxis)
-        panel.label(ax.xaxis, f"{METRICS[metric]} for {panel.outcome}, per person")
-        panel.title(f"{METRICS[metric]} in each group")
+        panel.axis(ax.xaxis, f"{METRICS[metric]} for {panel.outcome}")
+        panel.title(f"{METRICS[metric]} in each subgroup")
 
 
-def _name_rows(panel: Panel, table: pl.DataFrame) -> None:
-    """Each block begins with a shaded line, which holds the test that its groups are alike."""
-    ax, names, headings = panel.ax, {}, []
-    for (column,), block in table.group_by("column", maintain_order=True):
-        heading = block["line"][0] - 1
-        headings.append(heading)
-        names[heading] = column
-        for line, label in block.select("line", "label").iter_rows():
-            names[line] = MISSING if label is None else label
-        ax.axhspan(heading - 0.4, heading + 0.4, color="#F0F0F0", linewidth=0, zorder=2.5)
-        ax.text(
-            0.01,
-            heading,
-            _alike(block),
-            transform=ax.get_yaxis_transform(),
-            fontsize="small",
-            va="center",
-            clip_on=True,
-            **AS_TYPED,
-        )
-    panel.row_axis([names[line] for line in sorted(names)])
+def _name_rows(panel: Panel, table: pl.DataFrame) -> np.ndarray:
+    """Each block begins with a shaded line, which holds the test that its groups are alike.
+
+    Returns the place of each `line` on the Axes, where earlier calls may have put rows.
+    """
+    ax, history, keys = panel.ax, panel.history, list[tuple[str, ...]]()
+    blocks = table.partition_by("column", maintain_order=True)
+    for block in blocks:
+        column, labels = block["column"][0], block.unique("line").sort("line")["label"]
+        keys += [(column,), *((column, label) for label in labels.fill_null(MISSING))]
+    places = history.place(keys)
+    for block in blocks:
+        _heading(panel, places[block["line"][0] - 1], _heterogeneity(panel, block))
+
+    names, column = [], ""
+    for key in history.names:
+        column = key[0] if len(key) == 1 else column
+        # A group that a later call adds to an earlier block stands under another heading.
+        names.append(key[-1] if key[0] == column else ": ".join(key))
+    panel.row_axis(names)
     ax.grid(False, axis="y")
-    for heading in headings:
-        tick = ax.yaxis.get_major_ticks()[heading]
-        tick.label1.set_fontweight("bold")
-        tick.tick1line.set_visible(False)
+    for key, tick in zip(history.names, ax.yaxis.get_major_ticks(), strict=False):
+        tick.label1.set_fontweight("bold" if len(key) == 1 else "normal")
+        tick.tick1line.set_visible(len(key) > 1)
+    return places
 
 
-def _alike(block: pl.DataFrame) -> str:
-    tests = block.group_by("model", maintain_order=True).agg(pl.max("p_any")).drop_nulls("p_any")
-    several = block["model"].n_unique() > 1
-    found = [
-        ("p < 0.001" if p < 0.001 else f"p = {p:.2g}") + f" ({model})" * several
-        for model, p in tests.iter_rows()
-    ]
-    return f"All alike? {', '.join(found)}" if found else "No test"
+def _heading(panel: Panel, place: float, tests: list[tuple[str, str]]) -> None:
+    ax, every = panel.ax, panel.history.tests.setdefault(place, [])
+    if not every:
+        ax.axhspan(place - 0.4, place + 0.4, color=panel.neutral.faint, linewidth=0, zorder=2.5)
+        ax.text(0.01, place, "", gid=f"heading-{place}")
+    every += tests
+    said = [f"{test} ({name})" if len(every) > 1 else test for test, name in every]
+    text = next(each for each in ax.texts if each.get_gid() == f"heading-{place}")
+    text.set_text(f"Heterogeneity: {', '.join(said)}")
+    text.set(transform=ax.get_yaxis_transform(), color=panel.neutral.ink, clip_on=True, **AS_TYPED)
+    text.set(fontsize="small", va="center")
+
+
+def _heterogeneity(panel: Panel, block: pl.DataFrame) -> list[tuple[str, str]]:
+    """For each series, the p-value of the test that all the block's groups are alike."""
+    tests = []
+    for name, _, rows in panel.series(block):
+        p = rows.select(pl.max("p_any")).item()
+        test = "no test" if p is None else "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+        tests.append((test, name))
+    return tests

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from uplift_frames._errors import BIAS, Message
 from uplift_frames._plots.subject import MISSING, Split, Subject, Tables
 from uplift_frames._run.dispatch import ask_now
 from uplift_frames._run.execute import Answer
@@ -15,7 +16,7 @@ from uplift_frames._run.together import Bundle
 from uplift_frames._trial.segments import Segments, as_text
 
 _UNLISTED = {"segment": int, "binary": bool, "overall": float, "holds": str, "place": int}
-_UNLISTED |= {"counted": bool, "against_random": str, "against_best": str}
+_UNLISTED |= {"counted": bool, "against_random": str, "against_best": str, "budget": float}
 """Internal columns that plots and reports read, but methods do not return."""
 
 
@@ -42,6 +43,9 @@ def gather(frame: object, questions: Mapping[str, Question], most_segments: int)
     ratios = [outcomes[each.place] for each in study.role("denominator")]
     split = _split(answer.segments)
     subject = Subject(outcomes, study.level, split, study.has("propensity", "strata"), ratios)
+    warnings = [each for each in answer.warnings if isinstance(each, Message)]
+    biased = [each.segments for each in warnings if each.kind in BIAS]
+    subject = replace(subject, biased=biased, keeps_biased=study.keep_biased)
     return Gathered(tables, subject, answer)
 
 

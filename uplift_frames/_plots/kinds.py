@@ -1,11 +1,13 @@
 """The one table of plot kinds: what each asks of the frame, and how it is drawn."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, cast
 
-from uplift_frames._errors import UpliftError
+from uplift_frames._core.arrays import Table
+from uplift_frames._core.tally import Tally
+from uplift_frames._errors import UpliftError, shown
 from uplift_frames._methods.across.api import across
 from uplift_frames._methods.allocate.api import allocate
 from uplift_frames._methods.at_k import at_k
@@ -19,11 +21,14 @@ from uplift_frames._methods.plan import plan
 from uplift_frames._methods.policy.api import policy
 from uplift_frames._methods.profile import profile
 from uplift_frames._methods.profit import Profit, profit
+from uplift_frames._methods.qini import Area, auuc, qini
+from uplift_frames._plots import series
 from uplift_frames._run.method import Method, own_parameters
-from uplift_frames._run.metric import Question
+from uplift_frames._run.metric import MODEL, Question, typed
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.arms import is_amount
 from uplift_frames._study.columns import DEFAULTS
+from uplift_frames._trial.trial import Needs, Trial
 
 _GRID, _EXACT_UP_TO = 200, 2_000
 
@@ -41,9 +46,10 @@ class Kind(NamedTuple):
     side_by_side: bool = False
     """All segments share one panel."""
     own_legends: bool = False
-    """Each segment's panel has a legend, which names its own choice or alarms."""
+    """Each segment's panel has a legend, which gives its own areas, choice or alarms."""
     lists_rows: bool = False
     """Each row of the table takes a line, so the figure grows with them."""
+    naming: series.Naming = series.by_model
 
 
 def _as_method(function: Method[...], draws: str, **layout: Any) -> Kind:
@@ -59,11 +65,52 @@ def _curve(kind: Literal["uplift", "qini", "rate"], draws: str) -> Kind:
         if points is None and options.get("band") != "simultaneous":
             exact = replace(cast(Curve, question.metric), exact_up_to=_EXACT_UP_TO)
             question = replace(question, metric=exact)
-        return {kind: question}
+        if kind == "rate":
+            return {kind: question}
+        study = {name: value for name, value in options.items() if name in DEFAULTS}
+        ratio = options.get("ratio", "prefix")
+        area = qini.question(ratio=ratio, **study) if kind == "qini" else auuc.question(**study)
+        bare = _BareArea(cast(Area, area.metric).gain, ranks_alone=bool(area.study.resolution))
+        return {kind: question, "area": replace(area, metric=bare)}
 
-    return Kind(
-        {n: p for n, p in own_parameters(curve).items() if n != "kind"}, questions, draws, kind
-    )
+    own = {n: p for n, p in own_parameters(curve).items() if n != "kind"}
+    if kind == "rate":
+        return Kind(own, questions, draws, kind)
+    return Kind(own, questions, draws, own_legends=True)
+
+
+@dataclass(frozen=True)
+class _BareArea(Area):
+    """An area for a legend. Its confidence interval would cost a pass over any clusters."""
+
+    ranks_alone: bool = False
+    """With `resolution`, the curve's cuts would split cells, and so give another area."""
+
+    columns = MODEL | typed("estimate")
+
+    def needs(self, uncertain: bool) -> Needs:
+        return super().needs(False)
+
+    def parts(self, trial: Trial) -> Iterator[Table]:
+        if self.ranks_alone:
+            trial = replace(trial, kept_tallies=None, needs=self.needs(False))
+        return super().parts(trial)
+
+    def table(self, trial: Trial, tally: Tally) -> Table:
+        return super().table(replace(trial, study=replace(trial.study, level=None)), tally)
+
+
+def _bins(*, means: bool = False, **options: Any) -> dict[str, Question]:
+    question = bins.question(**options)
+    if means not in (True, False):
+        raise UpliftError(f"means= is True or False, not {shown(means)}.")
+    if means:
+        question.study.require_arms("means=True")
+    if means and options.get("relative"):
+        raise UpliftError(
+            "means=True draws each arm's mean, and relative=True their ratio; leave out one."
+        )
+    return {"bins": question}
 
 
 def _balance(**options: Any) -> dict[str, Question]:
@@ -117,24 +164,31 @@ KINDS = {
     "uplift": _curve("uplift", "curves.gain"),
     "qini": _curve("qini", "curves.gain"),
     "rate": _curve("rate", "curves.rate"),
-    "at_k": _as_method(at_k, "side_by_side.at_k", side_by_side=True),
-    "bins": _as_method(bins, "slices.bins"),
+    "at_k": _as_method(at_k, "side_by_side.at_k", side_by_side=True, naming=series.by_depth),
+    "bins": Kind(own_parameters(bins) | own_parameters(_bins), _bins, "slices.bins", "bins"),
     "balance": Kind(_BINNED, _balance, "slices.balance", "bins"),
     "calibration": Kind(_BINNED, _calibration, "slices.calibration", "bins"),
-    "compare": _as_method(compare, "slices.comparison", lists_rows=True),
+    "compare": _as_method(
+        compare, "slices.comparison", lists_rows=True, naming=series.single("Paired difference")
+    ),
     "profit": Kind(own_parameters(cutoff), _profit, "money.profit", own_legends=True),
     "cost": Kind(own_parameters(cutoff), _cost, "money.cost", own_legends=True),
-    "allocate": _as_method(allocate, "money.budgets"),
+    "allocate": _as_method(
+        allocate, "money.budgets", naming=series.single("Arms chosen by score and cost")
+    ),
     "policy": Kind(
         own_parameters(policy) | own_parameters(_policy),
         _policy,
         "side_by_side.policy",
         "policy",
         side_by_side=True,
+        naming=series.by_rule,
     ),
     "across": _as_method(across, "forest.across", lists_rows=True),
-    "monitor": _as_method(monitor, "monitor.monitor", own_legends=True),
-    "plan": _as_method(plan, "people.plan"),
+    "monitor": _as_method(
+        monitor, "monitor.monitor", own_legends=True, naming=series.single("All periods so far")
+    ),
+    "plan": _as_method(plan, "people.plan", naming=series.by_plan),
     "profile": _as_method(profile, "people.profile", lists_rows=True),
     "overview": Kind(
         {n: own_parameters(curve)[n] for n in ("points", "band")} | _BINNED,

@@ -4,15 +4,22 @@ from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
+from matplotlib.lines import Line2D
 
-from uplift_frames._plots.numbers import fixed, places_within, plain_number, rounded_percent
-from uplift_frames._plots.panel import GREY, Panel, look
+from uplift_frames._plots.numbers import (
+    fixed,
+    places_within,
+    plain_number,
+    rounded,
+    rounded_percent,
+)
+from uplift_frames._plots.panel import RANDOM, Panel
 from uplift_frames._plots.subject import Tables
 
 _DIAMOND: dict[str, Any] = {
     "marker": "D",
     "markersize": 7,
-    "markeredgecolor": "black",
+    "markeredgewidth": 1,
     "linestyle": "none",
 }
 _LIMIT: dict[str, Any] = {"linestyle": "-.", "linewidth": 1.2}
@@ -23,15 +30,14 @@ def profit(panel: Panel, tables: Tables) -> None:
     for name, style, rows in panel.series(table):
         drawn = rows.drop_nulls("estimate")
         panel.line(drawn["share"], drawn, style, name)
-    if table["random"][-1] is not None:
-        panel.baseline([0, 1], [0, table["random"][-1]], "Random targeting")
+    panel.baselines(table, RANDOM, lambda rows: ([0, 1], [0, rows["random"][-1]]))
     _mark_choices(panel, tables, "share", "estimate")
-    panel.ax.axhline(0, color="black", linewidth=0.9, label="Break-even")
-    if panel.subject.budget is not None:
-        _mark_budget(panel, table, panel.subject.budget)
+    panel.zero_line()
+    if (budget := _budget(panel, tables)) is not None:
+        _mark_budget(panel, table, budget)
     panel.shade_unknown(table.drop_nulls("estimate")["share"])
     panel.share_axis()
-    panel.label(panel.ax.yaxis, f"Profit from extra {panel.outcome}, after cost")
+    _profit_axis(panel)
     panel.title("Profit by depth")
 
 
@@ -41,56 +47,53 @@ def cost(panel: Panel, tables: Tables) -> None:
     for name, style, rows in panel.series(table):
         drawn = rows.drop_nulls(["estimate", "total_cost"])
         panel.line(drawn["total_cost"], drawn, style, name)
-    end = table.row(-1, named=True)
-    if end["estimate"] is not None:
-        panel.baseline([0, end["total_cost"]], [0, end["estimate"]], "Random targeting")
+    panel.baselines(
+        table, RANDOM, lambda rows: ([0, rows["total_cost"][-1]], [0, rows["estimate"][-1]])
+    )
     _mark_choices(panel, tables, "total_cost", "incremental")
-    if (budget := panel.subject.budget) is not None:
-        line = panel.ax.axvline(budget, color=GREY, **_LIMIT)
-        panel.name(line, f"Budget of {plain_number(budget)}")
+    if (budget := _budget(panel, tables)) is not None:
+        line = panel.ax.axvline(budget, color=panel.neutral.muted, **_LIMIT)
+        panel.explain(line, _budget_label(panel, budget))
     _spending_axes(panel, "Total cost")
     panel.title("Gain by cost")
 
 
 def budgets(panel: Panel, table: pl.DataFrame) -> None:
-    table = table.sort("budget")
-    if "profit" in table.columns:
-        _profit_by_budget(panel, table)
-        return
-    panel.line(table["budget"], table, look(), "Arms chosen by score and cost")
-    panel.baseline(table["budget"].to_numpy(), table["random"], "No targeting by score")
-    if len(table) == 1:
-        panel.ax.plot(table["budget"], table["random"], marker="o", color=GREY, markersize=4)
+    ((name, style, table),) = panel.series(table.sort("budget"))
+    if priced := "profit" in table.columns:
+        names = {"profit": "estimate", "profit_low": "conf_low", "profit_high": "conf_high"}
+        profits = table.select(**{new: old for old, new in names.items() if old in table.columns})
+        panel.line(table["budget"], profits, style, name)
+        panel.zero_line()
+    else:
+        panel.line(table["budget"], table, style, name)
+        panel.baselines(table, RANDOM, lambda rows: (rows["budget"], rows["random"]))
+        if len(table) == 1:
+            (dot,) = panel.ax.plot(table["budget"], table["random"], "o", color=panel.neutral.muted)
+            panel.explain(dot, RANDOM)
     panel.ax.set_xlim(left=0)
     _spending_axes(panel, "Budget, in the units of cost")
-    panel.title("Gain by budget")
-
-
-def _profit_by_budget(panel: Panel, table: pl.DataFrame) -> None:
-    names = {"profit": "estimate", "profit_low": "conf_low", "profit_high": "conf_high"}
-    profits = table.select(**{new: old for old, new in names.items() if old in table.columns})
-    panel.line(table["budget"], profits, look(), "Arms chosen by score and cost")
-    panel.ax.axhline(0, color="black", linewidth=0.9, label="Break-even")
-    panel.ax.set_xlim(left=0)
-    _spending_axes(panel, "Budget, in the units of cost")
-    panel.label(panel.ax.yaxis, f"Profit from extra {panel.outcome}, after cost")
-    panel.title("Profit by budget")
+    if priced:
+        _profit_axis(panel)
+    panel.title("Profit by budget" if priced else "Gain by budget")
 
 
 def _spending_axes(panel: Panel, x: str) -> None:
-    panel.ticks(panel.ax.xaxis)
-    panel.label(panel.ax.xaxis, x)
-    panel.label(panel.ax.yaxis, f"Extra {panel.outcome}, total")
+    panel.axis(panel.ax.xaxis, x)
+    panel.axis(panel.ax.yaxis, f"{panel.gained()}, total")
+
+
+def _profit_axis(panel: Panel) -> None:
+    panel.axis(panel.ax.yaxis, f"Profit from {panel.gained(capital=False)}, after cost")
 
 
 def _mark_choices(panel: Panel, tables: Tables, x: str, y: str) -> None:
     """Each in its model's colour. A choice may bring its own `label`."""
-    styles = {model: style for model, style, _ in panel.series(tables["profit"])}
     for choice in tables["cutoff"].drop_nulls("share").iter_rows(named=True):
-        style = styles[choice["model"]]
+        style = panel.looks[choice["series"]]
         panel.ax.vlines(choice[x], 0, choice[y], color=style.colour, linewidth=1, linestyle=":")
         (mark,) = panel.ax.plot(choice[x], choice[y], color=style.colour, zorder=4, clip_on=False)
-        mark.set(**_DIAMOND)
+        mark.set(markeredgecolor=panel.neutral.ink, **_DIAMOND)
         panel.name(mark, choice.get("label") or _chosen(choice))
 
 
@@ -101,17 +104,31 @@ def _chosen(choice: Mapping[str, Any]) -> str:
     return f"Chosen: {rounded_percent(choice['share'])}, profit {fixed(choice['estimate'], places)}"
 
 
+def _budget(panel: Panel, tables: Tables) -> float | None:
+    """With segments, each has its part of the campaign's budget."""
+    if panel.subject.budget is None or "budget" not in tables["cutoff"]:
+        return panel.subject.budget
+    return float(tables["cutoff"]["budget"][0])
+
+
+def _budget_label(panel: Panel, budget: float) -> str:
+    is_part = budget != panel.subject.budget
+    return (
+        f"Budget share of {rounded(budget, 4)}" if is_part else f"Budget of {plain_number(budget)}"
+    )
+
+
 def _mark_budget(panel: Panel, table: pl.DataFrame, budget: float) -> None:
     """One line if it runs out at the same depth for every model, else one in each colour."""
     depths = [(style, _runs_out(rows, budget)) for _, style, rows in panel.series(table)]
-    label = f"Budget of {plain_number(budget)}"
+    label = _budget_label(panel, budget)
     if len({depth if depth is None else round(depth, 9) for _, depth in depths}) == 1:
-        depths = [(depths[0][0]._replace(colour=GREY), depths[0][1])]
+        depths = [(depths[0][0]._replace(colour=panel.neutral.muted), depths[0][1])]
     lines = [panel.ax.axvline(d, color=s.colour, **_LIMIT) for s, d in depths if d is not None]
     if lines:
-        panel.name(lines[0], f"{label} runs out")
+        panel.explain(lines[0], f"{label} runs out")
     else:
-        panel.name(panel.ax.plot([], [], linestyle="none")[0], f"{label} is not reached")
+        panel.explain(Line2D([], [], linestyle="none"), f"{label} is not reached")
 
 
 def _runs_out(rows: pl.DataFrame, budget: float) -> float | None:

@@ -13,6 +13,10 @@ def percent(share: float, _position: object = None) -> str:
     return f"{plain_number(100 * share)}%"
 
 
+def percentage_points(difference: float, _position: object = None) -> str:
+    return plain_number(100 * difference)
+
+
 def places_for(size: float, digits: int) -> int:
     """The decimal places that show this many digits of `size`; negative for tens and above."""
     return digits - 1 - math.floor(math.log10(abs(size))) if size and math.isfinite(size) else 0

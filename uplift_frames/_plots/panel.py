@@ -1,56 +1,30 @@
-"""One panel, and the look that all panels share."""
+"""One panel: the marks, axes and words that all kinds of plot share."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import to_rgba
 from matplotlib.font_manager import FontProperties
-from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from uplift_frames._plots.numbers import percent, plain_number
+from uplift_frames._plots.history import Entry, History, Reference, Slotted
+from uplift_frames._plots.look import AS_TYPED, Look, Neutrals, looks_after, next_colour
+from uplift_frames._plots.numbers import percent, percentage_points, plain_number
 from uplift_frames._plots.subject import Subject
 
-# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_DASHES = ("-", "-.", ":")
-_MARKERS = ("o", "s", "^", "v", "P", "X", "*", "p")
-_HATCHES = ("", "///", "...")
-GREY = "#555555"
 _MOST_BANDS = 2
 """More bands than this blend into grey, so whiskers at a few points stand in for them."""
 _MARKS = 5
-_HANDLE, _LETTER, _WIDE_LETTER = 3.2, 0.55, 0.62
-"""Widths in a legend, in units of its font size."""
-
-AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
-"""Otherwise `$100 - $200` would be set as mathematics."""
-
-
-class Look(NamedTuple):
-    colour: str
-    dashes: str
-    marker: str
-    hatch: str
-    number: int
-    among: int
-
-    @property
-    def offset(self) -> float:
-        """Its place beside the others, in a slot from -0.5 to 0.5."""
-        return (self.number + 0.5) / self.among - 0.5
-
-
-def look(number: int = 0, among: int = 1) -> Look:
-    turn, colour = divmod(number, len(_COLOURS))
-    marker = _MARKERS[number % len(_MARKERS)]
-    return Look(_COLOURS[colour], _DASHES[turn % 3], marker, _HATCHES[turn % 3], number, among)
+RANDOM = "Random targeting"
+_DASHED: dict[str, Any] = {"linestyle": "--", "linewidth": 1.1}
 
 
 @dataclass
@@ -59,25 +33,34 @@ class Panel:
     subject: Subject
     outcome: str
     binary: bool
+    labels: list[str]
+    colours: Sequence[Any]
+    """There is a label and a colour for each series. None takes the next of the Axes' cycle."""
 
     def __post_init__(self) -> None:
-        self._entries: list[tuple[Artist, str]] = []
-        self._interval = ""
-        self.ax.grid(True, color="#E6E6E6", linewidth=0.6)
-        self.ax.set_axisbelow(True)
-        self.ax.spines[["top", "right"]].set_visible(False)
-        self.ticks(self.ax.yaxis)
+        self.history, self.neutral = History.of(self.ax), Neutrals.of(self.ax)
+        colours = [next_colour(self.ax) if each is None else each for each in self.colours]
+        self.looks = looks_after(self.history.looks, colours)
+        self.history.add(self.looks)
+        self.heading = ""
 
-    def series(
-        self, table: pl.DataFrame, key: str = "model"
-    ) -> Iterator[tuple[str, Look, pl.DataFrame]]:
-        parts = table.partition_by(key, maintain_order=True)
-        for number, rows in enumerate(parts):
-            yield rows[key][0], look(number, len(parts)), rows
+    def series(self, table: pl.DataFrame) -> Iterator[tuple[str, Look, pl.DataFrame]]:
+        for rows in table.partition_by("series", maintain_order=True):
+            yield self.labels[rows["series"][0]], self.looks[rows["series"][0]], rows
 
     def name(self, artist: Any, label: str) -> None:
+        """Give a series its own entry in the legend."""
         artist.set_label(label)
-        self._entries.append((artist, label))
+        self.history.entries.append(Entry(artist, label, shared=False))
+
+    def explain(self, artist: Any, label: str, handle: Any = None) -> None:
+        """Say in the legend what a kind of mark means, unless it says so already."""
+        if not any(entry.shared and entry.label == label for entry in self.history.entries):
+            artist.set_label(label)
+            self.history.entries.append(Entry(handle or artist, label, shared=True))
+
+    def note(self, text: str) -> None:
+        self.history.notes[text] = None
 
     def line(self, x: pl.Series, rows: pl.DataFrame, style: Look, label: str) -> None:
         """An estimate with its band. Few points are all marked, so none is taken for a curve."""
@@ -89,77 +72,175 @@ class Panel:
             color=style.colour,
             linestyle=style.dashes,
             linewidth=1.8,
-            marker=style.marker if few or style.among > 1 else None,
+            marker=style.marker if few or style.among > 1 else "",
             markevery=marked.tolist(),
             markersize=4,
+            markeredgewidth=1,
         )
         self.name(line, label)
-        if "conf_low" not in rows.columns:
+        if "conf_low" not in rows.columns or rows.is_empty():
             return
         low, high = (_finite(rows[name]) for name in ("conf_low", "conf_high"))
-        kind = f"{self._level} {'simultaneous' if self.subject.simultaneous else 'pointwise'} band"
-        if style.among <= _MOST_BANDS:
-            self.ax.fill_between(xs, low, high, color=style.colour, alpha=0.16, linewidth=0)
-            drawn = f"Shaded: {kind}"
+        reach = "simultaneous" if self.subject.simultaneous else "pointwise"
+        if len(self.looks) <= _MOST_BANDS:
+            self.ax.fill_between(xs, low, high, color=style.colour, alpha=0.2, linewidth=0)
         else:
             self.ax.vlines(xs[marked], low[marked], high[marked], color=style.colour, linewidth=1)
-            drawn = f"Whiskers: {kind}"
-        self._interval = (
-            drawn if np.isfinite(low).any() else self._interval or "The band is unbounded"
-        )
+        drawn = "Shaded" if len(self.looks) <= _MOST_BANDS else "Whiskers"
+        if np.isfinite(low).any():
+            self.note(f"{drawn}: {self.level} {reach} confidence band")
+        elif rows["conf_low"].count():
+            self.note("An unbounded confidence band is not drawn")
 
     def points(
-        self, places: Any, rows: pl.DataFrame, style: Look, label: str, *, sideways: bool = False
-    ) -> None:
-        """Estimates with whiskers. With `sideways`, the places run down the y axis."""
-        values, errors = _finite(rows["estimate"]), self.errors(rows)
-        marks = self.ax.errorbar(
-            *((values, places, None, errors) if sideways else (places, values, errors, None)),
-            color=style.colour,
-            marker=style.marker,
-            linestyle="none",
-            markersize=5,
-            elinewidth=1,
+        self,
+        places: np.ndarray,
+        rows: pl.DataFrame,
+        style: Look,
+        room: float | np.ndarray = 0.0,
+        *,
+        sideways: bool = False,
+        **marks: Any,
+    ) -> Any:
+        """Estimates with whiskers, beside those of other series in slots of the width `room`.
+
+        With `sideways`, the places run down the y axis.
+        """
+        values, errors, at = (
+            _finite(rows["estimate"]),
+            self.errors(rows),
+            places + style.offset * room,
         )
-        self.name(marks, label)
+        usual: dict[str, Any] = {
+            "color": style.colour,
+            "marker": style.marker,
+            "markersize": 5,
+            "elinewidth": 1,
+        }
+        drawn = self.ax.errorbar(
+            *((values, at, None, errors) if sideways else (at, values, errors, None)),
+            linestyle="none",
+            markeredgewidth=1,
+            capsize=0,
+            **(usual | marks),
+        )
+        self.keep_in_slots(drawn.get_children(), places, room, sideways=sideways)
+        return drawn
+
+    def bars(
+        self,
+        places: np.ndarray,
+        rows: pl.DataFrame,
+        style: Look,
+        room: np.ndarray,
+        *,
+        half: int = 0,
+        pale: bool = False,
+    ) -> Any:
+        """Like `points`. A `half` of -1 or 1 takes the left or right half of the series' width."""
+        width = room / style.among
+        bars = self.ax.bar(
+            places + style.offset * room + half * width / 4,
+            rows["estimate"].to_numpy(),
+            width / 2 if half else width,
+            yerr=self.errors(rows),
+            facecolor=to_rgba(style.colour, 0.35 if pale else None),
+            edgecolor=self.neutral.ink if style.hatch else "none",
+            linewidth=0,
+            hatch=style.hatch,
+            error_kw={"elinewidth": 0.9, "ecolor": self.neutral.ink, "capsize": 0},
+        )
+        whiskers = bars.errorbar.lines[2] if bars.errorbar else ()
+        halo = withStroke(linewidth=2.2, foreground=self.neutral.background, alpha=0.7)
+        for each in whiskers:  # so that they show on a bar of any colour
+            each.set_path_effects([halo])
+        self.keep_in_slots([bars, *whiskers], places, room)
+        return bars
+
+    def keep_in_slots(
+        self,
+        artists: Sequence[Any],
+        places: np.ndarray,
+        room: float | np.ndarray,
+        *,
+        sideways: bool = False,
+    ) -> None:
+        """Let a later call move these marks aside, in their slots around `places`."""
+        if np.any(room):
+            self.history.slotted += [Slotted(each, places - room / 2, sideways) for each in artists]
 
     def errors(self, rows: pl.DataFrame) -> np.ndarray | None:
         """The distances from each estimate to its bounds."""
-        if "conf_low" not in rows.columns:
+        if "conf_low" not in rows.columns or rows.is_empty():
             return None
         spans = (rows["estimate"] - rows["conf_low"], rows["conf_high"] - rows["estimate"])
-        unbounded = any(span.is_infinite().any() for span in spans) or "none" in self._interval
-        self._interval = f"Whiskers: {self._level} interval" + ", none if unbounded" * unbounded
+        self.note(f"Whiskers: {self.level} confidence interval")
+        if any(span.is_infinite().any() for span in spans):
+            self.note("An unbounded interval has no whisker")
         return np.array([_finite(span) for span in spans]).clip(min=0)
 
-    def baseline(self, x: Any, y: Any, label: str) -> None:
-        if np.isfinite(heights := np.array(y, dtype=float)).any():
-            (line,) = self.ax.plot(x, heights, color=GREY, linestyle="--", linewidth=1.1)
-            self.name(line, label)
+    def baselines(
+        self, table: pl.DataFrame, label: str, ends: Callable[[pl.DataFrame], tuple[Any, Any]]
+    ) -> None:
+        """A dashed line for each series to be read against. `ends` gives its x and y.
+
+        A line is left out if nothing but its origin is known.
+        """
+        lines = [
+            (style, np.array(ends(rows), dtype=float)) for _, style, rows in self.series(table)
+        ]
+        lines = [(style, xy) for style, xy in lines if np.isfinite(xy[1, 1:]).any()]
+        for style, xy in lines:
+            is_common = sum(_same(xy, other) for _, other in lines) > 1
+            self._baseline(xy, label, self.neutral.muted if is_common else style.colour)
+
+    def _baseline(self, xy: np.ndarray, label: str, colour: Any) -> None:
+        """One that all series share is neutral. Where they differ, each has its series' colour."""
+        drawn = self.history.references.setdefault(label, [])
+        if any(_same(xy, each.values) for each in drawn):
+            return
+        (line,) = self.ax.plot(*xy, color=self.neutral.muted, marker="", **_DASHED)
+        self.explain(line, label, Line2D([], [], color=self.neutral.muted, **_DASHED))
+        drawn.append(Reference(line, xy, colour))
+        for each in drawn if len(drawn) > 1 else ():
+            each.artist.set_color(each.colour)
+
+    def zero_line(self, label: str = "", *, vertical: bool = False) -> None:
+        draw = self.ax.axvline if vertical else self.ax.axhline
+        line = draw(0, color=self.neutral.muted, linewidth=0.9, linestyle="-")
+        if label:
+            self.explain(line, label)
 
     def shade_unknown(self, known: pl.Series, end: float = 1.0) -> None:
         """The depths past the last of these shares, at which no model has an estimate."""
         if (last := max(known, default=0.0)) < end:
-            span = self.ax.axvspan(last, end, color="#F0F0F0", linewidth=0, zorder=0)
-            self.name(span, "No estimate")
+            span = self.ax.axvspan(last, end, color=self.neutral.faint, linewidth=0, zorder=0)
+            self.explain(span, "No estimate")
 
-    def ticks(self, axis: Axis, *, as_percent: bool = False) -> None:
+    def ticks(self, axis: Axis, formatter: Callable[..., str] = plain_number) -> None:
         bins = 5 if axis is self.ax.xaxis else 7
         axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(FuncFormatter(percent if as_percent else plain_number))
+        axis.set_major_formatter(FuncFormatter(formatter))
 
-    def effect_axis(self, axis: Axis, what: str = "Effect on", *, relative: bool = False) -> None:
+    def axis(self, axis: Axis, text: str, formatter: Callable[..., str] = plain_number) -> None:
+        self.ticks(axis, formatter)
+        self.label(axis, text)
+
+    def effect_axis(self, axis: Axis, what: str = "", *, relative: bool = False) -> None:
         """For a difference in the mean outcome, or with `relative` a ratio less 1."""
-        unit = ", percentage points" if self.binary else ", per person"
-        unit = "" if self.outcome in self.subject.ratios else unit
-        self.ticks(axis, as_percent=relative or self.binary)
-        unit = ", relative to control" if relative else unit
-        self.label(axis, f"{what} {self.outcome}{unit}")
+        what = what or f"{self.effect_on.capitalize()} {self.outcome}"
+        if relative:
+            self.axis(axis, f"{what}, relative to control", percent)
+        elif self.outcome in self.subject.ratios:
+            self.axis(axis, what)
+        elif self.binary:
+            self.axis(axis, f"{what}, percentage points", percentage_points)
+        else:
+            self.axis(axis, f"{what}, per person")
 
-    def share_axis(self, label: str = "Share targeted, highest scores first") -> None:
+    def share_axis(self, what: str = "Share targeted") -> None:
         self.ax.set_xlim(0, 1)
-        self.ticks(self.ax.xaxis, as_percent=True)
-        self.label(self.ax.xaxis, label)
+        self.axis(self.ax.xaxis, f"{what}, {self.best_scores} first", percent)
 
     def row_axis(self, labels: Sequence[str]) -> None:
         """One row for each label, from the top down."""
@@ -167,86 +248,62 @@ class Panel:
         self.ax.set_ylim(len(labels) - 0.4, -0.6)
 
     def label(self, axis: Axis, text: str) -> None:
-        room = self._size[axis is self.ax.yaxis] / (0.54 * float(axis.label.get_fontsize()))
+        room = self.size[axis is self.ax.yaxis] / (0.54 * float(axis.label.get_fontsize()))
         axis.set_label_text(_wrapped(text, max(int(room), 20)), **AS_TYPED)
 
     def title(self, text: str) -> None:
-        self.ax.set_title(text, **AS_TYPED)
+        """The figure decides whether it goes above this panel or above all."""
+        room = self.size[0] / (0.5 * float(self.ax.title.get_fontsize()))
+        self.heading = _wrapped(text, max(int(room), 30))
 
-    def legend(self) -> float:
-        """Put it along the top. Returns the share of the panel's height to keep clear for it."""
-        if not self._entries:
-            return 0.0
-        size, (width, height) = FontProperties(size="small").get_size_in_points(), self._size
-        labels = [label for _, label in self._entries]
-        legend, needed = self._legend(self.ax, "upper left", labels, size, width)
-        legend.set_in_layout(False)
-        return float(min(needed / height, 0.6))
+    @property
+    def effect_on(self) -> str:
+        """The words before the outcome's name in a label."""
+        return "reduction in" if self.subject.lower_is_better else "treatment effect on"
 
-    def legend_beneath(self, size: float) -> None:
-        """Lengthen the figure to hold it, so that no number or length of names hides the data."""
-        figure: Any = self.ax.figure
-        width, height = figure.get_size_inches() * 72
-        letters = int((width / size - _HANDLE) / _WIDE_LETTER)
-        labels = [textwrap.fill(label, letters) for _, label in self._entries]
-        _, needed = self._legend(figure, "outside lower left", labels, size, width)
-        figure.set_size_inches(width / 72, (height + needed) / 72)
+    @property
+    def effect(self) -> str:
+        """The opening words of a title, which may stand above the panels of several outcomes."""
+        if not self.subject.lower_is_better:
+            return "Treatment effect"
+        outcome = self.outcome if len(self.subject.outcomes) == 1 else "each outcome"
+        return f"How much treatment lowers {outcome}"
 
-    def _legend(
-        self, owner: Any, place: str, labels: Sequence[str], size: float, width: float
-    ) -> tuple[Legend, float]:
-        """The legend and its height. All sizes are in points."""
-        columns = _columns_that_fit(labels, width / size)
-        # Labels are set afterwards, as matplotlib may hide those that begin with an underscore.
-        legend = owner.legend(
-            [artist for artist, _ in self._entries],
-            ["-"] * len(labels),
-            title=self._interval or None,
-            fontsize=size,
-            title_fontsize=size,
-            edgecolor="none",
-            framealpha=0.9,
-            alignment="left",
-            loc=place,
-            ncols=columns,
-            columnspacing=1.0,
-            handlelength=1.7,
-            handletextpad=0.5,
-            borderaxespad=0.2,
-            labelspacing=0.35,
-        )
-        for text, label in zip(legend.get_texts(), labels, strict=True):
-            text.set(text=label, **AS_TYPED)
-        lines = sum(label.count("\n") + 1 for label in labels)
-        return legend, (1.45 * (-(-lines // columns) + bool(self._interval)) + 0.6) * size
+    def gained(self, *, capital: bool = True) -> str:
+        """What treatment brings about, as a count."""
+        if self.subject.lower_is_better:
+            return f"{'Avoided' if capital else 'avoided'} {self.outcome}"
+        return f"{'Incremental' if capital else 'incremental'} {self.outcome}"
+
+    @property
+    def average(self) -> str:
+        return "Average reduction" if self.subject.lower_is_better else "Average treatment effect"
+
+    @property
+    def best_scores(self) -> str:
+        return "lowest scores" if self.subject.lower_is_better else "highest scores"
+
+    @property
+    def level(self) -> str:
+        return percent(self.subject.level or 0)
 
     @property
     def letters_across(self) -> float:
-        return self._size[0] / (0.65 * FontProperties().get_size_in_points())
+        return self.size[0] / (0.65 * FontProperties().get_size_in_points())
 
     @property
-    def _size(self) -> tuple[float, float]:
+    def size(self) -> tuple[float, float]:
         """In points."""
         width, height = np.array(self.ax.bbox.size) * 72 / self.ax.figure.dpi
         return width, height
-
-    @property
-    def _level(self) -> str:
-        return percent(self.subject.level or 0)
 
 
 def _wrapped(text: str, width: int) -> str:
     return text if len(text) <= width else textwrap.fill(text, width, break_long_words=False)
 
 
-def _columns_that_fit(labels: Sequence[str], ems: float) -> int:
-    widths = np.array([_HANDLE + _LETTER * len(label) for label in labels])
-    fitting = (
-        columns
-        for columns in range(len(labels), 1, -1)
-        if sum(part.max() for part in np.array_split(widths, columns)) <= ems
-    )
-    return next(fitting, 1)
+def _same(one: np.ndarray, other: np.ndarray) -> bool:
+    return one.shape == other.shape and np.allclose(one, other, atol=0, equal_nan=True)
 
 
 def _spread_out(x: np.ndarray, style: Look) -> np.ndarray:

@@ -1,57 +1,53 @@
 """Panels about the people in a trial: who is picked, and how many the next trial needs."""
 
-from typing import Any
-
-import numpy as np
 import polars as pl
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from uplift_frames._plots.numbers import percent, plain_number, rounded_percent
-from uplift_frames._plots.panel import GREY, Panel
+from uplift_frames._plots.numbers import percent, plain_number
+from uplift_frames._plots.panel import Panel
+from uplift_frames._plots.series import plan_axes
 from uplift_frames._plots.slices import METRICS
 from uplift_frames._plots.subject import trait_name
 
 _LOG_FROM = 20
+_ROOM = 0.6
 
 
 def profile(panel: Panel, table: pl.DataFrame) -> None:
+    ax = panel.ax
     for name, style, rows in panel.series(table):
-        places = np.arange(len(rows)) + 0.6 * style.offset
-        difference = rows.select(estimate="standardized")
-        panel.ax.hlines(places, 0, difference["estimate"].to_numpy(), style.colour, linewidth=1)
-        panel.points(places, difference, style, name, sideways=True)
-        (ticks,) = panel.ax.plot(rows["imbalance"].to_numpy(), places, "|", color="black", zorder=3)
-    if table["imbalance"].is_not_null().any():
-        panel.name(ticks, "Treated less control, in the top")
-    panel.ax.axvline(0, color=GREY, linewidth=0.9)
-    panel.row_axis([trait_name(row) for row in rows.iter_rows(named=True)])
-    panel.ticks(panel.ax.xaxis)
-    panel.label(panel.ax.xaxis, "Top less the rest, in standard deviations")
+        places = panel.history.place([trait_name(row) for row in rows.iter_rows(named=True)])
+        y, difference = places + _ROOM * style.offset, rows.select(estimate="standardized")
+        stems = ax.hlines(y, 0, difference["estimate"].to_numpy(), [style.colour], linewidth=1)
+        panel.name(panel.points(places, difference, style, _ROOM, sideways=True), name)
+        imbalance = rows["imbalance"].to_numpy()
+        (ticks,) = ax.plot(imbalance, y, "|", color=panel.neutral.ink, markeredgewidth=1, zorder=3)
+        panel.keep_in_slots([stems, ticks], places, _ROOM, sideways=True)
+        if rows["imbalance"].count():
+            panel.explain(ticks, "Treated less control, in the top")
+    panel.zero_line(vertical=True)
+    panel.row_axis(panel.history.names)
+    panel.axis(ax.xaxis, "Standardized mean difference, top less the rest")
     panel.title(f"Who is in the top {percent(table['share'][0])}")
 
 
 def plan(panel: Panel, table: pl.DataFrame) -> None:
-    """The answer against the sizes or effects given; against the treated share, if one was."""
-    given, found = ("n", "effect") if panel.subject.n_given else ("effect", "n")
-    x = (
-        "treated_share"
-        if table[given].n_unique() == 1 < table["treated_share"].n_unique()
-        else given
-    )
-    names = [_planned(row, x) for row in table.iter_rows(named=True)]
-    for name, style, rows in panel.series(table.with_columns(model=pl.Series(names))):
+    x, found = plan_axes(table, panel.subject)
+    for name, style, rows in panel.series(table):
         rows = rows.sort(x)
         panel.line(rows[x], rows.select(estimate=found), style, name)
+    metric = table["metric"][0]
+    paired = "" if table["reference"][0] is None else "difference in "
+    detected = f"Minimum detectable {paired}{METRICS[metric]} for {panel.outcome}"
     for axis, column in ((panel.ax.xaxis, x), (panel.ax.yaxis, found)):
-        metric, paired = table["metric"][0], table["reference"][0] is not None
-        if column != "effect":
-            panel.ticks(axis, as_percent=column == "treated_share")
-            panel.label(axis, "People in the trial" if column == "n" else "Share treated")
-        elif metric in ("at_k", "advantage"):
-            panel.effect_axis(axis, f"{_detected(metric, paired)} for")
+        if column == "n":
+            panel.axis(axis, "Sample size")
+        elif column == "treated_share":
+            panel.axis(axis, "Share treated", percent)
+        elif metric in ("at_k", "advantage", "effect"):
+            panel.effect_axis(axis, detected)
         else:
-            panel.ticks(axis)
-            panel.label(axis, f"{_detected(metric, paired)} for {panel.outcome}, per person")
+            panel.axis(axis, detected)
     sizes = table["n"].drop_nulls().to_numpy()
     if x == "n" and sizes.max() >= _LOG_FROM * sizes.min():
         panel.ax.set_xscale("log")
@@ -59,19 +55,6 @@ def plan(panel: Panel, table: pl.DataFrame) -> None:
         panel.ax.xaxis.set_major_formatter(FuncFormatter(plain_number))
         panel.ax.xaxis.set_minor_formatter(NullFormatter())
     panel.ax.set_ylim(bottom=0)
-    fixed = f", {given} = {plain_number(table[given][0])}" * (x != given)
-    panel.title(f"Trial size at {percent(table['power'][0])} power{fixed}")
-
-
-def _detected(metric: str, paired: bool) -> str:
-    return f"Detectable {'difference in ' * paired}{METRICS[metric]}"
-
-
-def _planned(row: dict[str, Any], x: str) -> str:
-    parts = [
-        row["model"] if row["reference"] is None else f"{row['model']} against {row['reference']}"
-    ]
-    parts += [] if row["share"] is None else [f"top {percent(row['share'])}"]
-    if x != "treated_share" and row["treated_share"] is not None:
-        parts.append(f"{rounded_percent(row['treated_share'])} treated")
-    return ", ".join(parts)
+    given = "n" if found == "effect" else "effect"
+    fixed = "" if x == given else f", {given} = {plain_number(table[given][0])}"
+    panel.title(f"Power analysis at {percent(table['power'][0])} power{fixed}")

@@ -43,6 +43,17 @@ class Subject:
     budget: float | None = None
     periods: Split | None = None
     """Those of `monitor`, in the order of their places."""
+    means: bool = False
+    lower_is_better: bool = False
+    arm_panels: bool = False
+    """Each treated arm has several models, and so a panel of its own."""
+    biased: Sequence[frozenset[int]] = ()
+    """The segments of each warning of bias. An empty set stands for all of them."""
+    keeps_biased: bool = False
+
+    def is_biased(self, segment: int | None) -> bool:
+        """Whether a check found bias in that segment or, for None, in any."""
+        return any(segment is None or not each or segment in each for each in self.biased)
 
 
 def trait_name(row: Mapping[str, Any]) -> str:

@@ -6,11 +6,10 @@ from dataclasses import replace
 
 import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter
 
 from uplift_frames._plots.figure import draw_alone
-from uplift_frames._plots.numbers import plain_number, rounded_percent
-from uplift_frames._plots.panel import AS_TYPED
+from uplift_frames._plots.look import AS_TYPED
+from uplift_frames._plots.numbers import rounded_percent
 from uplift_frames._plots.subject import Tables
 from uplift_frames._report.blocks import Picture
 from uplift_frames._report.confirmation import Earnings
@@ -22,8 +21,8 @@ from uplift_frames._report.wording import people
 
 _INCHES = (4.1, 3.0)
 """Small, so that the text is still 11 pixels high on a phone."""
-_MOST_MODELS = 7
-"""As many as there are colours."""
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+"""Okabe and Ito's, which stay apart under the common kinds of colour blindness."""
 _OVER = {"profit": "Nobody", "vs_everybody": "Everybody", "vs_random": "At random"}
 
 
@@ -31,7 +30,7 @@ def of_rankings(section: Section, recommended: bool) -> Iterator[Picture]:
     """All sums are on the campaign's scale, and count everyone targeted as treated."""
     choice, names = section.choice, [row["model"] for row in section.models]
     first = [choice["model"]] if choice and choice["model"] else []
-    shown = list(dict.fromkeys([*first, section.leader, *names]))[:_MOST_MODELS]
+    shown = list(dict.fromkeys([*first, section.leader, *names]))[: len(_COLOURS)]
     note = f" It shows {len(shown)} of the {len(names)} models." * (len(shown) < len(names))
     note += BIASED * section.biased
 
@@ -45,7 +44,7 @@ def of_rankings(section: Section, recommended: bool) -> Iterator[Picture]:
         mark = {name: [choice[name]] for name in ("model", "share", "estimate")}
         marks = pl.DataFrame(mark | {"label": [label]}).filter(pl.col("share") > 0)
         ax = _drawn("profit", section, {"profit": table("profit"), "cutoff": marks})
-        diamond = " The diamond is the best choice, less its luck." * len(marks)
+        diamond = " The diamond is the best choice, corrected for the winner's curse." * len(marks)
         said = f"The profit from treating down to each depth.{diamond}{note}"
         yield _picture(ax, f"{said} {money.basis(section.people)}")
     if (curves := table("uplift")).filter("identified", pl.col("share") > 0).height:
@@ -58,8 +57,6 @@ def of_rankings(section: Section, recommended: bool) -> Iterator[Picture]:
         )
     if (fifths := table("bins"))["estimate"].count():
         ax = _drawn("bins", section, {"bins": fifths})
-        if section.binary:  # the label names the unit, as the page's tables do
-            ax.yaxis.set_major_formatter(FuncFormatter(lambda share, _: plain_number(100 * share)))
         yield _picture(
             ax,
             "A useful model has its largest effects on the left. The whiskers show how unsure "
@@ -87,7 +84,9 @@ def of_rule(section: Section) -> Iterator[Picture]:
 def _drawn(kind: str, section: Section, tables: Tables) -> Axes:
     ax, terms = new_axes(_INCHES), section.contents.terms
     subject = replace(section.contents.subject, split=None, priced=True)
-    draw_alone(kind, tables, replace(subject, budget=terms and terms.budget), ax, TEXT_SIZE)
+    draw_alone(
+        kind, tables, replace(subject, budget=terms and terms.budget), ax, TEXT_SIZE, _COLOURS
+    )
     return ax
 
 

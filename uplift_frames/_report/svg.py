@@ -16,6 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 from uplift_frames._report.wording import printable
@@ -77,7 +78,13 @@ def new_axes(inches: tuple[float, float]) -> Axes:
     _Canvas(figure)
     ax = figure.add_subplot(facecolor="white")
     ax.spines[:].set_color(_INK)
-    ax.tick_params(colors=_INK, labelsize=TEXT_SIZE)
+    ax.spines[:].set_linewidth(0.8)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(
+        colors=_INK, labelsize=TEXT_SIZE, direction="out", length=3.5, width=0.8, pad=3.5
+    )
+    ax.grid(True, color="#E6E6E6", linewidth=0.6, linestyle="-", alpha=1)
+    ax.set_axisbelow(True)
     for axis in (ax.xaxis, ax.yaxis):
         axis.label.set_fontsize(TEXT_SIZE)
     return ax
@@ -86,6 +93,8 @@ def new_axes(inches: tuple[float, float]) -> Axes:
 def as_svg(figure: Any) -> str:
     for text in figure.findobj(Text):
         text.set(usetex=False, fontfamily=_FONT)
+    for line in figure.findobj(Line2D):
+        line.set(solid_capstyle="projecting", dash_capstyle="butt")
     for legend in figure.legends:
         legend.set_frame_on(False)
     file = io.StringIO()
