@@ -11,10 +11,11 @@ from uplift_frames._core.gains import (
     gain,
     gain_gradient,
     pseudo_outcome,
+    takes_empty_arm_as_zero,
 )
 from uplift_frames._core.influence import Influence, added, scaled
 from uplift_frames._core.means import without_noise
-from uplift_frames._core.sums import TERMS, Coefficients, Design, Sums, Z
+from uplift_frames._core.sums import TERMS, Coefficients, Design, Distribution, Sums, Z
 from uplift_frames._core.tally import Chunk, Tally
 
 PERFECT_SUMS = ("Nt", "Nyt", "Nyc")
@@ -36,18 +37,21 @@ def _finished(tally: Tally, value: Floats) -> Floats:
 def area(kind: Gain, tally: Tally) -> Estimate:
     """theta = sum_b c_b g_b / W^2."""
     total, segment = tally.total, np.arange(tally.segments)
-    ratio = arm_ratio(total)
-    theta = tally.summed(lambda c: _trapezoid(c) * gain(kind, c.through, c.broadcast(ratio)))
+    ratio, as_zero = arm_ratio(total), takes_empty_arm_as_zero(kind, tally)
+    theta = tally.summed(
+        lambda c: _trapezoid(c) * gain(kind, c.through, c.broadcast(ratio), c.broadcast(as_zero))
+    )
     theta /= total["N"] ** 2
 
     def by_tie(chunk: Chunk, factor: Floats) -> Coefficients:
         # A row counts in every prefix from its tie group on: K_j = sum_{b >= j} c_b D_b.
         # It also widens its tie group, which adds the curve's mean height there.
         here, factor = chunk.broadcast(ratio), chunk.broadcast(factor)
-        heights = gain(kind, chunk.through, here)
-        heights += chunk.shifted(heights, gain(kind, chunk.above, here[:1]))
+        empty = chunk.broadcast(as_zero)
+        heights = gain(kind, chunk.through, here, empty)
+        heights += chunk.shifted(heights, gain(kind, chunk.above, here[:1], empty[:1]))
         heights *= factor / 2
-        steps = scaled(gain_gradient(kind, chunk.through, here), _trapezoid(chunk, factor))
+        steps = scaled(gain_gradient(kind, chunk.through, here, empty), _trapezoid(chunk, factor))
         return added(chunk.tail_sums(steps), {"N": heights})
 
     def influence() -> Influence:
@@ -91,7 +95,12 @@ def perfect_area(kind: Gain, tally: Tally) -> Estimate:
             ties[name][segment, places[row]] += values
     design = Design(weighted=True, propensity=True)  # keeps the five sums apart
     cumulative = {design.simplify(TERMS[n]): b.cumsum(axis=1).ravel() for n, b in ties.items()}
-    made_up = Tally(design, 4 * np.arange(tally.segments + 1), cumulative)
+    made_up = Tally(
+        design,
+        4 * np.arange(tally.segments + 1),
+        cumulative,
+        distribution=Distribution(published=True),
+    )
     ideal = area(kind, made_up)
 
     def influence() -> Influence:

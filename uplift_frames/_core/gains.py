@@ -23,15 +23,42 @@ from uplift_frames._core.tally import Tally, has_both_arms
 Gain: TypeAlias = Literal["uplift", "qini", "qini_global"]
 
 
-def gain(kind: Gain, sums: Sums, overall_ratio: Floats) -> Floats:
-    """g(S). An arm that is still empty has mean 0."""
+def takes_empty_arm_as_zero(kind: Gain, tally: Tally) -> Floats:
+    """Per segment, 1 where an arm that has not yet appeared has mean 0, as is published.
+
+    For an outcome that is not binary, that would make an area depend on where its 0 lies. So its
+    gain is 0 until both arms have appeared. The global ratio needs no mean of either arm.
+    """
+    always = tally.design.binary or tally.distribution.published or kind == "qini_global"
+    return (tally.distribution.is_binary(np.arange(tally.segments)) | always).astype(np.float64)
+
+
+def _counted(values: Coefficients, sums: Sums, as_zero: Floats | None) -> Coefficients:
+    if as_zero is None or as_zero.all():
+        return values
+    counts = (sums["rows_t"] > 0) & (sums["rows_c"] > 0)
+    return values if counts.all() else scaled(values, np.maximum(counts, as_zero))
+
+
+def gain(kind: Gain, sums: Sums, overall_ratio: Floats, as_zero: Floats | None = None) -> Floats:
+    """g(S). `as_zero` is from `takes_empty_arm_as_zero`, where an arm may be empty."""
+    return _counted({"g": _gain(kind, sums, overall_ratio)}, sums, as_zero)["g"]
+
+
+def _gain(kind: Gain, sums: Sums, overall_ratio: Floats) -> Floats:
     if kind == "uplift":
         return sums["N"] * (sums.per("Yt", "T") - sums.per("Yc", "C"))
     return sums["Yt"] - (sums.per("T", "C") if kind == "qini" else overall_ratio) * sums["Yc"]
 
 
-def gain_gradient(kind: Gain, sums: Sums, overall_ratio: Floats) -> Coefficients:
+def gain_gradient(
+    kind: Gain, sums: Sums, overall_ratio: Floats, as_zero: Floats | None = None
+) -> Coefficients:
     """D, the gradient of g(S) with the overall ratio held fixed."""
+    return _counted(_gain_gradient(kind, sums, overall_ratio), sums, as_zero)
+
+
+def _gain_gradient(kind: Gain, sums: Sums, overall_ratio: Floats) -> Coefficients:
     ones = np.broadcast_to(1.0, sums["N"].shape)
     if kind == "qini_global":
         return {"Yt": ones, "Yc": -overall_ratio * ones}
@@ -76,10 +103,11 @@ def height(kind: Gain, cuts: Cuts) -> Estimate:
     """g(P) / W: the curve at each cut, per person in the whole segment."""
     sums, total = cuts.sums, cuts.total
     ratio = arm_ratio(cuts.tally.total)[cuts.segment]
-    value = gain(kind, sums, ratio) / total["N"]
+    as_zero = takes_empty_arm_as_zero(kind, cuts.tally)[cuts.segment]
+    value = gain(kind, sums, ratio, as_zero) / total["N"]
 
     def influence() -> Influence:
-        own = at_share_per_person(cuts, value, gain_gradient(kind, sums, ratio))
+        own = at_share_per_person(cuts, value, gain_gradient(kind, sums, ratio, as_zero))
         if kind != "qini_global":
             return own
         through_ratio = scaled(arm_ratio_gradient(total), -sums["Yc"] / total["N"])

@@ -5,9 +5,10 @@ import numpy as np
 from uplift_frames._core.arrays import Floats, safe_divide
 
 
-def within_arm_slopes(moments: Floats, *, weighted_by_propensity: bool) -> Floats:
+def within_arm_slopes(moments: Floats, *, weighted_by_propensity: bool) -> tuple[Floats, Floats]:
     """[segment, covariate]: least squares of y on x, centred within arms, with weights 1/p^2.
 
+    Beside the slopes is each segment's rank: the number of them that the data determine.
     `moments[segment, arm]` holds the weighted sums of products of (1, x..., y). If their weights
     lack 1/p^2, then p is the arm's observed share. Constant or repeated covariates cost nothing.
     """
@@ -24,4 +25,4 @@ def within_arm_slopes(moments: Floats, *, weighted_by_propensity: bool) -> Float
     solution = np.einsum(
         "sij,sj->si", vectors, along * safe_divide(1.0, np.where(values > 1e-10, values, 0.0))
     )
-    return solution * scale  # type: ignore[no-any-return]
+    return solution * scale, (values > 1e-10).sum(axis=1).astype(np.float64)

@@ -4,7 +4,8 @@ A slice that happens to lack buyers shows both a low mean and a low variance, so
 wrong just when it matters. As Wilson's interval does for a proportion, each arm's limits take the
 variance at the hypothesised mean. A response counts as a purchase of 1. An influence is read as a
 weighted sum of such means over disjoint rows, and gets its limits as Newcombe's difference does:
-the distances to the means' limits are added in squares. Every array has one value per estimate.
+the distances to the means' limits are added in squares. An outcome with both signs, such as spend
+with refunds, is the difference of two such means. Every array has one value per estimate.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from uplift_frames._core.arrays import Floats, safe_divide
 from uplift_frames._core.cuts import Cuts, cut_at_end
 from uplift_frames._core.estimate import Arms, Slice
 from uplift_frames._core.influence import Influence, added
-from uplift_frames._core.sums import Coefficients, Sums, observed_term
+from uplift_frames._core.sums import TERMS, Coefficients, Sums, Term, observed_term, signs_of
 
 
 class Mean(NamedTuple):
@@ -33,10 +34,13 @@ class Mean(NamedTuple):
     """As `Slice.squared`."""
     total: Sums
     """The whole segment's sums."""
+    order: Floats
+    """The order value of a segment that has no buyers of its own."""
 
     @classmethod
     def of(cls, rows: Slice, arm: str, slope: Floats) -> Mean:
-        return cls(arm, slope, rows.sums, rows.squared, rows.end.total)
+        order = rows.end.tally.distribution.order_of(rows.end.segment)
+        return cls(arm, slope, rows.sums, rows.squared, rows.end.total, order)
 
 
 def means_of(influence: Influence) -> list[Mean]:
@@ -74,7 +78,7 @@ def _in_strata(influence: Influence) -> Iterator[Mean]:
     """Strata that have the same slope share one mean."""
     tally = influence.tally
     ties = np.arange(len(tally))
-    segment = tally.segment_of(ties)
+    segment, order = tally.segment_of(ties), tally.distribution.order_of(influence.segment)
     within = tally.through(ties) - tally.before(ties, segment)
     slopes = _on_outcome(influence.per_tie(), tally.total.take(segment))
     for arm in (arm for arm in "tc" if f"Y{arm}" in slopes):
@@ -83,21 +87,27 @@ def _in_strata(influence: Influence) -> Iterator[Mean]:
         for number in np.flatnonzero(distinct.any(axis=0)):
             chosen = ties.reshape(tally.segments, -1)[:, which.ravel() == number]
             sums = tally.total.alike(lambda term, at=chosen: within.term(term)[at].sum(axis=1))  # type: ignore[misc]
-            yield Mean(arm, distinct[:, number], sums, sums, tally.total)
+            yield Mean(arm, distinct[:, number], sums, sums, tally.total, order)
 
 
 def _on_outcome(slopes: Coefficients, total: Sums) -> Coefficients:
     """Convert slopes on the observed outcome, revenue and money paid to slopes on y.
 
     Revenue counts at the outcome's mean worth, and what is paid by its regression on the outcome.
-    Where nobody responded, the worth is the mean over everyone.
+    Where nobody responded, or refunds cancel most sales, the worth is the mean over everyone.
     """
     for arm in (arm for arm in "tc" if f"raw_{arm}" in slopes):
         slopes = added(slopes, {f"Y{arm}": slopes[f"raw_{arm}"]})
     for arm in (arm for arm in "tc" if f"revenue_{arm}" in slopes):
         sold = total["raw_t"] + total["raw_c"]
         worth = safe_divide(total["revenue_t"] + total["revenue_c"], sold)
-        worth = np.where(sold != 0, worth, safe_divide(total["value"], total["N"]))
+        gross = sum(
+            sign * _sum(total, each, "y", *part)
+            for sign, part in signs_of(total.design).items()
+            for each in "tc"
+            if total.design.signed
+        )
+        worth = np.where(np.abs(sold) > gross / 2, worth, safe_divide(total["value"], total["N"]))
         slopes = added(slopes, {f"Y{arm}": slopes[f"revenue_{arm}"] * worth})
     for arm in (arm for arm in "tc" if f"paid_{arm}" in slopes):
         per_unit = safe_divide(total[f"paid_by_y_{arm}"], total[f"YY{arm}"])
@@ -112,6 +122,8 @@ class _Limits(NamedTuple):
     variance: Floats
     down: Floats
     up: Floats
+    least: Floats
+    """The distance that is left when no variance is observed."""
 
 
 def score_distances(
@@ -121,21 +133,25 @@ def score_distances(
 
     With `logarithms`, the estimate is a sum of the means' logarithms.
     """
-    below, above, explained = np.zeros((3, len(std_error)))
+    below, above, explained, unseen = np.zeros((4, len(std_error)))
     for each in means:
-        mean, variance, down, up = _limits(each, critical_value)
+        mean, variance, down, up, least = _limits(each, critical_value)
         if logarithms:
-            down, up = -mean * np.log1p(-down / mean), mean * np.log1p(up / mean)
+            down, up = -mean * np.log1p(-np.minimum(down / mean, 1)), mean * np.log1p(up / mean)
         # `slope` is per unit of the arm's sum, so this is per unit of its mean.
         weight = np.nan_to_num(each.slope * _sum(each.sums, each.arm, "denominator"))
         below += (weight * np.where(weight > 0, down, up)) ** 2
         above += (weight * np.where(weight > 0, up, down)) ** 2
         explained += weight**2 * variance
-    # Adjustment may leave less variance than the means explain: the distances shrink alike.
+        unseen += (weight * least) ** 2
+    # Adjustment may leave less variance than the means explain: the distances shrink alike,
+    # but only towards those of an arm in which no event was seen.
     # A cut or clusters may add some: that part is added as in Wald's interval.
     kept = np.where(explained > std_error**2, std_error**2 / explained, 1.0)
     rest = critical_value**2 * np.maximum(std_error**2 - explained, 0.0)
-    return np.sqrt(kept * below + rest), np.sqrt(kept * above + rest)
+    least = (1 - kept) * unseen if any(each.sums.design.adjusted for each in means) else 0.0
+    down, up = (np.maximum(kept * side, np.minimum(least, side)) for side in (below, above))
+    return np.sqrt(down + rest), np.sqrt(up + rest)
 
 
 def means_of_ratio(arms: Arms) -> list[Mean]:
@@ -147,19 +163,33 @@ def means_of_ratio(arms: Arms) -> list[Mean]:
 
 
 def fewest_events(arms: Arms) -> Floats:
-    """The fewest responders or non-responders in an arm, by Kish's effective size."""
-    counts = []
-    for sums, arm in ((rows.sums, arm) for rows, arm in arms.sides):
-        hits, rows = _sum(sums, arm, "hit"), _sum(sums, arm)
-        if sums.design.weighted or sums.design.propensity:
-            hit_squares, squares = _sum(sums, arm, "hit", power=2), _sum(sums, arm, power=2)
-            counts += [
-                safe_divide(hits**2, hit_squares),
-                safe_divide((rows - hits) ** 2, squares - hit_squares),
-            ]
-        else:
-            counts += [hits, rows - hits]
+    """The fewest responders or non-responders in an arm, by Kish's effective size.
+
+    Adjustment may explain nearly all of them. Its residuals then count as the few events that
+    would have their variance.
+    """
+    counts = [_events(rows.sums, arm) for rows, arm in arms.sides]
+    design = arms.treated.sums.design
+    for rows, arm in arms.sides if design.adjusted and design.binary else ():
+        sums, size, outcome = rows.sums, arm.upper(), f"Y{arm}"
+        residual = {outcome: np.ones(1), size: -sums.per(outcome, size)}
+        per_row = safe_divide(sums.term(TERMS[size] * 2), sums[f"rows_{arm}"])
+        counts.append(2 * safe_divide(sums.products(residual, residual), per_row))
     return reduce(np.minimum, counts)
+
+
+def events_in(mean: Mean) -> Floats:
+    return _events(mean.sums, mean.arm)
+
+
+def _events(sums: Sums, arm: str) -> Floats:
+    hits, rows = _sum(sums, arm, "hit"), _sum(sums, arm)
+    if not (sums.design.weighted or sums.design.propensity):
+        return np.minimum(hits, rows - hits)
+    hit_squares, squares = _sum(sums, arm, "hit", power=2), _sum(sums, arm, power=2)
+    return np.minimum(
+        safe_divide(hits**2, hit_squares), safe_divide((rows - hits) ** 2, squares - hit_squares)
+    )
 
 
 def fewest_buyers(arms: Arms) -> Floats:
@@ -172,6 +202,22 @@ def fewest_buyers(arms: Arms) -> Floats:
 
 
 def _limits(of: Mean, z: Floats) -> _Limits:
+    """The limits of the positive part less the negative one, with distances added in squares."""
+    signs = signs_of(of.sums.design)
+    gains, *others = (_limits_of_part(of, z, sign, part) for sign, part in signs.items())
+    if not others:
+        return gains
+    (losses,) = others
+    return _Limits(
+        gains.mean - losses.mean,
+        gains.variance + losses.variance,
+        np.hypot(gains.down, losses.up),
+        np.hypot(gains.up, losses.down),
+        np.hypot(gains.least, losses.least),
+    )
+
+
+def _limits_of_part(of: Mean, z: Floats, sign: float, part: Term) -> _Limits:
     """The limits are the m + x with x^2 = z^2 (v + x (phi - 2 m) / n - x^2 / n).
 
     m is the mean, v its observed variance, n Kish's size of the arm, and phi the order value.
@@ -180,17 +226,23 @@ def _limits(of: Mean, z: Floats) -> _Limits:
     """
     arm, d = of.arm, "denominator"
     size = _sum(of.sums, arm, d)
-    mean = safe_divide(_sum(of.sums, arm, "y"), size)
+    mean = safe_divide(sign * _sum(of.sums, arm, "y", *part), size)
     per_row, per_unit, first, second = (  # per_row and per_unit are the two forms of 1 / n
         safe_divide(_sum(of.squared, arm, *factors, power=2), size**2)
-        for factors in ((d, d), (d,), ("y", d), ("y", "y"))
+        for factors in ((d, d), (d,), ("y", d, *part), ("y", "y", *part))
     )
-    variance = (second - 2 * mean * first + mean**2 * per_row).clip(min=0)
-    order = _order_value(of.sums, of.total) * _weight_of_buyers(of.total, arm)
+    variance = (second - 2 * mean * sign * first + mean**2 * per_row).clip(min=0)
+    binary = of.sums.design.binary
+    if binary:
+        order = _order_of_response(of.total, arm)
+    else:
+        order = _order_value(of, sign, part) * _weight_of_buyers(of.total, arm)
     # The equation is a x^2 - b x - z^2 v = 0.
     a, b = 1 + z**2 * per_row, z**2 * (per_unit * order - 2 * per_row * mean)
     root = np.sqrt(b**2 + 4 * a * z**2 * variance)
-    return _Limits(mean, variance, np.minimum((root - b) / (2 * a), mean), (root + b) / (2 * a))
+    down, up = np.minimum((root - b) / (2 * a), mean), (root + b) / (2 * a)
+    least = z**2 * per_unit * (1.0 if binary else order) / a
+    return _Limits(mean, variance, down, np.minimum(up, 1 - mean) if binary else up, least)
 
 
 def _sum(sums: Sums, arm: str, *factors: str, power: int = 1) -> Floats:
@@ -206,22 +258,35 @@ def _weight_of_buyers(total: Sums, arm: str) -> Floats:
     )
 
 
-def _order_value(sums: Sums, total: Sums) -> Floats:
+def _order_of_response(total: Sums, arm: str) -> Floats:
+    """phi for a binary outcome, from the weight of the rarer answer, so that 1 - y mirrors y."""
+    rows, squares = _sum(total, arm), _sum(total, arm, power=2)
+    others = rows - _sum(total, arm, "hit")
+    of_others = safe_divide(squares - _sum(total, arm, "hit", power=2), others)
+    mirrored = 2 - np.where(others > 1e-12 * rows, safe_divide(of_others * rows, squares), 1.0)
+    noes_are_rarer = (1 + np.sign(rows - 2 * others)) / 2
+    order: Floats = noes_are_rarer * mirrored + (1 - noes_are_rarer) * _weight_of_buyers(total, arm)
+    return order
+
+
+def _order_value(mean: Mean, sign: float, part: Term) -> Floats:
     """phi = sum y^2 / sum y over both arms: the size of the order that a unit of spend is part of.
 
     A slice may lack big orders by chance, so its orders count as at least as uneven as the
-    segment's. A slice with no buyers takes the segment's mean order. A segment with none takes 1,
-    since on its own it would count as binary.
+    segment's. A slice with no buyers takes the segment's mean order. A period with none takes that
+    of the periods before it, and a sign that a segment lacks takes 0.
     """
-    if sums.design.binary:
-        return np.ones(1)
 
     def moments(of: Sums) -> list[Floats]:
-        powers = (("hit",), ("y",), ("y", "y"))
-        return [_sum(of, "t", *each) + _sum(of, "c", *each) for each in powers]
+        powers = (("hit", *part), ("y", *part), ("y", "y", *part))
+        buyers, spent, squares = (_sum(of, "t", *each) + _sum(of, "c", *each) for each in powers)
+        return [buyers, sign * spent, squares]
 
-    (buyers, spent, squares), (all_buyers, all_spent, all_squares) = moments(sums), moments(total)
+    buyers, spent, squares = moments(mean.sums)
+    all_buyers, all_spent, all_squares = moments(mean.total)
     unevenness = safe_divide(all_buyers * all_squares, all_spent**2)
     typical = np.where(buyers > 0, safe_divide(spent, buyers), safe_divide(all_spent, all_buyers))
     order = np.maximum(safe_divide(squares, np.where(buyers > 0, spent, 0.0)), unevenness * typical)
-    return np.where(all_buyers > 0, order, 1.0)
+    any_sign = _sum(mean.total, "t", "hit") + _sum(mean.total, "c", "hit") > 0
+    borrowed = np.where(any_sign, 0.0, (sign * mean.order).clip(min=0))
+    return np.where(all_buyers > 0, order, borrowed)

@@ -11,6 +11,7 @@ A *term* is a product of row columns, which a backend sums:
     frequency  the row's frequency weight; with `Totals`, a factor of every term
     revenue, paid   the outcome's worth, and the money incurred; both adjusted like y
     denominator     of a `Ratio`, whose numerator is y; 1 for any other outcome
+    positive, negative   1 where the observed outcome has that sign, and otherwise 0
     counted         the denominator is above 0
 """
 
@@ -108,6 +109,10 @@ class Design:
     """The groups are folds, whose models were fitted on each other's rows."""
     zero_inflated: bool = False
     """True if any segment is; see `Distribution.zero_inflated`."""
+    signed: bool = False
+    """A zero-inflated outcome has negative values, so each sign takes its own score limits."""
+    boolean: bool = False
+    """The outcome's type says that it is yes or no, even if only one of the two occurs."""
     ratio: bool = False
     """An arm's mean is its sum of y over its sum of a denominator, and not over its size."""
 
@@ -187,6 +192,8 @@ _spellings_of = cache(_Spellings)
 def _terms(design: Design, names: tuple[str, ...], squared: tuple[str, ...]) -> list[Term]:
     wanted = [TERMS[name] for name in (*_ALWAYS, *names)]
     wanted += [TERMS[name] for name in _UNADJUSTED if design.adjusted]
+    if design.binary or design.zero_inflated:
+        wanted += [TERMS["hits_t"], TERMS["hits_c"]]
     pairs = (_product(a, b) for a, b in combinations_with_replacement(squared, 2))
     wanted += [term for term in pairs if term is not None]
     return sorted({design.simplify(term) for term in wanted} - {()})
@@ -194,14 +201,24 @@ def _terms(design: Design, names: tuple[str, ...], squared: tuple[str, ...]) -> 
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """The shape of a non-binary outcome. Each array has one value per segment."""
+    """The shape of the outcome, where the design does not tell it. Each array has one value per segment."""
 
     centres: Floats | None = None
     """Taken off the outcome, so that squares of a value far from 0 keep their digits."""
     zero_inflated: Flags | None = None
-    """Where the outcome is never negative and mostly 0, so takes score intervals."""
-    offset: tuple[Floats, Floats] | None = None
-    """The mean where that is far from 0, or else 0; and the standard deviation."""
+    """Where the outcome is mostly 0, so takes score intervals."""
+    orders: Floats | None = None
+    """Sum y^2 / sum |y|, signed as sum y is, or 0 if y is always 0. Earlier periods count."""
+    signed: bool = False
+    """See `Design.signed`."""
+    swamped: Flags | None = None
+    """Where the outcome cannot be centred, and is too far from 0 for squares to show its noise."""
+    overfit: Floats | None = None
+    """The share p / n of the noise that covariate adjustment has fitted."""
+    residual_dof: Floats | None = None
+    """The degrees of freedom that the adjustment leaves, where they are few."""
+    published: bool = False
+    """Gains follow the published convention for an empty arm, whatever the outcome."""
     binary: Flags | None = None
     """Where the outcome is only 0 or 1, if each segment must act as a separate call."""
 
@@ -214,6 +231,13 @@ class Distribution:
             if self.zero_inflated is None
             else self.zero_inflated[segment]
         )
+
+    def order_of(self, segment: Index) -> Floats:
+        return np.ones(len(segment)) if self.orders is None else self.orders[segment]
+
+    def is_sparse(self, design: Design, segment: Index) -> Flags:
+        """Where the outcome is binary or zero-inflated, so that its noise comes from events."""
+        return self.is_zero_inflated(segment) | self.is_binary(segment) | design.binary
 
     def is_binary(self, segment: Index) -> Flags:
         return np.zeros(len(segment), dtype=bool) if self.binary is None else self.binary[segment]
@@ -229,13 +253,21 @@ def observed_term(design: Design, arm: str, power: int, *factors: str) -> Term:
     return design.simplify((arm, *("w", "ipw") * power, *observed))
 
 
+def signs_of(design: Design) -> dict[float, Term]:
+    """The parts of the outcome that take score limits: each sign, with the factor that picks it."""
+    return {1.0: ("positive",), -1.0: ("negative",)} if design.signed else {1.0: ()}
+
+
 def score_limit_terms(design: Design) -> set[Term]:
-    factors = ((), ("hit",), ("y",), ("y", "y"))
+    of_outcome = (("hit",), ("y",), ("y", "y"))
+    parts = [(), *signs_of(design).values()]
+    factors = [(), *((*each, *part) for each in of_outcome for part in parts)]
     terms = {observed_term(design, a, p, *each) for a in "tc" for p in (1, 2) for each in factors}
-    beside = ((), ("y",), ("denominator",))
-    return terms | {
-        observed_term(design, a, 2, "denominator", *each) for a in "tc" for each in beside
-    }
+    beside = [(), ("denominator",), *(("y", *part) for part in parts)]
+    terms |= {observed_term(design, a, 2, "denominator", *each) for a in "tc" for each in beside}
+    if design.binary and design.adjusted:  # for the events that the adjustment leaves unexplained
+        terms |= set(design.terms(squared=("T", "Yt", "C", "Yc"))) - set(design.terms())
+    return terms
 
 
 def centred(coefficients: Coefficients, centre: Centre) -> Coefficients:

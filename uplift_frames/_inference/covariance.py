@@ -1,7 +1,7 @@
 """The covariance of estimates, in closed form or by the cluster jackknife."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations_with_replacement
 from typing import NamedTuple
@@ -12,20 +12,27 @@ from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, runs
 from uplift_frames._core.influence import Influence, gram_by_tie, joint_gram, prefix_products
 from uplift_frames._core.tally import Tally
 from uplift_frames._inference.clusters import cluster_gram, cluster_joint_gram
-from uplift_frames._inference.jackknife import (
-    FEW_CLUSTERS,
-    jackknifed,
-    tallies_without_one_cluster,
-    warn_of_thin_arm,
-)
+from uplift_frames._inference.jackknife import FEW_CLUSTERS, jackknifed, tallies_without_one_cluster
 from uplift_frames._inference.measure import Measurement
 from uplift_frames._inference.rowwise import InRows, gram_matrix, in_rows
+from uplift_frames._inference.small_samples import Allowance, PairedAllowance, allowance_of
 from uplift_frames._trial.trial import Trial
+
+PLENTY = 30
+"""Clusters in an arm, or degrees of freedom. Past this, more hardly narrow an interval."""
 
 
 def dof(trial: Trial) -> Floats:
-    clustered = trial.design.clustered
-    return trial.clusters[0] - 1 if clustered else np.full(trial.segments, np.inf)
+    """Each segment's degrees of freedom. An arm's noise shows only among its own clusters."""
+    found = np.full(trial.segments, np.inf)
+    if trial.design.clustered:
+        clusters, fewer = trial.clusters
+        arms = np.array([fewer, np.maximum(clusters - fewer, fewer)]).clip(min=2)
+        welch = (1 / arms).sum(axis=0) ** 2 / (1 / (arms**2 * (arms - 1))).sum(axis=0)
+        is_thin = (fewer < PLENTY) & (welch < (clusters - 1) * 2 / 3)
+        found = np.where(is_thin, welch, clusters - 1)
+    left = trial.distribution.residual_dof
+    return found if left is None else np.minimum(found, left.clip(min=1))
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,16 @@ class Covariance:
     matrix: Floats
     dof: Floats
     """Degrees of freedom; infinite without clusters."""
+    allowance: Allowance | None = None
+
+    def for_bounds(self, a: int, b: int | None = None) -> tuple[Floats, Floats]:
+        """The error and the dof for the bounds and the p-value of estimate a, or of a less b."""
+        error = self.std_error(a) if b is None else self.difference_error(a, b)
+        if self.allowance is None:
+            return error, self.dof
+        return self.allowance.widened(
+            error, self.dof, lambda m: m[a, a] if b is None else m[a, a] + m[b, b] - 2 * m[a, b]
+        )
 
     def std_error(self, which: int = 0) -> Floats:
         return _root(self.matrix[which, which])
@@ -56,6 +73,8 @@ class Units(NamedTuple):
     """Takes the closed form, from the influences."""
     few: Flags
     """Takes the jackknife. A segment with neither has no variance."""
+    inflation: Floats | None = None
+    """The factor on the variance for what covariate adjustment has fitted of the noise."""
 
     def covariance(
         self,
@@ -78,7 +97,7 @@ class Units(NamedTuple):
         if few.any():
             own = (np.where(turn < count, each, 0.0) for turn, each in enumerate(changes()))
             matrix = np.where(few, jackknifed(own, count), matrix)
-        return matrix
+        return matrix if self.inflation is None else matrix * self.inflation[segment]
 
     def joint_covariance(
         self,
@@ -94,12 +113,30 @@ class Units(NamedTuple):
 
 
 def units_of(trial: Trial, rows: Floats, usable: Flags) -> Units:
+    overfit, left, inflation = trial.distribution.overfit, trial.distribution.residual_dof, None
+    if overfit is not None and left is not None:
+        inflation = null_unless(left >= 1, 1 / (1 - overfit) ** 2)
+        trial.warnings.caution(
+            "Some confidence intervals are null: {}. Use fewer columns in adjust=.",
+            usable & (left < 1),
+            lambda s: f"the covariates fit all {rows[s]:,.0f} rows exactly",
+            kind="no_answer",
+        )
     if not trial.design.clustered:
-        return Units(rows, usable, np.zeros_like(usable))
+        return Units(rows, usable, np.zeros_like(usable), inflation)
     clusters, in_arm = trial.clusters
-    warn_of_thin_arm(trial.warnings, clusters, in_arm)
+    trial.warnings.caution(
+        "Some confidence intervals are null: {}. More clusters are needed.",
+        in_arm == 1,
+        lambda s: (
+            f"an arm has only 1 of the {clusters[s]:,.0f} clusters"
+            if clusters[s] > 1
+            else "the rows come from only 1 cluster"
+        ),
+        kind="clusters",
+    )
     usable, few = usable & (in_arm > 1), clusters < FEW_CLUSTERS
-    return Units(clusters, usable & ~few, usable & few)
+    return Units(clusters, usable & ~few, usable & few, inflation)
 
 
 def units_in(trial: Trial, tally: Tally) -> Units:
@@ -134,6 +171,7 @@ class Pairing:
         self._trial, self._alone = trial, alone
         self._rows: list[InRows] = []
         self._repeated: list[Measurement] = []
+        self._allowance = PairedAllowance(trial)
 
     def add(self, measured: Measurement) -> None:
         self.values.append(measured.value)
@@ -143,6 +181,7 @@ class Pairing:
             self._units = units_in(self._trial, measured.tally)
             if self._units.closed.any():
                 self._rows.append(in_rows(self._trial, measured.estimates[0].influence()))
+            self._allowance.add(measured.tally, measured.estimates[0])
             self._repeated += [measured] * bool(self._units.few.any())
 
     def products(self) -> Floats:
@@ -151,10 +190,13 @@ class Pairing:
     def covariance(self) -> Covariance:
         trial, segment = self._trial, np.arange(self._trial.segments)
         if self._alone:
-            return covariance_of(trial, self._repeated[0])
-        return _of_estimates(
+            (measured,) = self._repeated
+            allowance = allowance_of(trial, measured.tally, measured.estimates[0])
+            return replace(covariance_of(trial, measured), allowance=allowance)
+        found = _of_estimates(
             trial, self._units, segment, self.values, self.products, self._repeated
         )
+        return replace(found, allowance=self._allowance.found())
 
 
 def _of_estimates(

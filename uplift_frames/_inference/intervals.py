@@ -6,6 +6,9 @@
     slices              zero-inflated                      score limits
     slices              any other                          Wald's
 
+Wald's bounds allow for small arms and few responders, as `small_samples.py` describes, and are
+null where the outcome shows no noise.
+
 A lift takes the same on the logarithmic scale, and a ratio of two estimates takes Fieller's. With
 clusters, or a `Ratio` in which few rows have a denominator, the critical value is Student's, with
 the thinnest slice's degrees of freedom. With folds, score limits only ever widen Wald's, since the
@@ -17,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index, Table, null_unless
+from uplift_frames._core.cuts import cut_at_end
 from uplift_frames._core.estimate import Arms, Estimate, Slice
 from uplift_frames._core.intervals import (
     FEW_EVENTS,
@@ -28,6 +32,7 @@ from uplift_frames._core.intervals import (
     smoothed_advantage,
     wald,
 )
+from uplift_frames._core.means import mean_gradient
 from uplift_frames._core.score_intervals import (
     fewest_buyers,
     fewest_events,
@@ -37,8 +42,9 @@ from uplift_frames._core.score_intervals import (
 )
 from uplift_frames._core.sums import TERMS
 from uplift_frames._inference.clusters import cluster_gram
-from uplift_frames._inference.covariance import Covariance, covariance_of, dof, units_in
+from uplift_frames._inference.covariance import PLENTY, Covariance, covariance_of, dof, units_in
 from uplift_frames._inference.measure import Measurement
+from uplift_frames._inference.small_samples import allowance_of, arm_sizes, warn_of_null_bounds
 from uplift_frames._trial.trial import Trial
 
 _FEW_BUYERS = 50
@@ -46,15 +52,10 @@ _FEW_BUYERS = 50
 _TIP = 0.0499
 """The share at the top of a curve where null standard errors raise no warning."""
 _ENDS = ("conf_low", "conf_high")
-_PLENTY = 30
-"""Clusters in an arm, or degrees of freedom. Past this, more hardly narrow an interval."""
 _PLENTY_FOR_RATIOS = 100
 """Order values are skewed, so their variance takes more rows to settle."""
 _PRECISION, _PRECISION_OF_OWN_SUMS = 1e-13, 1e-17
 """A variance below this fraction of a slice's cumulative squares is rounding error."""
-_FEW_DENOMINATORS = 5
-MANY_ROWS = 50
-"""An outcome is rare in an arm that has this many rows, and few responders."""
 
 
 class _Choice(NamedTuple):
@@ -94,11 +95,18 @@ def interval(trial: Trial, measured: Measurement) -> Table:
     return columns if trial.level is None else columns | Intervals(trial, measured).of()
 
 
-def paired_interval(trial: Trial, segment: Index, value: Floats, error: Floats) -> Table:
-    """Wald intervals, for estimates from several rankings, which share no slice."""
+def paired_interval(
+    trial: Trial, value: Floats, errors: Covariance, a: int, b: int | None = None
+) -> Table:
+    """Wald's interval and `p_value` in each segment, for one ranking's estimate or a less b."""
     assert trial.level is not None
-    warn_of_lost_errors(trial, segment, value, error)
-    return wald(value, error, critical(trial.level, dof(trial)[segment]))
+    plain = errors.std_error(a) if b is None else errors.difference_error(a, b)
+    warn_of_lost_errors(trial, np.arange(trial.segments), value, plain)
+    error, degrees = errors.for_bounds(a, b)
+    return wald(value, error, critical(trial.level, degrees)) | {
+        "std_error": null_unless(np.isfinite(error), plain),
+        "p_value": p_value(value, error, degrees),
+    }
 
 
 class Intervals:
@@ -130,27 +138,33 @@ class Intervals:
         self._dofs: dict[Arms, Floats] = {}
         self._critical_values: dict[int, Floats] = {}
         self._choices: dict[int, _Choice] = {}
+        self._widened: dict[int, tuple[Floats, Floats]] = {}
 
     def of(self, which: int = 0) -> Table:
         """`std_error`, `conf_low` and `conf_high`."""
         estimate, error = self._estimates[which], self.covariance.std_error(which)
-        choice = self._choice(which)
-        self._warn(estimate, error, choice)
-        return self._bounds(estimate, error, self.critical_value(which), choice)
+        self._warn_of_lost_errors(estimate, estimate.value, error)
+        widened, _ = self._for_bounds(which)
+        bounds = self._bounds(estimate, widened, self.critical_value(which), self._choice(which))
+        return bounds | {"std_error": null_unless(np.isfinite(widened), error)}
 
     def p_value(self, which: int = 0) -> Floats:
         """Wald's two-sided test against 0."""
-        error = self.covariance.std_error(which)
-        return p_value(self._estimates[which].value, error, self.dof(which))
+        return p_value(self._estimates[which].value, *self._for_bounds(which))
 
     def of_ratio(self, top: int, bottom: int) -> Table:
         """Fieller's interval, in which the noisier estimate keeps its own score limits."""
         above, below = self._estimates[top], self._estimates[bottom]
         sign, critical_value = np.sign(below.value), self.critical_value(top)
         matrix = self.covariance.matrix[np.ix_([top, bottom], [top, bottom])]
+        unwidened = fieller(above.value * sign, below.value * sign, matrix, critical_value)
+        # The whole matrix is widened as the dividend is, which keeps an exact ratio exact.
+        widened, _ = self._for_bounds(top)
+        matrix *= np.where(matrix[0, 0] > 0, widened**2 / matrix[0, 0], 1 + 0 * widened)
         columns = fieller(above.value * sign, below.value * sign, matrix, critical_value)
+        columns["std_error"] = null_unless(np.isfinite(widened), unwidened["std_error"])
         ratio = above.value / null_unless(below.value != 0, below.value)
-        self._warn_of_lost_errors(above, ratio, columns["std_error"])
+        self._warn_of_lost_errors(above, ratio, unwidened["std_error"])
         if below.people.everyone:  # a curve and its last point share most of their noise
             return columns
         top_error, bottom_error = (self.covariance.std_error(each) for each in (top, bottom))
@@ -164,7 +178,7 @@ class Intervals:
         matrix[1, 1] = np.where(top_is_noisier, matrix[1, 1], np.fmax(matrix[1, 1], needed))
         bounds = fieller(above.value * sign, below.value * sign, matrix, critical_value)
         # A noisy dividend moves each bound as far as its own limit lies from Wald's.
-        own, plain = self.of(top), wald(above.value, top_error, critical_value)
+        own, plain = self.of(top), wald(above.value, widened, critical_value)
         per_unit = np.where(top_is_noisier & (sign > 0), 1 / below.value, 0.0)
         low, high = (bounds[end] + (own[end] - plain[end]) * per_unit for end in _ENDS)
         # Where the two terms move as one, that could carry a bound past the ratio itself.
@@ -172,26 +186,34 @@ class Intervals:
 
     def of_advantage(self, top: int, overall: int, advantage: Floats) -> tuple[Floats, Floats]:
         """The bounds of the top's effect, or lift, less that of everyone."""
-        own, critical_value = self._estimates[top], self.critical_value(top)
+        own = self._estimates[top]
         (arms,) = own.people.slices
+        assert self._trial.level is not None
+        share, degrees = arms.treated.end.share, self._dof_of_clusters(top)
         if self._trial.design.ratio:
             # Satterthwaite: the top's few rows give only the part 1 - k of this variance.
-            assert self._trial.level is not None
-            degrees = self.dof(top) / (1 - arms.treated.end.share) ** 2
-            critical_value = critical(self._trial.level, np.fmin(degrees, self.covariance.dof))
-        is_part = (arms.treated.end.share != 1) | (arms.control.end.share != 1)
+            degrees = np.fmin(degrees / (1 - share) ** 2, self.covariance.dof)
+        is_part = (share != 1) | (arms.control.end.share != 1)
         error = self.covariance.difference_error(top, overall) * is_part
+        difference = own - self._estimates[overall]
+        if self._method == "auto" and not self._trial.design.binary:
+            # The smaller of the top and the rest gives most of the noise.
+            rest = arm_sizes(self._tally, self._estimates[overall]) * (1 - share)
+            sizes = np.minimum(arm_sizes(self._tally, own), rest.clip(min=1))
+            allowance = allowance_of(self._trial, self._tally, difference, sizes)
+            error, degrees = allowance.widened(error, degrees)
+        error = null_unless(np.isfinite(self._for_bounds(top)[0]), error)
+        critical_value = critical(self._trial.level, degrees)
         choice = self._choice(top)
         bounds = wald(advantage, error, critical_value)
         if choice.newcombe.any():
-            few = choice.newcombe & (fewest_events(arms) < FEW_EVENTS)
+            few = choice.newcombe & np.isfinite(error) & (fewest_events(arms) < FEW_EVENTS)
             bounds = _where(few, wald(*smoothed_advantage(arms), critical_value), bounds)
         if (scored := choice.score & is_part).any():
             if own.kind == "lift":  # nearly all its noise is the top's, so it is as skewed
                 of_top, scale = self.of(top), error / self.covariance.std_error(top)
                 limits = {end: advantage + (of_top[end] - own.value) * scale for end in _ENDS}
             else:
-                difference = own - self._estimates[overall]
                 limits = self._bounds(
                     difference, error, critical_value, _Choice(np.zeros_like(scored), scored)
                 )
@@ -208,6 +230,53 @@ class Intervals:
         return self._critical_values[which]
 
     def dof(self, which: int = 0) -> Floats:
+        return self._for_bounds(which)[1]
+
+    def _for_bounds(self, which: int) -> tuple[Floats, Floats]:
+        """The error and the degrees of freedom, with the allowance for small samples."""
+        if which not in self._widened:
+            estimate, error = self._estimates[which], self.covariance.std_error(which)
+            degrees = self._dof_of_clusters(which)
+            if self._method == "auto":
+                allowance = allowance_of(self._trial, self._tally, estimate)
+                constant = self._is_constant(estimate, error) & ~allowance.null
+                error, degrees = allowance.widened(null_unless(~constant, error), degrees)
+            self._widened[which] = error, degrees
+        return self._widened[which]
+
+    def _is_constant(self, estimate: Estimate, error: Floats) -> Flags:
+        """Where a continuous outcome shows no noise, which no number of people makes certain."""
+        trial, slices, tally = self._trial, estimate.people.slices, self._tally
+        suspect = ~tally.distribution.is_sparse(trial.design, estimate.segment) & np.isfinite(error)
+        # A known effect may well be constant.
+        if trial.design.effects or not (suspect.any() and (slices or estimate.people.everyone)):
+            return np.zeros_like(suspect)
+        if not slices:
+            everyone = Slice(cut_at_end(tally, estimate.segment))
+            slices = (Arms(everyone, everyone),)
+        if not (trial.design.clustered or self._own_sums):
+            flat = [_lacks_noise(arms) for arms in slices]
+        elif estimate.kind == "other":
+            return np.zeros_like(suspect)
+        else:
+            (arms,) = slices
+            if estimate.kind == "lift":  # back on the outcome's own scale
+                error = error * arms.control.sums["raw_c"] / arms.control.sums["Dc"]
+            flat = [_lacks_noise(arms, error)]
+        present = np.array([arms.present for arms in slices])
+        constant: Flags = suspect & present.any(axis=0) & (flat | ~present).all(axis=0)
+        # A curve begins with one person in each arm, which is no news.
+        deep = slices[0].treated.end.share == 1 if self._curve else True
+        warn_of_null_bounds(
+            trial,
+            estimate.segment,
+            constant & deep & (tally.distribution.order_of(estimate.segment) != 0),
+            "does not vary within the arms of a slice, or by too little beside its largest "
+            "values; use larger slices, and check it for placeholders such as 9999999999",
+        )
+        return constant
+
+    def _dof_of_clusters(self, which: int) -> Floats:
         found = self.covariance.dof
         may_be_thin = self._trial.design.clustered or self._trial.design.ratio
         for arms in self._estimates[which].people.slices if may_be_thin else ():
@@ -247,21 +316,6 @@ class Intervals:
         low[at], high[at] = lower, upper
         return columns
 
-    def _warn(self, estimate: Estimate, error: Floats, choice: _Choice) -> None:
-        self._warn_of_lost_errors(estimate, estimate.value, error)
-        if estimate.kind == "other" or self._curve or not estimate.people.slices:
-            return
-        (arms,) = estimate.people.slices
-        if self._trial.design.ratio:
-            warn_of_few_denominators(self._trial, arms, error)
-        if self._trial.design.summarised:
-            warn_of_sums_of_zero(self._trial, arms, error)
-        if estimate.kind == "lift":  # back on the outcome's own scale
-            error = error * arms.control.sums["raw_c"] / arms.control.sums["Dc"]
-        else:
-            error = null_unless(~(choice.newcombe | choice.score), error)
-        warn_of_no_variation(self._trial, arms, error, own_sums=self._own_sums)
-
     def _warn_of_lost_errors(self, estimate: Estimate, value: Floats, error: Floats) -> None:
         if self._trial.design.clustered:
             for arms in estimate.people.slices if self._curve else ():
@@ -282,7 +336,7 @@ def dof_of_slice(trial: Trial, arms: Arms, usable: Flags, closed: Flags) -> Floa
     denominator, and without clusters the row's, so that only those who have one count.
     """
     segment, total = arms.segment, arms.treated.end.total
-    usual = dof(trial)[segment]
+    usual = trial.clusters[0][segment] - 1 if trial.design.clustered else dof(trial)[segment]
     named = [(rows, trial.design.divisors[arm == "c"]) for rows, arm in arms.sides]
     sizes = np.array([rows.sums[name] for rows, name in named])  # [arm, slice]
     thin = usable[segment] & (sizes > 0).all(axis=0)
@@ -291,7 +345,7 @@ def dof_of_slice(trial: Trial, arms: Arms, usable: Flags, closed: Flags) -> Floa
         fewest = (sizes / [total[name] for _, name in named]).min(axis=0) * trial.clusters[1][
             segment
         ]
-        thin &= fewest < _PLENTY
+        thin &= fewest < PLENTY
     elif not trial.design.clustered:  # score limits already allow for few rows
         thin &= ~arms.treated.end.tally.distribution.is_zero_inflated(segment)
     if not thin.any():
@@ -309,7 +363,7 @@ def dof_of_slice(trial: Trial, arms: Arms, usable: Flags, closed: Flags) -> Floa
     welch = variance.sum(axis=0) ** 2 / (variance**2 / each).sum(axis=0)
     # The closed form understates each variance by about 1/k, which halving makes up for.
     welch = np.where(closed[segment], np.maximum(welch / 2, 1), welch)
-    plenty = _PLENTY_FOR_RATIOS if trial.design.ratio else _PLENTY
+    plenty = _PLENTY_FOR_RATIOS if trial.design.ratio else PLENTY
     return np.where(thin & (welch < np.minimum(usual / 2, plenty)), welch, usual)
 
 
@@ -323,64 +377,23 @@ def warn_of_lost_errors(trial: Trial, segment: Index, value: Floats, error: Floa
     )
 
 
-def warn_of_few_denominators(trial: Trial, arms: Arms, error: Floats) -> None:
-    """A ratio's noise shows only among the rows that have a denominator."""
-    fewest = np.minimum(*arms.counts)
-    trial.warnings.caution(
-        "Some intervals are too narrow to trust: {}. Use larger slices.",
-        np.isfinite(error) & (fewest < _FEW_DENOMINATORS),
-        lambda _: (
-            f"an arm of a slice has under {_FEW_DENOMINATORS} rows in which column "
-            f"{trial.name('denominator')} is above 0"
-        ),
-        arms.segment,
-        kind="narrow",
-    )
+def _lacks_noise(arms: Arms, error: Floats | None = None) -> Flags:
+    """Whether the variance of a slice's means is 0, or is lost in the running sums' rounding.
 
-
-def warn_of_sums_of_zero(trial: Trial, arms: Arms, error: Floats) -> None:
-    """`Totals` of sums have no score limits, so an arm in which nobody bought shows no noise."""
-    silent = [
-        (rows.sums[f"Y{arm}"] == 0) & (rows.sums[f"rows_{arm}"] >= MANY_ROWS)
-        for rows, arm in ((arms.treated, "t"), (arms.control, "c"))
-    ]
-    trial.warnings.caution(
-        "Some intervals are too narrow to trust: {}. Totals with successes= or each= allow for so "
-        "rare an outcome.",
-        np.isfinite(error) & np.any(silent, axis=0),
-        lambda _: f"column {trial.name('outcome')} sums to 0 in an arm of a slice",
-        arms.segment,
-        kind="narrow",
-    )
-
-
-def warn_of_no_variation(trial: Trial, arms: Arms, error: Floats, *, own_sums: bool) -> None:
-    """Warn if a standard error is 0, or is lost in the running sums' rounding.
-
-    With `own_sums`, the slice was summed afresh, and only a far smaller error is suspect.
+    `error` is a standard error from clusters, or from sums taken afresh, which are more precise.
     """
-    if trial.design.effects:  # a known effect may well be constant
-        return
-    treated, control, through = arms.treated.sums, arms.control.sums, arms.treated.end.sums
-    per_treated, per_control, total = 1 / treated["Dt"], 1 / control["Dc"], arms.treated.end.total
-    if trial.design.clustered:
-        squares = (treated["Yt"] * per_treated) ** 2 + (control["Yc"] * per_control) ** 2
-        floor = _PRECISION**2 * squares
-    else:
+    variance = floor = np.zeros(len(arms.segment))
+    for rows, arm in arms.sides:
+        through, outcome = rows.end.sums, f"Y{arm}"
+        divisor = through.design.divisors[arm == "c"]
+        gradient = mean_gradient(rows.sums, outcome, divisor)
+        if through.design.clustered:
+            floor = floor + (_PRECISION * rows.sums[outcome] * gradient[outcome]) ** 2
+            continue
         centre = 0.0 if through.centre is None else through.centre
-        means = {"Yt": per_treated, "T": -centre * per_treated}
-        means |= {"Yc": per_control, "C": -centre * per_control}
-        floor = (_PRECISION_OF_OWN_SUMS if own_sums else _PRECISION) * through.products(
-            means, means
-        )
-    trial.warnings.caution(
-        "Some intervals are too narrow to trust: {}. Use larger slices, and check the outcome "
-        "for placeholders such as 9999999999.",
-        (error**2 <= floor) & ((total["Yt"] != 0) | (total["Yc"] != 0)),
-        lambda _: (
-            f"column {trial.name('outcome')} does not vary within the arms of a slice, or by "
-            "too little beside its largest values"
-        ),
-        arms.segment,
-        kind="narrow",
-    )
+        mean = {outcome: gradient[outcome], divisor: -centre * gradient[outcome]}
+        precision = _PRECISION if error is None else _PRECISION_OF_OWN_SUMS
+        floor = floor + precision * through.products(mean, mean)
+        if error is None:
+            variance = variance + rows.squared.products(gradient, gradient)
+    return (variance if error is None else error**2) <= floor

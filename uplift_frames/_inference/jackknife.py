@@ -9,30 +9,13 @@ import numpy as np
 from uplift_frames._core.arrays import Flags, Floats, Index, running_sums, sum_by
 from uplift_frames._core.sums import Term
 from uplift_frames._core.tally import Tally
-from uplift_frames._errors import Warnings, counted
 from uplift_frames._inference.rowwise import cluster_sums
 from uplift_frames._trial.trial import Trial
 
 FEW_CLUSTERS = 200
 """Segments with fewer clusters are jackknifed. docs/coverage.md has the simulation behind it."""
 FEW_CLUSTERS_IN_ARM = 20
-_FEW_IN_ARM_FOR_JACKKNIFE = 5
 _FEWEST_CELLS, _MOST_CELLS = 256, 2**15
-
-
-def warn_of_thin_arm(warnings: Warnings, clusters: Floats, in_arm: Floats) -> None:
-    """However many clusters there are in all, an arm's noise shows only among its own."""
-    needed = np.where(clusters < FEW_CLUSTERS, _FEW_IN_ARM_FOR_JACKKNIFE, FEW_CLUSTERS_IN_ARM)
-    warnings.caution(
-        "Intervals are too narrow or null: {}. More clusters are needed.",
-        (in_arm > 0) & (in_arm < needed),
-        lambda s: (
-            f"an arm has only {in_arm[s]:.0f} of the {clusters[s]:,.0f} clusters"
-            if in_arm[s] < clusters[s]
-            else f"the rows come from only {counted(clusters[s], 'cluster')}"
-        ),
-        kind="clusters",
-    )
 
 
 def jackknifed(changes: Iterable[Floats], count: Floats) -> Floats:

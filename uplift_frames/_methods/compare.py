@@ -8,7 +8,7 @@ import numpy as np
 
 from uplift_frames._checks.models import ranked
 from uplift_frames._core.arrays import Floats, Table
-from uplift_frames._core.intervals import holm, p_value
+from uplift_frames._core.intervals import holm
 from uplift_frames._core.means import rounding_noise
 from uplift_frames._errors import UpliftError
 from uplift_frames._inference.covariance import Covariance, Pairing
@@ -83,16 +83,19 @@ def pairs_of(models: int, reference: int | None = None) -> Pairs:
 
 
 def differences(
-    values: Sequence[Floats], noise: Floats, pairs: Pairs, errors: Covariance | None
+    trial: Trial, values: Sequence[Floats], noise: Floats, pairs: Pairs, errors: Covariance | None
 ) -> Table:
-    """Arrays [segment, pair]: the estimate and, given errors, its std_error and p_value."""
+    """Arrays [segment, pair]: the estimate and, given errors, its interval and p_value."""
     estimate = np.column_stack([values[a] - values[b] for a, b in pairs])
     estimate[np.abs(estimate) <= noise[:, None]] = 0.0
     if errors is None:
         return {"estimate": estimate}
-    error = np.column_stack([errors.difference_error(*pair) for pair in pairs])
-    p_values = p_value(estimate, error, errors.dof[:, None])
-    return {"estimate": estimate, "std_error": error, "p_value": p_values}
+    each = [
+        paired_interval(trial, own, errors, *pair)
+        for own, pair in zip(estimate.T, pairs, strict=True)
+    ]
+    columns = {name: np.column_stack([own[name] for own in each]) for name in each[0]}
+    return {"estimate": estimate} | columns
 
 
 @dataclass(frozen=True)
@@ -127,14 +130,13 @@ class Comparison:
         noise, *_ = map(add, range(len(trial.models)))
         parts = [
             differences(
-                each.values, noise, self.pairs, None if level is None else each.covariance()
+                trial, each.values, noise, self.pairs, None if level is None else each.covariance()
             )
             for each in pairings
         ]
         columns = {name: np.stack([p[name] for p in parts], axis=2).ravel() for name in parts[0]}
         segment = np.repeat(np.arange(segments), len(self.pairs) * len(shares))
         if level is not None:
-            columns |= paired_interval(trial, segment, columns["estimate"], columns["std_error"])
             columns["p_adjusted"] = holm(columns["p_value"].reshape(segments, -1)).ravel()
         names = np.array(trial.models, dtype=object)
         model, reference = np.tile(np.repeat(self.pairs, len(shares), axis=0), (segments, 1)).T

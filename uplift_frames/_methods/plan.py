@@ -156,7 +156,6 @@ class Plan:
         base = None if self.reference is None else self._pilot(trial, self.reference)[1]
         for model in (number for number in numbers if number != self.reference):
             total, pilots = self._pilot(trial, model)
-            self._warn_of_sums(trial, total)
             _warn_of_small_pilot(trial, total)
             name = trial.models[model]
             reference = None if self.reference is None else trial.models[self.reference]
@@ -205,19 +204,6 @@ class Plan:
             arms = [_within_arm(influence, *arm) for arm in _ARMS[: 2 - tally.design.effects]]
             pilots.append(_Pilot(tally, with_nulls(tally, estimate), arms))
         return tally.total, pilots
-
-    def _warn_of_sums(self, trial: Trial, total: Sums) -> None:
-        if not trial.design.summarised or self.metric != "at_k" or self.reference is not None:
-            return
-        # Spend is mostly 0 and never negative, so its standard deviation is above its mean.
-        summed, squares = total["Yt"] + total["Yc"], total["YYt"] + total["YYc"]
-        trial.warnings.caution(
-            "The plan may be too small: {}. From sum= and squares= the trial is sized for Wald's "
-            "interval, which is then too narrow. Group by the outcome as well, and pass Totals "
-            "with each=.",
-            (summed > 0) & (total["N"] * squares > 2 * summed**2),
-            lambda _: f"column {trial.name('outcome')} may be mostly 0, as spend is",
-        )
 
     def _trials(
         self, trial: Trial, total: Sums, squares: Floats, events: Floats
@@ -324,7 +310,7 @@ def _squares(trial: Trial, pilot: _Pilot, base: _Pilot | None) -> Floats:
 
 def _warn_of_small_pilot(trial: Trial, total: Sums) -> None:
     template = "The pilot is too small to plan from with confidence: {}. Use a larger one."
-    responders = not (trial.design.effects or trial.design.summarised)
+    responders = not trial.design.effects
     counts = [total[f"{'hits' if responders else 'rows'}_{arm}"] for arm in "tc"]
     if trial.design.binary:
         counts += [total["rows_t"] - total["hits_t"], total["rows_c"] - total["hits_c"]]

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, Unpack
 
 import numpy as np
 
 from uplift_frames._core import areas, gains
-from uplift_frames._core.areas import area
 from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.estimate import Estimate
-from uplift_frames._core.gains import Gain, per_person
-from uplift_frames._core.sums import PLAIN, TERMS, Z
-from uplift_frames._core.tally import Tally, has_both_arms
+from uplift_frames._core.gains import Gain
+from uplift_frames._core.sums import Z
+from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError
 from uplift_frames._inference.intervals import Intervals
 from uplift_frames._inference.measure import Measurement, measure
@@ -23,9 +22,6 @@ from uplift_frames._study import arguments as valid
 from uplift_frames._study.keywords import StudyArguments
 from uplift_frames._study.study import make_study
 from uplift_frames._trial.trial import Needs, Trial
-
-_LATE_ARM_SHARE, _EARLY_TIES = 0.05, 32
-_OUTCOME_OF_ONE = (("Yt", "T"), ("Yc", "C"))
 
 
 @method
@@ -82,7 +78,7 @@ def auuc(
 def autoc(**study: Unpack[StudyArguments]) -> Question:
     """The area under the targeting operator characteristic: uplift@k less the overall effect.
 
-    It weighs the very top of the ranking most. With few responders its interval is too narrow,
+    It weighs the very top of the ranking most. That makes it noisier,
     so prefer `qini` unless only a small group is expected to benefit.
 
     Returns:
@@ -138,9 +134,6 @@ class Area(PerModel):
                 f"{trial.name('outcome')} holds other values than 0 and 1. "
                 "Use normalize='per_person'."
             )
-        warn_of_late_arm(trial, tally)
-        if self.gain != "autoc":
-            warn_of_offset(trial, tally, self.gain)
         if self.normalize == "perfect" and self.gain != "autoc":
             perfect = areas.perfect_area(self.gain, tally).value
             warn_of_zero_denominator(trial, tally, "perfect", perfect)
@@ -179,45 +172,6 @@ class Area(PerModel):
             "metric": self.metric,
             "normalize": self.normalize,
         }
-
-
-def warn_of_late_arm(trial: Trial, tally: Tally) -> None:
-    """Until both arms have appeared, the curve takes the empty arm's mean as 0."""
-    early = tally.through(np.minimum(tally.starts[:-1] + _EARLY_TIES, tally.starts[1:] - 1))
-    if (has_both_arms(early) & (early["N"] <= _LATE_ARM_SHARE * tally.total["N"])).all():
-        return
-    segment = np.arange(tally.segments)
-    share = tally.before(tally.first_tie(segment, has_both_arms), segment)["N"] / tally.total["N"]
-    trial.warnings.caution(
-        "One arm is missing from the top of the ranking: {}. The area takes that arm's mean as 0 "
-        "there. Check that the score does not depend on the treatment, or use more rows.",
-        tally.has_both_arms & (share > _LATE_ARM_SHARE) & tally.diagnostics.whole,
-        lambda s: f"the top {share[s]:.1%} by {tally.name!r} lies before both arms have appeared",
-        kind="gap",
-    )
-
-
-def warn_of_offset(trial: Trial, tally: Tally, kind: Gain) -> None:
-    """Taking an empty arm's mean as 0 moves an area by the outcome's mean times that of y = 1."""
-    design, total = tally.design, tally.total
-    if tally.distribution.offset is None or kind == "qini_global":
-        return
-    mean, deviation = tally.distribution.offset
-    ones = {design.simplify(TERMS[y]): design.simplify(TERMS[n]) for y, n in _OUTCOME_OF_ONE}
-    cumulative = {**tally.cumulative, **{y: tally.cumulative[n] for y, n in ones.items()}}
-    constant = replace(tally, distribution=PLAIN, cumulative=cumulative)
-    moved = mean * per_person(kind, constant, area(kind, constant)).value
-    # The error of an area over pure noise, which needs no variance and is free of the offset.
-    error = deviation * np.sqrt((1 / total["rows_t"] + 1 / total["rows_c"]) / 12)
-    trial.warnings.caution(
-        "The outcome lies far from 0: {}. Until both arms have appeared, an area takes the empty "
-        "arm's mean as 0. Centre the outcome, by subtracting its mean.",
-        (np.abs(moved) > error / 4) & tally.diagnostics.whole,
-        lambda s: (
-            f"column {trial.name('outcome')} has mean {mean[s]:.6g}, which moves the area of "
-            f"{tally.name!r} by {moved[s]:.3g}"
-        ),
-    )
 
 
 def warn_of_zero_denominator(trial: Trial, tally: Tally, normalize: str, value: Floats) -> None:

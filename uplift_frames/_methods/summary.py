@@ -103,16 +103,12 @@ class Summary:
         columns["behind_best"] = np.where(behind <= columns["noise"], 0.0, behind)
         if level is not None:
             errors = pairing.covariance()
-            error = np.array([errors.std_error(model) for model in range(self.models)])
-            bounds = [
-                paired_interval(trial, np.arange(trial.segments), *of_model)
-                for of_model in zip(qini, error, strict=True)
-            ]
+            bounds = [paired_interval(trial, own, errors, model) for model, own in enumerate(qini)]
             columns |= {
                 "qini_low": np.array([each["conf_low"] for each in bounds]),
                 "qini_high": np.array([each["conf_high"] for each in bounds]),
-                "p_value": p_value(qini, error, errors.dof),
-                "p_behind_best": _p_behind(columns, errors, order[0]),
+                "p_value": np.array([each["p_value"] for each in bounds]),
+                "p_behind_best": _p_behind(trial, columns, errors, order[0]),
             }
             columns["unlike_random"] = _unlike_random(columns, errors, level)
             columns |= _verdicts(columns, 1 - level)
@@ -134,13 +130,13 @@ class Summary:
         }
 
 
-def _p_behind(columns: Table, errors: Covariance, best: Index) -> Floats:
+def _p_behind(trial: Trial, columns: Table, errors: Covariance, best: Index) -> Floats:
     """Holm-adjust over all pairs, since the best model was picked from the same data."""
     qini, segment = columns["qini"], np.arange(len(best))
     adjusted, pairs = np.ones((len(qini), len(qini), len(best))), pairs_of(len(qini))
     if pairs:
         a, b = np.array(pairs).T
-        found = differences(qini, columns["noise"][0], pairs, errors)
+        found = differences(trial, qini, columns["noise"][0], pairs, errors)
         adjusted[a, b] = adjusted[b, a] = holm(found["p_value"]).T
     return null_unless(np.isfinite(qini), adjusted[:, best, segment])
 
@@ -158,7 +154,9 @@ def _unlike_random(columns: Table, errors: Covariance, level: float) -> Flags:
         covariance = errors.matrix[:, :, segment][np.ix_(known, known)]
         error = np.sqrt(np.diag(covariance).clip(min=0))
         band = simultaneous_critical(normal_draws(covariance), error, level, errors.dof[segment])
-        clear[known, segment] |= np.abs(qini[known, segment]) > band * error
+        # As a p-value, the band's limit also holds for errors that allow for small samples.
+        limit = p_value(np.array([band]), np.ones(1), errors.dof[[segment]])
+        clear[known, segment] |= p_values[known, segment] < limit
     return clear
 
 

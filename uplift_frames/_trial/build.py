@@ -111,6 +111,7 @@ def _with_outcome(trial: Trial, validated: Validated) -> Trial:
     else:
         outcome = rows.col("t") & False if key is None else rows.col(f"y_{key}")
         rows, binary = rows.with_columns({"y": outcome}), key is None or key in validated.binary
+    is_yes_or_no = form != "ratio" and trial.rows.kinds.get(key or "") in ("flag", "text")
     design = Design(
         weighted=study.has("weight"),
         propensity=study.has("propensity", "strata"),
@@ -119,6 +120,7 @@ def _with_outcome(trial: Trial, validated: Validated) -> Trial:
         binary=binary and form not in ("effects", "ratio"),
         has_frequencies=study.has("count"),
         summarised=form == "sum",
+        boolean=key is None or form == "successes" or is_yes_or_no,
         effects=study.effects,
         grouped=trial.groups is not None,
         folded=study.has("fold"),
@@ -138,12 +140,18 @@ def _with_outcome(trial: Trial, validated: Validated) -> Trial:
         rows = rows.with_columns({"raw": observed, "hit": observed != 0, "y": observed})
         names += ["raw", "hit"]
     if not design.binary:
-        rows, found = with_distribution(rows, study, design, trial.segments, trial.warnings)
+        rows, found = with_distribution(rows, trial, design)
         trial = replace(trial, distribution=found)
-        design = replace(design, zero_inflated=found.zero_inflated is not None)
+        design = replace(design, zero_inflated=found.zero_inflated is not None, signed=found.signed)
+    if design.signed:
+        signs = {"positive": rows.col("raw") > 0, "negative": rows.col("raw") < 0}
+        rows = rows.with_columns({name: rows.real(has) for name, has in signs.items()})
+        names += signs
     if study.has("adjust") and (covariates := covariates_of(rows, study)):
         shape = (trial.segments, len(trial.arms))
-        rows = adjusted(rows, ["y", *money], covariates, design, shape, trial.warnings)
+        rows, fit = adjusted(rows, ["y", *money], covariates, design, shape)
+        described = replace(trial.distribution, overfit=fit.overfit, residual_dof=fit.dof)
+        trial = replace(trial, distribution=described)
         names.append("explained")
         rows = rows.materialize(names)
     return replace(trial, rows=rows, count=count, design=design, columns=(*names,))

@@ -13,6 +13,9 @@ from uplift_frames._study.study import Study
 _ROUNDING = 1e-6
 """Relative tolerance on a sum of squares, for totals stored as 32-bit floats."""
 _ROWS_LOOKED_AT = 200_000
+_FEWEST_BUYERS, _MOST_BUYERS = 0.98, 0.9
+"""Outcomes of one sign give at least one buyer, but for rounding. Past this share of a row, zeros
+are too few to matter, and halves keep the digits of an outcome that is far from 0."""
 
 
 class Fault(NamedTuple):
@@ -59,8 +62,9 @@ def impossible_totals(rows: Backend, study: Study) -> list[Fault]:
 def as_people(rows: Backend, study: Study) -> Backend:
     """Add `frequency` and `y`, in rows whose people all have the same outcome.
 
-    Successes part a row into those who responded and the rest. A sum and its squares become two
-    halves, a standard deviation either side of the mean, which have the same sums.
+    Successes part a row into those who responded and the rest. A sum and its squares may be those
+    of a zero-inflated outcome, and then become sum^2 / squares equal buyers, and zeros. Otherwise
+    they become two halves, a standard deviation either side of the mean. Both keep the sums.
     """
     (outcome,), count = study.role("outcome"), _real(rows, "count0")
     total, first = _real(rows, outcome.key), rows.col("first")
@@ -68,11 +72,19 @@ def as_people(rows: Backend, study: Study) -> Backend:
         frequency = rows.when(first, total, count - total)
         rows = rows.twice("first").with_columns({"frequency": frequency, "y": first})
         return rows.filter(rows.col("frequency") > 0)
-    mean = total / count
-    variance = _real(rows, f"squares{outcome.place}") / count - mean * mean
+    mean, squares = total / count, _real(rows, f"squares{outcome.place}")
+    variance = squares / count - mean * mean
     deviation = rows.when(variance > 0, variance, 0.0) ** 0.5
-    outcomes = mean + rows.when(first, deviation, -deviation)
-    return rows.twice("first").with_columns({"frequency": count / 2, "y": outcomes})
+    buyers = total * total / rows.when(squares > 0, squares, 1.0)
+    sparse = (squares > 0) & (buyers > _FEWEST_BUYERS) & (buyers < _MOST_BUYERS * count)
+    order = squares / rows.when(sparse, total, 1.0)
+    halves = mean + rows.when(first, deviation, -deviation)
+    return rows.twice("first").with_columns(
+        {
+            "frequency": rows.when(sparse, rows.when(first, buyers, count - buyers), count / 2),
+            "y": rows.when(sparse, rows.when(first, order, 0.0), halves),
+        }
+    )
 
 
 def warn_of_counts_as_weights(rows: Backend, study: Study, warnings: Warnings) -> None:

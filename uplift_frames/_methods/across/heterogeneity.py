@@ -1,7 +1,8 @@
 """Tests of heterogeneity between groups, from their estimates and errors.
 
 Tests among many groups look far into the tails, where a small group whose variance came out low
-by chance would give a false positive. So variances here err on the large side.
+by chance would give a false positive. So variances here err on the large side, unless both arms
+of a group have ample events.
 """
 
 from collections.abc import Iterator
@@ -28,6 +29,10 @@ from uplift_frames._trial.trial import Trial
 
 _BORROWED_EVENTS = 10
 """A group that expects no more events than this has at least its column's usual variance."""
+_SOME_EVENTS, _AMPLE_EVENTS = 20, 30
+"""Between these counts in its thinner arm, a group passes from the pooled variance to its own."""
+_PEOPLE_PER_EVENT = 4
+"""A continuous outcome may be skewed, so this many people, or clusters, count as one event."""
 _FAR_TAIL = 0.99
 """The quantile at which the joint test widens a normal error to match Student's t."""
 _LEAST_ERROR = 1e-100
@@ -145,6 +150,9 @@ def groups_of(
     own = intervals.of()
     implied = ((own["conf_high"] - own["conf_low"]) / (2 * intervals.critical_value())) ** 2
     variance = np.where(pooled > least, own["std_error"] ** 2, implied)
+    events = _fewest_events(trial, tally, people)
+    ample = ((events - _SOME_EVENTS) / (_AMPLE_EVENTS - _SOME_EVENTS)).clip(0, 1)
+    pooled -= ample * np.nan_to_num(pooled - variance).clip(min=0)
     head_count = Influence(tally, estimate.segment, {"N": np.ones(trial.segments)})
     dof = _dof(trial, np.minimum(treated, control), head_count)
     # The effective sizes of a ratio count only those with a denominator.
@@ -175,14 +183,26 @@ def _dof(trial: Trial, smaller_arm: Floats, head_count: Influence) -> Floats:
     return (smaller_arm - 1) * (1 if trial.design.effects else 2) * evenness
 
 
-def _event_rate(tally: Tally, people: Sums) -> Floats:
+def _fewest_events(trial: Trial, tally: Tally, people: Sums) -> Floats:
+    """The effective number of events in the arm that has fewer."""
+    design, sizes = tally.design, np.array(effective_sizes(people))
+    sparse = tally.distribution.is_sparse(design, np.arange(tally.segments))
+    events = sizes / _PEOPLE_PER_EVENT
+    if sparse.any():
+        rates = np.array([_event_rate(tally, people, arm) for arm in "tc"])
+        events = np.where(sparse, sizes * rates, events)
+    fewest: Floats = events.min(axis=0)
+    return np.minimum(fewest, trial.clusters[1] / _PEOPLE_PER_EVENT) if design.clustered else fewest
+
+
+def _event_rate(tally: Tally, people: Sums, arms: str = "tc") -> Floats:
     """The rate of the rarer binary outcome, or Kish's share of a zero-inflated one; else 1."""
     design = tally.design
     zero_inflated = tally.distribution.is_zero_inflated(np.arange(tally.segments))
 
     def mean(*factors: str) -> Floats:
-        treated, control = (people.term(observed_term(design, arm, 1, *factors)) for arm in "tc")
-        return safe_divide(treated + control, people["T"] + people["C"])
+        sums = [people.term(observed_term(design, arm, 1, *factors)) for arm in arms]
+        return safe_divide(np.sum(sums, axis=0), np.sum([people[a.upper()] for a in arms], axis=0))
 
     if design.binary:
         return np.minimum(mean("y"), 1 - mean("y"))

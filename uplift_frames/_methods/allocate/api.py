@@ -15,9 +15,8 @@ from uplift_frames._core.cuts import Cuts, even_shares
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError
 from uplift_frames._inference.covariance import units_of
-from uplift_frames._inference.intervals import MANY_ROWS, Intervals
-from uplift_frames._inference.measure import measure
 from uplift_frames._methods.allocate import allocation
+from uplift_frames._methods.allocate.limits import interval_of_gain, limit_terms
 from uplift_frames._methods.allocate.upgrades import Offers, ranked_upgrades
 from uplift_frames._methods.allocate.variance import PERSON_TERMS, covariance_at_budgets
 from uplift_frames._methods.money import people, worth
@@ -28,12 +27,11 @@ from uplift_frames._study.arms import by_arm, label_key, study_of_arms
 from uplift_frames._study.columns import FINITE, Limit, unbound
 from uplift_frames._study.keywords import AllocationArguments, Name
 from uplift_frames._study.study import Study
-from uplift_frames._trial.trial import Needs, Row, Trial
+from uplift_frames._trial.trial import Needs, Trial
 
 _POINTS = 100
 _PROFIT = {"profit": "estimate", "profit_low": "conf_low", "profit_high": "conf_high"}
 """Maps each profit column to the gain column that it follows from."""
-_FEW_RESPONDERS = 5
 _ABOVE_ZERO = Limit(operator.le, 0, "value", " of 0 or less; costs must be above 0")
 
 
@@ -203,16 +201,15 @@ class Budgets:
         budgets, (cuts,) = budgets_in(upgrades.tally), cuts_in(upgrades.tally)
         by_person = trial.level is not None and not trial.design.clustered
         terms = [*map(allocation.moved, arms), *PERSON_TERMS * by_person]
+        terms += limit_terms(trial) if trial.level is not None else []
         detailed = allocation.with_terms(upgrades.trial, cuts, terms)
 
         gain = allocation.gain_within(cuts, budgets / scale).only(market.usable[segment])
         table: Table = {"estimate": gain.value}
         if trial.level is not None:
-            warn_of_few_responders(trial, market.usable)
             units = units_of(trial, market.rows, market.usable)
             errors = covariance_at_budgets(trial, upgrades, units, gain, budgets / scale, detailed)
-            measured = measure(trial, upgrades.tally, lambda _: [gain])
-            table |= Intervals(trial, measured, covariance=errors).of()
+            table |= interval_of_gain(trial, market.offers, gain.value, errors, detailed)
         table = rescaled(table, cuts.total["people"] * scale)
         table |= zip(self._shares, (allocation.share_of(detailed, a) for a in arms), strict=True)
         return table | {
@@ -231,26 +228,3 @@ def _by_means(trial: Trial, market: Market, segment: Index, budgets: Floats) -> 
     needs = Needs(False, ("Yt", "cost0"), cuts=cuts_in)
     (cuts,) = cuts_in(ranked_upgrades(trial, replace(market.offers, by_means=True), needs).tally)
     return cuts.sums["Yt"] * market.scale
-
-
-def warn_of_few_responders(trial: Trial, usable: Flags) -> None:
-    """`allocate` has no score intervals, and an arm without responders shows no variance."""
-    arms = range(len(trial.arms))
-
-    def counts(row: Row) -> dict[str, object]:
-        rows = {f"rows{arm}": row.when(row.arm("arm") == arm, 1.0, 0.0) for arm in arms}
-        return rows | {f"hits{arm}": rows[f"rows{arm}"] * row["hit"] for arm in arms}
-
-    found = trial.totals(counts)
-    rows, hits = (np.array([found[f"{name}{arm}"] for arm in arms]) for name in ("rows", "hits"))
-    rare = (hits < _FEW_RESPONDERS) & (rows >= MANY_ROWS)
-    trial.warnings.caution(
-        "Some intervals are too narrow to trust: {}. choose and policy(assign=) allow for so rare "
-        "an outcome.",
-        rare.any(axis=0) & usable,
-        lambda s: (
-            f"arm {trial.arms[rare[:, s].argmax()]!r} has under {_FEW_RESPONDERS} rows in which "
-            f"column {trial.name('outcome')} is not 0"
-        ),
-        kind="narrow",
-    )

@@ -10,7 +10,7 @@ cost. As with `Effects`, each row is its own treated person, so `Yt` sums the ga
     moved<a>    1 if it leads to arm a, -1 if it leaves it, and otherwise 0
     given<a>    1 if the trial gave the person arm a
     seen<a>     the same, times their ipw
-    outcome     the person's outcome
+    outcome     the person's outcome; `raw` is it as observed, and `responded` whether that is not 0
 
 Someone whom no arm is expected to help has one row of no steps, with a score of 0. So everybody
 has a first row, and the people can be counted.
@@ -76,11 +76,14 @@ def _upgrades_of(trial: Trial, offers: Offers) -> Trial:
     design, arms = trial.design, range(len(offers.means))
     rows, variants = _side_by_side(trial, offers)
     shared = ["segment", "arm", "outcome"]
-    shared += [name for name in ("cluster", "w", "frequency", "ipw") if name in trial.columns]
+    optional = ("cluster", "w", "frequency", "ipw", "raw", "positive", "negative")
+    shared += [name for name in optional if name in trial.columns]
     rows = rows.stacked(shared, variants).materialize([*shared, *variants[0][1]])
 
     ipw = rows.col("ipw") if design.propensity else 1.0
     factors = {"t": ~rows.is_null(rows.col("arm"))}
+    if "raw" in shared:
+        factors["responded"] = rows.real(rows.col("raw") != 0)
     for arm in arms:
         new, old, given = (rows.real(rows.col(name) == arm) for name in ("new", "old", "arm"))
         factors |= {f"moved{arm}": new - old, f"given{arm}": given, f"seen{arm}": given * ipw}

@@ -1,0 +1,267 @@
+"""What the bounds of a Wald interval allow for, beyond the large-sample standard error.
+
+A small arm of a continuous outcome has a noisy variance, which is often too low. It takes
+Bessel's correction and Welch's degrees of freedom and, if very small, at least the pooled variance.
+An arm with few responders may show no variance at all. Where no score limits apply, as in an area,
+it gains the variance of one pseudo-event, which is equally likely to fall on any of its rows.
+
+Arrays that begin with an arm have the treated first.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, safe_divide
+from uplift_frames._core.estimate import Estimate
+from uplift_frames._core.influence import Influence, added, gram_by_tie, prefix_products
+from uplift_frames._core.intervals import FEW_EVENTS
+from uplift_frames._core.score_intervals import Mean, means_of
+from uplift_frames._core.sums import TERMS, Coefficients, Sums
+from uplift_frames._core.tally import Tally
+from uplift_frames._inference.rowwise import InRows, gram_matrix, in_rows
+from uplift_frames._trial.distribution import without_scale
+from uplift_frames._trial.trial import Trial
+
+SMALL_ARM = 100
+"""From this many people in each arm, Welch's interval is within 2% of Wald's."""
+VERY_SMALL_ARM = 30
+"""An arm of fewer people has at least the pooled variance."""
+_SIZE_OF = {"Yt": "T", "Yc": "C", "dYt": "dT", "dYc": "dC"}
+
+Pick: TypeAlias = Callable[[Floats], Floats]
+"""From a matrix [a, b, place], the variance of one estimate or of a difference of two."""
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """For one or more estimates in each place. The matrices are [a, b, place]."""
+
+    null: Flags
+    """Where the outcome shows nothing of its own noise."""
+    sizes: Floats | None = None
+    """[arm, place]: effective sizes. They are 0 for an arm that needs no allowance."""
+    by_arm: Sequence[Floats] = ()
+    """Each arm's part of the covariance."""
+    events: Floats | None = None
+    """The covariance that the pseudo-events add."""
+
+    def widened(
+        self, error: Floats, dof: Floats, pick: Pick = lambda matrix: matrix[0, 0]
+    ) -> tuple[Floats, Floats]:
+        """The error and the degrees of freedom that bounds and p-values take."""
+        if self.events is not None:
+            error = np.sqrt(error**2 + pick(self.events).clip(min=0))
+        if self.sizes is not None and len(self.by_arm):
+            sizes, spare = self.sizes, (self.sizes - 1).clip(min=1)
+            own = np.array([pick(each) for each in self.by_arm]).clip(0, error**2) * (sizes > 0)
+            pooled = (own * sizes**2).sum(axis=0) / (sizes - 1).clip(min=0).sum(axis=0).clip(min=1)
+            least = safe_divide(pooled * (sizes < VERY_SMALL_ARM), sizes)
+            safe = np.maximum(own * np.maximum(sizes / spare, 1), least)
+            error = np.sqrt(error**2 + (safe - own).sum(axis=0))
+            dof = np.fmin(dof, (error**4 / (safe**2 / spare).sum(axis=0)).clip(min=1))
+        return null_unless(~self.null, error), dof
+
+
+def allowance_of(
+    trial: Trial, tally: Tally, estimate: Estimate, sizes: Floats | None = None
+) -> Allowance:
+    """`sizes` replaces the effective sizes of the arms on which the estimate rests."""
+    people, segment = estimate.people, estimate.segment
+    if not (people.slices or people.everyone):
+        return Allowance(np.zeros(len(segment), dtype=bool))
+    null = _unmeasured(trial, tally, estimate)
+    if not people.slices and (events := _pseudo_events(tally, estimate)) is not None:
+        if trial.design.clustered:
+            squares = _over_rows(trial, [in_rows(trial, events)])
+        else:
+            squares = _squares(events)
+        found = Allowance(null, events=squares)
+    else:
+        found = Allowance(null)
+    if not (continuous := _is_continuous(tally, estimate)).any():
+        return found
+    sizes = _if_small(arm_sizes(tally, estimate) if sizes is None else sizes, continuous)
+    if not len(at := np.flatnonzero(sizes.any(axis=0))):
+        return found
+    influence, by_arm = estimate.influence(), np.zeros((2, 1, 1, len(segment)))
+    for own, arm in zip(by_arm, "tc", strict=True):
+        if influence.by_tie:
+            own[:] = _squares(_in_arm(influence, arm))
+        else:  # only a long curve's first points need it
+            own[..., at] = _squares(_in_arm(influence.take(at), arm))
+    return replace(found, sizes=sizes, by_arm=list(by_arm * trial.design.inflation))
+
+
+class PairedAllowance:
+    """The allowance for one estimate per segment from each of several tallies."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        self._events: list[InRows | None] = []
+        self._by_arm: tuple[list[InRows], list[InRows]] = ([], [])
+
+    def add(self, tally: Tally, estimate: Estimate) -> None:
+        trial, events = self._trial, _pseudo_events(tally, estimate)
+        self._null = _unmeasured(trial, tally, estimate)
+        self._events.append(None if events is None else in_rows(trial, events))
+        # A top share's expected sizes, unlike its own, are the same in every ranking.
+        share = estimate.people.slices[0].treated.end.share if estimate.people.slices else 1.0
+        sizes = _sizes_in(tally.total) * np.round(share, 9)
+        self._sizes = _if_small(sizes, _is_continuous(tally, estimate))
+        if self._sizes.any():
+            for own, arm in zip(self._by_arm, "tc", strict=True):
+                own.append(in_rows(trial, _in_arm(estimate.influence(), arm)))
+
+    def found(self) -> Allowance:
+        trial, count, events = self._trial, len(self._events), None
+        if places := [place for place, each in enumerate(self._events) if each]:
+            events = np.zeros((count, count, trial.segments))
+            events[np.ix_(places, places)] = _over_rows(trial, [*filter(None, self._events)])
+        by_arm = [gram_matrix(trial, own) * trial.design.inflation for own in self._by_arm if own]
+        return Allowance(self._null, self._sizes, by_arm, events)
+
+
+def arm_sizes(tally: Tally, estimate: Estimate) -> Floats:
+    """[arm, place]: Kish's size of each arm that the estimate reads, and 0 for any other."""
+    slices = estimate.people.slices
+    if not slices:
+        return _sizes_in(tally.total.take(estimate.segment))
+    if len(slices) > 1:
+        means = means_of(estimate.influence())
+        parts = ([mean for mean in means if mean.arm == arm] for arm in "tc")
+        sizes = np.array([size_of_sum(each) * np.ones(len(estimate.segment)) for each in parts])
+    else:
+        sizes = np.zeros((2, len(estimate.segment)))
+        for rows, arm in slices[0].sides:
+            sizes["tc".index(arm)] = _size(rows.sums, rows.squared, arm)
+    sizes[1] *= not tally.design.effects
+    return sizes
+
+
+def size_of_sum(means: Sequence[Mean]) -> Floats:
+    """Satterthwaite's degrees of freedom plus 1, for a sum of means whose people vary alike."""
+    total, noise = np.zeros(1), np.zeros(1)
+    for mean in means:
+        divisor = mean.sums.design.divisors[mean.arm == "c"]
+        part = np.nan_to_num(mean.slope) ** 2 * mean.squared.term(TERMS[divisor] * 2)
+        spare = (_size(mean.sums, mean.squared, mean.arm) - 1).clip(min=1)
+        total, noise = total + part, noise + part**2 / spare
+    return np.where(total > 0, 1 + safe_divide(total**2, noise), 0.0)
+
+
+def _size(sums: Sums, squared: Sums, arm: str) -> Floats:
+    divisor = sums.design.divisors[arm == "c"]
+    size = safe_divide(sums[divisor] ** 2, squared.term(TERMS[divisor] * 2))
+    return size.round(9)  # so that rounding moves no whole number across a threshold
+
+
+def _sizes_in(sums: Sums) -> Floats:
+    treated, control = (_size(sums, sums, arm) for arm in "tc")
+    return np.array([treated, control * (not sums.design.effects)])
+
+
+def _if_small(sizes: Floats, continuous: Flags) -> Floats:
+    small = ((sizes > 0) & (sizes < SMALL_ARM)).any(axis=0)
+    return np.where(small & continuous, sizes, 0.0)
+
+
+def _is_continuous(tally: Tally, estimate: Estimate) -> Flags:
+    """With clusters it is their number, and not that of the people, that can be small."""
+    return ~tally.distribution.is_sparse(tally.design, estimate.segment) & (
+        not tally.design.clustered
+    )
+
+
+def _unmeasured(trial: Trial, tally: Tally, estimate: Estimate) -> Flags:
+    """Where the data hold no measure of the noise, with a warning that says why."""
+    segment, known = estimate.segment, np.isfinite(estimate.value)
+    total, slices = tally.total, estimate.people.slices
+    ones = total["raw_t"] + total["raw_c"]
+    null = without_scale(trial, ones, total["T"] + total["C"] - ones)[segment] & known
+    if slices and null.any():  # treating nobody does exactly nothing
+        null &= np.any([arms.present for arms in slices], axis=0)
+    warn_of_no_scale(trial, segment, null)
+    swamped = tally.distribution.swamped
+    if swamped is not None and (trial.design.effects or estimate.kind == "other"):
+        lost = swamped[segment] & known
+        warn_of_null_bounds(trial, segment, lost, "varies too little beside its mean; subtract it")
+        null |= lost
+    return null
+
+
+def warn_of_no_scale(trial: Trial, segment: Index, where: Flags) -> None:
+    finding = (
+        "has had one value only, so nothing shows how large a response is; if it records yes or "
+        "no, make it Boolean"
+    )
+    warn_of_null_bounds(trial, segment, where, finding)
+
+
+def warn_of_null_bounds(trial: Trial, segment: Index, where: Flags, finding: str) -> None:
+    if where.any():
+        trial.warnings.caution(
+            "Some confidence intervals are null: {}.",
+            np.bincount(segment[where], minlength=trial.segments) > 0,
+            lambda _: f"column {trial.name('outcome')} {finding}",
+            kind="no_answer",
+        )
+
+
+def _pseudo_events(tally: Tally, estimate: Estimate) -> Influence | None:
+    """An influence whose sum of squares is the pseudo-events' variance; None if none is needed.
+
+    An event of size phi on row i moves the estimate by phi a_i K_i, with K the slope on the
+    outcome. The mean square of that over an arm's n rows is the sum of (phi a_i K_i / sqrt n)^2.
+    """
+    design, factors = tally.design, {}
+    sparse = tally.distribution.is_sparse(design, estimate.segment) & np.isfinite(estimate.value)
+    if not sparse.any():
+        return None
+    binary = tally.distribution.is_binary(estimate.segment) | design.binary
+    slices = estimate.people.slices
+    sums = slices[0].treated.sums if slices else tally.total.take(estimate.segment)
+    for arm in "tc":
+        hits, rows = sums[f"hits_{arm}"], sums[f"rows_{arm}"]
+        few = sparse & (np.where(binary, np.minimum(hits, rows - hits), hits) < FEW_EVENTS)
+        factors[arm] = safe_divide(few * 1.0, np.sqrt(rows))
+    if not np.any([*factors.values()]):
+        return None
+    order = tally.distribution.order_of(estimate.segment)
+
+    def slopes(part: Coefficients, fit: Callable[[Floats], Floats]) -> Coefficients:
+        on_outcome = {name: part[name] for name in _SIZE_OF if name in part}
+        return {_SIZE_OF[n]: k * fit(order * factors[n[-1]]) for n, k in on_outcome.items()}
+
+    return _mapped(estimate.influence(), slopes)
+
+
+def _in_arm(influence: Influence, arm: str) -> Influence:
+    return _mapped(influence, lambda part, _: {n: k for n, k in part.items() if arm in TERMS[n]})
+
+
+def _mapped(
+    influence: Influence,
+    change: Callable[[Coefficients, Callable[[Floats], Floats]], Coefficients],
+) -> Influence:
+    """`change` takes a part, and a function that fits one value per estimate to that part."""
+    whole, nothing = influence.by_tie, {"T": np.zeros(len(influence.segment))}
+    return replace(
+        influence,
+        everywhere=added(nothing, change(influence.everywhere, np.asarray)),
+        prefixes=tuple((cuts, change(part, np.asarray)) for cuts, part in influence.prefixes),
+        by_tie=whole and (lambda chunk, factor: change(whole(chunk, factor), chunk.broadcast)),
+    )
+
+
+def _squares(influence: Influence) -> Floats:
+    if influence.by_tie:
+        return gram_by_tie([influence])
+    return prefix_products(influence, influence)[None, None]
+
+
+def _over_rows(trial: Trial, influences: Sequence[InRows]) -> Floats:
+    """The Gram matrix over rows, whatever the clusters: a pseudo-event is one person's."""
+    return gram_matrix(replace(trial, design=replace(trial.design, clustered=False)), influences)

@@ -1,0 +1,97 @@
+"""The confidence interval of an allocation's gain, read as a sum of the arms' means.
+
+Each treated arm counts among those who get it at the budget, and the control group among all who
+get any arm. So the gain takes the score limits, or the degrees of freedom, of a slice.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from uplift_frames._core.arrays import Floats, Table, null_unless
+from uplift_frames._core.cuts import Cuts
+from uplift_frames._core.estimate import Slice
+from uplift_frames._core.intervals import FEW_EVENTS, critical, wald
+from uplift_frames._core.score_intervals import Mean, events_in, score_distances
+from uplift_frames._core.sums import Sums, Term, score_limit_terms
+from uplift_frames._inference.covariance import Covariance
+from uplift_frames._inference.intervals import warn_of_lost_errors
+from uplift_frames._inference.small_samples import SMALL_ARM, size_of_sum, warn_of_no_scale
+from uplift_frames._methods.allocate.upgrades import Offers
+from uplift_frames._trial.distribution import without_scale
+from uplift_frames._trial.trial import Trial
+
+_FACTORS = {"w": "w", "raw": "raw", "y": "outcome", "hit": "responded"}
+_FACTORS |= {sign: sign for sign in ("positive", "negative")}
+
+
+def _on_upgrades(term: Term, arm: int, among: str) -> Term:
+    """A term of the trial, for one arm's people: `among` is "first" for all, or a `moved`."""
+    factors = [_FACTORS[name] for name in term if name in _FACTORS]
+    return (among, f"given{arm}", *factors, *[f"seen{arm}"] * term.count("ipw"))
+
+
+def limit_terms(trial: Trial) -> Iterator[Term]:
+    """The further sums that `interval_of_gain` reads at the cuts."""
+    design = trial.design
+    terms = score_limit_terms(design)
+    if not (design.binary or design.zero_inflated):  # only the arms' sizes are read
+        terms = {term for term in terms if {"y", "raw", "hit"}.isdisjoint(term)}
+    for arm in range(len(trial.arms)):
+        for among in ("first", f"moved{arm}"):
+            yield from (_on_upgrades(term, arm, among) for term in terms)
+
+
+def _means(trial: Trial, offers: Offers, cuts: Cuts) -> list[Mean]:
+    def of_arm(sums: Sums, arm: int, *, everyone: bool = False) -> Sums:
+        """The sums of that arm as the treated one, beside those of the control group."""
+
+        def read(term: Term) -> Floats:
+            own = 0 if "c" in term else arm
+            if everyone:
+                return sums.term(_on_upgrades(term, own, "first"))
+            found = sums.term(_on_upgrades(term, own, f"moved{own}"))
+            return (found if own else -found).clip(min=None if "raw" in term else 0)
+
+        return Sums(trial.design, read)
+
+    slopes = offers.scales[:, cuts.segment] / cuts.total["people"]
+    order = trial.distribution.order_of(cuts.segment)
+    return [
+        Mean(
+            "t" if arm else "c",
+            slope if arm else -slope,
+            of_arm(cuts.sums, max(arm, 1)),
+            of_arm(Slice(cuts).squared, max(arm, 1)),
+            of_arm(cuts.total, max(arm, 1), everyone=True),
+            order,
+        )
+        for arm, slope in enumerate(slopes)
+    ]
+
+
+def interval_of_gain(
+    trial: Trial, offers: Offers, gain: Floats, errors: Covariance, cuts: Cuts
+) -> Table:
+    """`cuts` must have the `limit_terms`."""
+    assert trial.level is not None
+    design, segment, means = trial.design, cuts.segment, _means(trial, offers, cuts)
+    error = null_unless(np.isfinite(gain), errors.std_error())
+    warn_of_lost_errors(trial, segment, gain, error)
+    sparse, size = trial.distribution.is_sparse(design, segment), size_of_sum(means)
+    small = ~sparse & (size > 0) & (size < SMALL_ARM)
+    z = critical(trial.level, np.where(small, np.minimum(errors.dof, size - 1), errors.dof))
+    columns = wald(gain, error, z)
+
+    scored = trial.distribution.is_zero_inflated(segment)
+    for mean in means if sparse.any() else ():
+        scored |= sparse & (mean.sums[mean.arm.upper()] > 0) & (events_in(mean) < FEW_EVENTS)
+    if scored.any():
+        down, up = score_distances(means, error, z)
+        columns["conf_low"] = np.where(scored, gain - down, columns["conf_low"])
+        columns["conf_high"] = np.where(scored, gain + up, columns["conf_high"])
+
+    rate = offers.means.mean(axis=0)
+    null = without_scale(trial, rate, 1 - rate)[segment] & (cuts.sums["cost0"] > 0)
+    warn_of_no_scale(trial, segment, null & np.isfinite(gain))
+    return {name: null_unless(~null, values) for name, values in columns.items()}
