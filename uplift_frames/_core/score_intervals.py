@@ -149,7 +149,7 @@ def score_distances(
     # A cut or clusters may add some: that part is added as in Wald's interval.
     kept = np.where(explained > std_error**2, std_error**2 / explained, 1.0)
     rest = critical_value**2 * np.maximum(std_error**2 - explained, 0.0)
-    least = (1 - kept) * unseen if any(each.sums.design.adjusted for each in means) else 0.0
+    least = (1 - kept) * unseen * any(each.sums.design.adjusted for each in means)
     down, up = (np.maximum(kept * side, np.minimum(least, side)) for side in (below, above))
     return np.sqrt(down + rest), np.sqrt(up + rest)
 

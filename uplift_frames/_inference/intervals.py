@@ -281,7 +281,7 @@ class Intervals:
         may_be_thin = self._trial.design.clustered or self._trial.design.ratio
         for arms in self._estimates[which].people.slices if may_be_thin else ():
             if arms not in self._dofs:
-                _, closed, few = units_in(self._trial, self._tally)
+                _, closed, few, _ = units_in(self._trial, self._tally)
                 self._dofs[arms] = dof_of_slice(self._trial, arms, closed | few, closed)
             found = np.minimum(found, self._dofs[arms])
         return found

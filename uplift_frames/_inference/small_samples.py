@@ -226,7 +226,7 @@ def _pseudo_events(tally: Tally, estimate: Estimate) -> Influence | None:
     for arm in "tc":
         hits, rows = sums[f"hits_{arm}"], sums[f"rows_{arm}"]
         few = sparse & (np.where(binary, np.minimum(hits, rows - hits), hits) < FEW_EVENTS)
-        factors[arm] = safe_divide(few * 1.0, np.sqrt(rows))
+        factors[arm] = safe_divide(few.astype(np.float64), np.sqrt(rows))
     if not np.any([*factors.values()]):
         return None
     order = tally.distribution.order_of(estimate.segment)

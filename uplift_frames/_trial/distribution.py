@@ -78,7 +78,7 @@ def without_scale(trial: Trial, ones: Floats, zeros: Floats) -> Flags:
     if design.boolean or design.effects:
         return np.zeros(trial.segments, dtype=bool)
     if orders is not None:
-        return orders == 0
+        return ~orders.astype(bool)
     ones, zeros = (_so_far(trial, np.nan_to_num(each)) for each in (ones, zeros))
     one_value: Flags = np.minimum(ones, zeros) <= 1e-12 * (ones + zeros)
     return one_value
