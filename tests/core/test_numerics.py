@@ -22,29 +22,12 @@ def shifted(data, by):
     return data | {"outcome": data["outcome"] + by}
 
 
-@pytest.mark.parametrize("method", ["qini", "auuc", "summary"])
-@pytest.mark.parametrize("level", [0.95, None])
-def test_an_offset_that_moves_an_area_warns(eager, method, level):
-    for offset in (1e4, 1e9):
-        with pytest.warns(UpliftWarning, match="Centre the outcome"):
-            eager.run(method, shifted(noise(), offset), level=level)
-
-
-def test_an_offset_that_moves_nothing_is_silent(eager):
+@pytest.mark.parametrize("method", ["qini", "auuc", "autoc"])
+@pytest.mark.parametrize("offset", [100, 1e9])
+def test_an_offset_moves_no_area(eager, method, offset):
     data = noise()
-    plain = eager.qini(data)
-    moved = eager.qini(shifted(data, 100))["estimate"] - plain["estimate"]
-    assert abs(moved.item()) < plain["std_error"].item() / 4
-    tied = data | {"score": data["score"].round(1)}
-    assert_same(eager.qini(shifted(tied, 1e9)), eager.qini(tied), rel_tol=1e-4)
-    assert_same(eager.autoc(shifted(data, 1e9)), eager.autoc(data), rel_tol=1e-4)
-
-
-def test_an_offset_in_one_segment_warns_of_that_segment(eager):
-    data = noise()
-    with pytest.warns(UpliftWarning, match="far from 0: in segment group=1") as caught:
-        eager.auuc(shifted(data, 1e9 * data["group"]), by="group")
-    assert "group=0" not in str(caught[0].message)
+    moved = eager.run(method, shifted(data, offset * data["group"]), by="group")
+    assert_same(moved, eager.run(method, data, by="group"), 1e-4, 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -113,9 +96,9 @@ def test_two_poolings_of_one_ranking_are_not_called_different(eager):
     assert (table["p_value"] < 0.05).sum() <= 4
 
 
-def test_two_clusters_that_hold_both_arms_are_counted_plainly(eager):
-    with pytest.warns(UpliftWarning, match="only 2 clusters"):
-        eager.at_k(noise(), 0.5, cluster="group")
+def test_two_clusters_that_hold_both_arms_have_one_degree_of_freedom(eager):
+    row = eager.at_k(noise(), 0.5, cluster="group").row(0, named=True)
+    assert row["conf_high"] - row["estimate"] == pytest.approx(12.7062 * row["std_error"], rel=1e-5)
 
 
 def test_exactly_tied_models_share_the_first_place(eager):
@@ -129,8 +112,9 @@ def test_exactly_tied_models_share_the_first_place(eager):
     ids=["effects", "value"],
 )
 def test_an_offset_that_cannot_be_centred_away_warns(eager, options):
-    with pytest.warns(UpliftWarning, match="lose their digits"):
-        eager.profit(shifted(noise(), 1e8), points=2, **options)
+    with pytest.warns(UpliftWarning, match="intervals are null.*beside its mean"):
+        table = eager.profit(shifted(noise(), 1e8), points=2, **options)
+    assert table["conf_low"][-1] is None
 
 
 def test_an_assignment_keeps_its_errors_under_an_offset(eager):

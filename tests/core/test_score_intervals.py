@@ -61,19 +61,21 @@ def test_at_k_and_the_curves_share_the_interval_and_keep_the_error(eager):
         assert np.divide(point, scale) == pytest.approx(bounds, abs=0.02)
 
 
-@pytest.mark.filterwarnings("ignore:The arms contradict")  # 44% are treated
+@pytest.mark.filterwarnings("ignore:There is a sample ratio mismatch")  # 44% are treated
 @pytest.mark.parametrize("argument", ["weight", "propensity"])
 def test_a_design_that_changes_nothing_leaves_the_interval_alone(eager, argument):
     data = spend() | {"half": np.full(4_000, 0.5)}
-    plain, designed = eager.at_k(data, 0.1), eager.at_k(data, 0.1, **{argument: "half"})
+    plain, designed = (
+        eager.at_k(data, 0.1),
+        eager.at_k(data, 0.1, biased="keep", **{argument: "half"}),
+    )
     for name in ("conf_low", "conf_high", "advantage_low", "advantage_high"):
         assert designed[name].item() == pytest.approx(plain[name].item())
 
 
-@pytest.mark.parametrize("change", [lambda y: y - 1e-3 * (y == y.max()) * 1e6, lambda y: y + 1])
-def test_an_outcome_with_refunds_or_few_zeros_keeps_walds(eager, change):
+def test_an_outcome_with_few_zeros_keeps_walds(eager):
     data = spend()
-    row = eager.at_k(data | {"outcome": change(data["outcome"])}, 0.2).row(0, named=True)
+    row = eager.at_k(data | {"outcome": data["outcome"] + 1}, 0.2).row(0, named=True)
     assert row["conf_high"] - row["estimate"] == pytest.approx(Z * row["std_error"])
 
 

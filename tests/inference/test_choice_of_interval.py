@@ -109,7 +109,7 @@ def test_folds_keep_the_limits_of_a_holdout_without_buyers(buyers):
         fold=pl.int_range(pl.len()) % 5, spend=30 * pl.col("outcome")
     )
     low, high = newcombe(*cells)
-    for outcome, order in [("outcome", 1), ("spend", 30 if buyers else 1)]:
+    for outcome, order in [("outcome", 1), *[("spend", 30)] * bool(buyers)]:
         found = frame.uplift.at_k(1, fold="fold", outcome=outcome)[ENDS].row(0)
         assert found[0] / order == pytest.approx(low, rel=0.05)
         assert found[1] / order > 0.99 * high
@@ -138,15 +138,11 @@ def test_groups_in_which_nobody_responded_may_still_differ():
     assert difference == pytest.approx(newcombe(*cells) * 2**0.5, rel=0.02)
 
 
-def test_results_without_score_limits_warn_of_a_holdout_without_buyers():
-    def allocate(frame):
-        return frame.uplift.allocate(score={1: "score"}, cost={1: 1.0}, budget=500)
-
-    def from_sums(frame):
-        sums = frame.group_by("treatment").agg(n=pl.len(), s=pl.sum("outcome"))
-        return sums.uplift.policy(outcome=Totals("n", sum="s", squares="s"))
-
-    for call, words in [(allocate, "arm '0' has under 5 rows"), (from_sums, "sums to 0 in an arm")]:
-        with pytest.warns(UpliftWarning, match=words):
-            call(people((1, 900, 9), (0, 100, 0)))
-        call(people((1, 900, 45), (0, 100, 5)))  # any warning would fail the test
+def test_allocate_and_sums_take_the_limits_of_a_control_group_without_buyers():
+    cells = (1, 900, 9), (0, 100, 0)
+    frame = people(*cells)
+    gain = frame.uplift.allocate(score={1: pl.lit(1.0)}, cost={1: 1.0}, budget=1_000)
+    assert gain[ENDS].row(0) == pytest.approx(newcombe(*cells) * 1_000, rel=0.01)
+    sums = frame.group_by("treatment").agg(n=pl.len(), s=pl.sum("outcome"))
+    effect = sums.uplift.policy(outcome=Totals("n", sum="s", squares="s")).filter(term="effect")
+    assert effect[ENDS].row(0) == pytest.approx(newcombe(*cells), rel=0.01)

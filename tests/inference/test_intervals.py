@@ -12,7 +12,9 @@ from uplift_frames import UpliftError, UpliftWarning
 
 def counts(treated, control):
     """Each arm is (responders, people); all share one score."""
-    outcome = [y for hits, people in (treated, control) for y in [1] * hits + [0] * (people - hits)]
+    outcome = [
+        y for hits, people in (treated, control) for y in [True] * hits + [False] * (people - hits)
+    ]
     return {
         "score": [0] * len(outcome),
         "treatment": [1] * treated[1] + [0] * control[1],
@@ -143,7 +145,7 @@ def test_equal_rankings_and_no_responders_give_a_p_value_of_one(adapter, metric)
         data | {"other": 2 * data["score"]}, metric, score=["score", "other"], weight="weight"
     )
     assert same.select("estimate", "p_value").row(0) == (0, 1)
-    for flat in ({"outcome": np.zeros(500)}, {"score": np.ones(500)}):
+    for flat in ({"outcome": np.zeros(500, bool)}, {"score": np.ones(500)}):
         table = adapter.run(metric, data | flat, weight="weight")
         assert table.select("estimate", "p_value").row(0) == (0, 1)
 
@@ -180,11 +182,6 @@ def test_adjustment_cuts_variance_and_useless_columns_cost_nothing(adapter):
     )
 
 
-def test_an_overfitted_adjustment_warns(adapter):
-    with pytest.warns(UpliftWarning, match="8 rows fit 2 slopes"):
-        adapter.at_k(simulate(8), 1, adjust=["covariate", "cost"])
-
-
 def test_two_clusters_give_no_error_and_say_so(adapter):
     data = simulate(200)
     with pytest.warns(UpliftWarning, match="More clusters"):
@@ -209,14 +206,16 @@ def test_level_sets_the_width(adapter):
         ("allocate", {"score": {1: "score"}, "cost": {1: 1}, "budget": 1e6}),
     ],
 )
-def test_an_arm_of_very_few_clusters_says_so(adapter, stores, method, options):
+def test_an_arm_of_very_few_clusters_has_its_own_dof_or_no_interval(
+    adapter, stores, method, options
+):
     data = simulate(20 * stores, binary=False) | {"store": np.arange(20 * stores) // 20}
-    for treated in (1, 3):
-        arms = {"treatment": data["store"] < treated}
-        with pytest.warns(UpliftWarning) as caught:
-            table = adapter.run(method, data | arms, cluster="store", **options)
-        assert any(f"only {treated} of the {stores} clusters" in str(w.message) for w in caught)
-        assert (table["std_error"][-1] is None) == (treated == 1)
+    one, three = (data | {"treatment": data["store"] < treated} for treated in (1, 3))
+    with pytest.warns(UpliftWarning) as caught:
+        assert adapter.run(method, one, cluster="store", **options)["std_error"][-1] is None
+    assert any(f"only 1 of the {stores} clusters" in str(w.message) for w in caught)
+    row = adapter.run(method, three, cluster="store", **options).row(-1, named=True)
+    assert row["conf_high"] - row["estimate"] > stats.t.ppf(0.975, 3) * row["std_error"]
 
 
 def test_no_depth_is_chosen_from_one_treated_cluster(adapter):
@@ -228,15 +227,16 @@ def test_no_depth_is_chosen_from_one_treated_cluster(adapter):
 @pytest.mark.parametrize(
     ("change", "method", "options"),
     [
-        (lambda d, y: y * (d["score"] < 0.5), "at_k", {"k": 0.2}),
-        (lambda d, y: y * (d["score"] < 0.5), "at_k", {"k": 0.2, "cluster": "cluster"}),
+        (lambda d, y: np.where(d["score"] < 0.5, y, 2.0), "at_k", {"k": 0.2}),
+        (lambda d, y: np.where(d["score"] < 0.5, y, 2.0), "at_k", {"k": 0.2, "cluster": "cluster"}),
         (lambda d, y: np.where(d["score"] == d["score"].max(), 9999999999, y), "bins", {}),
     ],
 )
-def test_an_interval_with_no_real_width_warns(adapter, change, method, options):
+def test_an_interval_with_no_real_width_is_null(adapter, change, method, options):
     data = simulate(600, "cluster", binary=False)
-    with pytest.warns(UpliftWarning, match="too narrow to trust"):
-        adapter.run(method, data | {"outcome": change(data, data["outcome"])}, **options)
+    with pytest.warns(UpliftWarning, match="intervals are null.*does not vary"):
+        table = adapter.run(method, data | {"outcome": change(data, data["outcome"])}, **options)
+    assert table["conf_low"][-1] is None
 
 
 @pytest.mark.parametrize("argument", ["weight", "propensity"])

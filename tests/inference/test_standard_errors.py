@@ -182,7 +182,8 @@ def test_few_clusters_take_the_jackknife_and_students_t(any_adapter, ties):
         calls = calls[-4:][ties::2]
     found, statistic = errors_and_statistic(any_adapter, data, calls)
     np.testing.assert_allclose(found, oracle.jackknife_error(data, statistic), rtol=1e-7)
-    row = any_adapter.qini(data, **design_of(data)).row(0, named=True)
+    ample = data | {"outcome": data["covariate"]}  # few responders would add a pseudo-event
+    row = any_adapter.qini(ample, **design_of(data)).row(0, named=True)
     assert row["conf_high"] - row["estimate"] == pytest.approx(
         stats.t.ppf(0.975, 13) * row["std_error"]
     )
@@ -205,9 +206,11 @@ def test_clusters_of_one_row_are_no_clusters(eager, ties):
             eager.run(method, data, cluster=c, by="group", **options, **design_of(data))
             for c in ("id", None)
         )
-        np.testing.assert_allclose(
-            *(table["std_error"].to_numpy() for table in tables), rtol=1e-6, atol=1e-6
-        )
+        clustered, plain = (table["std_error"].to_numpy() for table in tables)
+        # A curve's first point may hold one person of each arm, and so show no noise.
+        varies = np.isfinite(plain)
+        assert varies.mean() > 0.5
+        np.testing.assert_allclose(clustered[varies], plain[varies], rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.either_client

@@ -149,11 +149,12 @@ def test_a_streamed_frame_gives_nearly_the_exact_tests(metric, k):
     assert_same(streamed, frame.uplift.across(**options), rel_tol=0.02, abs_tol=1e-3)
 
 
-@pytest.mark.parametrize("value", [0.0, 1.0, 0.1])
+@pytest.mark.parametrize("value", [False, True, 0.0, 0.1])
 def test_an_outcome_that_never_varies_shows_no_difference(eager, quiet, value):
     data = DATA | {"outcome": np.full(1_800, value)}
     table = eager.across(data, "group", weight="cost")
-    assert table.select(pl.min_horizontal(pl.min("p_any", "p_value"))).item() > 0.9
+    least = table.select(pl.min_horizontal(pl.min("p_any", "p_value"))).item()
+    assert least > 0.9 if isinstance(value, bool) else least is None
 
 
 def test_p_any_is_null_where_the_groups_outnumber_the_clusters_that_they_share(eager):

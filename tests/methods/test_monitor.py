@@ -160,6 +160,10 @@ def test_a_period_has_the_interval_that_policy_gives_its_selected(name):
         people = week["weight"].sum() if "weight" in study else len(week)
         term, scale = ("profit", people) if "value" in study else ("effect", 1)
         expected = week.uplift.policy(**study).filter(term=term).select(pl.col(OWN) / scale)
+        if week["outcome"].n_unique() == 1:  # only the earlier periods show the outcome's scale
+            assert expected["conf_low"].item() is None
+            assert row["conf_low"].item() < row["conf_high"].item()
+            continue
         assert_same(row.select(OWN), expected, rel_tol=1e-7, abs_tol=1e-8)
         assert row["n"].item() == pytest.approx(people)
 
@@ -266,8 +270,10 @@ def test_periods_that_lack_buyers_raise_few_false_alarms(name):
 def test_a_period_of_few_rows_takes_students_multiplier():
     log = pl.DataFrame({"week": 1, "treatment": [0, 1] * 5, "outcome": np.arange(10.0) ** 2})
     row = log.uplift.monitor(time="week", horizon=1).row(0, named=True)
+    control, treated = (np.var(log["outcome"].to_numpy()[arm::2], ddof=1) for arm in (0, 1))
+    variances = treated, (treated + control) / 2  # the smaller one is raised to the pooled one
     assert row["running_high"] - row["running"] == pytest.approx(
-        student.isf(0.025, 9) * row["std_error"]
+        student.isf(0.025, 9) * np.sqrt(sum(variances) / 5), rel=0.05
     )
 
 

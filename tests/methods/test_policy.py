@@ -284,8 +284,9 @@ def test_effects_are_averaged_over_the_selected(eager):
 def test_an_outcome_that_does_not_vary_among_the_selected_warns(eager):
     data = promotion()
     data["outcome"] = np.where(data["rule"], 2.0, data["outcome"] - 0.5)
-    with pytest.warns(UpliftWarning, match="too narrow to trust"):
-        eager.policy(data, "rule", weight="cost")
+    with pytest.warns(UpliftWarning, match="intervals are null.*does not vary"):
+        table = eager.policy(data, "rule", weight="cost")
+    assert table.filter(term="effect")["conf_low"].item() is None
 
 
 def test_the_selected_need_both_arms(eager):

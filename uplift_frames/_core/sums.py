@@ -208,7 +208,7 @@ class Distribution:
     zero_inflated: Flags | None = None
     """Where the outcome is mostly 0, so takes score intervals."""
     orders: Floats | None = None
-    """Sum y^2 / sum |y|, signed as sum y is, or 0 if y is always 0. Earlier periods count."""
+    """Sum y^2 / sum |y|, signed as sum y is; 0 where y has shown no scale."""
     signed: bool = False
     """See `Design.signed`."""
     swamped: Flags | None = None

@@ -54,6 +54,7 @@ _TIP = 0.0499
 _ENDS = ("conf_low", "conf_high")
 _PLENTY_FOR_RATIOS = 100
 """Order values are skewed, so their variance takes more rows to settle."""
+_FEW_DENOMINATORS = 5
 _PRECISION, _PRECISION_OF_OWN_SUMS = 1e-13, 1e-17
 """A variance below this fraction of a slice's cumulative squares is rounding error."""
 
@@ -200,6 +201,8 @@ class Intervals:
             # The smaller of the top and the rest gives most of the noise.
             rest = arm_sizes(self._tally, self._estimates[overall]) * (1 - share)
             sizes = np.minimum(arm_sizes(self._tally, own), rest.clip(min=1))
+            if self._trial.design.ratio:  # its degrees of freedom already allow for all but these
+                sizes *= sizes.min(axis=0) < _FEW_DENOMINATORS
             allowance = allowance_of(self._trial, self._tally, difference, sizes)
             error, degrees = allowance.widened(error, degrees)
         error = null_unless(np.isfinite(self._for_bounds(top)[0]), error)

@@ -41,7 +41,13 @@ def with_distribution(rows: Backend, trial: Trial, design: Design) -> tuple[Back
     low, high = found["low"], found["high"]
     if 0 < np.maximum(-low, high).max() < 1 / LARGEST:
         raise UpliftError(f"{study.role('outcome')[0]} is too close to 0 to square; scale it up.")
-    net, size, square = (_so_far(trial, found[name]) for name in ("y", "size", "square"))
+    # A period or a subgroup without sales borrows their size from those before or beside it.
+    net, size, square = (
+        np.where(found["size"] > 0, found[name], _so_far(trial, found[name]))
+        for name in ("y", "size", "square")
+    )
+    if "graded" in found:  # as in `without_scale`, for a segment that is binary on its own
+        square = square * (_so_far(trial, found["zero"] + found["graded"]) > 0)
     described = replace(PLAIN, orders=np.where(net < 0, -1, 1) * safe_divide(square, size))
     zero_inflated = found["zero"] > found["N"] / 2
     if zero_inflated.any() and scorable:
@@ -51,7 +57,9 @@ def with_distribution(rows: Backend, trial: Trial, design: Design) -> tuple[Back
     binary &= (high > 0) | (_so_far(trial, found.get("graded", np.ones(segments))) == 0)
     if binary.any():  # score intervals need the same sums as if they were zero-inflated
         described = replace(described, zero_inflated=zero_inflated & ~binary, binary=binary)
-    described = replace(described, signed=scorable and bool((zero_inflated & (low < 0)).any()))
+    described = replace(
+        described, signed=scorable and bool((zero_inflated & ((low < 0) | (net < 0))).any())
+    )
     if design.ratio:  # a centre would not cancel between arms whose denominators differ
         return rows, described
 

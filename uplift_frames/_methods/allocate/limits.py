@@ -11,12 +11,11 @@ import numpy as np
 from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts
 from uplift_frames._core.estimate import Slice
-from uplift_frames._core.intervals import FEW_EVENTS, critical, wald
-from uplift_frames._core.score_intervals import Mean, events_in, score_distances
+from uplift_frames._core.score_intervals import Mean
 from uplift_frames._core.sums import Sums, Term, score_limit_terms
 from uplift_frames._inference.covariance import Covariance
-from uplift_frames._inference.intervals import warn_of_lost_errors
-from uplift_frames._inference.small_samples import SMALL_ARM, size_of_sum, warn_of_no_scale
+from uplift_frames._inference.small_samples import warn_of_no_scale
+from uplift_frames._inference.sum_of_means import interval_of_means
 from uplift_frames._methods.allocate.upgrades import Offers
 from uplift_frames._trial.distribution import without_scale
 from uplift_frames._trial.trial import Trial
@@ -74,23 +73,8 @@ def interval_of_gain(
     trial: Trial, offers: Offers, gain: Floats, errors: Covariance, cuts: Cuts
 ) -> Table:
     """`cuts` must have the `limit_terms`."""
-    assert trial.level is not None
-    design, segment, means = trial.design, cuts.segment, _means(trial, offers, cuts)
-    error = null_unless(np.isfinite(gain), errors.std_error())
-    warn_of_lost_errors(trial, segment, gain, error)
-    sparse, size = trial.distribution.is_sparse(design, segment), size_of_sum(means)
-    small = ~sparse & (size > 0) & (size < SMALL_ARM)
-    z = critical(trial.level, np.where(small, np.minimum(errors.dof, size - 1), errors.dof))
-    columns = wald(gain, error, z)
-
-    scored = trial.distribution.is_zero_inflated(segment)
-    for mean in means if sparse.any() else ():
-        scored |= sparse & (mean.sums[mean.arm.upper()] > 0) & (events_in(mean) < FEW_EVENTS)
-    if scored.any():
-        down, up = score_distances(means, error, z)
-        columns["conf_low"] = np.where(scored, gain - down, columns["conf_low"])
-        columns["conf_high"] = np.where(scored, gain + up, columns["conf_high"])
-
+    segment = cuts.segment
+    columns = interval_of_means(trial, segment, gain, errors, _means(trial, offers, cuts))
     rate = offers.means.mean(axis=0)
     null = without_scale(trial, rate, 1 - rate)[segment] & (cuts.sums["cost0"] > 0)
     warn_of_no_scale(trial, segment, null & np.isfinite(gain))
