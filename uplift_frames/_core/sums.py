@@ -201,7 +201,7 @@ def _terms(design: Design, names: tuple[str, ...], squared: tuple[str, ...]) -> 
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """The shape of the outcome, where the design does not tell it. Each array has one value per segment."""
+    """What the design does not tell of the outcome. Each array has one value per segment."""
 
     centres: Floats | None = None
     """Taken off the outcome, so that squares of a value far from 0 keep their digits."""
