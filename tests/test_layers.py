@@ -11,7 +11,8 @@ from tests.trials import ROOT
 
 PACKAGE = ROOT / "uplift_frames"
 LAYERS = [
-    *("_version", "_core", "_errors", "_files", "_rules", "_study", "_backends", "_trial"),
+    *("_version", "_core", "_errors", "_files", "_progress", "_rules", "_study"),
+    *("_backends", "_trial"),
     *("_ranking", "_inference", "_checks", "_run", "_rule", "_methods", "_plots", "_report"),
     *("_expressions", "_accessor", "datasets", "metrics", "__init__", "compat", "spark"),
 ]

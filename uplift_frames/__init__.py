@@ -4,6 +4,8 @@ Importing this package registers `.uplift` on pandas and polars frames and on po
 Each method is also a function here that takes the frame first.
 """
 
+import typing as _typing
+
 from uplift_frames import _accessor, datasets, metrics
 from uplift_frames._errors import UpliftError, UpliftWarning
 from uplift_frames._methods.across.api import across
@@ -26,6 +28,7 @@ from uplift_frames._methods.summary import summary
 from uplift_frames._plots.api import plot
 from uplift_frames._report.api import Report, report
 from uplift_frames._rule import Rule
+from uplift_frames._run import guesses as _guesses
 from uplift_frames._study.outcomes import Effects, Ratio, Totals
 
 __all__ = [
@@ -64,3 +67,8 @@ __all__ = [
 _accessor.register(
     globals()[name] for name in __all__ if name.islower() and name not in ("datasets", "metrics")
 )
+
+if not _typing.TYPE_CHECKING:  # type checkers would accept any name
+
+    def __getattr__(name: str) -> _typing.NoReturn:
+        raise _guesses.no_such_method("uplift_frames", name, __all__)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import pandas as pd
 import polars as pl
@@ -13,6 +13,7 @@ import polars as pl
 import uplift_frames._run.pandas
 import uplift_frames._run.polars  # noqa: F401
 from uplift_frames._expressions import UpliftExpressions
+from uplift_frames._run.guesses import BY_KEYWORD, no_such_method
 from uplift_frames._run.method import STUDY_HELP, STUDY_PARAMETERS, check_keywords
 from uplift_frames._study.columns import DEFAULTS, Bound
 
@@ -32,11 +33,18 @@ class Uplift:
     def __init__(self, frame: Any, bound: Mapping[str, Any] | None = None) -> None:
         self._frame, self._bound = frame, dict(bound or {})
 
-    def __call__(self, **study: Any) -> Uplift:
+    def __call__(self, *by_position: NoReturn, **study: Any) -> Uplift:
+        if by_position:
+            raise TypeError(f"uplift() takes no argument by position. {BY_KEYWORD}")
         check_keywords("uplift()", study, DEFAULTS)
         # Copied, so that changing a list later does not change what was bound.
         copies = {name: v.copy() if isinstance(v, list | dict) else v for name, v in study.items()}
         return Uplift(self._frame, self._bound | copies)
+
+    if not TYPE_CHECKING:  # type checkers would accept any name
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise no_such_method("df.uplift", name, _methods())
 
     def __repr__(self) -> str:
         shown = {name: DEFAULTS[name] for name in ("score", "treatment", "outcome")} | self._bound
@@ -44,8 +52,12 @@ class Uplift:
         return (
             f"<uplift on a {kind.__module__.partition('.')[0]} {kind.__name__}: "
             f"{', '.join(f'{name}={value!r}' for name, value in shown.items())}>\n"
-            f"Methods: {', '.join(name for name in vars(Uplift) if not name.startswith('_'))}"
+            f"Methods: {', '.join(_methods())}"
         )
+
+
+def _methods() -> list[str]:
+    return [name for name in vars(Uplift) if not name.startswith("_")]
 
 
 _bind: Any = Uplift.__call__
@@ -81,6 +93,19 @@ class ColumnAware:
     __set__ = _refuse
 
 
+class _Uncached:
+    """`.uplift` on polars, whose own descriptor stores the namespace on the frame.
+
+    That would be a cycle, and keep a deleted frame in memory until the garbage collector runs.
+    """
+
+    def __init__(self, namespace: type) -> None:
+        self._namespace = namespace
+
+    def __get__(self, instance: Any, owner: object = None) -> Any:
+        return self._namespace if instance is None else self._namespace(instance)
+
+
 def register(functions: Iterable[Callable[..., Any]]) -> None:
     """Put `.uplift` on pandas and polars objects. Running it again changes nothing."""
     pd.DataFrame.uplift = ColumnAware()  # type: ignore[attr-defined]
@@ -91,6 +116,7 @@ def register(functions: Iterable[Callable[..., Any]]) -> None:
     ):
         if getattr(owner, "uplift", None) is not namespace:
             decorator("uplift")(namespace)
+            owner.uplift = _Uncached(namespace)  # type: ignore[union-attr]
     for function in functions:
         setattr(Uplift, function.__name__, _forwarding(function))
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,7 @@ from uplift_frames._methods.at_k import at_k
 from uplift_frames._methods.qini import auuc, qini
 from uplift_frames._run.callbacks import off_the_pool
 from uplift_frames._run.execute import answer_columns
+from uplift_frames._run.guesses import no_such_method
 from uplift_frames._run.method import Method, check_keywords
 from uplift_frames._run.metric import Question
 from uplift_frames._study import arguments as valid
@@ -59,6 +60,19 @@ class UpliftExpressions:
 
     def __init__(self, score: pl.Expr) -> None:
         self._score = score
+
+    if not TYPE_CHECKING:  # these exist only to explain a wrong guess
+
+        def __getattr__(self, name: str) -> NoReturn:
+            methods = [each for each in vars(UpliftExpressions) if not each.startswith("_")]
+            lead = " It gives one number, so use the frame's df.uplift."
+            raise no_such_method("An uplift expression", name, methods, lead)
+
+        def __call__(self, *_: object, **__: object) -> NoReturn:
+            raise TypeError(
+                "An uplift expression binds nothing. Name columns by keyword in its method, as in "
+                "pl.col('score').uplift.qini(treatment='treatment', outcome='outcome')."
+            )
 
     def at_k(
         self,

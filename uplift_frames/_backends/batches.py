@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import polars as pl
 
 from uplift_frames._core.arrays import chunks
+from uplift_frames._progress import count_rows
 
 BATCH_ROWS = 2**21
 _SLICE_ROWS = 2**17
@@ -33,7 +34,9 @@ def group_in_slices(
 
 
 def in_batches(plan: pl.LazyFrame, *, small: bool = False) -> Iterator[pl.DataFrame]:
-    return iter(plan.collect_batches(chunk_size=BATCH_ROWS // 8**small, engine="streaming"))
+    for batch in plan.collect_batches(chunk_size=BATCH_ROWS // 8**small, engine="streaming"):
+        count_rows(len(batch))
+        yield batch
 
 
 def group_in_batches(

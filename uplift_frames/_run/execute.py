@@ -13,6 +13,7 @@ from uplift_frames._checks.messages import warn_of
 from uplift_frames._checks.models import ModelFailedError, along_given_scores, diagnosed_together
 from uplift_frames._checks.trial import check_trial
 from uplift_frames._core.arrays import Table
+from uplift_frames._progress import shows_progress
 from uplift_frames._ranking.rank import with_cells
 from uplift_frames._run.groups import ranked_in_groups
 from uplift_frames._run.metric import Combining, Metric, Question
@@ -85,6 +86,7 @@ def _ready_to_rank(trial: Trial) -> Trial:
     return trial if trial.groups is None else ranked_in_groups(trial)
 
 
+@shows_progress
 def answer_columns(columns: pl.DataFrame | pl.LazyFrame, question: Question) -> Answer:
     """`answer` for polars columns named by `InputColumn.key`."""
     rows = rows_from(columns, question.study)

@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, ParamSpec, Protocol, cast
 
-from uplift_frames._errors import nearest
 from uplift_frames._run.dispatch import Frame, table_for
+from uplift_frames._run.guesses import BY_KEYWORD, keyword_hint
 from uplift_frames._run.metric import Question
 from uplift_frames._study.columns import DEFAULTS, ROLES
 
@@ -41,7 +41,7 @@ class Method(Protocol[P]):
 def check_keywords(caller: str, given: Iterable[str], known: Collection[str]) -> None:
     for keyword in given:
         if keyword not in known:
-            hint = nearest(keyword, known)
+            hint = keyword_hint(keyword, known)
             raise TypeError(f"{caller} got an unexpected keyword argument {keyword!r}.{hint}")
 
 
@@ -68,8 +68,12 @@ def publish(function: Callable[..., Any], source: Callable[..., Any] | None = No
 def method(builder: Callable[P, Question]) -> Method[P]:
     """The result is a table of the frame's own kind. Unknown keywords are refused."""
     known = [*own_parameters(builder), *DEFAULTS]
+    positional = [n for n, p in own_parameters(builder).items() if p.kind is not p.KEYWORD_ONLY]
 
     def function(frame: Any, *arguments: Any, **keywords: Any) -> Any:
+        if len(arguments) > len(positional):
+            takes = f"only {', '.join(positional)}" if positional else "no option"
+            raise TypeError(f"{builder.__name__}() takes {takes} by position. {BY_KEYWORD}")
         check_keywords(f"{builder.__name__}()", keywords, known)
         return table_for(frame, builder(*arguments, **keywords))
 

@@ -11,6 +11,7 @@ import polars as pl
 from uplift_frames._backends.polars import WIDE_INTEGERS
 from uplift_frames._core.arrays import Table
 from uplift_frames._errors import UpliftError, counted, warn
+from uplift_frames._progress import shows_progress
 from uplift_frames._rules.forms import Allocation, Form
 from uplift_frames._rules.values import comparable, key_type, plain
 from uplift_frames._run.dispatch import (
@@ -185,6 +186,7 @@ def _is_native(source: object) -> bool:
     return library == "pandas" or (callable(source) and library not in ("polars", "pyspark"))
 
 
+@shows_progress
 def _run(frame: pd.DataFrame, question: Question) -> tuple[Answer, dict[str, _Column]]:
     study = question.study
     names: list[Any] = list(frame.columns)

@@ -8,6 +8,7 @@ import polars as pl
 
 from uplift_frames._backends.polars import rows_from
 from uplift_frames._errors import UpliftError, counted, warn
+from uplift_frames._progress import shows_progress
 from uplift_frames._rules.forms import Form
 from uplift_frames._run.callbacks import off_the_pool
 from uplift_frames._run.dispatch import (
@@ -69,6 +70,7 @@ def _dtype(frame: _Frame, column: InputColumn) -> pl.DataType:
 
 @ask_now.register(pl.DataFrame)
 @ask_now.register(pl.LazyFrame)
+@shows_progress
 def _answer(frame: _Frame, question: Question) -> Answer:
     def evaluate(used: InputColumn) -> None:
         column = frame.lazy().with_columns(value=used.source).select(pl.col("value").null_count())

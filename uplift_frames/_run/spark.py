@@ -13,6 +13,7 @@ from pyspark.sql import functions as sql
 from uplift_frames._backends.base import Kind
 from uplift_frames._backends.spark import SparkBackend, to_spark
 from uplift_frames._errors import UpliftError, counted, warn
+from uplift_frames._progress import shows_progress
 from uplift_frames._rules.forms import Form
 from uplift_frames._run.dispatch import (
     ask_now,
@@ -80,6 +81,7 @@ def _with_sources(frame: DataFrame, inputs: Sequence[InputColumn]) -> DataFrame:
     return frame.select("*", *(sql.coalesce(column.source) for column in inputs))
 
 
+@shows_progress
 def _run(frame: DataFrame, question: Question) -> tuple[Answer, types.StructType]:
     study = question.study
     expressions = computed(study, lambda each: isinstance(each, Column), "a Spark Column", sql.lit)

@@ -1,0 +1,74 @@
+"""Other libraries' spellings get an error that shows the right one."""
+
+import copy
+import gc
+import weakref
+
+import polars as pl
+import pytest
+
+import uplift_frames
+
+DF = uplift_frames.datasets.make_campaign(500)
+PANDAS = uplift_frames.datasets.make_campaign(500, frame="pandas")
+SCORE = pl.col("score").uplift
+CALLERS = {
+    "method": PANDAS.uplift.qini,
+    "binding": DF.uplift,
+    "bound": DF.uplift(score="score").at_k,
+    "function": lambda **guess: uplift_frames.bins(DF, **guess),
+    "plot": lambda **guess: DF.uplift.plot("qini", **guess),
+    "choose": lambda **guess: DF.uplift.choose(value=1, **guess),
+    "report": DF.uplift.report,
+    "expression": SCORE.qini,
+}
+
+
+@pytest.mark.parametrize("caller", CALLERS.values(), ids=CALLERS)
+@pytest.mark.parametrize(
+    ("guess", "right"), [("covariates", "adjust"), ("alpha", "level"), ("sample_weight", "weight")]
+)
+def test_a_guessed_keyword_is_refused_with_the_right_one(caller, guess, right):
+    with pytest.raises(TypeError, match=rf"argument '{guess}'\. .* {right}="):
+        caller(**{guess: 0.05})
+
+
+@pytest.mark.parametrize("owner", [DF.uplift, PANDAS.uplift(score="score"), uplift_frames, SCORE])
+@pytest.mark.parametrize(
+    ("guess", "right"),
+    [("deciles", r"bins\(10\)"), ("qini_curve", r"curve\('qini'\)"), ("qinni", "mean 'qini'")],
+)
+def test_a_guessed_method_is_refused_with_the_right_one(owner, guess, right):
+    with pytest.raises(AttributeError, match=right):
+        getattr(owner, guess)
+
+
+@pytest.mark.parametrize(
+    "caller",
+    [
+        *(DF.uplift, PANDAS.uplift, DF.uplift(level=0.9), SCORE),
+        *(DF.uplift.qini, DF.uplift.at_k, lambda *columns: uplift_frames.qini(DF, *columns)),
+    ],
+)
+def test_columns_by_position_are_refused_with_the_keywords(caller):
+    with pytest.raises(TypeError, match="treatment='treatment', outcome='outcome'"):
+        caller("score", "treatment", "outcome")
+
+
+def test_an_accessor_can_still_be_copied():
+    assert copy.copy(DF.uplift(level=None)).qini().equals(DF.uplift.qini(level=None))
+
+
+@pytest.mark.parametrize("kind", [pl.DataFrame.clone, pl.DataFrame.lazy, lambda _: PANDAS.copy()])
+def test_a_deleted_frame_is_freed_without_the_garbage_collector(kind):
+    frame = kind(DF)
+    frame.uplift.qini()  # the first call's imports may keep a traceback
+    frame = kind(DF)
+    alive = weakref.ref(frame)
+    gc.disable()
+    try:
+        frame.uplift(level=0.9).qini()
+        del frame
+        assert alive() is None
+    finally:
+        gc.enable()
