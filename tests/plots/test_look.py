@@ -58,7 +58,7 @@ def test_the_legend_fits_the_panel_and_covers_no_curve(eager, kind, options):
     ax.figure.draw_without_rendering()
     box = ax.get_legend().get_window_extent().transformed(ax.transData.inverted())
     assert box.x1 <= 1
-    assert box.y0 > max(line(ax, name)[1].max() for name in MODELS)
+    assert box.y0 > max(each.get_ydata().max() for each in ax.lines[: len(MODELS)])
 
 
 def test_relative_effects_are_in_percent_of_control_and_unequal_bins_keep_their_widths(eager):

@@ -51,6 +51,39 @@ def test_money_that_follows_the_outcome_is_drawn_as_profit_gives_it(eager):
     assert np.interp(depth, table["share"], table["total_cost"]) == pytest.approx(200)
 
 
+@pytest.mark.parametrize("kind", ["profit", "cost"])
+def test_each_segment_is_drawn_with_its_part_of_the_budget(eager, kind):
+    data = DATA | {"few": np.arange(900) < 300}
+    axes = eager.frame(data).uplift.plot(kind, value=5, cost=2, budget=450, by="few")
+    for ax, part in zip(axes, (300, 150), strict=True):
+        at = entry(ax, f"Segment's budget of {part}")[0, 0]
+        assert at == pytest.approx(0.25 if kind == "profit" else part)
+
+
+@pytest.mark.parametrize(
+    ("effects", "options", "said"),
+    [
+        ((0, 1), {}, "more than treating everybody, significant"),
+        ((1, 1), {}, "No cutoff beats treating everybody"),
+        ((-2, 1), {}, "Treating everybody does not pay"),
+        ((0, 1), {"budget": 500}, "more than a random pick, significant"),
+        ((-1, -1), {}, "Chosen: nobody"),
+    ],
+)
+def test_the_profit_plot_says_whether_the_choice_beats_treating_everybody(
+    eager, effects, options, said
+):
+    high = (DATA["score"] > 0.5).astype(int)
+    outcome = 0.1 * DATA["covariate"] + DATA["treatment"] * np.array(effects)[high]
+    data, money = DATA | {"score": high, "outcome": outcome}, {"value": 5, "cost": 1} | options
+    ax, choice = eager.frame(data).uplift.plot("profit", **money), eager.cutoff(data, **money)
+    assert legend(ax)[1].endswith(said)
+    np.testing.assert_allclose(line(ax, "Treating everybody")[1], choice["treat_all"].item())
+    if "more than" in said:
+        shown = legend(ax)[1].splitlines()[1].split()[0]
+        assert float(shown.replace(",", "")) == pytest.approx(choice["gain"].item(), rel=0.02)
+
+
 def test_the_cost_plot_needs_a_cost(eager):
     with pytest.raises(UpliftError, match="needs something spent"):
         eager.frame(DATA).uplift.plot("cost", value=5)

@@ -159,6 +159,12 @@ def test_ticks_in_percentage_points_have_no_percent_sign(report):
     assert [text for text in drawn if text.endswith("%")] == [f"{20 * n}%" for n in range(6)]
 
 
+def test_a_segments_picture_marks_its_part_of_the_budget(eager):
+    frame = eager.frame(DATA | {"third": np.arange(len(DATA["score"])) % 3})
+    report = frame.uplift.report(by="third", profile="noise", **(MONEY | {"budget": 90}))
+    assert "Segment's budget of 30 runs out" in Page(report._repr_html_()).drawn("Profit by depth")
+
+
 def test_a_segment_without_an_estimate_has_no_pictures(eager, tmp_path):
     data = DATA | {"treatment": DATA["treatment"] * DATA["group"]}
     with pytest.warns(UpliftWarning, match="group=0"):

@@ -60,6 +60,8 @@ def _legend(
         title=notes or None,
         fontsize=size,
         title_fontsize=size,
+        frameon=True,
+        shadow=False,
         facecolor=panel.neutral.background,
         edgecolor="none",
         framealpha=0.9,

@@ -22,15 +22,20 @@ _DIAMOND: dict[str, Any] = {
     "markeredgewidth": 1,
     "linestyle": "none",
 }
+_EVERYBODY = "Treating everybody"
+_OVER = {"everybody": "treating everybody", "random": "a random pick"}
+_MOST_IN_FULL = 2
 _LIMIT: dict[str, Any] = {"linestyle": "-.", "linewidth": 1.2}
 
 
 def profit(panel: Panel, tables: Tables) -> None:
     table = tables["profit"]
+    _abridge_choices(panel, tables["cutoff"])
     for name, style, rows in panel.series(table):
         drawn = rows.drop_nulls("estimate")
         panel.line(drawn["share"], drawn, style, name)
     panel.baselines(table, RANDOM, lambda rows: ([0, 1], [0, rows["random"][-1]]))
+    panel.baselines(table, _EVERYBODY, lambda rows: ([0, 1], [rows["estimate"][-1]] * 2), ":")
     _mark_choices(panel, tables, "share", "estimate")
     panel.zero_line()
     if (budget := _budget(panel, tables)) is not None:
@@ -42,8 +47,9 @@ def profit(panel: Panel, tables: Tables) -> None:
 
 
 def cost(panel: Panel, tables: Tables) -> None:
-    """`incremental` has the same depths as `profit`, and the interval of the extra outcome."""
+    """`incremental` has the depths of `profit`, and the interval of the incremental outcome."""
     table = tables["incremental"].with_columns(tables["profit"]["total_cost"])
+    _abridge_choices(panel, tables["cutoff"])
     for name, style, rows in panel.series(table):
         drawn = rows.drop_nulls(["estimate", "total_cost"])
         panel.line(drawn["total_cost"], drawn, style, name)
@@ -94,27 +100,69 @@ def _mark_choices(panel: Panel, tables: Tables, x: str, y: str) -> None:
         panel.ax.vlines(choice[x], 0, choice[y], color=style.colour, linewidth=1, linestyle=":")
         (mark,) = panel.ax.plot(choice[x], choice[y], color=style.colour, zorder=4, clip_on=False)
         mark.set(markeredgecolor=panel.neutral.ink, **_DIAMOND)
-        panel.name(mark, choice.get("label") or _chosen(choice))
+        if _is_abridged(panel, tables["cutoff"]):
+            panel.explain(mark, "Chosen depth")
+        else:
+            panel.name(mark, choice.get("label") or _chosen(choice))
+
+
+def _is_abridged(panel: Panel, choices: pl.DataFrame) -> bool:
+    return len(panel.looks) > _MOST_IN_FULL and "label" not in choices
+
+
+def _abridge_choices(panel: Panel, choices: pl.DataFrame) -> None:
+    """Among many series, each one's choice follows its name, so that the legend stays short."""
+    if not _is_abridged(panel, choices):
+        return
+    for choice in choices.drop_nulls("share").iter_rows(named=True):
+        said = _depth_and_profit(choice)
+        if 0 < choice["share"] < 1 and choice["baseline"] in _OVER:
+            said += f" ({_gain(choice)} than {choice['baseline']})"
+        panel.labels[choice["series"]] += f": {said}"
 
 
 def _chosen(choice: Mapping[str, Any]) -> str:
+    """The choice, its profit, and how it stands against treating everybody."""
+    chosen = f"Chosen: {_depth_and_profit(choice)}"
+    if not choice["share"] or choice["treat_all"] is None:
+        return chosen
+    if choice["share"] == 1:
+        return f"{chosen}\nNo cutoff beats treating everybody"
+    if choice["baseline"] not in _OVER:
+        return f"{chosen}\nTreating everybody does not pay"
+    chosen += f"\n{_gain(choice)} than {_OVER[choice['baseline']]}"
+    if choice.get("gain_low") is None or choice["gain"] < 0:
+        return chosen
+    return f"{chosen}, {'significant' if choice['gain_low'] > 0 else 'not significant'}"
+
+
+def _depth_and_profit(choice: Mapping[str, Any]) -> str:
     if not choice["share"]:
-        return "Chosen: nobody"
+        return "nobody"
+    depth = "everybody" if choice["share"] == 1 else rounded_percent(choice["share"])
     places = places_within(choice["estimate"], choice.get("conf_low"), choice.get("conf_high"))
-    return f"Chosen: {rounded_percent(choice['share'])}, profit {fixed(choice['estimate'], places)}"
+    return f"{depth}, profit {fixed(choice['estimate'], places)}"
+
+
+def _gain(choice: Mapping[str, Any]) -> str:
+    gain = choice["gain"]
+    places = places_within(gain, choice.get("gain_low"), choice.get("gain_high"))
+    return f"{fixed(abs(gain), places)} {'less' if gain < 0 else 'more'}"
 
 
 def _budget(panel: Panel, tables: Tables) -> float | None:
     """With segments, each has its part of the campaign's budget."""
-    if panel.subject.budget is None or "budget" not in tables["cutoff"]:
-        return panel.subject.budget
+    if panel.subject.budget is None:
+        return None
     return float(tables["cutoff"]["budget"][0])
 
 
 def _budget_label(panel: Panel, budget: float) -> str:
     is_part = budget != panel.subject.budget
     return (
-        f"Budget share of {rounded(budget, 4)}" if is_part else f"Budget of {plain_number(budget)}"
+        f"Segment's budget of {rounded(budget, 4)}"
+        if is_part
+        else f"Budget of {plain_number(budget)}"
     )
 
 

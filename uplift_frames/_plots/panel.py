@@ -24,7 +24,6 @@ _MOST_BANDS = 2
 """More bands than this blend into grey, so whiskers at a few points stand in for them."""
 _MARKS = 5
 RANDOM = "Random targeting"
-_DASHED: dict[str, Any] = {"linestyle": "--", "linewidth": 1.1}
 
 
 @dataclass
@@ -180,7 +179,11 @@ class Panel:
         return np.array([_finite(span) for span in spans]).clip(min=0)
 
     def baselines(
-        self, table: pl.DataFrame, label: str, ends: Callable[[pl.DataFrame], tuple[Any, Any]]
+        self,
+        table: pl.DataFrame,
+        label: str,
+        ends: Callable[[pl.DataFrame], tuple[Any, Any]],
+        dashes: str = "--",
     ) -> None:
         """A dashed line for each series to be read against. `ends` gives its x and y.
 
@@ -192,15 +195,20 @@ class Panel:
         lines = [(style, xy) for style, xy in lines if np.isfinite(xy[1, 1:]).any()]
         for style, xy in lines:
             is_common = sum(_same(xy, other) for _, other in lines) > 1
-            self._baseline(xy, label, self.neutral.muted if is_common else style.colour)
+            self._baseline(xy, label, self.neutral.muted if is_common else style.colour, dashes)
 
-    def _baseline(self, xy: np.ndarray, label: str, colour: Any) -> None:
+    def _baseline(self, xy: np.ndarray, label: str, colour: Any, dashes: str) -> None:
         """One that all series share is neutral. Where they differ, each has its series' colour."""
         drawn = self.history.references.setdefault(label, [])
         if any(_same(xy, each.values) for each in drawn):
             return
-        (line,) = self.ax.plot(*xy, color=self.neutral.muted, marker="", **_DASHED)
-        self.explain(line, label, Line2D([], [], color=self.neutral.muted, **_DASHED))
+        stroke: dict[str, Any] = {
+            "color": self.neutral.muted,
+            "linestyle": dashes,
+            "linewidth": 1.1,
+        }
+        (line,) = self.ax.plot(*xy, marker="", **stroke)
+        self.explain(line, label, Line2D([], [], marker="", **stroke))
         drawn.append(Reference(line, xy, colour))
         for each in drawn if len(drawn) > 1 else ():
             each.artist.set_color(each.colour)

@@ -41,10 +41,14 @@ def of_rankings(section: Section, recommended: bool) -> Iterator[Picture]:
         money = Money.of(section.contents)
         label = "Advice" if recommended else "Best tried"
         label += f": {rounded_percent(choice['share'])}, profit {money(choice['estimate'])}"
-        mark = {name: [choice[name]] for name in ("model", "share", "estimate")}
-        marks = pl.DataFrame(mark | {"label": [label]}).filter(pl.col("share") > 0)
+        mark = {name: [choice[name]] for name in ("model", "estimate")}
+        mark["budget"] = [_part_of_budget(section)]
+        marks = pl.DataFrame(mark | {"label": [label], "share": [choice["share"] or None]})
         ax = _drawn("profit", section, {"profit": table("profit"), "cutoff": marks})
-        diamond = " The diamond is the best choice, corrected for the winner's curse." * len(marks)
+        diamond = (
+            " The diamond is the best choice, corrected for the winner's curse."
+            * marks["share"].count()
+        )
         said = f"The profit from treating down to each depth.{diamond}{note}"
         yield _picture(ax, f"{said} {money.basis(section.people)}")
     if (curves := table("uplift")).filter("identified", pl.col("share") > 0).height:
@@ -79,6 +83,14 @@ def of_rule(section: Section) -> Iterator[Picture]:
             + found.money.basis(found.people),
             "The rule's gain over other choices",
         )
+
+
+def _part_of_budget(section: Section) -> float | None:
+    """`choose` divides the budget among the segments in proportion to their size."""
+    terms, everyone = section.contents.terms, section.contents.tables["headcount"]["n"].sum()
+    if terms is None or terms.budget is None:
+        return None
+    return terms.budget * (float(section.table("headcount")["n"].sum()) / float(everyone))
 
 
 def _drawn(kind: str, section: Section, tables: Tables) -> Axes:
