@@ -5,7 +5,7 @@ its last. So each child has a fixed *place* in arrays of sums, where its rows ar
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -20,16 +20,16 @@ from uplift_frames._core.threads import in_threads
 _DISCARDED = 2
 """Places 0 and 1 take the rows that are not summed, which is faster than filtering them out."""
 _INT64 = np.iinfo(np.int64)
+_Addition: TypeAlias = tuple[np.ufunc, np.ndarray, Index, np.ndarray | float]
+"""A ufunc and the arguments of its `at`: the sums, the places in them, and the values to add."""
 
 
 class _Placed(NamedTuple):
-    """A chunk of rows, ready to be added. Each array is (rows,)."""
+    """A chunk of rows, ready to be added."""
 
-    places: Index
-    keys: Index
-    scores: np.ndarray
-    factors: Factors
-    kept: list[pl.DataFrame]
+    additions: list[_Addition]
+    kept: list[tuple[pl.DataFrame, Index]]
+    """Any rows that are not summed here, with the leaf of each."""
 
 
 def sum_children(
@@ -63,33 +63,37 @@ def sum_children(
     stops = _DISCARDED + children.cumsum()
     base = np.where(summed, stops - children - (first_key >> shift), 1)
 
-    def with_nodes(piece: Columns, leaf: Index) -> pl.DataFrame:
-        own = {"segment": segment, "node": opening.node, "shift": opening.shift}
-        return piece.frame.with_columns(**{name: values[leaf] for name, values in own.items()})
+    sums = _Sums(int(stops[-1]), no_rows.every_pattern(), terms, weight)
 
     def placed(piece: Columns) -> _Placed:
         scores, kept = piece.scores(), []
         keys = order_keys(scores)
         leaf = find(keys, piece.segment()).astype(np.intp, copy=False)
         if any_kept and len(rows := np.flatnonzero(opening.fully.take(leaf, mode="clip"))):
-            kept = [with_nodes(piece.take(rows), leaf[rows])]
+            kept = [(piece.frame[rows], leaf[rows])]
         places = keys >> shift.take(leaf, mode="clip")
         places += base.take(leaf, mode="clip")
         places.clip(0, stops[-1] - 1, out=places)  # for rows that changed between two passes
-        return _Placed(places, keys, scores, piece.factors(), kept)
+        return _Placed(sums.additions(places, keys, scores, piece.factors()), kept)
 
     # Other threads find the places. This one adds, always in the rows' order.
-    sums = _Sums(int(stops[-1]), no_rows.every_pattern(), terms, weight)
     pieces = (batch.take(at) for batch in batches for at in chunks(len(batch)))
-    kept_rows = [with_nodes(no_rows, np.arange(0))]
+    kept: list[tuple[pl.DataFrame, Index]] = [(no_rows.frame, np.arange(0))]
     for piece in in_threads(placed, pieces, pl.thread_pool_size(), busy=True):
-        sums.add(piece)
-        kept_rows += piece.kept
+        for how, *arguments in piece.additions:
+            how.at(*arguments)
+        kept += piece.kept
+    frames, leaves = zip(*kept, strict=True)
+    own, leaf = (
+        {"segment": segment, "node": opening.node, "shift": opening.shift},
+        np.hstack(leaves),
+    )
+    left = pl.concat(frames).with_columns(**{name: values[leaf] for name, values in own.items()})
 
     places, table = sums.table()
     parent = np.searchsorted(stops, places, side="right")
     table |= {"node": opening.node[parent], "segment": segment[parent]}
-    return pl.DataFrame(table | {"prefix": places - base[parent]}), pl.concat(kept_rows)
+    return pl.DataFrame(table | {"prefix": places - base[parent]}), left
 
 
 def _segment_as_leaf(_: Index, segment: Index | None) -> Index:
@@ -104,18 +108,29 @@ class _Sums:
         products = patterns.products([(), *terms])
         self._sums = {product: np.zeros(size * len(patterns.patterns)) for product in products}
         self._score = np.zeros(size)
-        self._first_key, self._last_key = np.full(size, _INT64.max), np.full(size, _INT64.min)
+        self._ends = np.tile([_INT64.max, _INT64.min], (size, 1))  # side by side, to share a fetch
+        self._first_key, self._last_key = self._ends.T
 
-    def add(self, rows: _Placed) -> None:
-        places, factors, scores = rows.places, rows.factors, np.asarray(rows.scores, np.float64)
+    def additions(
+        self, places: Index, keys: Index, scores: np.ndarray, factors: Factors
+    ) -> list[_Addition]:
+        """What adds these rows. It changes nothing, so any thread may call it."""
+        scores = np.asarray(scores, np.float64)
         weighted = scores * factors.term(self._weight) if self._weight else scores
-        np.add.at(self._score, places, weighted)
-        np.minimum.at(self._first_key, places, rows.keys)
-        np.maximum.at(self._last_key, places, rows.keys)
         codes = places * len(self._every_pattern.patterns)
         codes += factors.patterns
-        for product, sums in self._sums.items():
-            np.add.at(sums, codes, factors.term(product) if product else 1.0)
+        # Few rows widen their place's range of keys. An outdated range only lets more through.
+        first, last = self._ends.take(places, axis=0, mode="clip").T
+        lower, higher = np.flatnonzero(keys < first), np.flatnonzero(keys > last)
+        return [
+            (np.add, self._score, places, weighted),
+            (np.minimum, self._first_key, places[lower], keys[lower]),
+            (np.maximum, self._last_key, places[higher], keys[higher]),
+            *(
+                (np.add, sums, codes, factors.term(product) if product else 1.0)
+                for product, sums in self._sums.items()
+            ),
+        ]
 
     def table(self) -> tuple[Index, dict[str, np.ndarray]]:
         """The places that hold rows, and their columns."""

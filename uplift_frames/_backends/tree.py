@@ -22,6 +22,8 @@ from uplift_frames._core.arrays import Flags, Index
 
 _SPARE_BITS = 2
 """A node has about 2**2 buckets for each of its leaves, so that most buckets meet one only."""
+_FIRST_BITS = 16
+"""The first nodes share 2**16 buckets at least, since floats crowd into a few of the exponents."""
 
 
 class Finder:
@@ -40,8 +42,10 @@ class Finder:
         while len(begin):
             # 1. Divide each node into buckets, which are numbered on from the last node's. (nodes,)
             low, high = first_key[begin], last_key[begin + count - 1]
-            bits_per_leaf = np.frexp((high - low).view(np.uint64))[1] - np.frexp(count)[1]
-            shift = (bits_per_leaf - _SPARE_BITS).clip(min=0).astype(np.int64)
+            fewest = 0 if depths else _FIRST_BITS - (segments - 1).bit_length()
+            bucket_bits = (np.frexp(count)[1] + _SPARE_BITS).clip(min=fewest)
+            key_bits = np.frexp((high - low).view(np.uint64))[1]
+            shift = (key_bits - bucket_bits).clip(min=0).astype(np.int64)
             sizes = (high >> shift) - (low >> shift) + 1
             base = buckets + sizes.cumsum() - sizes - (low >> shift)
 
@@ -67,14 +71,13 @@ class Finder:
     def __call__(self, keys: Index, segment: Index | None = None) -> Index:
         """Each key's leaf, (rows,). A key that lies in no leaf gets an arbitrary one."""
         found = self._descend(keys, 0 if segment is None else segment, self._depth)
-        return found.clip(min=0, out=found)
+        return found.clip(min=0, out=found) if self._depth > 1 else found
 
     def _descend(self, keys: Index, node: Index | int, depth: int) -> Index:
         bucket = keys >> self._shift.take(node, mode="clip")
         bucket += self._base.take(node, mode="clip")
         found: Index = self._table.take(bucket, mode="clip")
-        deeper = np.flatnonzero(found < 0)
-        if len(deeper) and depth > 1:
+        if depth > 1 and len(deeper := np.flatnonzero(found < 0)):
             nodes = (~found.take(deeper)).astype(np.intp)
             found[deeper] = self._descend(keys.take(deeper), nodes, depth - 1)
         return found

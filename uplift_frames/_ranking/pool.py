@@ -46,7 +46,7 @@ def pool_into_cells(
         children = layout.children_wanted(split_by_cut)
         if not children.any():
             break
-        tree = _opened(tree, children, trial, terms)
+        tree = _opened(tree, children, trial, terms, ranking)
 
     cell = layout.cells(at_cut)
     cells = (
@@ -93,13 +93,22 @@ def _leaves_at_cuts(
     return at_cut, split_by_cut
 
 
-def _opened(tree: KeyTree, children: Floats, trial: Trial, terms: Sequence[Term]) -> KeyTree:
+def _opened(
+    tree: KeyTree, children: Floats, trial: Trial, terms: Sequence[Term], ranking: ScoreKeys
+) -> KeyTree:
     """One pass, which splits each leaf into about `children` equal ranges of keys."""
     opened, (_, first_key, last_key) = children > 0, tree.ranges()
     keys_per_child = (last_key - first_key + 1.0) / np.where(opened, children, 1.0)
     shift = np.round(np.log2(keys_per_child.clip(min=1))).astype(np.int64)
     opening = Opening(opened, np.isinf(children), tree.nodes + opened.cumsum() - 1, shift)
-    found = trial.rows.sum_leaves(tree, opening, terms, trial.design)
+    rows, keys = trial.rows, np.array([last_key[opened].max(), first_key[opened].min()])
+    is_spanned = (first_key <= keys[0]) & (last_key >= keys[1])
+    if tree.leaves["rows"].filter(is_spanned).sum() < tree.leaves["rows"].sum() / 2:
+        # As around one cut, where a filter leaves few rows to place. Its ends allow for rounding.
+        low, high = np.nextafter(ranking.decode(keys), [-np.inf, np.inf]).tolist()
+        score = rows.real(rows.col(tree.score))
+        rows = rows.filter((score >= low) & (score <= high))
+    found = rows.sum_leaves(tree, opening, terms, trial.design)
     if found["rows"].sum() != tree.leaves["rows"].filter(opened).sum():
         raise UpliftError(
             "The rows changed between two passes over the frame. resolution= reads it several "
