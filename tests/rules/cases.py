@@ -35,7 +35,9 @@ def frame(rows=400):
             "whole": drawn([LARGE, LARGE - 1, LARGE - 2, 0, -LARGE]),
             "margin": drawn([0.25, 0.5, 0.75, 1.0, -1.0, 0.0]),
             "cost": drawn([1.0, 2.0, 4.0, 2.0, 0.0, -1.0, math.inf, math.nan, None]),
-            "region": drawn([*REGIONS, " north ", "unseen"], pl.String),
+            "region": drawn(
+                [*REGIONS, " north ", "unseen", "\tnorth\u00a0", "Zu\u0308rich"], pl.String
+            ),
             "kind": drawn(["a", "b", "c", None], pl.Categorical),
             "day": drawn([*DAYS, date(2026, 3, 11)]),
             "moment": drawn(MOMENTS),
@@ -43,6 +45,10 @@ def frame(rows=400):
             "member": drawn([True, False]),
             "account": drawn([2**62, 2**62 + 1, 2**62 + 2, 7]),
             "store": random.permutation(1_010)[:rows],
+            "flag": drawn([0, 1]),
+            "signed": drawn([0.0, -0.0, 1.0]),
+            "town": drawn(["a", "a\u00a0", "\ta ", "b"]),
+            "discount": drawn([0.1, 0.2, 0.5], pl.Float32),
         }
     )
 
@@ -97,7 +103,10 @@ RULES = {
     "long keys": segmented(["account"], {2**62: at(0.3), 2**62 + 1: ALL, 7: NONE}),
     "time keys": segmented(["moment"], {MOMENTS[0]: at(0.3), None: ALL}),
     "null key": segmented(["size"], {None: at(0.3)}),
-    "share within": segmented([], {(): top(0.4, "narrow")}, within=["region", "size"]),
+    "share within": segmented([], {(): top(0.4, "narrow")}, within=["town", "size"]),
+    "share within zeros": segmented([], {(): top(0.4)}, within=["signed"]),
+    "flags as numbers": segmented(["member", "flag"], {(1, True): at(0.3), (0, False): ALL}),
+    "float32 keys": segmented(["discount"], {0.1: at(0.3), 0.5: ALL}),
     "share by": segmented(
         ["kind"], {"a": top(0.25), "b": top(0.6, ODD), None: ALL}, within=["day"]
     ),
@@ -148,6 +157,8 @@ def is_missing(value):
 def tidy(key):
     if isinstance(key, str):
         return unicodedata.normalize("NFC", key.strip())
+    if isinstance(key, float) and not is_missing(key):
+        return float(np.float32(key))
     return None if is_missing(key) else key
 
 

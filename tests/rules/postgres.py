@@ -1,6 +1,6 @@
 """Runs every case's SQL on a PostgreSQL server, in a temporary table. It needs `psql`.
 
-python -m tests.rules.postgres "adapter=127.0.0.1 port=5432 user=postgres"
+python -m tests.rules.postgres "host=127.0.0.1 port=5432 user=postgres"
 """
 
 import json

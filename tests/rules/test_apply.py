@@ -28,11 +28,13 @@ from tests.rules.cases import (
     top,
 )
 from uplift_frames import Rule, UpliftError
+from uplift_frames.datasets import make_campaign
 
 FRAME = frame()
 EVERY = RULES | MANY
 EXPECTED = {name: expected(rule, FRAME) for name, rule in EVERY.items()}
 ON_SPARK = [["text keys", "integers", "arms at cost"], ["share by", "two keys"]]
+ON_SPARK += [["share within zeros", "flags as numbers", "float32 keys", "lowest by profit"]]
 ON_REQUEST = pytest.mark.skipif("not config.getoption('--every-case')", reason="needs --every-case")
 ON_SPARK += [pytest.param(list(EVERY), marks=ON_REQUEST, id="every rule")]
 
@@ -114,11 +116,50 @@ def test_names_and_keys_stay_text_in_every_dialect(dialect):
     assert set(REGIONS[:-1]) <= {each.this for each in tree.find_all(sqlglot.exp.Literal)}
 
 
+@pytest.mark.either_client
+def test_a_collation_on_spark_neither_repeats_rows_nor_merges_keys(spark_adapter):
+    rule = segmented(["town"], {"north": ALL, "North": NONE})
+    people = spark_adapter.frame(
+        pl.DataFrame({"id": [0, 1, 2], "town": ["north", "North", "NORTH"]})
+    )
+    people = people.selectExpr("id", "town COLLATE UTF8_LCASE AS town")
+    result = rule.apply(people.selectExpr("*", f"{rule.sql('spark')} AS sql"))
+    table = spark_adapter.table(result.drop("town")).sort("id")
+    assert table["treat"].to_list() == table["sql"].to_list() == [True, False, None]
+
+
+def test_a_key_from_float32_matches_in_float64_unless_two_keys_would_meet():
+    narrow, table = float(np.float32(0.1)), pl.DataFrame({"id": [0, 1], "k": [0.1, 0.1000001]})
+    for keys, answers in (({narrow: ALL}, [True, None]), ({narrow: ALL, 0.1: NONE}, [False, None])):
+        rule = segmented(["k"], keys)
+        assert rule.apply(table)["treat"].to_list() == in_duckdb(rule, table) == answers
+
+
+def test_bigquery_compares_a_date_key_with_any_type_of_time():
+    text = segmented(["day"], {date(2026, 3, 9): ALL}).sql("bigquery")
+    assert "CAST(`day` AS DATETIME) = CAST('2026-03-09 00:00:00' AS DATETIME)" in text
+
+
+def test_nan_and_null_in_an_arrow_key_are_one_segment():
+    import pyarrow as pa
+
+    table = make_campaign(3_000, frame="pandas")
+    keys = pa.array([0.5, math.nan, None] * 1_000, from_pandas=False)
+    table["k"] = pd.arrays.ArrowExtensionArray(keys)
+    rule = table.uplift.choose(by="k", value=40, cost=0.01)
+    assert [row["k"] for row in rule.segments] == [0.5, None]
+    assert rule.apply(table)["treat"].notna().all()
+
+
 def test_sql_names_its_limits(monkeypatch):
     with pytest.raises(UpliftError, match="Did you mean 'postgres'"):
         RULES["share"].sql("postgresql")
     with pytest.raises(UpliftError, match="no common way to write durations"):
         segmented(["k"], {timedelta(1): ALL}).sql()
+    with pytest.raises(UpliftError, match="no common way to write periods"):
+        segmented(["k"], {pd.Period("2026-03"): ALL}).sql()
+    with pytest.raises(UpliftError, match="takes for a variable"):
+        segmented(["k"], {"${a}": ALL}).sql("spark")
     with pytest.raises(sqlite3.OperationalError, match="no such column: absent"):
         in_sqlite(Rule("absent", threshold=-1), FRAME)
     monkeypatch.delitem(sys.modules, "uplift_frames._rules.sql")
@@ -202,7 +243,7 @@ def test_a_frame_with_no_rows_gets_an_empty_column(adapter, name):
     ("rule", "name", "message"),
     [
         (Rule("Score", share=0.1), "treat", "no column 'Score' for the rule.*Did you mean 'score'"),
-        (segmented(["town"], {"a": ALL}), "treat", "no column 'town' for the rule to read"),
+        (segmented(["city"], {"a": ALL}), "treat", "no column 'city' for the rule to read"),
         (Rule("region", share=0.1), "treat", "'region', which the rule reads, holds text"),
         (segmented(["region"], {3: at(0.1)}), "treat", "keys for column 'region' are numbers"),
         (segmented(["store"], {"3": ALL}), "treat", "keys for column 'store' are text"),

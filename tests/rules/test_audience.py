@@ -8,7 +8,19 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.rules.cases import ALL, NONE, RULES, at, by_profit, frame, of_arms, segmented, top
+from tests.rules.cases import (
+    ALL,
+    NONE,
+    ODD,
+    RULES,
+    SCORES,
+    at,
+    by_profit,
+    frame,
+    of_arms,
+    segmented,
+    top,
+)
 from tests.rules.test_apply import in_duckdb, native
 from uplift_frames import Rule, UpliftError
 from uplift_frames._rules.forms import Allocation, Record, rows_of
@@ -136,6 +148,8 @@ def test_a_budget_counts_a_fixed_cost_exactly_and_an_incurred_one_by_its_mean():
 @pytest.mark.parametrize("name", [name for name, rule in RULES.items() if rule._form.scores])
 def test_a_rule_by_hand_keeps_its_people_and_its_caps_on_awkward_rows(name):
     rule, table = RULES[name], frame()
+    # No threshold parts 0.04 from its Float32 twin, so a cut between them leaves out a tie.
+    table = table.filter(~pl.any_horizontal(pl.col("score", ODD).eq_missing(SCORES[1])))
     before, after = (each.apply(table)["treat"] for each in (rule, rule.for_audience(table)))
     assert after.filter(before.is_not_null()).equals(before.drop_nulls())
     if "arm" not in name:

@@ -10,7 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from tests.conftest import LOCAL, Adapter
-from tests.rules.cases import ALL, NONE, at, expected, of_arms, segmented, top
+from tests.rules.cases import ALL, NONE, at, by_profit, expected, of_arms, segmented, top
 from uplift_frames import Rule, Totals, UpliftError, UpliftWarning
 
 MONEY = {"value": 9, "cost": 0.3}
@@ -21,6 +21,10 @@ FORMS = {
     "share": Rule("score", share=0.3),
     "segments": BY_REGION,
     "shares": segmented(["week"], {0: top(0.3), 1: top(0.5, "other")}, within=["region"]),
+    "lowest": Rule("score", threshold=0.4, lower_is_better=True),
+    "lowest share by profit": segmented(
+        [], {(): by_profit(top(0.3), 9, "price")}, within=["week"], lower_is_better=True
+    ),
 }
 ARMS = of_arms(0.3, ("mail", "score", 1), ("call", "other", "price"))
 
@@ -39,6 +43,19 @@ def trial(rows=4_000, chance=lambda columns: 0.5):
     columns["treatment"] = (random.random(rows) < columns["chance"]).astype(int)
     columns["outcome"] = (random.random(rows) < 0.3 + 0.2 * columns["treatment"]).astype(int)
     return pl.DataFrame(columns)
+
+
+def test_an_unknown_key_is_named_with_its_column(adapter):
+    data = trial(400).with_columns(pl.col("region").replace("a", "A"))
+    with pytest.raises(UpliftError, match=r"column 'region' was not in its trial: 'A'\. Its keys"):
+        adapter.policy(data, rule=BY_REGION)
+
+
+def test_a_capped_rule_can_be_tested(eager):
+    data = trial()
+    rule = Rule("other", share=1).for_audience(data, n=1_000)
+    column = eager.policy(rule.apply(data), rule="treat", **MONEY)
+    assert estimates(eager.policy(data, rule=rule, **MONEY)) == pytest.approx(estimates(column))
 
 
 def estimates(table):
@@ -108,7 +125,7 @@ def test_a_rule_of_arms_is_set_only_against_its_kind(eager, arguments):
 
 def test_rows_with_no_answer_are_missing_values(eager):
     data = trial().with_columns(pl.col("region").replace("d", "e"))
-    with pytest.raises(UpliftError, match=r"missing values in .*answers.*not in its trial"):
+    with pytest.raises(UpliftError, match="column 'region' was not in its trial: 'e'"):
         eager.policy(data, BY_REGION)
     known = eager.policy(data.filter(pl.col("region") != "e"), BY_REGION)
     assert_frame_equal(eager.policy(data, BY_REGION, missing="drop"), known)

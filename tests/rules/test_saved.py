@@ -20,6 +20,7 @@ from uplift_frames import Rule, UpliftError
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 """Written by the first release that saved rules. Never change these files; add others."""
+FORMAT_2 = FORMAT_1.with_name("format_2")
 CUSTOMERS = pl.DataFrame(
     {
         "forest": [0.09, 0.041, 0.04, 0.01, None, 0.2],
@@ -37,6 +38,14 @@ ANSWERS = {
     "share": [True, False, False, False, None, True],
     "arms": ["e-mail", "letter", "e-mail", "none", None, "e-mail"],
     "no_arm": ["none"] * 6,
+}
+ANSWERS_OF_FORMAT_2 = {
+    "lower_is_better": [False, False, True, True, None, False],
+    "by_profit": [True, True, False, False, None, True],
+    "segments": [True, True, False, None, True, None],
+    "one_arm": ["letter"] * 6,
+    "free_arm": ["e-mail", "letter", "e-mail", "e-mail", None, "e-mail"],
+    "for_audience": [True, True, False, False, None, True],
 }
 KEYS = [
     *("text", "3", 3, 2**70, 2.0, 0.1 + 0.2, -math.inf, True, Decimal("1.50"), b"\x00\xff"),
@@ -63,6 +72,80 @@ def test_files_of_format_1_keep_their_record_and_the_types_of_their_keys():
     assert rule.segments[0]["naive"] == 10_000.5
     row = Rule.load(FORMAT_1 / "keys.json").segments[0]
     assert repr([row[f"key{place}"] for place in range(len(KEYS))]) == repr(KEYS)
+
+
+@pytest.mark.parametrize("path", sorted(FORMAT_2.iterdir()), ids=lambda path: path.stem)
+def test_files_of_format_2_load_whole_and_select_the_same_people(path):
+    rule, record = Rule.load(path), json.loads(path.read_bytes())["record"]
+    assert rule.apply(CUSTOMERS)["treat"].to_list() == ANSWERS_OF_FORMAT_2[path.stem]
+    assert rule.share is not None
+    for name in ("share", "profit", "gain", "gain_low", "gain_high", "pays"):
+        assert getattr(rule, name) == record[name]
+
+
+@pytest.mark.parametrize("name", ["threshold", "share", "segments", "arms"])
+def test_a_rule_of_format_1_keeps_its_record_and_meaning_when_saved_again(name, tmp_path):
+    rule = Rule.load(FORMAT_1 / f"{name}.json")
+    again = reloaded(rule, tmp_path)
+    assert (again, str(again)) == (rule, str(rule))
+    assert (again.profit, again.pays, again.gain) == (9100.5, True, None)
+    assert again.segments[0]["baseline"] is None
+    assert ("in each segment" in str(again)) == (name == "segments")
+    if name == "arms":
+        assert again.apply(CUSTOMERS.with_columns(postage=0))["treat"].is_null().all()
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new"),
+    [
+        (FORMAT_1 / "threshold.json", "0.0405", "0.15"),
+        (FORMAT_1 / "segments.json", '"south"', '"west"'),
+        (FORMAT_1 / "share.json", "0.30002", "0.14"),
+        (FORMAT_1 / "share.json", "0.30002", "0.66"),
+        (FORMAT_1 / "arms.json", "0.12", "0.2"),
+        (FORMAT_2 / "lower_is_better.json", "true", "false"),
+        (FORMAT_2 / "by_profit.json", '"forest",\n      "threshold"', '"linear", "threshold"'),
+        (FORMAT_2 / "free_arm.json", '"cost": 0.0', '"cost": 0.1'),
+    ],
+    ids=range(8),
+)
+def test_an_edited_rule_keeps_its_prices_and_promises_nothing(path, old, new, tmp_path):
+    text = path.read_text(encoding="utf-8").replace(old, new, 1)
+    (tmp_path / "edited.json").write_text(text, encoding="utf-8")
+    rule = Rule.load(tmp_path / "edited.json")
+    assert {rule.share, rule.profit, rule.profit_low, rule.pays, rule.gain} == {None}
+    assert {row["estimate"] for row in rule.segments} == {None}
+    assert "was edited" in str(rule)
+    assert str(rule).splitlines()[-1] == str(Rule.load(path)).splitlines()[-1]
+    assert reloaded(rule, tmp_path) == rule
+
+
+@pytest.mark.parametrize("cut", ["0.16", "0.64"])
+def test_a_cut_of_format_1_that_ties_could_explain_keeps_its_record(cut, tmp_path):
+    text = (FORMAT_1 / "share.json").read_text().replace("0.30002", cut)
+    (tmp_path / "rule.json").write_text(text)
+    assert Rule.load(tmp_path / "rule.json").profit == 9100.5
+
+
+def test_a_file_that_another_program_rewrote_keeps_its_record(tmp_path):
+    saved = json.loads((FORMAT_2 / "by_profit.json").read_text())
+    (tmp_path / "rule.json").write_text(json.dumps(saved, sort_keys=True).replace(".0,", ","))
+    assert Rule.load(tmp_path / "rule.json").profit == 9100.5
+
+
+def test_a_windows_code_page_is_named(tmp_path):
+    text = (FORMAT_1 / "segments.json").read_text(encoding="utf-8")
+    (tmp_path / "rule.json").write_text(text, encoding="cp1252")
+    with pytest.raises(UpliftError, match=r"is not UTF-8 text.*Windows code page"):
+        Rule.load(tmp_path / "rule.json")
+
+
+def test_a_read_only_file_is_not_replaced(tmp_path):
+    old = reloaded(Rule("score", share=0.2), tmp_path)
+    (tmp_path / "rule.json").chmod(0o444)
+    with pytest.raises(UpliftError, match=r"rule\.json' is read-only"):
+        Rule("score", share=0.5).save(tmp_path / "rule.json")
+    assert Rule.load(tmp_path / "rule.json") == old
 
 
 def reloaded(rule, folder):
@@ -147,10 +230,11 @@ def variants(saved):
 
 
 @pytest.mark.any_version
-@pytest.mark.parametrize("name", ["share", "arms"])
+@pytest.mark.parametrize("name", ["format_1/share", "format_1/arms", "format_2/by_profit"])
 def test_a_value_of_the_wrong_type_gives_a_working_rule_or_a_clear_error(name, tmp_path):
-    sound, refused = json.loads((FORMAT_1 / f"{name}.json").read_bytes()), 0
-    sound["record"] = sound["record"] | {"segments": [{"share": 0.3}]} if name == "share" else None
+    sound, refused = json.loads((FORMAT_1.parent / f"{name}.json").read_bytes()), 0
+    record = sound["record"] | {"segments": [{"share": 0.3}]}
+    sound["record"] = None if "arms" in name else record
     for saved in variants(sound):
         (tmp_path / "rule.json").write_text(json.dumps(saved))
         try:

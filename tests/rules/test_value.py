@@ -3,6 +3,7 @@
 import copy
 import math
 import pickle
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 import uplift_frames
 from tests.manual import run_session
 from tests.rules.cases import MANY, NONE, RULES, at, segmented
-from tests.rules.test_saved import FORMAT_1
+from tests.rules.test_saved import FORMAT_1, FORMAT_2
 from uplift_frames import Rule, UpliftError
 from uplift_frames._rules.thresholds import selects, short_threshold
 
@@ -39,7 +40,7 @@ def test_a_rule_by_hand_names_what_is_wrong(score, keywords, message):
         Rule(score, **keywords)
 
 
-@pytest.mark.parametrize("method", [Rule.apply, Rule.sql])
+@pytest.mark.parametrize("method", [Rule.apply, Rule.for_audience, Rule.sql])
 def test_the_examples_of_its_methods(method):
     run_session(method.__doc__, {"uplift_frames": uplift_frames, "pl": pl}, method.__name__)
 
@@ -52,6 +53,38 @@ def test_a_rule_by_hand_knows_no_profit():
     for threshold, share in ((-math.inf, 1), (math.inf, 0)):
         rule = Rule("forest", threshold=threshold)
         assert (rule.threshold, rule.share) == (threshold, share)
+
+
+def test_where_lower_is_better_the_infinite_thresholds_change_sides():
+    for threshold, share in ((math.inf, 1), (-math.inf, 0)):
+        rule = Rule("churn", threshold=threshold, lower_is_better=True)
+        assert (rule.threshold, rule.share) == (threshold, share)
+    rule = Rule("churn", threshold=0.3, lower_is_better=True)
+    assert str(rule) == "Treat those with 'churn' of 0.3 or less."
+    scores = pl.DataFrame({"churn": [0.3, 0.31, -1]}, {"churn": pl.Float32})
+    assert rule.apply(scores)["treat"].to_list() == [True, False, True]
+
+
+def test_one_arm_for_everybody_has_no_model_and_segments_have_no_one_baseline():
+    assert (RULES["one arm"].model, RULES["one arm"].threshold) == (None, -math.inf)
+    with pytest.raises(UpliftError, match="its own baseline"):
+        _ = RULES["text keys"].baseline
+
+
+@pytest.mark.parametrize(
+    ("changes", "sentence"),
+    [
+        ({}, "the model adds 3,000 (95% confidence interval 500 to 5,500), which is significantly"),
+        ({"gain_low": -1.0}, "-1 to 5,500), which is not significantly above 0."),
+        ({"baseline": "random"}, "Compared with a random pick of the same cost"),
+        ({"profit_low": -1.0, "pays": False}, "The profit is not significantly above 0."),
+        ({"profit_low": None, "pays": False}, "too small to say whether it pays"),
+        ({"pays": False}, "`pays` is False, by a test that is separate from this interval."),
+    ],
+)
+def test_the_sentences_follow_the_intervals(changes, sentence):
+    rule = Rule.load(FORMAT_2 / "lower_is_better.json")
+    assert sentence in str(Rule._chosen(rule._form, replace(rule._record, **changes)))
 
 
 def test_model_and_threshold_say_why_there_is_not_just_one():

@@ -246,5 +246,6 @@ def rows_of(form: Form) -> list[dict[str, Any]]:
     for each, threshold in zip(form.selections, form.thresholds, strict=True):
         shares = {"nobody": 0.0, "everybody": 1.0, "share": each.number}
         known = {"model": each.model, "share": shares.get(each.kind), "threshold": threshold}
-        rows.append(dict(zip(map(str, form.by), each.key, strict=True)) | unknown | known)
+        keys = dict(zip(map(str, form.by), each.key, strict=True))
+        rows.append(keys | unknown | known | keys)  # in format 1, a key may be called "gain"
     return rows

@@ -253,7 +253,7 @@ def _with_new_price(
         given = _collected(language, arm=arm)["arm"].drop_nulls().to_numpy()
         costs = (table[name].to_numpy()[given == n] for n, name in enumerate(arm_costs, 1))
         spent = sum(each.sum(dtype=np.longdouble) for each in costs)
-        return np.count_nonzero(given), float(spent)
+        return int(np.count_nonzero(given)), float(spent)
 
     def fits(price: float) -> bool:
         treated, spent = bought(price)

@@ -17,7 +17,7 @@ from uplift_frames._rules.logic import Formula, answer, is_under_cut, priority
 from uplift_frames._rules.values import other_precisions
 from uplift_frames._study.study import Study
 from uplift_frames._trial.shares import lowest_selected
-from uplift_frames._trial.validate import check_kinds
+from uplift_frames._trial.validate import check_kinds, unknown_key_flag
 
 
 def answers(
@@ -66,6 +66,7 @@ def with_rules(rows: Backend, study: Study) -> Backend:
             score, segment = ranking_columns(column.key)
             columns = {column.key: answer(form, language), score: language.ranked_by}
             columns[segment] = rows.col(language.segment)
+            columns[unknown_key_flag(column.key)] = columns[segment] == len(form.selections)
         kind: Kind = "text" if isinstance(form, Allocation) else "flag"
         rows = language.rows.with_columns(columns).with_kinds({column.key: kind})
     return rows

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import polars as pl
 
 from uplift_frames._backends.base import Backend, Expr, all_of, any_of
-from uplift_frames._errors import TooLittleError, UpliftError, counted, listed
+from uplift_frames._errors import TooLittleError, UpliftError, counted, listed, shown
+from uplift_frames._rules.forms import Targeting
 from uplift_frames._study.arguments import LARGEST
 from uplift_frames._study.columns import ROLES, InputColumn
 from uplift_frames._study.study import Study
@@ -118,7 +119,10 @@ def validate(rows: Backend, study: Study) -> Validated:
         flags = {name: flag & complete for name, flag in flags.items()} | {"complete": complete}
         counts = rows.aggregate([], counts=flags | required).collect().row(0, named=True)
         if not study.drop_missing:
-            _refuse_missing({s: counts[s.key] for s in study.inputs if counts.get(s.key)})
+            gaps = {s: counts[s.key] for s in study.inputs if counts.get(s.key)}
+            for column in gaps:
+                _refuse_unknown_keys(rows, study, column)
+            _refuse_missing(gaps)
         keyless = [missing[column] for column in study.inner if counts.get(column.key)]
         placed = ~any_of(keyless) if keyless else None
     for i, fault in enumerate(faults):
@@ -193,6 +197,33 @@ def _answers(rows: Backend, column: InputColumn) -> Expr:
     return rows.is_in(column.key, labels.values("1"))
 
 
+def unknown_key_flag(key: str) -> str:
+    """The column that marks the rows whose `by` key a rule lacks."""
+    return f"{key}_unknown"
+
+
+def _refuse_unknown_keys(rows: Backend, study: Study, column: InputColumn) -> None:
+    if not isinstance(form := column.rule, Targeting) or not form.by:
+        return
+    inputs = {each.name: each.key for each in study.role("rule_key")}
+    names = list(dict.fromkeys(inputs[name] for name in form.by))
+    found = rows.filter(rows.col(unknown_key_flag(column.key))).aggregate(names).collect()
+    if found.is_empty():
+        return
+
+    def named(keys: Sequence[object]) -> str:
+        texts = ["null" if k is None else shown(k) if isinstance(k, str) else str(k) for k in keys]
+        return texts[0] if len(texts) == 1 else f"({', '.join(texts)})"
+
+    unknown = [*map(named, found.select(names).sort(names).rows())]
+    raise UpliftError(
+        f"The rule has no answer for {counted(int(found['rows'].sum()), 'row')} whose key in "
+        f"column {' and '.join(map(shown, form.by))} was not in its trial: {listed(unknown)}. Its "
+        f"keys are {listed([named(each.key) for each in form.selections])}. Correct the keys, or "
+        "pass missing='drop' to leave those rows out."
+    )
+
+
 def _refuse_missing(gaps: Mapping[InputColumn, int]) -> None:
     if gaps:
         found = listed([f"{counted(n, 'missing value')} in {column}" for column, n in gaps.items()])
@@ -203,9 +234,7 @@ def _refuse_missing(gaps: Mapping[InputColumn, int]) -> None:
                 "randomised trial, and keeps the rows."
             )
         if any(column.rule is not None for column in gaps):
-            filler += (
-                " A rule has no answer for a missing score, or for a key that was not in its trial."
-            )
+            filler += " A rule has no answer where a score, value or cost that it reads is missing."
         raise UpliftError(
             f"Found {found}. Fill them, or pass missing='drop' to leave those rows out.{filler}"
         )
