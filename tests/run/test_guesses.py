@@ -55,6 +55,27 @@ def test_columns_by_position_are_refused_with_the_keywords(caller):
         caller("score", "treatment", "outcome")
 
 
+@pytest.mark.parametrize(("guess", "right"), [("deciles", "bins"), ("qini_curve", "qini")])
+def test_a_guessed_plot_is_refused_with_the_right_one(guess, right):
+    with pytest.raises(uplift_frames.UpliftError, match=rf"plot\('{right}'\)"):
+        DF.uplift.plot(guess)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("report", {}),
+        ("report", {"value": 1}),
+        ("report", {"value": 1, "rule": "treatment"}),
+        ("choose", {"value": 1}),
+        ("cutoff", {"value": 1}),
+    ],
+)
+def test_two_outcomes_are_refused_in_the_name_of_the_method_called(name, options):
+    with pytest.raises(uplift_frames.UpliftError, match=f"^{name} takes one outcome, not 2"):
+        getattr(DF.uplift(outcome=["outcome", "spend"]), name)(**options)
+
+
 def test_an_accessor_can_still_be_copied():
     assert copy.copy(DF.uplift(level=None)).qini().equals(DF.uplift.qini(level=None))
 

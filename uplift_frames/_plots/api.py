@@ -12,6 +12,7 @@ from uplift_frames._plots.kinds import KINDS
 from uplift_frames._plots.options import Appearance
 from uplift_frames._plots.subject import Split
 from uplift_frames._run.dispatch import AnyFrame
+from uplift_frames._run.guesses import METHODS
 from uplift_frames._run.method import check_keywords, publish
 from uplift_frames._run.metric import Question
 from uplift_frames._study import arguments as valid
@@ -79,6 +80,8 @@ def plot(
         >>> ax = df.uplift.plot("qini", score=["score", "weak_score"])
         >>> ax.figure.savefig("qini.png")
     """
+    if isinstance(kind, str) and kind in METHODS:
+        raise UpliftError(f"There is no plot {kind!r}. {METHODS[kind]}")
     valid.choice("kind", kind, *KINDS)
     own, appearance = KINDS[kind].options, Appearance(color, label, title, figsize, legend)
     check_keywords(f"plot({kind!r})", options, [*own, *DEFAULTS, "ax", *vars(appearance)])

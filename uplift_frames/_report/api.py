@@ -35,7 +35,7 @@ from uplift_frames._run.method import check_keywords, own_parameters, publish
 from uplift_frames._run.metric import Question
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.arms import is_amount, label_key
-from uplift_frames._study.columns import DEFAULTS, Bound, RuleInput, unbound
+from uplift_frames._study.columns import DEFAULTS, Bound, RuleInput, entries, unbound
 from uplift_frames._study.keywords import Name, NamedColumns, StudyArguments
 from uplift_frames._study.study import Study, make_study, unbiased
 from uplift_frames._version import VERSION
@@ -112,6 +112,9 @@ def report(
         raise UpliftError(
             "A report says how sure its findings are, so it needs a level such as 0.95, not None."
         )
+    # Checked first, as the methods beneath would refuse it in their own names.
+    if (outcomes := len(entries("outcome", unbound(study.get("outcome"))))) > 1:
+        raise UpliftError(f"report takes one outcome, not {outcomes}; call it for each.")
     if rule is None:
         questions = _of_models(k, money, {"budget": budget, "rank_by": rank_by}, profile, study)
     else:
@@ -119,7 +122,6 @@ def report(
         questions = _of_rule(rule, money, profile, study)
     choice = questions.get("choice")
     checked = (choice or next(iter(questions.values()))).study
-    checked.require_one_outcome("report")
     questions["headcount"] = Question(checked, Headcount())
     if choice and profile is not None:
         asked = cast(Choice, choice.metric)
