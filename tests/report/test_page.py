@@ -162,7 +162,9 @@ def test_ticks_in_percentage_points_have_no_percent_sign(report):
 def test_a_segments_picture_marks_its_part_of_the_budget(eager):
     frame = eager.frame(DATA | {"third": np.arange(len(DATA["score"])) % 3})
     report = frame.uplift.report(by="third", profile="noise", **(MONEY | {"budget": 90}))
-    assert "Segment's budget of 30 runs out" in Page(report._repr_html_()).drawn("Profit by depth")
+    page = Page(report._repr_html_())
+    page.tags = [("img", page.images[0])]  # each segment has a picture of this title
+    assert "Segment's budget of 30 runs out" in page.drawn("Profit by depth")
 
 
 def test_a_segment_without_an_estimate_has_no_pictures(eager, tmp_path):
