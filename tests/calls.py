@@ -29,7 +29,8 @@ CHECKS = {
     "outcomes": "Several outcomes equal separate calls.",
     "within": "`within` equals a score replaced by its rank in its group.",
     "fold": "`fold` doubles the variance of `within`.",
-    "drift": "A drifting treated share warns, and propensities end the warning.",
+    "drift": "A treatment rate that varies with the score makes every effect null.",
+    "strata": "`strata` equals `propensity` with the observed shares.",
 }
 
 

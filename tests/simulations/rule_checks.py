@@ -1,4 +1,4 @@
-"""How often `policy(rule)` warns on sound trials, for rules of one and of many segments.
+"""How often `policy(rule)` is nulled on sound trials, for rules of one and of many segments.
 
 python -m tests.simulations.rule_checks
 """
@@ -10,10 +10,10 @@ import polars as pl
 
 from tests.rules.cases import ALL, NONE, at, segmented, top
 from uplift_frames import Rule, policy
+from uplift_frames._errors import BIAS
 from uplift_frames._run.dispatch import ask_now
-from uplift_frames._trial.trial import CheckOptions
 
-TRIALS, AT_ONCE, ROWS = 2_000, 500, 3_000
+TRIALS, AT_ONCE, ROWS = 2_000, 250, 3_000
 CHOICES = [at(0.5), at(0.8), ALL, NONE, at(0.2)]
 RULES = {
     "threshold": Rule("score", threshold=0.6),
@@ -22,7 +22,7 @@ RULES = {
 }
 DESIGNS = {
     "even": (0.5, {}),
-    "10% holdout": (0.9, {}),
+    "10% controls": (0.9, {}),
     "weights": (0.9, {"weight": "weight"}),
     "households": (0.5, {"cluster": "household"}),
 }
@@ -36,6 +36,7 @@ def trials(random, chance, clustered):
         "region": random.integers(30, size=rows // size).repeat(size),
         "treatment": (random.random(rows // size) < chance).repeat(size),
         "score": random.random(rows),
+        "other": random.random(rows),
         "weight": random.uniform(0.2, 3, rows),
         "outcome": random.random(rows) < 0.2,
     }
@@ -44,8 +45,10 @@ def trials(random, chance, clustered):
 
 def warned(frame, rule, design):
     """Each trial is a segment, with the level that it would have in a call of its own."""
-    question = replace(policy.question(rule, by="trial", **design), checks=CheckOptions(tests=1))
-    return len(set().union(*(each.segments for each in ask_now(frame, question).warnings)))
+    study = {"score": "other", "reference": pl.col("other") > 0.7, "by": "trial", **design}
+    question = policy.question(rule, **study)
+    found = ask_now(frame, replace(question, checks=question.checks._replace(tests=1))).warnings
+    return len(set().union(*(each.segments for each in found if each.kind in (*BIAS, "gap"))))
 
 
 if __name__ == "__main__":
@@ -56,4 +59,4 @@ if __name__ == "__main__":
         for _ in range(TRIALS // AT_ONCE):
             frame = trials(random, chance, "cluster" in design)
             counts += [warned(frame, rule, design) for rule in RULES.values()]
-        print(f"| {name} |", " | ".join(f"{n / TRIALS:.2%}" for n in counts), "|", flush=True)
+        print(f"| {name} |", " | ".join(f"{n:.0f}" for n in counts), "|", flush=True)

@@ -1,4 +1,4 @@
-"""How often the guards warn of sound trials, and how often they catch unsound ones.
+"""How often the checks null a sound trial, and how often they catch unsound ones.
 
 python -m tests.simulations.sound
 """
@@ -17,10 +17,8 @@ from tests.benchmarks.measuring import print_header, print_row
 from uplift_frames._run.dispatch import ask_now
 from uplift_frames._trial.trial import CheckOptions
 
-GUARDS = (
-    "do not overlap|drifts|differs between|contradict|arms differ|leaves out|far from 0|counts of"
-)
-ROWS, BATCH = 4_000, 100
+CHECKS = "do not overlap|treatment rate|sample ratio|arms differ|leaves out"
+ROWS, BATCH = 2_000, 250
 
 
 def trial(rng, chance=0.5, rows=ROWS, score=None, unit=None, **more):
@@ -45,13 +43,25 @@ def thinned(rng, frame, rare):
 
 
 def everything(rng, frame, **study):
-    """A study in which each guard has something to test: missing values and a covariate too."""
+    """A study in which each check has something to test: missing values and a covariate too."""
     return holes(rng, frame), {"missing": "drop", "adjust": "before", **study}
+
+
+def several(rng, frame, **study):
+    """Three scores and three covariates, of which one is skewed and one is a category."""
+    rows = len(frame)
+    spend, region = (
+        rng.lognormal(0, 1.5, rows),
+        pl.Series([*"abcde"]).gather(rng.integers(5, size=rows)),
+    )
+    frame = frame.with_columns(other=pl.col("score") + rng.random(rows), spend=spend, region=region)
+    study |= {"score": ["score", "other", "spend"], "adjust": ["before", "spend", "region"]}
+    return everything(rng, frame, **study)
 
 
 def stores(rng, share, rows):
     """A hundred in each trial. Their members have nearly the same score."""
-    count = rows // 40
+    count = rows // 20
     store = rng.integers(count, size=rows)
     score = rng.random(count)[store] + 0.1 * rng.random(rows)
     return trial(rng, share, rows, score, store, market=store % 4)
@@ -73,7 +83,7 @@ def cross_fitted(rng, share, rows):
 
 
 def strata(rng, share, rows):
-    """Markets that differ in holdout, in missing values and in the covariate."""
+    """Markets that differ in treatment rate, in missing values and in the covariate."""
     market = rng.integers(3, size=rows)
     frame = trial(rng, np.array([share, 0.7, 0.3])[market], rows, market=market)
     return holes(rng, frame, 0.2 * market).with_columns(pl.col("before") + pl.col("market"))
@@ -92,10 +102,14 @@ KNOWN, WEIGHTED, CLUSTERED = {"propensity": "chance"}, {"weight": "weight"}, {"c
 # From a generator, the treated share and the rows of one trial or of several, a frame and a study.
 WHOLE = {
     "plain": lambda r, p, n: everything(r, trial(r, p, n)),
+    "three scores and covariates": lambda r, p, n: several(r, trial(r, p, n)),
+    "the same, in five folds": lambda r, p, n: several(
+        r, trial(r, p, n, part=r.integers(5, size=n)), fold="part"
+    ),
     "the planned split as propensity": lambda r, p, n: everything(r, trial(r, p, n), propensity=p),
     "four scores": lambda r, p, n: (trial(r, p, n, np.floor(4 * r.random(n) ** 3)), {}),
     "a rare score": lambda r, p, n: (trial(r, p, n, 1.0 * (r.random(n) > 0.97)), {}),
-    "40 rows": lambda r, p, n: everything(r, trial(r, p, n // 100), **KNOWN),
+    "40 rows": lambda r, p, n: everything(r, trial(r, p, n // 50), **KNOWN),
     "uneven weights": lambda r, p, n: everything(r, with_weights(r, trial(r, p, n)), **WEIGHTED),
     "thinned non-buyers": lambda r, p, n: (thinned(r, trial(r, p, n), NON_BUYERS), WEIGHTED),
     "thinned controls": lambda r, p, n: everything(
@@ -110,6 +124,7 @@ WHOLE = {
     "extreme propensities": lambda r, p, n: everything(r, extreme(r, p, n), **KNOWN),
     "cross-fitted propensities": lambda r, p, n: (cross_fitted(r, p, n), KNOWN),
     "unlike strata, propensity": lambda r, p, n: everything(r, strata(r, p, n), **KNOWN),
+    "unlike strata, strata": lambda r, p, n: everything(r, strata(r, p, n), strata="market"),
 }
 SPLIT = {
     "unlike strata, by": lambda r, p, n: everything(r, strata(r, p, n), by="market"),
@@ -123,12 +138,12 @@ SPLIT = {
 SOUND = WHOLE | SPLIT
 
 
-def smaller_holdout_at_both_ends(rng):
+def smaller_control_group_at_both_ends(rng):
     score = rng.normal(size=ROWS)
     return trial(rng, np.where(np.abs(score) > 1, 0.9, 0.5), score=score).uplift()
 
 
-def groups_with_unequal_holdouts(rng):
+def groups_with_unequal_control_groups(rng):
     market = rng.integers(2, size=ROWS)
     frame = trial(rng, np.where(market, 0.9, 0.5), market=market)
     return frame.uplift(within="market", **CLUSTERED)
@@ -160,16 +175,16 @@ def non_buyers_dropped(rng):
 
 
 UNSOUND = {
-    smaller_holdout_at_both_ends: "varies with the score",
-    groups_with_unequal_holdouts: "differs between groups",
+    smaller_control_group_at_both_ends: "varies with the score",
+    groups_with_unequal_control_groups: "differs between groups",
     chance_of_the_arm_received: "sample ratio mismatch",
     rows_lost_from_one_arm: "sample ratio mismatch",
-    covariate_moved_by_treatment: "differ in what adjust",
+    covariate_moved_by_treatment: "differ in a covariate",
     non_buyers_dropped: "leaves out a different share",
 }
 
 
-def warns(study, pattern=GUARDS):
+def warns(study, pattern=CHECKS):
     """Whether a call warns; NaN where chance left an arm empty."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -180,38 +195,34 @@ def warns(study, pattern=GUARDS):
     return any(re.search(pattern, str(warning.message)) for warning in caught)
 
 
-def percent(name, draw, calls, pattern=GUARDS):
+def percent(name, draw, calls, pattern=CHECKS):
     rng = np.random.default_rng(zlib.crc32(name.encode()))
     return 100 * np.nanmean([warns(draw(rng), pattern) for _ in range(calls)])
 
 
 def false_alarms(name, share, calls):
-    """In percent. Whole trials go many at a time, as segments that each get a call's level."""
-
-    def one(rng):
-        frame, study = SOUND[name](rng, share, ROWS)
-        return frame.uplift(**study)
-
-    if name in SPLIT or calls < BATCH:
-        return percent(f"{name} {share}", one, calls)
+    """How many calls. Whole trials go many at a time, as segments that each get a call's level."""
     rng, warned = np.random.default_rng(zlib.crc32(f"{name} {share}".encode())), 0
+    if name in SPLIT or calls < BATCH:
+        draws = (SOUND[name](rng, share, ROWS) for _ in range(calls))
+        return int(np.nansum([warns(frame.uplift(**study)) for frame, study in draws]))
     for _ in range(calls // BATCH):
         frame, study = SOUND[name](rng, share, ROWS * BATCH)
         question = uplift_frames.at_k.question(1, level=None, by=pl.col("unit") % BATCH, **study)
         found = ask_now(frame, replace(question, checks=CheckOptions(tests=1))).warnings
-        warned += len({s for each in found if re.search(GUARDS, each) for s in each.segments})
-    return 100 * warned / (calls // BATCH * BATCH)
+        warned += len({s for each in found if re.search(CHECKS, each) for s in each.segments})
+    return warned
 
 
 def main():
     parser, names = argparse.ArgumentParser(description=__doc__), [*SOUND, "unsound"]
-    parser.add_argument("--replications", type=int, default=4_000, help="a quarter with segments")
+    parser.add_argument("--replications", type=int, default=4_000, help="a tenth with segments")
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     options, shares = parser.parse_args(), (0.5, 0.95)
-    print_header("Sound trial", *(f"{share:.0%} treated" for share in shares))
+    print_header("Sound trial", "Calls", *(f"{share:.0%} treated" for share in shares))
     for name in (name for name in options.only if name in SOUND):
-        calls = options.replications // (4 if name in SPLIT else 1)
-        print_row(name, *(f"{false_alarms(name, share, calls):.2f}" for share in shares))
+        calls = options.replications // (10 if name in SPLIT else 1)
+        print_row(name, f"{calls:,}", *(str(false_alarms(name, share, calls)) for share in shares))
     print_header("Unsound trial", "Caught")
     for draw, pattern in UNSOUND.items() if "unsound" in options.only else ():
         name = draw.__name__.replace("_", " ")

@@ -55,8 +55,8 @@ _BIAS = {
     ),
     "covariate": _Wording(
         "covariate",
-        "The arms differ in what adjust= subtracts",
-        "Either a covariate was measured after treatment, and must be left out, or the "
+        "The arms differ in a covariate of adjust=",
+        "Either it was measured after treatment, and must be left out, or the "
         "assignment depended on it, which needs strata= or propensity=",
     ),
     "profile": _Wording(

@@ -17,7 +17,7 @@ from uplift_frames._core.cuts import cut_at_mass
 from uplift_frames._core.diagnostics import Finding, findings_in
 from uplift_frames._core.influence import Influence
 from uplift_frames._core.intervals import p_value
-from uplift_frames._core.sums import TERMS, Coefficients, Sums
+from uplift_frames._core.sums import TERMS, Coefficients, Design, Sums
 from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._inference.covariance import dof, influence_gram
 from uplift_frames._trial.trial import Row, Trial
@@ -245,21 +245,28 @@ def uneven_groups(
 ) -> tuple[Finding, ...]:
     """The groups whose treatment rate differs from that of their `segment`, which is the one named.
 
-    `groups` has them in the place of segments.
+    `groups` has them in the place of segments. With `strata`, a group's rate must be that of its
+    people's strata. A `propensity` may differ between groups, and has its own tests.
     """
-    if total.design.propensity or total.design.effects:
+    design = total.design
+    if groups.study.has("propensity") or design.effects:
         return ()
-    whole = Sums(
-        total.design, lambda term: sum_by(segment, total.term(term), segment.max() + 1)[segment]
-    )
-    own, pooled, level = total["Nt"] / total["N"], whole["Nt"] / whole["N"], groups.check_level
+    whole = Sums(design, lambda term: sum_by(segment, total.term(term), segment.max() + 1)[segment])
+    own, level = total["Nt"] / total["N"], groups.check_level
+    expected = total["expected"] / total["N"] if design.propensity else whole["Nt"] / whole["N"]
     # Chernoff's bound: however small the group, each tail's chance is under exp(-G / 2).
-    uneven = Counts.of(total, whole).deviance(pooled) / 2 > np.log(2 * groups.tests / level)
-    if total.design.clustered and uneven.any():
-        uneven &= failures(groups, [Test(None, level)], shares=pooled)[0].segments
+    uneven = Counts.of(total, whole).deviance(expected) / 2 > np.log(2 * groups.tests / level)
+    if reads_rows(design) and uneven.any():
+        uneven &= failures(groups, [Test(None, level)], shares=expected)[0].segments
+    others = "its people's strata" if design.propensity else "all"
     found = findings_in(
         "groups",
         uneven,
-        lambda g: f"it is {own[g]:.1%} in {describe(g)}, against {pooled[g]:.1%} in all",
+        lambda g: f"it is {own[g]:.1%} in {describe(g)}, against {expected[g]:.1%} in {others}",
     )
     return tuple(each._replace(segment=int(segment[each.segment])) for each in found)
+
+
+def reads_rows(design: Design) -> bool:
+    """Whether a G-test that fails must be confirmed by a balance test, which reads the rows."""
+    return design.clustered or (design.weighted and design.propensity)

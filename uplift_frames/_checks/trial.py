@@ -13,6 +13,7 @@ from uplift_frames._checks.balance import Covariate, Failure, Test, arm_means, f
 from uplift_frames._checks.sample_ratio import mismatches, propensity_tests
 from uplift_frames._core.diagnostics import Finding, findings_in
 from uplift_frames._errors import shown
+from uplift_frames._study.columns import InputColumn
 from uplift_frames._trial.trial import Row, Trial
 from uplift_frames._trial.validate import is_missing
 
@@ -41,12 +42,11 @@ def check_trial(trial: Trial) -> tuple[Finding, ...]:
     found = _check_unplaced(trial) if trial.before_placing else ()
     if trial.before_drop is not None:
         found += _check_dropped(replace(trial, rows=trial.before_drop))
-    balances = (
-        _of_each_arm(trial, "explained", "covariate", "", "{:+.3g} for {}")
-        if trial.design.adjusted
-        else []
-    )
-    balances += _of_profile(trial) if trial.checks.profile else []
+    balances = _of_adjustment(trial) if trial.design.adjusted else []
+    if trial.checks.profile:
+        after = {each.label for each in trial.study.role("outcome", "incurred", "squares")}
+        before = [each for each in trial.study.role("profile") if each.label not in after]
+        balances += _of_columns(trial, before, "profile")
     balances += [
         _Balance(
             Test(itemgetter(key), _LEVEL),
@@ -93,33 +93,43 @@ def _arms(trial: Trial) -> Sequence[int | None]:
     return range(len(trial.arms)) if len(trial.arms) > 2 else [None]
 
 
-def _of_each_arm(trial: Trial, factor: str | Covariate, *wording: str) -> list[_Balance]:
+def _of_each_arm(
+    trial: Trial, factor: str | Covariate, *wording: str, level: float = _LEVEL
+) -> list[_Balance]:
     covariate, arms = itemgetter(factor) if isinstance(factor, str) else factor, _arms(trial)
-    return [_Balance(Test(covariate, _LEVEL / len(arms), arm), *wording) for arm in arms]
+    return [_Balance(Test(covariate, level / len(arms), arm), *wording) for arm in arms]
 
 
-def _of_profile(trial: Trial) -> list[_Balance]:
+def _of_adjustment(trial: Trial) -> list[_Balance]:
+    """Each column, since a strong one can drown another; and the prediction that they add up to."""
+    columns = trial.study.role("adjust")
+    balances = _of_columns(trial, columns, "covariate")
+    if len(columns) > 1 or trial.rows.kinds[columns[0].key] == "text":
+        wording = "the outcome that they predict averages ", "{:+.3g} for {}"
+        balances += _of_each_arm(trial, "explained", "covariate", *wording)
+    return balances
+
+
+def _of_columns(trial: Trial, columns: Sequence[InputColumn], kind: str) -> list[_Balance]:
     """A missing number counts as 0: any function of a covariate is balanced in a sound trial."""
-    after = {each.label for each in trial.study.role("outcome", "incurred", "squares")}
-    balances = []
-    for column in (each for each in trial.study.role("profile") if each.label not in after):
-        rows, lead = trial.rows, f"column {column.label!r}"
+    rows, tested = trial.rows, []
+    for column in columns:
+        lead = f"column {column.label!r}"
         if rows.kinds[column.key] != "text":
             filled = rows.when(is_missing(rows, column), 0.0, rows.real(rows.col(column.key)))
-            wording = f"{lead} averages ", "{:.4g} for {}"
-            balances += _of_each_arm(trial, partial(_constant, filled), "profile", *wording)
+            tested.append((filled, f"{lead} averages ", "{:.4g} for {}"))
             continue
         for label in _suspect_categories(trial, column.key):
-            flag = (
-                rows.is_null(rows.col(column.key))
-                if label is None
-                else rows.is_in(column.key, [label])
-            )
-            wording = f"{lead} is {shown(label)} for ", "{:.1%} of {}"
-            balances += _of_each_arm(
-                trial, partial(_constant, rows.real(flag)), "profile", *wording
-            )
-    return balances
+            is_null = rows.is_null(rows.col(column.key))
+            flag = is_null if label is None else rows.is_in(column.key, [label])
+            tested.append((rows.real(flag), f"{lead} is {shown(label)} for ", "{:.1%} of {}"))
+    # Ten columns may each have the level; more share ten times it.
+    level = _LEVEL * min(1, 10 / max(len(columns), 1))
+    return [
+        balance
+        for values, *wording in tested
+        for balance in _of_each_arm(trial, partial(_constant, values), kind, *wording, level=level)
+    ]
 
 
 def _constant(values: Expr, _: Row) -> Expr:

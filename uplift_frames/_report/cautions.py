@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from uplift_frames._errors import BIAS
 from uplift_frames._report.section import Section
 from uplift_frames._report.wording import joined, quoted
 
@@ -13,15 +14,15 @@ _MEANINGS = {
     "drift": "Some kinds of people were treated more often than others. A difference between the "
     "treated and the controls may then come from who they are, and not from the treatment.",
     "propensity": "The numbers treated do not match the chances of treatment that were given. "
-    "Every effect rests on those chances, so it may be wrong in either direction.",
+    "Every effect rests on those chances, so none is given.",
     "gap": "Some kinds of people were all treated, or all left alone. The trial says nothing of "
     "what treatment does for them.",
-    "covariate": "A column used to sharpen the estimates may itself have been changed by the "
-    "treatment. If so, it hides or inflates the effects on this page.",
+    "covariate": "The treated and the controls differ in a column that should be alike in both. "
+    "Either the treatment changed it, or it decided who was treated.",
     "dropped": "More incomplete rows were left out of one arm than of the other. Those who remain "
-    "may not be alike, which would bias the effects on this page.",
+    "may not be alike, which would bias every effect.",
     "costs": "The cost given differs between the treated and the controls. It may be money "
-    "already spent, and then the sums on this page are wrong.",
+    "already spent, so no amount of money is given.",
     "clusters": "Too few groups of people were assigned to each arm. The findings are less sure "
     "than their intervals suggest.",
     "narrow": "Some intervals are too narrow. The findings are less sure than they look.",
@@ -54,6 +55,8 @@ _MOST_CHECKS = 2
 @dataclass
 class Caution:
     meaning: str
+    withholds: bool
+    """It is why there is no verdict, so even the printed report gives its evidence and remedy."""
     sections: list[Section] = field(default_factory=list)
     """Empty if it is about the whole frame."""
     warnings: list[str] = field(default_factory=list)
@@ -76,13 +79,10 @@ class Caution:
 
 def cautions(sections: Sequence[Section]) -> list[Caution]:
     """A check that fails for the same reason as a warning adds nothing, and is left out."""
-    found = {kind: Caution(meaning) for kind, meaning in _MEANINGS.items()}
+    found = {kind: Caution(meaning, kind in BIAS) for kind, meaning in _MEANINGS.items()}
     for warning in sections[0].contents.warnings:
         named = [sections[segment] for segment in sorted(warning.segments)]
-        kind = warning.kind
-        if kind == "drift" and all(each.gaps for each in named or sections):
-            kind = "gap"  # which makes the other rankings drift
-        caution = found.get(kind, found["other"])
+        caution = found.get(warning.kind, found["other"])
         caution.warnings.append(warning.text)
         caution.sections += named
     for section in sections:

@@ -27,7 +27,10 @@ class Page:
         blocks = [list(_lines(each.title, page.findings(each))) for each in page.sections]
         last = list(_lines("All segments", page.totals())) if self._contents.subject.split else []
         if found := cautions(page.sections):
-            last += ["Read with care:", *(f"  {caution.said}" for caution in found)]
+            last.append("Read with care:")
+        for caution in found:
+            last.append(f"  {caution.said}")
+            last += [f"    {warning}" for warning in caution.warnings if caution.withholds]
         text = "\n\n".join("\n".join(lines) for lines in (*blocks, last) if lines)
         return text.replace(MINUS, "-")  # which a Windows log cannot encode
 

@@ -16,14 +16,7 @@ from uplift_frames._backends.polars import rows_from
 from uplift_frames._core.arrays import Floats, Index
 from uplift_frames._errors import UpliftError, counted, shown
 from uplift_frames._rules.audience import Reach, cost_per_treated, record_for
-from uplift_frames._rules.forms import (
-    MOST_SEGMENTS,
-    Allocation,
-    Form,
-    Record,
-    Selection,
-    Targeting,
-)
+from uplift_frames._rules.forms import MOST_SEGMENTS, Allocation, Form, Record, Selection, Targeting
 from uplift_frames._rules.logic import answer, is_under_cut, signed
 from uplift_frames._rules.thresholds import selects, threshold_for_top
 from uplift_frames._study.columns import RuleInput

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from uplift_frames._backends.base import Backend, Expr, Named, per_segment
-from uplift_frames._core.arrays import Floats
+from uplift_frames._core.arrays import Flags, Floats
 from uplift_frames._core.cuts import Cuts
 from uplift_frames._core.diagnostics import Diagnostics, Finding
 from uplift_frames._core.sums import PLAIN, Design, Distribution, Term, Z, score_limit_terms
@@ -211,17 +211,22 @@ class Trial:
         """
         return 0.001 if self.needs.diagnostic else 0.0001
 
-    def only(self, condition: Callable[[Row], Expr]) -> "Trial":
-        """The trial of some rows, for a check. A dropped row counts if the condition is unknown."""
+    def only(self, condition: Callable[[Row], Expr], unplaced: Flags | None = None) -> "Trial":
+        """The trial of some rows, for a check.
 
-        def chosen(rows: Backend) -> Backend:
-            kept = condition(row := Row(rows, self.design))
-            return row.rows.filter(kept | rows.is_null(kept))
-
+        A row that was dropped for want of a score or a rule's answer belongs to no subset. It
+        counts all the same in the segments that `unplaced` flags.
+        """
         before_drop = self.before_drop
         if before_drop is not None and not self.design.grouped:  # dropped rows have no ranks
-            before_drop = chosen(before_drop)
-        rows = chosen(self.rows).materialize(self._all_columns)
+            row = Row(before_drop, self.design)
+            counts = row.per_segment(
+                np.zeros(self.segments) if unplaced is None else 1.0 * unplaced
+            )
+            kept = row.when(before_drop.col("unplaced"), counts > 0, condition(row))
+            before_drop = row.rows.filter(kept)
+        kept = condition(row := Row(self.rows, self.design))
+        rows = row.rows.filter(kept).materialize(self._all_columns)
         return replace(self, rows=rows, before_drop=before_drop, findings=())
 
     @property

@@ -8,7 +8,7 @@ first, which is all that sound data pays for. Where it fails, it is repeated in 
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from typing import Any
 
@@ -16,9 +16,9 @@ import numpy as np
 
 from uplift_frames._checks.messages import warn_of
 from uplift_frames._checks.ranking import GLANCE, in_gaps, inspect_ranking, score_factor
-from uplift_frames._checks.treatment_rate import uneven_groups
+from uplift_frames._checks.treatment_rate import reads_rows, uneven_groups
 from uplift_frames._checks.trial import check_trial
-from uplift_frames._core.arrays import Flags
+from uplift_frames._core.arrays import Flags, Floats
 from uplift_frames._core.diagnostics import Diagnostics, Finding, Gaps
 from uplift_frames._core.sums import Sums
 from uplift_frames._methods.policy.overlap import group_names
@@ -27,9 +27,6 @@ from uplift_frames._methods.policy.rates import rates_differ
 from uplift_frames._methods.policy.strata import FixedRule, Strata
 from uplift_frames._methods.policy.views import View
 from uplift_frames._trial.trial import Row, Trial
-
-_BENEFIT_OF_DOUBT = 0.001
-"""Where the whole trial is known to be biased, a group must pass at a level this much laxer."""
 
 
 @dataclass
@@ -83,6 +80,9 @@ class RuleChecks:
             for arm in (layout.arms if layout.reference.any() else ())
         ]
         self._groups = [*self._own, *self._reference]
+        rules = len(trial.study.role("rule", "assign") or trial.models) or 1
+        self._tests = rules * len(self._groups)
+        """A test that every group takes, even in a sound trial, shares its level among them."""
 
     def run(self) -> tuple[Strata, Flags]:
         """The strata with their diagnostics, and the segments in which `vs_reference` is known."""
@@ -94,11 +94,12 @@ class RuleChecks:
         # Gaps come first, as a gap would fail each later check, under a misleading name.
         for view in self._views:
             self._place_gaps(view)
-        if trial.findings:
-            self._check_balance()
+        self._check_balance()
         for view in self._views:
             self._check_along(view)
-        if trial.checks.enabled and not (trial.design.effects or trial.design.propensity):
+        if trial.study.has("strata"):
+            self._check_against_strata()
+        elif not (trial.design.effects or trial.design.propensity):
             self._check_against_reference()
         if findings := self._to_tell():
             warn_of(trial, findings)
@@ -133,40 +134,77 @@ class RuleChecks:
             gaps = (f for f in view.diagnostics.findings if f.kind == "gap" and inside[f.segment])
             group.findings += view.in_call(gaps)
 
-    def _check_balance(self) -> None:
-        """Find the groups to which the trial's own findings apply.
+    @cached_property
+    def _rates_differ(self) -> Flags:
+        """The segments in which the rule's groups have different treatment rates."""
+        trial, found = self._trial, np.zeros(self._trial.segments, dtype=bool)
+        for group, arm in product(self._own, self._strata.layout.arms):
+            sides, limit = (group.strata, ~group.strata), trial.check_level / trial.tests
+            found |= rates_differ(trial, self._strata, sides, arm, limit, ~found)[0]
+        return found
 
-        Groups with different treatment rates make the arms differ overall in any covariate, so
-        there the findings prove nothing. Elsewhere they stand, unless they are traced to a group.
+    def _trace(
+        self,
+        findings: Sequence[Finding],
+        repeat: Callable[[_Group, Floats], Sequence[Finding]],
+        apart: Flags,
+        laxer: float,
+    ) -> None:
+        """Give each group the findings that apply to it, of those in all the rows.
+
+        Groups whose rates lie `apart` make the arms differ overall in anything, so there the
+        findings prove nothing, and each group is tested afresh. Elsewhere the bias is real: a
+        group must pass at a `laxer` level, and what is traced to no group applies to them all.
+        `repeat` tests one group, and divides its level by a number for each segment.
         """
-        trial, strata = self._trial, self._strata
-        segments, limit = np.arange(trial.segments), trial.check_level / trial.tests
-        apart = np.zeros(trial.segments, dtype=bool)
-        for group, arm in product(self._own, strata.layout.arms):
-            sides = (group.strata, ~group.strata)
-            apart |= rates_differ(trial, strata, sides, arm, limit, ~apart)[0]
-        failed = np.isin(segments, [each.segment for each in trial.findings])
-        tests = np.where(apart, trial.tests * len(self._groups), trial.tests * _BENEFIT_OF_DOUBT)
-        lenient, traced = replace(trial, family_sizes=tests), set()
+        kinds = {(each.kind, each.segment) for each in findings}
+        failed = np.isin(np.arange(len(apart)), [each.segment for each in findings])
+        gapped = np.isin(np.arange(len(apart)), [f.segment for f in findings if f.kind == "gap"])
+        afresh, traced = apart | gapped, set()
+        for group in (each for each in self._groups if (failed & each.unfaulted).any()):
+            found = repeat(group, np.where(afresh, len(self._groups), 1 / laxer))
+            group.add(
+                (f for f in found if afresh[f.segment] or (f.kind, f.segment) in kinds), failed
+            )
+            traced |= {(each.kind, each.segment) for each in found if not each.pooled}
+        untraced = [f for f in findings if not (afresh[f.segment] or (f.kind, f.segment) in traced)]
+        for group in self._groups:
+            wanted = group.unfaulted | ~group.testable
+            group.findings += [each for each in untraced if wanted[each.segment]]
+
+    def _check_balance(self) -> None:
+        trial = self._trial
         for group in self._groups:
             group.findings += [each for each in trial.findings if each.kind == "strata"]
-            if (failed & group.unfaulted).any():
-                group.add(found := check_trial(lenient.only(group.holds)), failed)
-                traced |= {(f.kind, f.segment) for f in found if f.kind != "dropped"}
-        untraced = [f for f in trial.findings if (f.kind, f.segment) not in traced or f.pooled]
-        for group in self._groups:
-            group.findings += [each for each in untraced if not apart[each.segment]]
+        if not (findings := [each for each in trial.findings if each.kind != "strata"]):
+            return
+        apart = self._rates_differ | _has_unscored_controls(trial)
+
+        def repeat(group: _Group, tests: Floats) -> Sequence[Finding]:
+            shared = replace(trial, family_sizes=trial.tests * tests)
+            return check_trial(shared.only(group.holds, unplaced=~apart))
+
+        self._trace(findings, repeat, apart, laxer=1_000)
 
     def _check_along(self, view: View) -> None:
-        found = view.diagnostics
-        failed = view.anywhere(found.biased | ~found.whole, self._trial.segments)
-        for group in self._groups:
-            if (failed & group.unfaulted).any():
-                again = inspect_ranking(view.trial.only(group.holds), view.name)
-                group.add(view.in_call(again.findings), failed)
-        if view.describe is not None and not view.trial.design.propensity:
+        def repeat(group: _Group, tests: Floats) -> Sequence[Finding]:
+            shared = replace(view.trial, family_sizes=view.trial.tests * tests[view.outer])
+            return view.in_call(inspect_ranking(shared.only(group.holds), view.name).findings)
+
+        if findings := view.in_call(view.diagnostics.findings):
+            self._trace(findings, repeat, self._rates_differ, laxer=100)
+        if view.describe is not None and not view.trial.study.has("propensity"):
             self._check_segments(view, view.describe, self._own)
             self._check_segments(view, view.describe, self._reference)
+
+    def _check_against_strata(self) -> None:
+        """Observed shares are each group's chances only if the rule did not set them too."""
+        trial = self._trial
+        shared = replace(trial, family_sizes=trial.tests * self._tests)
+        for group in self._groups:
+            own = shared.only(group.holds) if reads_rows(trial.design) else shared
+            sums, segment = self._strata.sums(group.strata), self._strata.segment
+            group.add(uneven_groups(own, sums, segment, lambda _: "all"))
 
     def _check_segments(
         self, view: View, describe: Callable[[int], str], groups: Sequence[_Group]
@@ -174,12 +212,13 @@ class RuleChecks:
         """Each group pools a `Rule`'s segments, so they must have one treatment rate in it."""
         if not groups:
             return
-        parts, design, arms = view.trial, view.trial.design, len(self._own)
+        parts = replace(view.trial, family_sizes=view.trial.tests * self._tests)
+        design, arms = parts.design, len(self._own)
         rows = parts.rows.with_columns({"given": groups[0].rule.gives(Row(parts.rows, design))})
         sums = rows.sum_by_number("given", arms, GLANCE.terms(design), design, parts.segments)
         for group in groups:
             total = Sums(design, partial(lambda arm, term: sums[term][arm::arms], group.arm))
-            own = parts.only(group.holds) if design.clustered else parts  # only clusters read rows
+            own = parts.only(group.holds) if reads_rows(design) else parts
             group.add(uneven_groups(own, total, view.outer, describe))
 
     def _check_against_reference(self) -> None:
@@ -188,7 +227,7 @@ class RuleChecks:
         pairs = list(product(self._own, self._reference))
         pairs += [(other, own) for own, other in pairs]
         for (group, other), arm in product(pairs, arms):
-            limit = trial.check_level / (trial.tests * len(pairs) * len(arms))
+            limit = trial.check_level / (trial.tests * self._tests * len(self._own) * len(arms))
             sides = (group.strata & other.strata, group.strata & ~other.strata)
             differs, (inside, outside) = rates_differ(
                 trial, self._strata, sides, arm, limit, group.unfaulted
@@ -231,3 +270,16 @@ class RuleChecks:
             costs += [each for each in group.findings if each.kind == "costs" and group.arm]
         where = Gaps(*map(np.array, zip(*sorted(gaps), strict=True))) if gaps else Gaps()
         return Diagnostics(self._trial.segments, (*costs,), self._trial.study.keep_biased, where)
+
+
+def _has_unscored_controls(trial: Trial) -> Flags:
+    """In `monitor`, the segments whose rows without an answer are all controls.
+
+    It reads only the selected, and these rows are then the rest: a live rule treats none of them.
+    """
+    if trial.before_drop is None or not any(each.filters for each in trial.study.inputs):
+        return np.zeros(trial.segments, dtype=bool)
+    found = replace(trial, rows=trial.before_drop).totals(
+        lambda row: {"all": row["unplaced"], "treated": row["unplaced"] * row["t"]}
+    )
+    return (found["all"] > 0) & (found["treated"] == 0)

@@ -9,7 +9,7 @@ import polars as pl
 
 from uplift_frames._checks.models import against_control
 from uplift_frames._checks.ranking import inspect_ranking
-from uplift_frames._core.arrays import Flags, Index
+from uplift_frames._core.arrays import Index
 from uplift_frames._core.diagnostics import Diagnostics, Finding
 from uplift_frames._core.sums import PLAIN
 from uplift_frames._rules.forms import Allocation, Targeting
@@ -38,10 +38,6 @@ class View:
     def diagnostics(self) -> Diagnostics:
         """Of all the rows, whatever their group."""
         return inspect_ranking(self.trial, self.name)
-
-    def anywhere(self, flags: Flags, segments: int) -> Flags:
-        """For each of the call's segments, whether one of its parts is flagged."""
-        return np.isin(np.arange(segments), self.outer[flags])
 
     def in_call(self, findings: Iterable[Finding]) -> list[Finding]:
         """The findings under the call's own segments."""
@@ -111,8 +107,8 @@ def _along_rule(trial: Trial, column: InputColumn, form: Targeting) -> View:
     rows = parts.rows.join(pairs.with_row_index("pair"), keys)
     rows = rows.with_columns({"segment": rows.col("pair")}).materialize(trial.columns)
     outer, number = (pairs[key].cast(pl.Int64).to_numpy() for key in keys)
-    # The test along each segment and the tests between segments, in each group, share the level.
-    tests = (trial.tests * np.bincount(outer, minlength=trial.segments))[outer] * 3
+    # The test along each segment and the test between segments share the level.
+    tests = (trial.tests * np.bincount(outer, minlength=trial.segments))[outer] * 2
     parts = replace(
         parts, rows=rows, split=Segments([column], pairs), distribution=PLAIN, family_sizes=tests
     )
