@@ -42,7 +42,8 @@ def trial_totals(trial: Trial, scores: Mapping[str, str]) -> dict[str, float]:
     for place, name in enumerate(scores):
         names[f"x{place}"] = f"treated sum of |{name}|"
         names[f"xy{place}"] = f"sum of |{name}| times {outcome.label}"
-    totals = {names[key]: float(values.sum()) for key, values in trial.totals(sums).items()}
+    found = trial.totals(sums)
+    totals = {name: float(found[key].sum()) for key, name in names.items()}
     return {name: total for name, total in totals.items() if math.isfinite(total)}
 
 
