@@ -137,7 +137,7 @@ def test_folds_on_different_scales_are_ranked_as_one():
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
-def test_propensities_from_bands_undo_an_uneven_holdout(rng):
+def test_strata_undo_an_uneven_control_group(rng):
     score, wave = rng.random(ROWS), rng.integers(0, 3, ROWS)
     band = score > 0.5
     treatment = rng.random(ROWS) < np.where(band, 0.9, 0.3 + 0.2 * wave)
@@ -145,7 +145,7 @@ def test_propensities_from_bands_undo_an_uneven_holdout(rng):
     columns = {"score": score, "treatment": treatment, "outcome": outcome}
     log = pl.DataFrame(columns | {"wave": wave, "band": band})
     # With an effect of 0.2 times a uniform score, the area is that of 0.1 * k * (1 - k).
-    assert_near(run("Propensities from waves or score bands", {"log": log}), 0.1 / 6, 0.008)
+    assert_near(run("Waves or score bands with their own control groups", {"log": log}), 0.1 / 6, 0.008)
 
 
 def from_warehouse(people):

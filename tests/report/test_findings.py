@@ -108,7 +108,8 @@ def test_drift_withholds_every_claim_until_the_propensity_is_given():
     with pytest.warns(UpliftWarning, match="varies with the score"):
         report = text(data, score=["score", "noise"], value=10, cost=1)
     assert report.startswith("No verdict")
-    assert not any(word in report for word in ("random", "profit", "raises"))
+    assert not any(word in report for word in ("than random", "profit", "raises"))
+    assert "strata=" in report
     assert "better than random" in text(data | {"p": 0.3 + 0.4 * data["score"]}, propensity="p")
 
 
