@@ -145,7 +145,9 @@ def test_strata_undo_an_uneven_control_group(rng):
     columns = {"score": score, "treatment": treatment, "outcome": outcome}
     log = pl.DataFrame(columns | {"wave": wave, "band": band})
     # With an effect of 0.2 times a uniform score, the area is that of 0.1 * k * (1 - k).
-    assert_near(run("Waves or score bands with their own control groups", {"log": log}), 0.1 / 6, 0.008)
+    assert_near(
+        run("Waves or score bands with their own control groups", {"log": log}), 0.1 / 6, 0.008
+    )
 
 
 def from_warehouse(people):
