@@ -64,7 +64,7 @@ def test_each_segment_is_drawn_with_its_part_of_the_budget(eager, kind):
     ("effects", "options", "said"),
     [
         ((0, 1), {}, "more than treating everybody, significant"),
-        ((1, 1), {}, "No cutoff beats treating everybody"),
+        ((1, 1), {}, "No cutoff is shown to beat treating everybody"),
         ((-2, 1), {}, "Treating everybody does not pay"),
         ((0, 1), {"budget": 500}, "more than a random pick, significant"),
         ((-1, -1), {}, "Chosen: nobody"),

@@ -91,7 +91,7 @@ def _wrapped(text: str, letters: int) -> str:
 
 
 def _columns_that_fit(labels: Sequence[str], ems: float) -> int:
-    widths = np.array([_HANDLE + _LETTER * len(label) for label in labels])
+    widths = np.array([_HANDLE + _LETTER * max(map(len, label.split("\n"))) for label in labels])
     fitting = (
         columns
         for columns in range(len(labels), 1, -1)

@@ -127,9 +127,10 @@ def _chosen(choice: Mapping[str, Any]) -> str:
     if not choice["share"] or choice["treat_all"] is None:
         return chosen
     if choice["share"] == 1:
-        return f"{chosen}\nNo cutoff beats treating everybody"
+        return f"{chosen}\nNo cutoff is shown to beat treating everybody"
     if choice["baseline"] not in _OVER:
-        return f"{chosen}\nTreating everybody does not pay"
+        verdict = "is not shown to pay" if choice["treat_all"] > 0 else "does not pay"
+        return f"{chosen}\nTreating everybody {verdict}"
     chosen += f"\n{_gain(choice)} than {_OVER[choice['baseline']]}"
     if choice.get("gain_low") is None or choice["gain"] < 0:
         return chosen

@@ -307,7 +307,13 @@ class Panel:
 
 
 def _wrapped(text: str, width: int) -> str:
-    return text if len(text) <= width else textwrap.fill(text, width, break_long_words=False)
+    """A unit goes on a line of its own, where that is enough."""
+    if len(text) <= width:
+        return text
+    what, _, unit = text.rpartition(", ")
+    if what and max(len(what) + 1, len(unit)) <= width:
+        return f"{what},\n{unit}"
+    return textwrap.fill(text, width, break_long_words=False)
 
 
 def _same(one: np.ndarray, other: np.ndarray) -> bool:
