@@ -27,6 +27,8 @@ CHECKS = {
     "squares": "So do `Totals` of sums and squares.",
     "effects": "`Effects` equal a trial that sees everyone in both arms.",
     "outcomes": "Several outcomes equal separate calls.",
+    "arms": "`arms` equals a call for each arm, but for verdicts and adjusted p-values.",
+    "churn": "`lower_is_better` equals the mirror image as retention.",
     "within": "`within` equals a score replaced by its rank in its group.",
     "fold": "`fold` doubles the variance of `within`.",
     "drift": "A treatment rate that varies with the score makes every effect null.",
@@ -103,7 +105,7 @@ CALLS = {
     "choose": Call(
         "choose",
         BOTH | {"value": 9, "cost": "cost", "points": 12},
-        ("no level", "outcomes", "fold", "expressions", "effects"),
+        ("no level", "outcomes", "fold", "expressions", "effects", "arms"),
         table=lambda rule: pl.DataFrame(rule.segments, schema_overrides={"pays": pl.Boolean}),
     ),
     "choose-arms": Call(
@@ -111,6 +113,7 @@ CALLS = {
         {"score": {1: "score"}, "cost": {1: "cost"}, "value": 9, "points": 6},
         (
             *AS_PREDICTIONS,
+            "arms",
             "columns",
             "spark",
             "no level",
@@ -127,13 +130,19 @@ CALLS = {
     "allocate": Call(
         "allocate",
         {"score": {1: "score"}, "cost": {1: "cost"}, "points": 3, "value": 9},
-        (*AS_PREDICTIONS, "squares", "outcomes", "fold", "bad segment"),
+        (*AS_PREDICTIONS, "arms", "squares", "outcomes", "fold", "bad segment"),
         refuses=("within", "fold"),
     ),
     "policy": Call(
         "policy",
         {"threshold": 0.4},
         (*AS_PREDICTIONS, "fold", "bad segment"),
+        refuses=("within", "fold"),
+    ),
+    "effect": Call(
+        "effect",
+        {},
+        ("ranks", "within", "fold", "drift", "effects"),
         refuses=("within", "fold"),
     ),
     "across": Call(
@@ -182,6 +191,7 @@ COLUMNS = {
     "compare": f"model reference {INTERVAL} p_value p_adjusted metric share",
     "summary": "model qini qini_low qini_high p_value share at_k at_k_low at_k_high overall "
     "behind_best p_behind_best slope verdict",
+    "effect": f"n {ARMS} std_error p_value estimate conf_low conf_high",
     "check": "model check status value detail",
     "profit": f"{DEPTH} incremental total_cost {INTERVAL} random",
     "cutoff": f"{DEPTH} incremental total_cost naive {INTERVAL} treat_all pays "

@@ -14,7 +14,16 @@ LAYERS = [
     *("_version", "_core", "_errors", "_files", "_progress", "_rules", "_study"),
     *("_backends", "_trial"),
     *("_ranking", "_inference", "_checks", "_run", "_rule", "_methods", "_plots", "_report"),
-    *("_expressions", "_accessor", "datasets", "metrics", "__init__", "compat", "spark"),
+    *(
+        "_expressions",
+        "_binding",
+        "_accessor",
+        "datasets",
+        "metrics",
+        "__init__",
+        "compat",
+        "spark",
+    ),
 ]
 """From the bottom up. Each may import itself and those before it."""
 MODULES = {".".join(p.relative_to(PACKAGE).with_suffix("").parts): p for p in PACKAGE.rglob("*.py")}

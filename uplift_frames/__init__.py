@@ -18,6 +18,7 @@ from uplift_frames._methods.choose.api import choose
 from uplift_frames._methods.choose.cutoff import cutoff
 from uplift_frames._methods.compare import compare
 from uplift_frames._methods.curve import curve
+from uplift_frames._methods.effect import effect
 from uplift_frames._methods.monitor.api import monitor
 from uplift_frames._methods.plan import plan
 from uplift_frames._methods.policy.api import policy
@@ -52,6 +53,7 @@ __all__ = [
     "curve",
     "cutoff",
     "datasets",
+    "effect",
     "metrics",
     "monitor",
     "plan",

@@ -12,10 +12,11 @@ import polars as pl
 
 import uplift_frames._run.pandas
 import uplift_frames._run.polars  # noqa: F401
+from uplift_frames._binding import MONEY, arguments_for
 from uplift_frames._expressions import UpliftExpressions
 from uplift_frames._run.guesses import BY_KEYWORD, no_such_method
 from uplift_frames._run.method import STUDY_HELP, STUDY_PARAMETERS, check_keywords
-from uplift_frames._study.columns import DEFAULTS, Bound
+from uplift_frames._study.columns import DEFAULTS
 
 _NOT_THE_COLUMN = 'df.uplift is the accessor of uplift_frames. For a column, write df["uplift"].'
 _BINARY = "add sub mul truediv floordiv mod pow and or xor"
@@ -36,7 +37,7 @@ class Uplift:
     def __call__(self, *by_position: NoReturn, **study: Any) -> Uplift:
         if by_position:
             raise TypeError(f"uplift() takes no argument by position. {BY_KEYWORD}")
-        check_keywords("uplift()", study, DEFAULTS)
+        check_keywords("uplift()", study, [*DEFAULTS, *MONEY])
         # Copied, so that changing a list later does not change what was bound.
         copies = {name: v.copy() if isinstance(v, list | dict) else v for name, v in study.items()}
         return Uplift(self._frame, self._bound | copies)
@@ -61,8 +62,21 @@ def _methods() -> list[str]:
 
 
 _bind: Any = Uplift.__call__
-_bind.__signature__ = inspect.Signature([_SELF, *STUDY_PARAMETERS])
-_bind.__doc__ = f"A new accessor that passes these study arguments to every method.\n{STUDY_HELP}"
+_bind.__signature__ = inspect.Signature(
+    [
+        _SELF,
+        *STUDY_PARAMETERS,
+        *(
+            inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=v)
+            for n, v in MONEY.items()
+        ),
+    ]
+)
+_bind.__doc__ = f"""A new accessor that passes these arguments to every method.
+
+Beside the study arguments it binds `value`, `cost`, `incurred`, `budget` and `population`. A method
+ignores a bound argument that cannot affect its answer.
+{STUDY_HELP}"""
 
 
 class _InPlaceOfColumn(Uplift):
@@ -124,10 +138,8 @@ def register(functions: Iterable[Callable[..., Any]]) -> None:
 def _forwarding(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def forward(self: Uplift, *arguments: Any, **keywords: Any) -> Any:
-        skippable = {
-            n: Bound(v) for n, v in self._bound.items() if n in ("score", "outcome", "biased")
-        }
-        return function(self._frame, *arguments, **(self._bound | skippable | keywords))
+        keywords = arguments_for(function, self._bound, arguments, keywords)
+        return function(self._frame, *arguments, **keywords)
 
     signature = inspect.signature(function)
     _, *parameters = signature.parameters.values()

@@ -96,6 +96,9 @@ class Message(str):
     segments: frozenset[int] = frozenset()
     """Empty if it is about the whole frame."""
 
+    arm: str | None = None
+    """With `arms`, the one that it is about; None if it is about all."""
+
 
 @dataclass
 class _Found:

@@ -58,7 +58,7 @@ def inspect_ranking(trial: Trial, name: str, tally: Tally | None = None) -> Diag
         if len(outline.suspects.first):
             runs, gaps = find_gaps(trial, outline)
             diagnostics = replace(diagnostics, gaps=gaps, sound_depth=_depth_above(tally, runs))
-            diagnostics = diagnostics.plus(_describe_gaps(tally, runs))
+            diagnostics = diagnostics.plus(_describe_gaps(tally, runs, trial.study.lower_is_better))
     found = _check_treatment_rate(trial, tally, finer, diagnostics.sound_depth)
     return diagnostics.plus(found) if found else diagnostics
 
@@ -115,10 +115,12 @@ def _depth_above(tally: Tally, gaps: Runs) -> Floats | None:
     return depth if len(gaps.first) else None
 
 
-def _describe_gaps(tally: Tally, gaps: Runs) -> Iterator[Finding]:
+def _describe_gaps(tally: Tally, gaps: Runs, lower_is_better: bool) -> Iterator[Finding]:
     total = tally.total["N"][gaps.segment]
     top, bottom = tally.before(gaps.first, gaps.segment)["N"], tally.through(gaps.stop - 1)["N"]
     highest, lowest = tally.scores.highest(gaps.first), tally.scores.lowest(gaps.stop - 1)
+    if lower_is_better:
+        highest, lowest = 0.0 - lowest, 0.0 - highest
     for i, segment in enumerate(gaps.segment.tolist()):
         scores = f", with scores from {lowest[i]:.6g} to {highest[i]:.6g}"
         evidence = (

@@ -1,7 +1,7 @@
 """`at_k`: the treatment effect at the top of the ranking (uplift@k)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Unpack
 
 import numpy as np
@@ -17,13 +17,11 @@ from uplift_frames._inference.measure import Asked, Measurement, measure
 from uplift_frames._run.method import method
 from uplift_frames._run.metric import ARMS, INTERVAL, MODEL, PerModel, Question, arms, typed
 from uplift_frames._study import arguments as valid
-from uplift_frames._study.columns import entries, unbound
 from uplift_frames._study.keywords import StudyArguments
-from uplift_frames._study.outcomes import Ratio
 from uplift_frames._study.study import Study, make_study
 from uplift_frames._trial.trial import Needs, Trial
 
-_NEEDS_NO_SCORE = " For the effect on everyone, call policy(), which needs no score."
+_NEEDS_NO_SCORE = " For the effect on everyone, call effect(), which needs no score."
 
 
 @method
@@ -60,7 +58,9 @@ def at_k(
         >>> top["n"].item(), top["advantage_low"].item() > 0
         (4000.0, True)
     """
-    checked = _study_of(study, everyone=k is not None and n is None and set(valid.shares(k)) == {1})
+    checked = make_study(study, ratios=True)
+    if k is not None and n is None and set(valid.shares(k)) == {1}:
+        checked = checked.amended("score", if_absent=_NEEDS_NO_SCORE)
     valid.choice("strategy", strategy, "overall", "by_group")
     _check_interval(interval, checked)
     if (k is None) == (n is None):
@@ -68,7 +68,7 @@ def at_k(
     depths = valid.shares(k) if n is None else _sizes(n, checked)
     if by_group := strategy == "by_group":
         checked.require_arms("strategy='by_group'")
-    contrast = contrast_of(relative, checked)
+    checked, contrast = with_contrast(checked, relative)
     if relative and interval == "newcombe":
         raise UpliftError(
             "interval='newcombe' is for a difference; leave it out with relative=True."
@@ -76,23 +76,14 @@ def at_k(
     return Question(checked, Top(np.array(depths), n is None, by_group, interval, contrast))
 
 
-def _study_of(arguments: StudyArguments, *, everyone: bool) -> Study:
-    """Build the study. A call for k=1 without a score is pointed to `policy`."""
-    outcomes = entries("outcome", unbound(arguments.get("outcome")))
-    has_ratio = any(isinstance(each, Ratio) for _, each in outcomes)
-    hint = _NEEDS_NO_SCORE if everyone and not has_ratio else ""
-    if hint and unbound(arguments.get("score", "score")) is None:
-        raise UpliftError(f"score= needs a column.{hint}")
-    study = make_study(arguments, ratios=True)
-    return study.amended("score", if_absent=hint) if hint else study
-
-
-def contrast_of(relative: object, study: Study) -> Contrast:
+def with_contrast(study: Study, relative: object) -> tuple[Study, Contrast]:
+    """A relative effect divides by the control group's mean as observed, which is not mirrored."""
     if not isinstance(relative, bool | np.bool_):
         raise UpliftError(f"relative must be True or False, not {shown(relative)}.")
-    if relative:
-        study.require_arms("relative=True")
-    return Contrast(bool(relative))
+    if not relative:
+        return study, DIFFERENCE
+    study.require_arms("relative=True")
+    return replace(study, mirrors_outcome=False), Contrast(relative=True)
 
 
 def _sizes(n: object, study: Study) -> list[float]:

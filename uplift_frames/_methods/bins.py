@@ -16,7 +16,7 @@ from uplift_frames._errors import UpliftError, listed
 from uplift_frames._inference.intervals import Intervals, interval
 from uplift_frames._inference.measure import measure, with_nulls
 from uplift_frames._inference.rowwise import sums_in_cells
-from uplift_frames._methods.at_k import contrast_of
+from uplift_frames._methods.at_k import with_contrast
 from uplift_frames._run.method import method
 from uplift_frames._run.metric import ARMS, INTERVAL, MODEL, PerModel, Question, arms, typed
 from uplift_frames._study import arguments as valid
@@ -49,8 +49,8 @@ def bins(
         >>> df.uplift.bins(4)["share_to"].to_list()
         [0.25, 0.5, 0.75, 1.0]
     """
-    checked = make_study(study, ratios=True)
-    return Question(checked, Bins(_edges(bins), contrast_of(relative, checked)))
+    checked, contrast = with_contrast(make_study(study, ratios=True), relative)
+    return Question(checked, Bins(_edges(bins), contrast))
 
 
 def _edges(bins: object) -> Floats:

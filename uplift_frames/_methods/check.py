@@ -22,6 +22,7 @@ from uplift_frames._inference.measure import measure
 from uplift_frames._ranking.rank import LARGE_TIE, largest_tie, unranked
 from uplift_frames._run.method import method
 from uplift_frames._run.metric import Question, typed
+from uplift_frames._study.columns import DEFAULTS
 from uplift_frames._study.keywords import StudyArguments
 from uplift_frames._study.study import make_study
 from uplift_frames._trial.trial import Needs, Row, Trial
@@ -40,18 +41,26 @@ MISMATCH_REMEDY = (
 def check(**study: Unpack[StudyArguments]) -> Question:
     """Whether these data can support a conclusion.
 
+    On a frame with no score, it runs the checks that need none, and `model` is null.
+
     Returns:
         `model, check, status, value, detail`. `status` is "ok" or "warn", and `detail` is one
         sentence with the remedy. The checks are `responders`, `treated_share_drift`, `ties`,
         `outcome_concentration`, `detectable_effect` (unless `level` is None) and, with their
-        arguments, `clusters` and `propensity`; the last is `overlap`.
+        arguments, `clusters` and `propensity`, which tests for a sample ratio mismatch. Without
+        `propensity`, the row `sample_ratio` says that this was not tested. The last is `overlap`.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
         >>> df.uplift.check()["status"].unique().to_list()
         ['ok']
     """
+    if study.get("score", DEFAULTS["score"]) is None:
+        return Question(make_study(study, score=None), TrialChecks())
     return Question(make_study(study), Checks())
+
+
+check.score_is_optional = True
 
 
 class Check(NamedTuple):
@@ -85,7 +94,7 @@ class Checks:
                 extremes = extremes or _extreme_propensities(trial)
                 checks.append(_propensity(extremes, tally.diagnostics))
             if not trial.design.effects:
-                checks = [_responders(tally), _rate_trend(trial, tally), *checks]
+                checks = [_responders(trial, tally), _rate_trend(trial, tally), *checks]
                 checks.append(_overlap(trial, tally))
             yield from (_rows(tally, check) for check in checks)
 
@@ -96,11 +105,12 @@ class TrialChecks(Checks):
 
     def parts(self, trial: Trial) -> Iterator[Table]:
         tally = unranked(trial, self.needs(trial.level is not None), "")
-        checks = [] if trial.design.effects else [_responders(tally)]
+        checks = [] if trial.design.effects else [_responders(trial, tally)]
         checks += _trial_checks(trial, tally)
         if trial.design.propensity:
             checks.append(_propensity(_extreme_propensities(trial), tally.diagnostics))
-        return (_rows(tally, check) for check in checks)
+        no_model = {"model": np.full(trial.segments, None)}
+        return (_rows(tally, check) | no_model for check in checks)
 
 
 def _trial_checks(trial: Trial, tally: Tally) -> Iterator[Check]:
@@ -109,6 +119,8 @@ def _trial_checks(trial: Trial, tally: Tally) -> Iterator[Check]:
         yield _detectable_effect(trial, tally, trial.level)
     if tally.design.clustered:
         yield _clusters(trial)
+    if not (trial.design.effects or trial.study.has("propensity")):
+        yield _untested_sample_ratio(tally.total)
 
 
 def _rows(tally: Tally, check: Check) -> Table:
@@ -131,13 +143,15 @@ def _rows(tally: Tally, check: Check) -> Table:
     }
 
 
-def _responders(tally: Tally) -> Check:
+def _responders(trial: Trial, tally: Tally) -> Check:
     total = tally.total
     counts = [total["hits_t"], total["hits_c"]]
     if tally.design.binary:
         counts += [total["rows_t"] - total["hits_t"], total["rows_c"] - total["hits_c"]]
     kinds = ("treated responders", "control responders")
     kinds += ("treated non-responders", "control non-responders")  # type: ignore[assignment]
+    if trial.study.mirrors_outcome and tally.design.binary:
+        counts = counts[2:] + counts[:2]
     fewest, which = np.min(counts, axis=0), np.argmin(counts, axis=0)
     return Check(
         "responders",
@@ -277,6 +291,20 @@ def _clusters(trial: Trial) -> Check:
             + (", so errors come from the jackknife" if clusters[s] < FEW_CLUSTERS else "")
         ),
         "intervals are only approximate, so randomise more clusters",
+    )
+
+
+def _untested_sample_ratio(total: Sums) -> Check:
+    rate = total["Nt"] / total["N"]
+    return Check(
+        "sample_ratio",
+        rate,
+        np.zeros(len(rate), dtype=bool),
+        lambda s: (
+            f"The treatment rate is {rate[s]:.1%}, but the planned split is unknown, so a sample "
+            "ratio mismatch was not tested; pass that split, as in propensity=0.5"
+        ),
+        "",
     )
 
 

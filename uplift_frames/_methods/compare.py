@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Literal, Unpack
 
 import numpy as np
 
 from uplift_frames._checks.models import ranked
-from uplift_frames._core.arrays import Floats, Table
+from uplift_frames._core.arrays import Floats, Table, runs
 from uplift_frames._core.intervals import holm
 from uplift_frames._core.means import rounding_noise
 from uplift_frames._errors import UpliftError
@@ -17,7 +18,7 @@ from uplift_frames._methods.at_k import Top
 from uplift_frames._methods.calibration import SquaredError, scores_tally
 from uplift_frames._methods.qini import Area
 from uplift_frames._run.method import method
-from uplift_frames._run.metric import INTERVAL, Question, typed
+from uplift_frames._run.metric import INTERVAL, Combining, Question, typed
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.keywords import StudyArguments
 from uplift_frames._study.study import make_study
@@ -99,7 +100,7 @@ def differences(
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Combining):
     metric: Area | Top | SquaredError
     pairs: Pairs
 
@@ -143,3 +144,30 @@ class Comparison:
         labels = {"model": names[model], "reference": names[reference], "metric": metric.metric}
         share = np.tile(shares, segments * len(self.pairs))
         return [{"segment": segment, "share": share} | labels | columns]
+
+    def combined(self, parts: list[Table]) -> list[Table]:
+        """With `arms`, Holm's adjustment is over the rows of all of them."""
+        if "arm" not in parts[0] or "p_value" not in parts[0]:
+            return parts
+        families = (list(family) for _, family in groupby(parts, lambda part: part["outcome"]))
+        return [part for family in families for part in with_holm(family)]
+
+
+def with_holm(parts: list[Table]) -> list[Table]:
+    """Add `p_adjusted`, by Holm's method over these parts, in each segment.
+
+    A part may say which of its rows are `counted`. Any other repeats the test of the row before.
+    """
+    segment, p_values = (
+        np.concatenate([part[name] for part in parts]) for name in ("segment", "p_value")
+    )
+    counted = np.concatenate([part.get("counted", np.isfinite(part["p_value"])) for part in parts])
+    adjusted: Floats = np.full(len(segment), np.nan)
+    tests = np.flatnonzero(counted)
+    tests = tests[np.argsort(segment[tests], kind="stable")]
+    for _, at in runs(segment[tests]):
+        adjusted[tests[at]] = holm(p_values[None, tests[at]])[0]
+    latest = np.maximum.accumulate(np.where(counted, np.arange(len(segment)), 0))
+    adjusted = np.where(np.isnan(p_values), np.nan, adjusted[latest])
+    pieces = np.split(adjusted, np.cumsum([len(part["segment"]) for part in parts])[:-1])
+    return [part | {"p_adjusted": piece} for part, piece in zip(parts, pieces, strict=True)]

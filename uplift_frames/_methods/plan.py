@@ -11,6 +11,7 @@ import numpy as np
 
 from uplift_frames._checks.models import ranked
 from uplift_frames._core.arrays import Flags, Floats, Table, null_unless, safe_divide
+from uplift_frames._core.cuts import cut_at_shares
 from uplift_frames._core.estimate import overall_effect
 from uplift_frames._core.influence import Influence, added
 from uplift_frames._core.intervals import FEW_EVENTS, quantile
@@ -22,7 +23,9 @@ from uplift_frames._inference.jackknife import FEW_CLUSTERS_IN_ARM
 from uplift_frames._inference.measure import with_nulls
 from uplift_frames._inference.rowwise import gram_matrix, in_rows
 from uplift_frames._methods.at_k import Top
+from uplift_frames._methods.effect import Effect
 from uplift_frames._methods.qini import Area
+from uplift_frames._ranking.rank import unranked
 from uplift_frames._run.method import method
 from uplift_frames._run.metric import Question, typed
 from uplift_frames._study import arguments as valid
@@ -30,6 +33,8 @@ from uplift_frames._study.keywords import Name, StudyArguments
 from uplift_frames._study.study import Study, make_study
 from uplift_frames._trial.trial import Needs, Trial
 
+_SLICES = ("at_k", "effect")
+"""The metrics that are the effect in one slice."""
 _ARMS = (("T", "Yt"), ("C", "Yc"))
 _NULL = "Some plans are null: {}. Check the scores, the outcome and k."
 _CANCELLED = 1e-12
@@ -38,7 +43,7 @@ _CANCELLED = 1e-12
 
 @method
 def plan(
-    metric: Literal["qini", "auuc", "at_k", "advantage"] = "qini",
+    metric: Literal["qini", "auuc", "at_k", "advantage", "effect"] = "qini",
     *,
     k: float | Sequence[float] | None = None,
     reference: Name | None = None,
@@ -54,7 +59,7 @@ def plan(
     pilot's. `weight`, `propensity`, `strata` and `fold` are refused.
 
     Args:
-        metric: "qini", "auuc", "at_k" or "advantage".
+        metric: "qini", "auuc", "at_k", "advantage", or "effect", which needs no score.
         k: For "at_k" and "advantage", a share or a list of them.
         reference: One of the `score` columns. The plan is then for the paired difference of each
             other model from it.
@@ -73,8 +78,10 @@ def plan(
         >>> round(sizes[1] / sizes[0])
         3
     """
-    checked = make_study(study)
-    valid.choice("metric", metric, "qini", "auuc", "at_k", "advantage")
+    valid.choice("metric", metric, "qini", "auuc", "at_k", "advantage", "effect")
+    checked = make_study(study, score=None) if metric == "effect" else make_study(study)
+    if metric == "effect":
+        checked.refuse("plan('effect')", "it ranks nobody", "within", "fold")
     alike = "it sizes a trial in which all count alike and have the same chance of treatment"
     checked.refuse("plan", alike, "weight", "propensity", "strata")
     checked.refuse("plan", "the next trial tests a model that is already fitted", "fold")
@@ -142,9 +149,13 @@ class Plan:
         | typed("share")
     )
 
-    def _measured(self, shares: Sequence[float]) -> Area | Top:
-        areas = {"qini": Area("qini"), "auuc": Area("uplift")}
-        return areas.get(self.metric) or Top(np.array(shares))
+    def _measured(self, shares: Sequence[float]) -> Area | Top | Effect:
+        whole: dict[str, Area | Effect] = {
+            "qini": Area("qini"),
+            "auuc": Area("uplift"),
+            "effect": Effect(),
+        }
+        return whole.get(self.metric) or Top(np.array(shares))
 
     def needs(self, uncertain: bool) -> Needs:
         counts = ("hits_t", "hits_c", "YYt", "YYc")
@@ -152,12 +163,12 @@ class Plan:
         return needs if self.reference is None else replace(needs, paired=True, span=None)
 
     def parts(self, trial: Trial) -> Iterator[Table]:
-        numbers = range(len(trial.models))
+        numbers = range(max(len(trial.models), 1))
         base = None if self.reference is None else self._pilot(trial, self.reference)[1]
         for model in (number for number in numbers if number != self.reference):
             total, pilots = self._pilot(trial, model)
             _warn_of_small_pilot(trial, total)
-            name = trial.models[model]
+            name = trial.models[model] if trial.models else ""
             reference = None if self.reference is None else trial.models[self.reference]
             for place, share in enumerate(self.shares):
                 squares = _squares(trial, pilots[place], base[place] if base else None)
@@ -165,12 +176,12 @@ class Plan:
                     _NULL,
                     squares.sum(axis=0) == 0,
                     lambda _, name=name: (  # type: ignore[misc]
-                        f"{self.metric} of {name!r} shows no noise to plan from"
+                        f"{self.metric} of {name or 'outcome'!r} shows no noise to plan from"
                     ),
                 )
                 labels = {
                     "segment": np.arange(trial.segments),
-                    "model": name,
+                    "model": name or np.full(trial.segments, None),
                     "reference": reference or np.full(trial.segments, None),
                     "power": np.full(trial.segments, self.power),
                     "metric": self.metric,
@@ -183,10 +194,13 @@ class Plan:
 
     def _pilot(self, trial: Trial, model: int) -> tuple[Sums, list["_Pilot"]]:
         """One model's totals, and at each depth its metric's influence in each arm."""
-        tally, pilots = ranked(trial, model), []
+        tally = ranked(trial, model) if trial.models else unranked(trial, trial.needs, "effect")
+        pilots = []
         # A constant score still serves as a reference: it is random targeting.
-        needs_an_order = self.metric != "at_k" and self.reference is None
-        is_constant = needs_an_order & _is_constant(tally)
+        needs_an_order = self.metric not in _SLICES and self.reference is None
+        is_constant = (
+            _is_constant(tally) if needs_an_order else np.zeros(trial.segments, dtype=bool)
+        )
         warnings = trial.warnings
         report = warnings.refuse if self.metric == "advantage" else partial(warnings.caution, _NULL)
         report(
@@ -240,13 +254,13 @@ class Plan:
         It is infinite if the interval is always Wald's, and 0 if never (a zero-inflated outcome).
         """
         design, events = tally.design, np.full((2, tally.segments), np.inf)
-        if self.metric != "at_k" or self.reference is not None:
+        if self.metric not in _SLICES or self.reference is not None:
             return events
         if not design.binary or design.folded:
             return np.where(
                 tally.distribution.is_zero_inflated(np.arange(tally.segments)), 0.0, events
             )
-        top = Top(np.array([share])).cuts(tally)[0]
+        top = cut_at_shares(tally, np.array([1.0 if self.metric == "effect" else share]))
         hits, rows = (np.array([top.sums[f"{n}_{arm}"] for arm in "tc"]) for n in ("hits", "rows"))
         fewest: Floats = np.minimum(hits, rows - hits)
         return safe_divide(fewest, np.array([top.total["T"], top.total["C"]]))

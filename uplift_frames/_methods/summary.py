@@ -102,15 +102,15 @@ class Summary:
         order, behind = np.argsort(-qini, axis=0, kind="stable"), np.fmax.reduce(qini) - qini
         columns["behind_best"] = np.where(behind <= columns["noise"], 0.0, behind)
         if level is not None:
-            errors = pairing.covariance()
+            errors, arms = pairing.covariance(), max(len(trial.study.family), 1)
             bounds = [paired_interval(trial, own, errors, model) for model, own in enumerate(qini)]
             columns |= {
                 "qini_low": np.array([each["conf_low"] for each in bounds]),
                 "qini_high": np.array([each["conf_high"] for each in bounds]),
                 "p_value": np.array([each["p_value"] for each in bounds]),
-                "p_behind_best": _p_behind(trial, columns, errors, order[0]),
+                "p_behind_best": (_p_behind(trial, columns, errors, order[0]) * arms).clip(max=1),
             }
-            columns["unlike_random"] = _unlike_random(columns, errors, level)
+            columns["unlike_random"] = _unlike_random(columns, errors, trial.verdict_level)
             columns |= _verdicts(columns, 1 - level)
         in_order = {
             name: np.take_along_axis(v, order, axis=0).T.ravel() for name, v in columns.items()

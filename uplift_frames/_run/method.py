@@ -3,8 +3,12 @@
 import inspect
 import textwrap
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from typing import Any, ParamSpec, Protocol, cast
 
+import polars as pl
+
+from uplift_frames._run.arms import for_each_arm, joined
 from uplift_frames._run.dispatch import Frame, table_for
 from uplift_frames._run.guesses import BY_KEYWORD, keyword_hint
 from uplift_frames._run.metric import Question
@@ -31,6 +35,8 @@ _FRAME = inspect.Parameter("frame", inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 class Method(Protocol[P]):
     __name__: str
+    score_is_optional: bool
+    """On a frame with no column `score`, a call that names none is a call without one."""
 
     def __call__(self, frame: Frame, *args: P.args, **kwargs: P.kwargs) -> Frame: ...
 
@@ -65,6 +71,14 @@ def publish(function: Callable[..., Any], source: Callable[..., Any] | None = No
     return public
 
 
+def default_score(frame: Any) -> dict[str, Any]:
+    """`score=None`, if the frame lacks the column that `score` names by default."""
+    names = (
+        frame.collect_schema() if isinstance(frame, pl.LazyFrame) else getattr(frame, "columns", ())
+    )
+    return {} if DEFAULTS["score"] in list(names) else {"score": None}
+
+
 def method(builder: Callable[P, Question]) -> Method[P]:
     """The result is a table of the frame's own kind. Unknown keywords are refused."""
     known = [*own_parameters(builder), *DEFAULTS]
@@ -75,8 +89,12 @@ def method(builder: Callable[P, Question]) -> Method[P]:
             takes = f"only {', '.join(positional)}" if positional else "no option"
             raise TypeError(f"{builder.__name__}() takes {takes} by position. {BY_KEYWORD}")
         check_keywords(f"{builder.__name__}()", keywords, known)
-        return table_for(frame, builder(*arguments, **keywords))
+        if "score" not in keywords and public.score_is_optional:
+            keywords |= default_score(frame)
+        if keywords.get("arms") is None:
+            return table_for(frame, builder(*arguments, **keywords))
+        return table_for(frame, joined(for_each_arm(partial(builder, *arguments), keywords)))
 
     public = publish(function, builder)
-    public.question = builder
+    public.question, public.score_is_optional = builder, False
     return cast(Method[P], public)

@@ -1,7 +1,7 @@
 """`Metric` declares a result's columns, sums and parts; `Question` adds a study."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol, TypeAlias
@@ -94,6 +94,9 @@ class Question:
     most_segments: int | None = None
     checks: CheckOptions = CheckOptions()  # noqa: RUF009 (immutable)
 
+    arms: "tuple[ArmQuestion, ...]" = ()
+    """With `arms`, these are asked in turn. `study` then only lists the columns of them all."""
+
     def __post_init__(self) -> None:
         for column in self.study.role("by"):
             if column.name in self.schema:
@@ -109,6 +112,14 @@ class Question:
         kinds = [
             (n, c.kind) for n, c in self.metric.columns.items() if uncertain or not c.uncertain
         ]
-        if self.study.lists_outcomes:
-            kinds.insert(kinds[0][0] in ("model", "rule"), ("outcome", str))
+        axes = {"outcome": self.study.lists_outcomes, "arm": bool(self.study.family)}
+        place = int(kinds[0][0] in ("model", "rule"))
+        kinds[place:place] = [(name, str) for name, is_listed in axes.items() if is_listed]
         return dict(kinds)
+
+
+class ArmQuestion(NamedTuple):
+    label: str
+    question: Question
+    sources: Mapping[str, str]
+    """For each of its columns that other arms do not share, the key under which it was read."""

@@ -19,8 +19,8 @@ from uplift_frames._study.arguments import LARGEST
 from uplift_frames._study.outcomes import Effects, Ratio, Totals, form_of
 
 LOWER_IS_BETTER = (
-    "For an outcome that loses money, such as churn, negate the outcome and keep the value "
-    "positive: see 'An outcome where lower is better' in the manual's recipes"
+    "For an outcome that loses money, such as churn, pass lower_is_better=True and the worth of "
+    "one unit avoided"
 )
 _NO_CHANCE = "leave out people who had no chance of being in one of the arms"
 _MOST_COLUMNS = 10_000
@@ -105,8 +105,8 @@ ROLES = {
     ),
     "treatment": Role("Column of arms.", "treatment", "labels"),
     "outcome": Role(
-        "Column that is binary or any finite number, `Totals`, `Effects` or `Ratio`. Higher is "
-        "better. A list or dict of them adds the column `outcome` to the result.",
+        "Column that is binary or any finite number, `Totals`, `Effects` or `Ratio`. A "
+        "list or dict of them adds the column `outcome` to the result.",
         "outcome",
         "answers",
         several=True,
@@ -116,6 +116,18 @@ ROLES = {
         "The control's label, unless arms are 0/1, yes/no or true/false.", None, "setting"
     ),
     "treated": Role("A label, or a list that is pooled. Other arms are left out.", None, "setting"),
+    "arms": Role(
+        "List of treated arms, each compared with the control on its own, which adds the column "
+        "`arm`. `score` and `cost` may then map each arm to its own, and `propensity` maps all.",
+        None,
+        "setting",
+    ),
+    "lower_is_better": Role(
+        "True for an outcome to reduce, such as churn. The lowest score then ranks first, and "
+        "estimates are reductions.",
+        False,
+        "setting",
+    ),
     "by": Role(
         "Column, list or dict. Each segment is ranked on its own.",
         holds="keys",
@@ -350,7 +362,7 @@ def entries(role: str, value: object) -> list[tuple[Hashable, Any]]:
     if isinstance(value, Mapping):
         if role in ("cost", "propensity"):
             raise UpliftError(
-                f"{role}= maps arms to columns only in allocate and choose, and in policy with "
+                f"{role}= maps arms to columns only with arms=, in allocate and choose, and with "
                 "assign= or a rule of arms; here it names a column."
             )
         if not ROLES[role].named:

@@ -26,6 +26,8 @@ class TrialArguments(TypedDict, total=False):
     outcome: _Outcome | Sequence[_Outcome] | Mapping[str, _Outcome]
     control: object
     treated: object
+    arms: Sequence[object] | None
+    lower_is_better: bool
     by: NamedColumns | None
     missing: Literal["raise", "drop"]
     level: float | None
@@ -37,8 +39,8 @@ class TrialArguments(TypedDict, total=False):
 
 
 class StudyArguments(TrialArguments, total=False):
-    score: NamedColumns
-    propensity: Name | float | None
+    score: NamedColumns | Mapping[Any, Names] | None
+    propensity: Name | float | Mapping[Any, Name | float] | None
     within: Names | None
     fold: Name | None
     resolution: int | None

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from uplift_frames._errors import UpliftError, listed, nearest, shown
 from uplift_frames._rules.forms import Form as RuleForm
 from uplift_frames._study import arguments as valid
@@ -31,7 +33,15 @@ from uplift_frames._study.outcomes import Effects, Form, Totals, form_of
 
 _MOST_CELLS = 2**24
 _RULES = ("rule", "assign")
-_NEED_ARMS = ("control", "treated", "propensity", "strata", "adjust", "incurred", "assign")
+_NEED_ARMS = ("control", "arms", "treated", "propensity", "strata", "adjust", "incurred", "assign")
+
+
+class Among(tuple[object, ...]):
+    """`arms`, in the arguments of one arm's own comparison."""
+
+
+class EachArmError(Exception):
+    """`arms` was given to a method that compares one arm at a time; see `_run/arms.py`."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,12 @@ class Study:
     """Each segment is a call of its own, as an expression's groups and `monitor`'s periods are."""
 
     keep_biased: bool = False
+
+    lower_is_better: bool = False
+    mirrors_outcome: bool = False
+    """With `lower_is_better`, the outcome is mirrored too, except for a relative effect."""
+    family: tuple[object, ...] = ()
+    """With `arms`: all of them, though this study compares only one with the control."""
     ranks: bool = True
     """The scores are models to be judged. Otherwise the checks alone look along them."""
 
@@ -205,15 +221,15 @@ def make_study(
         resolution = valid.count("resolution", resolution, _MOST_CELLS)
     if len(valid.as_list(given["control"])) > 1 or isinstance(given["control"], list):
         raise UpliftError(f"control= takes one label, not {shown(given['control'])}.")
-    treated = [] if given["treated"] is None else valid.several("treated", given["treated"])
+    treated, family = _treated_arms(given, jointly=bool(by_arm))
 
     outcomes = [each for _, each in entries("outcome", given["outcome"])]
     forms = tuple(form_of(each)[0] for each in outcomes)
     unread: list[str] = [
         name for name in ("score", "outcome") if name in columns and columns[name] is None
     ]
-    is_passed = not (arguments.get("outcome") is None or isinstance(arguments["outcome"], Bound))
-    if "outcome" in unread and is_passed and not {"own", "ratio"}.isdisjoint(forms):
+    outcome = arguments.get("outcome")
+    if "outcome" in unread and not isinstance(outcome, Bound | None) and not shapes_rows(outcome):
         raise UpliftError("This call reads no outcome; leave out outcome=.")
     if "score" in unread:  # the checks still look along a score that the call was given
         columns["score"] = unbound(arguments.get("score"))
@@ -223,7 +239,9 @@ def make_study(
             raise UpliftError("outcome=Effects(...) reads no arms; pass treatment=None.")
         given["treatment"], unread = None, [*unread, "treatment"]
 
-    inputs = _inputs(given, by_arm or {}, unread)
+    mapped = {"propensity": ()} if family and isinstance(given["propensity"], Mapping) else {}
+    inputs = _inputs(given, by_arm or mapped, unread)
+    lower_is_better = _direction(arguments, inputs)
     if "score" in unread:
         inputs = [replace(c, optional=True) if c.role == "score" else c for c in inputs]
     if "outcome" in unread:
@@ -239,6 +257,9 @@ def make_study(
         resolution,
         separate_arms=bool(by_arm),
         forms=forms,
+        lower_is_better=lower_is_better,
+        mirrors_outcome=lower_is_better,
+        family=family,
         keep_biased=given["biased"] == "keep",
         ranks="score" not in unread,
         lists_outcomes=is_several("outcome", given["outcome"]),
@@ -248,6 +269,39 @@ def make_study(
         study.refuse_ratios()
     _check_combination(study, given)
     return study
+
+
+def _treated_arms(
+    given: Mapping[str, Any], *, jointly: bool
+) -> tuple[list[object], tuple[object, ...]]:
+    """The treated labels; and all of `arms`, if this is the comparison of one of them."""
+    treated = [] if given["treated"] is None else valid.several("treated", given["treated"])
+    if given["arms"] is None or isinstance(given["arms"], Among):
+        return treated, given["arms"] or ()
+    if treated:
+        raise UpliftError(
+            "arms= compares each arm with the control, and treated= pools the arms that it lists; "
+            "pass one of them. To set aside one that was bound, pass None."
+        )
+    if not jointly:
+        raise EachArmError
+    return valid.several("arms", given["arms"]), ()
+
+
+def _direction(arguments: Mapping[str, Any], inputs: Sequence[InputColumn]) -> bool:
+    """Whether lower is better. A `Rule` remembers that, and the call must not contradict it."""
+    rules = {each.rule.lower_is_better: each.name for each in inputs if each.rule is not None}
+    given = arguments.get("lower_is_better", True in rules)
+    if not isinstance(given, bool | np.bool_):
+        raise UpliftError(f"lower_is_better must be True or False, not {shown(given)}.")
+    if (opposite := not given) in rules:
+        raise UpliftError(
+            f"This call has lower_is_better={given}, and {shown(rules[opposite])} was made with "
+            f"lower_is_better={opposite}, so it selects the {'lowest' if opposite else 'highest'} "
+            "scores. Give both the same direction. If that rule is meant, pass the column that "
+            "rule.apply(df) adds."
+        )
+    return bool(given)
 
 
 def _inputs(
@@ -264,7 +318,8 @@ def _inputs(
         elif role.holds != "setting" and (role.default or given.get(name) is not None):
             found = inputs_of(name, given.get(name))
             if not found and role.default and name not in unread:
-                raise UpliftError(f"{name}= needs a column.")
+                hint = " For the effect on everyone, call effect()." if name == "score" else ""
+                raise UpliftError(f"{name}= needs a column.{hint}")
             if name == "reference" and any(s.holds == "labels" for s in inputs if s.role in _RULES):
                 found = [replace(each, holds="labels") for each in found]
             inputs += found
@@ -345,3 +400,8 @@ def unbiased(caller: str, arguments: Mapping[str, Any]) -> Any:
             "wrong. Pass strata= or propensity=, or read the numbers from profit or policy."
         )
     return {**arguments, "biased": "null" if isinstance(given, Bound) else given}
+
+
+def shapes_rows(outcome: object) -> bool:
+    """Whether `outcome=` says what a row is, as `Totals` and `Effects` do."""
+    return any(isinstance(each, Totals | Effects) for _, each in entries("outcome", outcome))

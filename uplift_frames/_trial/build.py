@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from uplift_frames._rules.forms import Targeting
 from uplift_frames._study.arms import label_key
 from uplift_frames._study.study import Study
 from uplift_frames._trial.adjustment import adjusted, covariates_of
+from uplift_frames._trial.direction import mirrored_outcome, mirrored_scores
 from uplift_frames._trial.distribution import with_distribution
 from uplift_frames._trial.labels import arm_numbers, find_labels, numbered, refuse_arms_as_models
 from uplift_frames._trial.rules import ranking_columns, with_rules
@@ -63,6 +65,7 @@ def _trials_of_split(
         )
     if len(validated.arm_keys[1]) > 1:
         refuse_arms_as_models(study, validated.arm_keys[1])
+    rows = mirrored_scores(rows, study) if study.lower_is_better else rows
     answers = _rule_factors(rows, study, validated)
     before_drop = with_dropped_rows(rows, study, validated, answers)
     if validated.complete is not None:
@@ -126,6 +129,11 @@ def _with_outcome(trial: Trial, validated: Validated) -> Trial:
         folded=study.has("fold"),
         ratio=form == "ratio",
     )
+    if study.mirrors_outcome and key is not None:
+        rows, as_given = mirrored_outcome(rows, design), replace(study, mirrors_outcome=False)
+        trial = replace(
+            trial, unmirrored=partial(_with_outcome, replace(trial, study=as_given), validated)
+        )
     observed = rows.real(rows.col("y"))
     money = {"revenue": observed * rows.col("value0")} if study.has("value") else {}
     money |= {"paid": rows.real(rows.col("incurred0"))} if study.has("incurred") else {}
@@ -211,7 +219,7 @@ def assignment_factors(rows: Backend, study: Study, validated: Validated) -> dic
 def _chances(rows: Backend, study: Study, validated: Validated) -> dict[str, Expr]:
     """`chance` of any treatment, `ipw` and, with separate arms, `chance0`... of each arm."""
     columns = [rows.real(rows.col(column.key)) for column in study.role("propensity")]
-    if not study.separate_arms:
+    if not (study.separate_arms or any(each.arm is not None for each in study.role("propensity"))):
         (chance,) = columns or [rows.col("observed1")]
         return {"chance": chance, "ipw": 1.0 / rows.when(validated.arms[0], 1.0 - chance, chance)}
     given = [label_key(column.arm) for column in study.role("propensity")]

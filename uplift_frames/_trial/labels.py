@@ -96,9 +96,13 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
     found = list(labels.spellings)
     if not found:
         return [[], []]
-    treated = [labels.require("The treated label", label) for label in study.treated]
+    treated = [
+        labels.require("The arm" if study.family else "The treated label", label)
+        for label in study.treated
+    ]
     scored = [labels.require("The arm", label) for label in study.named_arms]
-    others = [key for key in found if key not in (*treated, *scored)]
+    siblings = [labels.require("The arm", label) for label in study.family]
+    others = [key for key in found if key not in (*treated, *scored, *siblings)]
     if study.control is not None:
         control = labels.require("The control label", study.control)
     elif "control" in others:

@@ -160,6 +160,9 @@ class Trial:
     """Each model's diagnostics, where a failure has had them all checked beforehand."""
     control: Hashable = None
     """The control's label as the column holds it, where labels were read."""
+
+    unmirrored: "Callable[[], Trial] | None" = None
+    """With `lower_is_better`, builds the trial again with its outcome as observed."""
     needs: Needs = Needs(False)
     """What the call's metric asks of each tally."""
     checks: CheckOptions = CheckOptions()  # noqa: RUF009 (immutable)
@@ -179,6 +182,16 @@ class Trial:
     @property
     def level(self) -> float | None:
         return self.study.level
+
+    @property
+    def verdict_level(self) -> float:
+        """The level at which a verdict is given: with `arms`, Bonferroni's for them all."""
+        assert self.level is not None
+        return (
+            self.level
+            if len(self.study.family) < 2
+            else 1 - (1 - self.level) / len(self.study.family)
+        )
 
     @property
     def nesting(self) -> Nesting | None:

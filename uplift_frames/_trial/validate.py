@@ -10,7 +10,7 @@ from uplift_frames._backends.base import Backend, Expr, all_of, any_of
 from uplift_frames._errors import TooLittleError, UpliftError, counted, listed, shown
 from uplift_frames._rules.forms import Targeting
 from uplift_frames._study.arguments import LARGEST
-from uplift_frames._study.columns import ROLES, InputColumn
+from uplift_frames._study.columns import ROLES, InputColumn, Limit, exceeds
 from uplift_frames._study.study import Study
 from uplift_frames._trial.labels import check_outcome_labels, choose_arms, find_labels
 from uplift_frames._trial.totals import Fault, impossible_totals, without_empty_counts
@@ -260,6 +260,10 @@ def _faults(rows: Backend, study: Study) -> list[Fault]:
         if column.holds == "answers" and kind == "flag":
             continue
         limits = [limit for limit in column.limits if kind == "real" or limit.bound != LARGEST]
+        if column.role == "score" and study.lower_is_better and kind in ("integer", "wide"):
+            limits.append(
+                Limit(exceeds, 2.0**53 - 1, "integer", " too large to negate; pass ranks")
+            )
         if not limits and kind != "wide":
             continue
         value = rows.real(rows.col(column.key))

@@ -10,17 +10,15 @@ from typing import Literal, Unpack
 import numpy as np
 
 from uplift_frames._checks.models import ranked
-from uplift_frames._core.arrays import Floats, Table, runs
-from uplift_frames._core.cuts import cut_at_end
-from uplift_frames._core.estimate import Estimate, Slice
-from uplift_frames._core.intervals import holm
-from uplift_frames._core.means import DIFFERENCE, Contrast
+from uplift_frames._core.arrays import Table
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError
 from uplift_frames._inference.intervals import Intervals
-from uplift_frames._inference.measure import Measurement, measure
+from uplift_frames._inference.measure import Measurement
 from uplift_frames._methods.across.heterogeneity import compare_groups, groups_of
 from uplift_frames._methods.at_k import Top
+from uplift_frames._methods.compare import with_holm
+from uplift_frames._methods.effect import Effect
 from uplift_frames._methods.qini import Area
 from uplift_frames._ranking.rank import unranked
 from uplift_frames._run.method import method
@@ -105,25 +103,6 @@ def _measured(metric: str, k: float | None) -> Effect | Top | Area:
 
 
 @dataclass(frozen=True)
-class Effect:
-    """Treated less control among everyone in a segment, with the interval of `at_k(1)`."""
-
-    contrast: Contrast = DIFFERENCE
-
-    metric = "effect"
-
-    def needs(self, uncertain: bool) -> Needs:
-        return Needs(uncertain, self.contrast.features)
-
-    def measure(self, trial: Trial, tally: Tally) -> Measurement:
-        def statistic(other: Tally) -> list[Estimate]:
-            everyone = Slice(cut_at_end(other, np.arange(other.segments)))
-            return [everyone.effect(self.contrast)]
-
-        return measure(trial, tally, statistic)
-
-
-@dataclass(frozen=True)
 class Across(Combining):
     """Each group is a segment of the trial, which `trial.nesting` places in the caller's own."""
 
@@ -145,9 +124,9 @@ class Across(Combining):
     def parts(self, trial: Trial) -> Iterator[Table]:
         if isinstance(self.metric, Effect):
             tally = unranked(trial, self.needs(True), "effect")
-            yield self._table(trial, tally, None)
+            yield self._table(trial, tally, None) | {"family": 0}
         for number, model in enumerate(trial.models):
-            yield self._table(trial, ranked(trial, number), model)
+            yield self._table(trial, ranked(trial, number), model) | {"family": number}
 
     def _table(self, trial: Trial, tally: Tally, model: str | None) -> Table:
         assert trial.nesting is not None
@@ -172,11 +151,12 @@ class Across(Combining):
         """Add Holm's adjustment, for each outcome and model."""
         families = list(dict.fromkeys(map(_family, parts)))
         ordered = sorted(parts, key=lambda part: families.index(_family(part)))
-        return [part for _, family in groupby(ordered, _family) for part in _adjusted([*family])]
+        return [part for _, family in groupby(ordered, _family) for part in with_holm([*family])]
 
 
 def _family(part: Table) -> tuple[object, object]:
-    return part["outcome"], part["model"][0]
+    """Holm's adjustment is over all the columns and arms of one outcome and model."""
+    return part["outcome"], part["family"]
 
 
 def _tests(trial: Trial, measured: Measurement, intervals: Intervals) -> Table:
@@ -208,20 +188,3 @@ def _tests(trial: Trial, measured: Measurement, intervals: Intervals) -> Table:
         kind="clusters",
     )
     return columns | {"counted": counted}
-
-
-def _adjusted(parts: list[Table]) -> list[Table]:
-    """Holm's adjustment over these parts, in each segment."""
-    segment, p_values, counted = (
-        np.concatenate([part[name] for part in parts]) for name in ("segment", "p_value", "counted")
-    )
-    adjusted: Floats = np.full(len(segment), np.nan)
-    tests = np.flatnonzero(counted)
-    tests = tests[np.argsort(segment[tests], kind="stable")]
-    for _, at in runs(segment[tests]):
-        adjusted[tests[at]] = holm(p_values[None, tests[at]])[0]
-    # The second of two groups follows the first, which is the latest row that was counted.
-    latest = np.maximum.accumulate(np.where(counted, np.arange(len(segment)), 0))
-    adjusted = np.where(np.isnan(p_values), np.nan, adjusted[latest])
-    pieces = np.split(adjusted, np.cumsum([len(part["segment"]) for part in parts])[:-1])
-    return [part | {"p_adjusted": piece} for part, piece in zip(parts, pieces, strict=True)]

@@ -17,7 +17,7 @@ from uplift_frames._core.means import Contrast
 from uplift_frames._core.sums import MOST_ARMS
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError, listed, nearest
-from uplift_frames._inference.intervals import Intervals
+from uplift_frames._inference.intervals import Intervals, interval
 from uplift_frames._inference.measure import measure
 from uplift_frames._methods.money import (
     INCREMENTAL,
@@ -42,6 +42,7 @@ from uplift_frames._study.arms import by_arm, is_amount, label_key, study_of_arm
 from uplift_frames._study.columns import entries
 from uplift_frames._study.keywords import Name, NamedColumns, PolicyArguments
 from uplift_frames._study.study import Study, make_study
+from uplift_frames._trial.direction import as_reduction
 from uplift_frames._trial.trial import CheckOptions, Needs, Row, Trial
 
 MOST_STRATA = 2_000_000
@@ -86,8 +87,8 @@ def policy(
     Args:
         rule: A `Rule` or a yes/no column, or a list or dict of them. A `Rule` of arms acts as
             `assign`. Rows for which a `Rule` has no answer are missing values.
-        threshold: The rule `score >= threshold` for each model: a number, or a dict from model to
-            number. None or NaN selects nobody, with a warning.
+        threshold: The rule `score >= threshold` (`<=` with `lower_is_better`) for each model: a
+            number, or a dict from model to number. None or NaN selects nobody, with a warning.
         assign: A column with the label of the arm that each person is to get, where the control's
             means no treatment. `cost` then maps each treated arm, and `propensity` every arm.
         reference: The rule to beat: a `Rule` or a yes/no column, or with `assign` one of arms.
@@ -175,7 +176,7 @@ def _study_of_arms(
 
 def _thresholds(threshold: object, study: Study) -> list[FixedRule]:
     inputs = study.role("score")
-    names = [column.name for column in inputs]
+    names, sign = [column.name for column in inputs], -1.0 if study.lower_is_better else 1.0
     given = threshold if isinstance(threshold, Mapping) else dict.fromkeys(names, threshold)
     given = {str(name): value for name, value in given.items()}
     if (name := next((each for each in given if each not in study.models), None)) is not None:
@@ -186,7 +187,7 @@ def _thresholds(threshold: object, study: Study) -> list[FixedRule]:
     if (name := next((each for each in study.models if each not in given), None)) is not None:
         raise UpliftError(f"threshold= lacks the model {name!r}; add it, or take it from score=.")
     return [
-        FixedRule(str(column.name), column.key, _score(given[str(column.name)]))
+        FixedRule(str(column.name), column.key, sign * _score(given[str(column.name)]))
         for column in inputs
     ]
 
@@ -237,7 +238,7 @@ class Policy:
             checks = RuleChecks(trial, rule, strata, views, assigns=self.assigns)
             strata, clear = checks.run()
             require_arms_in_groups(trial, strata, self.assigns, checks.without_gaps)
-            for term, columns in self._terms(trial, strata, prices, clear):
+            for term, columns in self._terms(trial, rule, strata, prices, clear):
                 yield {"segment": strata.segment, "rule": rule.name, "term": term} | columns
 
     def checks_of(self, trial: Trial, rule: FixedRule, prices: Sequence[Prices]) -> RuleChecks:
@@ -270,7 +271,9 @@ class Policy:
         )
         return Strata(unranked(trial, needs, rule.name, (stratum, size)), layout(shape))
 
-    def _estimates(self, strata: Strata, prices: Sequence[Prices]) -> dict[str, Estimate]:
+    def _estimates(
+        self, strata: Strata, prices: Sequence[Prices], mirrored: bool
+    ) -> dict[str, Estimate]:
         """All terms but ratios; per person in the segment, except `effect` and `lift`."""
         given, arms = strata.layout.given, strata.layout.arms
         outcome: Sequence[Amount] = [INCREMENTAL] * len(arms)
@@ -292,19 +295,22 @@ class Policy:
         if not self.assigns:
             found["effect"] = strata.given[1].effect()
             found["vs_everybody"] = strata.over_everybody(aims[0])
-            if not strata.tally.design.effects:
+            if not (strata.tally.design.effects or mirrored):
                 found["lift"] = strata.given[1].effect(Contrast(relative=True))
         return found
 
     def _terms(
-        self, trial: Trial, strata: Strata, prices: Sequence[Prices], clear: Flags
+        self, trial: Trial, rule: FixedRule, strata: Strata, prices: Sequence[Prices], clear: Flags
     ) -> Iterator[tuple[str, Table]]:
         """Each term's columns, on the campaign's scale."""
-        tally, first = strata.tally, self._estimates(strata, prices)
+        tally, mirrored = strata.tally, trial.study.mirrors_outcome
+        first = self._estimates(strata, prices, mirrored)
 
         def statistic(other: Tally) -> list[Estimate]:
             here = (
-                first if other is tally else self._estimates(Strata(other, strata.layout), prices)
+                first
+                if other is tally
+                else self._estimates(Strata(other, strata.layout), prices, mirrored)
             )
             return [e.only(clear) if term == "vs_reference" else e for term, e in here.items()]
 
@@ -315,10 +321,26 @@ class Policy:
             values[term] = values[top] / null_unless(values[bottom] != 0, values[bottom]) + 0.0
         intervals = None if trial.level is None else Intervals(trial, measured)
         people = tally.total["N"] * scale_to(self.population, tally)
-        for term in (term for term in _TERMS if term in values):
+        has_reduction = mirrored and not (self.assigns or trial.design.effects)
+        for term in _TERMS:
+            if term == "lift" and has_reduction:
+                yield term, self._relative_reduction(trial, rule, strata)
+            if term not in values:
+                continue
             table = {"estimate": values[term]}
             if intervals and term in ratios:
                 table |= intervals.of_ratio(*map(place, ratios[term]))
             elif intervals:
                 table |= intervals.of(place(term))
             yield term, table if term in _NOT_TOTALS else rescaled(table, people)
+
+    def _relative_reduction(self, trial: Trial, rule: FixedRule, strata: Strata) -> Table:
+        """`lift` with `lower_is_better`, which divides by the control group's mean as observed."""
+        assert trial.unmirrored is not None
+        observed, relative = trial.unmirrored(), Contrast(relative=True)
+        tally = self._strata(observed, rule, ()).tally.with_diagnostics(strata.tally.diagnostics)
+
+        def statistic(other: Tally) -> list[Estimate]:
+            return [Strata(other, strata.layout).given[1].effect(relative)]
+
+        return as_reduction(interval(observed, measure(observed, tally, statistic, required=False)))

@@ -1,0 +1,68 @@
+"""`df.uplift(...)` binds prices too, and a method ignores what cannot affect its answer."""
+
+import polars as pl
+import pytest
+
+from tests.trials import assert_same, simulate
+from uplift_frames import Rule, UpliftError
+
+FRAME = pl.DataFrame(simulate(1_500))
+PRICES = {"value": 9, "cost": 1.0}
+RULE = Rule("score", threshold=0.5)
+TRIAL = FRAME.uplift(**PRICES, budget=400, population=3_000)
+
+
+def test_each_method_takes_the_bound_prices_that_it_has_a_use_for():
+    assert_same(TRIAL.qini(), FRAME.uplift.qini())
+    assert_same(TRIAL.profit(), FRAME.uplift.profit(**PRICES, population=3_000))
+    assert_same(TRIAL.cutoff(), FRAME.uplift.cutoff(**PRICES, budget=400, population=3_000))
+    assert_same(TRIAL.policy(RULE), FRAME.uplift.policy(RULE, **PRICES, population=3_000))
+    assert_same(TRIAL.monitor(RULE, time="week"), FRAME.uplift.monitor(RULE, time="week", **PRICES))
+    assert TRIAL.choose() == FRAME.uplift.choose(**PRICES, budget=400, population=3_000)
+    direct = FRAME.uplift.report(rule=RULE, **PRICES, population=3_000)
+    assert str(TRIAL.report(rule=RULE)) == str(direct)
+
+
+def test_a_calls_own_arguments_override_the_bound_ones():
+    assert_same(TRIAL.profit(cost=2, population=None), FRAME.uplift.profit(value=9, cost=2))
+    assert_same(TRIAL.policy(RULE, value=None), FRAME.uplift.policy(RULE, population=3_000))
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "unused"),
+    [
+        ("profile", {"columns": "cost"}, {"adjust": "covariate"}),
+        ("profile", {"columns": "cost"}, {"level": 0.9}),
+        ("profile", {"columns": "cost"}, {"outcome": "outcome"}),
+        ("effect", {}, {"fold": "week"}),
+        ("across", {"columns": "channel"}, {"within": "week"}),
+        ("plan", {"metric": "effect", "n": 500}, {"fold": "week"}),
+        ("policy", {"rule": RULE}, {"fold": "week"}),
+        ("policy", {"rule": RULE}, {"cost": 1.0}),
+        ("cutoff", PRICES, {"biased": "keep"}),
+    ],
+)
+def test_an_unused_argument_is_ignored_if_bound_and_refused_if_passed(method, options, unused):
+    plain = getattr(FRAME.uplift, method)
+    assert_same(getattr(FRAME.uplift(**unused), method)(**options), plain(**options))
+    with pytest.raises(UpliftError, match=next(iter(unused))):
+        plain(**options, **unused)
+
+
+def test_a_bound_argument_that_would_matter_is_never_dropped():
+    with pytest.raises(UpliftError, match="plan does not take weight="):
+        FRAME.uplift(weight="cost").plan(n=500)
+    with pytest.raises(UpliftError, match="would leave out the bound incurred="):
+        FRAME.uplift(value=9, incurred="cost").allocate(score={1: "score"}, cost={1: 1})
+
+
+def test_a_plot_takes_the_bound_prices_of_its_kind():
+    import matplotlib.pyplot as plt
+
+    drawn = [
+        t.plot("profit", **more)
+        for t, more in ((FRAME.uplift(**PRICES), {}), (FRAME.uplift, PRICES))
+    ]
+    assert (drawn[0].lines[0].get_xydata() == drawn[1].lines[0].get_xydata())[-1].all()
+    assert TRIAL.plot("qini").lines
+    plt.close("all")
