@@ -165,7 +165,9 @@ def rule_from(question: Question, table: Table, segments: Segments) -> Rule:
         rows.append(keys | {name: table[name][number] for name in Choice.columns})
 
     def column(role: str) -> Any:
-        return str(study.role(role)[0].label) if study.has(role) else None
+        """`policy` reads the recorded columns, so an expression must not pass for one."""
+        found = (f"{c.label} (an expression)" if c.computed else c.label for c in study.role(role))
+        return next(map(str, found), None)
 
     campaign: Mapping[str, Any] = {
         name.removeprefix("campaign_"): values[0]

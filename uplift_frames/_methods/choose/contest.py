@@ -17,6 +17,9 @@ from uplift_frames._core.cuts import ROUNDING
 from uplift_frames._core.draws import optimism_of_peak, redrawn_peaks
 
 NOBODY, EVERYBODY, RANDOM = "nobody", "everybody", "random"
+HURDLE = 1.1
+"""A model's peak must exceed its optimism by this factor. A baseline is a second way for a losing
+treatment to be given by chance, and this margin takes back more than that adds."""
 
 
 class Candidates(NamedTuple):
@@ -157,8 +160,9 @@ class Contest:
         ahead = self.profit[peak] > self.profit[self.fitting].max() + self._rounding
         if not (self.needs_model[peak] and ahead):
             return simple
-        estimate = self.profit[peak] - max(self.optimism(), self.optimism(self.fitting))
-        if not estimate > simple.estimate:
+        optimism = max(self.optimism(), self.optimism(self.fitting))
+        estimate = self.profit[peak] - optimism
+        if not (estimate > simple.estimate and self.profit[peak] > HURDLE * optimism):
             return simple
         at_random = {
             column: self.profit[column] * self.fractions(column)[peak]

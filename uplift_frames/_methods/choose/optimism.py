@@ -14,7 +14,7 @@ from uplift_frames._core.intervals import critical
 from uplift_frames._inference.covariance import Covariance, dof
 from uplift_frames._inference.intervals import Intervals
 from uplift_frames._inference.measure import Measurement
-from uplift_frames._methods.choose.contest import NOBODY, RANDOM, Contest, Pick
+from uplift_frames._methods.choose.contest import NOBODY, Contest, Pick
 from uplift_frames._trial.trial import Trial
 
 
@@ -59,7 +59,7 @@ def described(contest: Contest, pick: Pick, confidence: Confidence) -> dict[str,
         error = np.sqrt(contest.variance[pick.column])
         band = _band_of_profits(contest, pick, confidence) * row["widening"]
         row |= {"std_error": error, "band_low": row["naive"] - band * error}
-    return row | (_gain_bounds(contest, pick, confidence) if pick.reference else {})
+    return row | (_gain_bounds(contest, pick, confidence) if row["uses_model"] else {})
 
 
 def _band_of_profits(contest: Contest, pick: Pick, confidence: Confidence) -> float:
@@ -74,25 +74,38 @@ def _band_of_profits(contest: Contest, pick: Pick, confidence: Confidence) -> fl
 
 
 def _gain_bounds(contest: Contest, pick: Pick, confidence: Confidence) -> dict[str, float]:
-    other = pick.reference
-    assert other is not None
-    fractions = contest.fractions(other)
-    widening = contest.column("widening" if pick.baseline == RANDOM else "gain_widening")
-    noise = contest.noise - contest.noise[:, other, None] * fractions
-    tested = contest.needs_model & np.isfinite(widening)
-    band = confidence.band(
-        noise, np.sqrt(np.einsum("ij,ij->j", noise, noise) / len(noise)) * tested
-    )
+    """The baseline was picked on these rows too, so the lower bound must hold against each one.
 
-    pair = [contest.place(pick.column), contest.place(other)]
-    contrast = np.array([1.0, -fractions[pick.column]])
+    `with_verdicts` adds nobody, against whom the bounds are the profit's.
+    """
+    bounds = {"gain_low": np.inf, "gain_high": np.nan}
+    for other in list(contest.baselines)[1:]:
+        low, error = _against(contest, pick.column, other, confidence)
+        if other == pick.reference:
+            margin = confidence.pointwise * error
+            bounds["gain_high"] = pick.gain + margin
+            low = np.minimum(low, pick.gain - margin)
+        elif np.isnan(low):
+            continue
+        bounds["gain_low"] = np.minimum(bounds["gain_low"], low)
+    return bounds
+
+
+def _against(
+    contest: Contest, column: int, baseline: int, confidence: Confidence
+) -> tuple[float, float]:
+    """The simultaneous lower bound of a candidate's gain over one baseline, and its error."""
+    fractions = contest.fractions(baseline)
+    widening = contest.column("gain_widening" if baseline in contest.fitting else "widening")
+    noise = contest.noise - contest.noise[:, baseline, None] * fractions
+    errors = np.sqrt(np.einsum("ij,ij->j", noise, noise) / len(noise))
+    band = confidence.band(noise, errors * (contest.needs_model & np.isfinite(widening)))
+
+    pair = [contest.place(column), contest.place(baseline)]
+    contrast = np.array([1.0, -fractions[column]])
     variance = contrast @ contest.own_covariance[np.ix_(pair, pair)] @ contrast
-    error = np.sqrt(max(variance, 0.0)) * widening[pick.column]
-    naive, margin = contrast @ contest.profit[[pick.column, other]], confidence.pointwise * error
-    return {
-        "gain_low": np.minimum(pick.gain - margin, naive - band * error),
-        "gain_high": pick.gain + margin,
-    }
+    error = np.sqrt(max(variance, 0.0)) * widening[column]
+    return contrast @ contest.profit[[column, baseline]] - band * error, error
 
 
 def _as_good_as_peak(contest: Contest, pick: Pick, confidence: Confidence) -> dict[str, Any]:
@@ -134,9 +147,10 @@ def with_limits(trial: Trial, choice: Table, own: Measurement, scale: Floats | f
 def with_verdicts(table: Table) -> Table:
     """Add what follows from the profits' bounds."""
     pays, over_nobody = table["conf_low"] > 0, table["baseline"] == NOBODY
+    gain_low = np.minimum(table["gain_low"], table["conf_low"])
     return table | {
         "pays": pays,
         "share_low": np.where(pays, table["share_low_if_paying"], table["share_low"]),
-        "gain_low": np.where(over_nobody, table["conf_low"], table["gain_low"]),
+        "gain_low": np.where(table["uses_model"], gain_low, table["gain"]),
         "gain_high": np.where(over_nobody, table["conf_high"], table["gain_high"]),
     }

@@ -18,7 +18,7 @@ from uplift_frames._methods.allocate import allocation
 from uplift_frames._methods.allocate.api import Market, Menu
 from uplift_frames._methods.allocate.upgrades import Offers, ranked_upgrades
 from uplift_frames._methods.choose.candidates import ArmVariances, band_widening
-from uplift_frames._methods.choose.contest import NOBODY, RANDOM, Candidates, Contest
+from uplift_frames._methods.choose.contest import Candidates, Contest
 from uplift_frames._methods.choose.cutoff import OF_PICK, Cutoff
 from uplift_frames._methods.choose.optimism import Confidence, described, with_limits, with_verdicts
 from uplift_frames._methods.choose.price_covariance import costs_of_arms, covariance_at_prices
@@ -58,10 +58,11 @@ class BestPrice:
         market = self.menu.market(trial)
         choice = self._choose(trial, market) if market.usable[0] else None
         row: dict[str, Any] = dict.fromkeys(OF_PICK, np.nan if choice is None else 0.0)
-        row |= {"model": None, "baseline": None, "treat_all": np.nan, "arm": 0} | (choice or {})
-        row |= {"segment": 0, "people": market.people[0] * market.scale}
+        row |= {"model": None, "baseline": None, "treat_all": np.nan, "arm": 0}
+        row |= {"uses_model": False, "segment": 0, "people": market.people[0] * market.scale}
+        row |= choice or {}
         scores = trial.study.role("score")
-        read = {str(each.label): each.key for each in scores if row.get("uses_model")}
+        read = {str(each.label): each.key for each in scores if row["uses_model"]}
         ends = trial.totals(lambda _: {}, lambda of: {each.key: of[each.key] for each in scores})
         ranges = [(ends[f"low_{each.key}"][0], ends[f"high_{each.key}"][0]) for each in scores]
         row |= {"trial_totals": trial_totals(trial, read), "score_range": dict(enumerate(ranges))}
@@ -137,8 +138,9 @@ class BestPrice:
         price = -np.inf if arms[at] else _short_price(cuts.tally, cuts.tie[[at - 1]])
         gives = partial(_arm_given, market.offers, price, arms[at])
         compared = _compared(trial, gives, 0)
-        curve.table["widening"] = _widening(compared).repeat(len(curve))
-        if pick.reference and pick.baseline not in (NOBODY, RANDOM):
+        widening = _widening(compared).repeat(len(curve))
+        curve.table.update(widening=widening, gain_widening=widening)
+        if pick.reference and pick.reference in contest.fitting:
             differing = _compared(trial, gives, arms[pick.reference])
             curve.table["gain_widening"] = _widening(differing).repeat(len(curve))
         choice = described(contest, pick, confidence)
