@@ -85,7 +85,7 @@ def _earns_the_same(record: Record, strata: Strata) -> bool:
     """A rule of format 1 has no totals, but it records the extra outcome that its trial showed."""
     if record.profit is None:
         return False
-    seen = sum(row["incremental"] for row in record.segments if row["share"]) / record.people
+    seen = sum(r["incremental"] or 0.0 for r in record.segments if r["share"]) / record.people
     people = strata.tally.total["N"]
     extra = strata.earned([INCREMENTAL] * len(strata.layout.arms), strata.layout.given).value
     return seen != 0 and math.isclose(extra @ people / people.sum(), seen, rel_tol=_SAME)
