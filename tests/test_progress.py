@@ -91,17 +91,20 @@ def test_the_bar_counts_the_rows_of_a_streamed_frame(screen, monkeypatch):
     assert is_cleared(terminal.so_far())
 
 
-def test_a_call_that_ends_before_the_delay_shows_nothing(screen, adapter):
+def test_a_call_that_ends_before_the_delay_shows_nothing(screen):
     terminal = screen("terminal", delay=3600)
-    adapter.qini(make_campaign(500))
+    PANDAS.uplift.qini(score=lambda d: _progress._call.draw() or d["score"])
     assert terminal.so_far() == ""
 
 
-def test_a_pipe_gets_nothing_and_starts_no_thread(screen):
-    pipe, threads = screen("pipe"), []
-    before = threading.active_count()
-    PANDAS.uplift.qini(score=lambda d: threads.append(threading.active_count()) or d["score"])
-    assert threads == [before]
+def test_a_pipe_gets_nothing_however_long_the_call(screen):
+    def tick(frame):
+        if _progress._call:
+            _progress._call.draw()
+        return frame["score"]
+
+    pipe = screen("pipe")
+    PANDAS.uplift.qini(score=tick)
     assert pipe.so_far() == ""
 
 
