@@ -24,6 +24,7 @@ from tests.rules.cases import (
 from tests.rules.test_apply import in_duckdb, native
 from uplift_frames import Rule, UpliftError
 from uplift_frames._rules.forms import Allocation, Record, rows_of
+from uplift_frames.datasets import make_campaign
 
 ROWS = 600
 RANDOM = np.random.default_rng(0)
@@ -171,6 +172,14 @@ def test_no_profit_is_promised_where_ties_or_the_mix_of_segments_change_who_is_t
     for others, is_kept in ((140, True), (160, False)):  # 19% and 21% fewer treated per person
         table = pl.concat([PEOPLE, PEOPLE[:others].with_columns(region=pl.lit("c"))])
         assert (FORMS["by"].for_audience(table).profit is not None) == is_kept
+
+
+def test_a_report_quotes_no_promise_for_a_rule_that_was_made_by_hand():
+    trial = make_campaign(2_000)
+    rule = Rule("score", share=0.3).for_audience(trial)
+    report = trial.uplift.report(rule=rule, value=40, cost=1.5)
+    assert report.rule is rule
+    assert "chosen with" not in str(report)
 
 
 def test_a_rule_that_reads_no_score_is_unchanged():

@@ -121,7 +121,7 @@ def _against(rival: str, gain: Amount, level: float) -> str:
 def expected(found: Earnings) -> Iterator[Finding]:
     """Per person, since the two trials may differ in size."""
     record = found.contents.rule.record if found.contents.rule else None
-    if record is None or not record.share or found.profit.estimate is None:
+    if record is None or record.profit is None or not record.share or found.profit.estimate is None:
         return
     now, profit = found.per_person, (record.profit, record.profit_low, record.profit_high)
     estimate, low, high = (None if each is None else each / record.people for each in profit)
