@@ -93,7 +93,8 @@ def gain(data, kind, member):
         member @ (arm * outcome) / np.where(member @ arm > 0, member @ arm, np.inf)
         for arm in (treated, control)
     )
-    counts = np.isin(outcome, (0, 1)).all() | ((member @ treated > 0) & (member @ control > 0))
+    sparse = np.isin(outcome, (0, 1)).all() or mean(outcome == 0, weights(data)) > 0.5
+    counts = sparse | ((member @ treated > 0) & (member @ control > 0))
     size = member @ (weights(data) if kind == "uplift" else treated)
     return size * (mean_treated - mean_control) * counts
 

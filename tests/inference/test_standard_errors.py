@@ -182,7 +182,7 @@ def test_few_clusters_take_the_jackknife_and_students_t(any_adapter, ties):
         calls = calls[-4:][ties::2]
     found, statistic = errors_and_statistic(any_adapter, data, calls)
     np.testing.assert_allclose(found, oracle.jackknife_error(data, statistic), rtol=1e-7)
-    ample = data | {"outcome": data["covariate"]}  # few responders would add a pseudo-event
+    ample = {name: np.tile(values, 8) for name, values in data.items()}  # in people and events
     row = any_adapter.qini(ample, **design_of(data)).row(0, named=True)
     assert row["conf_high"] - row["estimate"] == pytest.approx(
         stats.t.ppf(0.975, 13) * row["std_error"]

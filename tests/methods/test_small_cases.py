@@ -40,7 +40,7 @@ ESTIMATES = {
         trial(10, "1010101010", [1, 0, 1, 0, 0, 0, 0, 1, 50, 0]),
         "qini",
         {"normalize": "none"},
-        -16.675,  # the first row comes before any control, so its gain of 1 counts as 0
+        -16.575,
     ),
     "prefix ratio": (TWO_TO_ONE, "qini", {"normalize": "none"}, 0.625),
     "global ratio": (TWO_TO_ONE, "qini", {"normalize": "none", "ratio": "global"}, 5 / 6),

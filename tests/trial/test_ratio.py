@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from tests.simulations import ratios
 from tests.simulations.bounds import outside
 from tests.trials import assert_same, design_of, simulate
-from uplift_frames import Effects, Ratio, Totals, UpliftError, UpliftWarning
+from uplift_frames import Effects, Ratio, Totals, UpliftError
 
 BASKET = Ratio("spend", "orders")
 MEANS = ["mean_treated", "mean_control", "estimate"]
@@ -150,7 +150,7 @@ def test_an_arm_without_a_denominator_is_absent():
         df.filter(pl.col("score") > 0.4).uplift.bins(outcome=BASKET)
 
 
-def test_few_rows_with_a_denominator_widen_the_interval_and_then_warn():
+def test_few_rows_with_a_denominator_widen_the_interval():
     def with_buyers(controls):
         buyers = pl.col("orders").gt(0).cum_sum().over("treatment")
         kept = (pl.col("treatment") == 1) | (buyers <= controls)
@@ -158,8 +158,8 @@ def test_few_rows_with_a_denominator_widen_the_interval_and_then_warn():
 
     row = with_buyers(8).row(0, named=True)
     assert row["conf_high"] - row["estimate"] > 2.365 * row["std_error"]  # Student's, for 7
-    with pytest.warns(UpliftWarning, match="under 5 rows in which column 'orders'"):
-        with_buyers(4)
+    row = with_buyers(4).row(0, named=True)
+    assert row["conf_high"] - row["estimate"] > 3.182 * row["std_error"]  # for 3
 
 
 @pytest.mark.parametrize(

@@ -26,11 +26,12 @@ Gain: TypeAlias = Literal["uplift", "qini", "qini_global"]
 def takes_empty_arm_as_zero(kind: Gain, tally: Tally) -> Floats:
     """Per segment, 1 where an arm that has not yet appeared has mean 0, as is published.
 
-    For an outcome that is not binary, that would make an area depend on where its 0 lies. So its
-    gain is 0 until both arms have appeared. The global ratio needs no mean of either arm.
+    That suits a binary or zero-inflated outcome. Any other's area would depend on where its 0 lies,
+    so its gain is 0 until both arms have appeared. The global ratio needs neither arm's mean.
     """
-    always = tally.design.binary or tally.distribution.published or kind == "qini_global"
-    return (tally.distribution.is_binary(np.arange(tally.segments)) | always).astype(np.float64)
+    always = tally.distribution.published or kind == "qini_global"
+    sparse = tally.distribution.is_sparse(tally.design, np.arange(tally.segments))
+    return (sparse | always).astype(np.float64)
 
 
 def _counted(values: Coefficients, sums: Sums, as_zero: Floats | None) -> Coefficients:

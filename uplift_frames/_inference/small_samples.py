@@ -1,7 +1,7 @@
 """What the bounds of a Wald interval allow for, beyond the large-sample standard error.
 
 A small arm of a continuous outcome has a noisy variance, which is often too low. It takes
-Bessel's correction and Welch's degrees of freedom and, if very small, at least the pooled variance.
+Bessel's correction and Welch's degrees of freedom and at least the pooled variance.
 An arm with few responders may show no variance at all. Where no score limits apply, as in an area,
 it gains the variance of one pseudo-event, which is equally likely to fall on any of its rows.
 
@@ -21,14 +21,14 @@ from uplift_frames._core.intervals import FEW_EVENTS
 from uplift_frames._core.score_intervals import Mean, means_of
 from uplift_frames._core.sums import TERMS, Coefficients, Sums
 from uplift_frames._core.tally import Tally
+from uplift_frames._inference.clusters import cluster_gram
+from uplift_frames._inference.jackknife import FEW_CLUSTERS, FEW_CLUSTERS_IN_ARM
 from uplift_frames._inference.rowwise import InRows, gram_matrix, in_rows
 from uplift_frames._trial.distribution import without_scale
 from uplift_frames._trial.trial import Trial
 
 SMALL_ARM = 100
-"""From this many people in each arm, Welch's interval is within 2% of Wald's."""
-VERY_SMALL_ARM = 30
-"""An arm of fewer people has at least the pooled variance."""
+"""From this many people, an arm's variance is its own, and its mean is taken as normal."""
 _SIZE_OF = {"Yt": "T", "Yc": "C", "dYt": "dT", "dYc": "dC"}
 
 Pick: TypeAlias = Callable[[Floats], Floats]
@@ -47,6 +47,8 @@ class Allowance:
     """Each arm's part of the covariance."""
     events: Floats | None = None
     """The covariance that the pseudo-events add."""
+    scale: Floats | float = 1.0
+    """The factor on the error; see `thin_arm_factor`."""
 
     def widened(
         self, error: Floats, dof: Floats, pick: Pick = lambda matrix: matrix[0, 0]
@@ -58,11 +60,23 @@ class Allowance:
             sizes, spare = self.sizes, (self.sizes - 1).clip(min=1)
             own = np.array([pick(each) for each in self.by_arm]).clip(0, error**2) * (sizes > 0)
             pooled = (own * sizes**2).sum(axis=0) / (sizes - 1).clip(min=0).sum(axis=0).clip(min=1)
-            least = safe_divide(pooled * (sizes < VERY_SMALL_ARM), sizes)
+            least = safe_divide(pooled * (sizes < SMALL_ARM), sizes)
             safe = np.maximum(own * np.maximum(sizes / spare, 1), least)
             error = np.sqrt(error**2 + (safe - own).sum(axis=0))
             dof = np.fmin(dof, (error**4 / (safe**2 / spare).sum(axis=0)).clip(min=1))
-        return null_unless(~self.null, error), dof
+        return null_unless(~self.null, error * self.scale), dof
+
+
+def thin_arm_factor(trial: Trial) -> Floats:
+    """Per segment, k / (k - 1): the closed form understates the error of an arm of k clusters.
+
+    Slices make up for that by their degrees of freedom, and the jackknife has no need to.
+    """
+    if not trial.design.clustered:
+        return np.ones(trial.segments)
+    clusters, in_arm = trial.clusters
+    is_thin = (clusters >= FEW_CLUSTERS) & (in_arm < FEW_CLUSTERS_IN_ARM) & (in_arm > 1)
+    return np.where(is_thin, in_arm / (in_arm - 1), 1.0)
 
 
 def allowance_of(
@@ -72,15 +86,15 @@ def allowance_of(
     people, segment = estimate.people, estimate.segment
     if not (people.slices or people.everyone):
         return Allowance(np.zeros(len(segment), dtype=bool))
-    null = _unmeasured(trial, tally, estimate)
+    found = Allowance(_unmeasured(trial, tally, estimate))
+    if not people.slices:
+        found = replace(found, scale=thin_arm_factor(trial)[segment])
     if not people.slices and (events := _pseudo_events(tally, estimate)) is not None:
-        if trial.design.clustered:
-            squares = _over_rows(trial, [in_rows(trial, events)])
-        else:
-            squares = _squares(events)
-        found = Allowance(null, events=squares)
-    else:
-        found = Allowance(null)
+        clustered = trial.design.clustered
+        squares = (
+            _over_rows(trial, [in_rows(trial, events)]) if clustered else _squares(trial, events)
+        )
+        found = replace(found, events=squares)
     if not (continuous := _is_continuous(tally, estimate)).any():
         return found
     sizes = _if_small(arm_sizes(tally, estimate) if sizes is None else sizes, continuous)
@@ -88,10 +102,10 @@ def allowance_of(
         return found
     influence, by_arm = estimate.influence(), np.zeros((2, 1, 1, len(segment)))
     for own, arm in zip(by_arm, "tc", strict=True):
-        if influence.by_tie:
-            own[:] = _squares(_in_arm(influence, arm))
+        if influence.by_tie or not influence.prefixes:
+            own[:] = _squares(trial, _in_arm(influence, arm))
         else:  # only a long curve's first points need it
-            own[..., at] = _squares(_in_arm(influence.take(at), arm))
+            own[..., at] = _squares(trial, _in_arm(influence.take(at), arm))
     return replace(found, sizes=sizes, by_arm=list(by_arm * trial.design.inflation))
 
 
@@ -121,7 +135,7 @@ class PairedAllowance:
             events = np.zeros((count, count, trial.segments))
             events[np.ix_(places, places)] = _over_rows(trial, [*filter(None, self._events)])
         by_arm = [gram_matrix(trial, own) * trial.design.inflation for own in self._by_arm if own]
-        return Allowance(self._null, self._sizes, by_arm, events)
+        return Allowance(self._null, self._sizes, by_arm, events, thin_arm_factor(trial))
 
 
 def arm_sizes(tally: Tally, estimate: Estimate) -> Floats:
@@ -169,10 +183,7 @@ def _if_small(sizes: Floats, continuous: Flags) -> Floats:
 
 
 def _is_continuous(tally: Tally, estimate: Estimate) -> Flags:
-    """With clusters it is their number, and not that of the people, that can be small."""
-    return ~tally.distribution.is_sparse(tally.design, estimate.segment) & (
-        not tally.design.clustered
-    )
+    return ~tally.distribution.is_sparse(tally.design, estimate.segment)
 
 
 def _unmeasured(trial: Trial, tally: Tally, estimate: Estimate) -> Flags:
@@ -256,7 +267,12 @@ def _mapped(
     )
 
 
-def _squares(influence: Influence) -> Floats:
+def _squares(trial: Trial, influence: Influence) -> Floats:
+    """[1, 1, place]: the sum of f^2 over rows, or over clusters."""
+    if trial.design.clustered and (influence.by_tie or not influence.prefixes):
+        return gram_matrix(trial, [in_rows(trial, influence)])
+    if trial.design.clustered:
+        return cluster_gram(trial, [influence], influence.tally.has_both_arms)
     if influence.by_tie:
         return gram_by_tie([influence])
     return prefix_products(influence, influence)[None, None]

@@ -9,7 +9,7 @@ from uplift_frames._core.intervals import FEW_EVENTS, critical, wald
 from uplift_frames._core.score_intervals import Mean, events_in, score_distances
 from uplift_frames._inference.covariance import Covariance
 from uplift_frames._inference.intervals import warn_of_lost_errors
-from uplift_frames._inference.small_samples import SMALL_ARM, size_of_sum
+from uplift_frames._inference.small_samples import SMALL_ARM, size_of_sum, thin_arm_factor
 from uplift_frames._trial.trial import Trial
 
 
@@ -23,13 +23,14 @@ def interval_of_means(
     sparse, size = trial.distribution.is_sparse(trial.design, segment), size_of_sum(means)
     small = ~sparse & (size > 0) & (size < SMALL_ARM)
     z = critical(trial.level, np.where(small, np.minimum(errors.dof, size - 1), errors.dof))
-    columns = wald(value, error, z)
+    widened = error * thin_arm_factor(trial)[segment]
+    columns = wald(value, widened, z) | {"std_error": error}
 
     scored = trial.distribution.is_zero_inflated(segment)
     for mean in means if sparse.any() else ():
         scored |= sparse & (mean.sums[mean.arm.upper()] > 0) & (events_in(mean) < FEW_EVENTS)
     if scored.any():
-        down, up = score_distances(means, error, z)
+        down, up = score_distances(means, widened, z)
         columns["conf_low"] = np.where(scored, value - down, columns["conf_low"])
         columns["conf_high"] = np.where(scored, value + up, columns["conf_high"])
     return columns

@@ -19,8 +19,8 @@ class Totals:
         count: Column with the number of people. A row with 0 is left out.
         successes: Column with how many of them responded.
         each: Column with the outcome that all of them had.
-        sum: Column with the sum of their outcomes. It needs `squares`. This form lacks the
-            number of buyers, so its intervals are Wald's, and `pays` is null.
+        sum: Column with the sum of their outcomes. It needs `squares`. Where the two allow it,
+            a row is read as `sum**2 / squares` equal buyers, and people whose outcome is 0.
         squares: Column with the sum of their squared outcomes.
 
     Examples:

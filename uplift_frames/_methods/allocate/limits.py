@@ -50,7 +50,7 @@ def _means(trial: Trial, offers: Offers, cuts: Cuts) -> list[Mean]:
             if everyone:
                 return sums.term(_on_upgrades(term, own, "first"))
             found = sums.term(_on_upgrades(term, own, f"moved{own}"))
-            return (found if own else -found).clip(min=-np.inf if "raw" in term else 0)
+            return found if own else -found
 
         return Sums(trial.design, read)
 
