@@ -78,7 +78,6 @@ Trouble: TypeAlias = Literal[
     "costs",  # the arms differ in a cost that should be known beforehand
     "own_rows",  # a rule is tested on the rows that it was chosen on
     "clusters",  # too few for an interval
-    "narrow",  # intervals that are too narrow for another reason
     "one_score",  # a model gives everyone the same score
     "no_answer",  # too few rows for some result, which is null
     "other",

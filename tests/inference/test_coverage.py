@@ -35,6 +35,8 @@ def test_cutoff_removes_optimism_and_rarely_says_that_break_even_pays():
 def test_every_term_of_a_rule_covers(measure, arms):
     world = World("continuous", 0.6, design=("weight", "propensity", "adjust"), rows=1_000)
     found = coverage.simulate(measure, world, 400, arms)
+    # Fieller's bounds are often infinite where the effect is weak, and then always cover.
+    assert not outside({"cost": found.pop("cost_per_incremental")}, 95, 400, only="low")
     assert not outside(found, 95, 400)
 
 

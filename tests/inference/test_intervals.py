@@ -266,7 +266,7 @@ def test_few_responders_keep_a_score_interval_under_a_design(
 @pytest.mark.parametrize(("stores", "halved"), [(120, 1), (400, 2)])
 def test_a_slice_of_few_stores_takes_their_degrees_of_freedom(eager, stores, halved):
     rng = np.random.default_rng(0)
-    store = np.arange(stores).repeat(5)
+    store = np.arange(stores).repeat(20)  # so that no arm of the top has under 100 people
     data = {
         "store": store,
         "score": -store,
@@ -275,7 +275,7 @@ def test_a_slice_of_few_stores_takes_their_degrees_of_freedom(eager, stores, hal
     }
     # The top 15 stores are 5 treated and 10 controls, all of one size.
     welch = (1 / 5 + 1 / 10) ** 2 / (1 / (5**2 * 4) + 1 / (10**2 * 9))
-    top = eager.at_k(data, n=[75, 5 * stores], cluster="store")
+    top = eager.at_k(data, n=[300, 20 * stores], cluster="store")
     first_bin = eager.bins(data, [0, 15 / stores], cluster="store")
     for table, freedom in ((top, [welch / halved, stores - 1]), (first_bin, [welch / halved])):
         multiplier = (table["conf_high"] - table["estimate"]) / table["std_error"]

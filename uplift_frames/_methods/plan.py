@@ -22,6 +22,7 @@ from uplift_frames._inference.covariance import influence_gram
 from uplift_frames._inference.jackknife import FEW_CLUSTERS_IN_ARM
 from uplift_frames._inference.measure import with_nulls
 from uplift_frames._inference.rowwise import gram_matrix, in_rows
+from uplift_frames._inference.small_samples import SMALL_ARM
 from uplift_frames._methods.at_k import Top
 from uplift_frames._methods.effect import Effect
 from uplift_frames._methods.qini import Area
@@ -39,6 +40,8 @@ _ARMS = (("T", "Yt"), ("C", "Yc"))
 _NULL = "Some plans are null: {}. Check the scores, the outcome and k."
 _CANCELLED = 1e-12
 """A variance this small beside the sums that it was taken from is rounding."""
+_GROWTH = np.geomspace(1, 2**12, 2_000)
+"""The multiples of the large-sample size that are tried for a trial with a small arm."""
 
 
 @method
@@ -189,7 +192,9 @@ class Plan:
                 }
                 squares = null_unless(squares.sum(axis=0) > 0, squares)
                 events = self._events(pilots[place].tally, share)
-                for sized in self._trials(trial, total, squares, events):
+                for sized in self._trials(
+                    trial, total, squares, events, np.nan_to_num(share, nan=1.0)
+                ):
                     yield labels | sized
 
     def _pilot(self, trial: Trial, model: int) -> tuple[Sums, list["_Pilot"]]:
@@ -220,16 +225,19 @@ class Plan:
         return tally.total, pilots
 
     def _trials(
-        self, trial: Trial, total: Sums, squares: Floats, events: Floats
+        self, trial: Trial, total: Sums, squares: Floats, events: Floats, depth: float
     ) -> Iterator[Table]:
         """SE^2 = V_1 / (n p) + V_0 / (n (1 - p)), where V_a = n_a sum f^2 over arm a.
 
         A trial with few `events` takes a score interval, whose test pools the arms' variances.
+        A continuous outcome needs more people where an arm of the top `depth` is small.
         """
         assert trial.level is not None
         ones = np.ones(trial.segments)
         z, z_power = quantile(np.array([(1 + trial.level) / 2, self.power]), np.full(2, np.inf))
         own = total["T"] / total["N"]
+        sparse = trial.distribution.is_sparse(trial.design, np.arange(trial.segments))
+        widening = partial(_small_arm_widening, trial.level, self.power)
         for share in [share * ones for share in self.treated_shares] or [own]:
             split, by_arm = np.array([share, 1 - share]), squares * [total["T"], total["C"]]
             variance, pooled = (by_arm / split).sum(axis=0), (by_arm / split[::-1]).sum(axis=0)
@@ -238,13 +246,19 @@ class Plan:
             usual = (z + z_power) * np.sqrt(variance)
             scarce = z * np.sqrt(pooled) + z_power * np.sqrt(variance)
             enough = FEW_EVENTS / (events * split).min(axis=0)
+            in_arm = depth * (ones if trial.design.effects else split.min(axis=0))
+            in_arm[sparse] = np.inf
             for given in self.sizes or self.effects:
                 size = effect = given * ones
                 if self.sizes:
                     effect = np.where(size < enough, scarce, usual) / np.sqrt(size)
+                    effect *= widening(size * in_arm)
                 else:
                     small, large = (np.ceil((each / given) ** 2) for each in (scarce, usual))
                     size = np.where(small < enough, small, np.maximum(large, np.ceil(enough)))
+                    tried = np.ceil(size * _GROWTH[:, None])
+                    suffices = tried >= size * widening(tried * in_arm) ** 2
+                    size = np.fmin.reduce(np.where(suffices, tried, np.nan))
                 error = np.sqrt(variance / size)
                 yield {"treated_share": share, "n": size, "effect": effect, "std_error": error}
 
@@ -264,6 +278,20 @@ class Plan:
         hits, rows = (np.array([top.sums[f"{n}_{arm}"] for arm in "tc"]) for n in ("hits", "rows"))
         fewest: Floats = np.minimum(hits, rows - hits)
         return safe_divide(fewest, np.array([top.total["T"], top.total["C"]]))
+
+
+def _small_arm_widening(level: float, power: float, people: Floats) -> Floats:
+    """The factor on the detectable effect, with so many people in the smaller arm.
+
+    Its quantiles are Student's, and the larger of its own variance and the pooled one exceeds the
+    true one by 1 / sqrt(pi dof) on average.
+    """
+    dof = np.where(people < SMALL_ARM, np.maximum(people - 1, 1), np.inf)
+    tails = (1 + level) / 2, power
+    t, t_power = (quantile(tail, dof) for tail in tails)
+    normal = quantile(np.array(tails), np.full(2, np.inf)).sum()
+    factor: Floats = (t * np.sqrt(1 + (np.pi * dof) ** -0.5) + t_power) / normal
+    return factor
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,8 @@ _MEANINGS = {
     "may not be alike, which would bias every effect.",
     "costs": "The cost given differs between the treated and the controls. It may be money "
     "already spent, so no amount of money is given.",
-    "clusters": "Too few groups of people were assigned to each arm. The findings are less sure "
-    "than their intervals suggest.",
-    "narrow": "Some intervals are too narrow. The findings are less sure than they look.",
+    "clusters": "Too few groups of people were assigned to each arm. Some findings therefore "
+    "have no confidence interval.",
     "no_answer": "Some figures are left out, because too few people stand behind them.",
     "one_score": "A model gives everyone the same score, so it cannot say whom to treat.",
     "other": "The data raised a warning. Have it looked into before acting on this page.",
