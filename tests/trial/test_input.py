@@ -197,17 +197,14 @@ def test_keys_with_stray_spaces_are_one_segment_and_other_cases_warn(any_adapter
         assert len(any_adapter.at_k(cased, 0.5, by="region")) == 4
 
 
-def test_cluster_names_with_stray_spaces_match_and_other_cases_warn(adapter):
-    padded = [f"home {number}" + " " * (row % 2) for row, number in enumerate(DATA["cluster"])]
+@pytest.mark.either_client
+def test_cluster_names_match_whatever_their_spaces_and_letter_case(any_adapter, eager):
+    spellings = ["café {}", "CAFÉ {} ", "Cafe\u0301 {}"]
+    typed = [spellings[row % 3].format(number) for row, number in enumerate(DATA["cluster"])]
     assert_same(
-        adapter.qini(DATA | {"cluster": padded}, cluster="cluster"),
-        adapter.qini(DATA, cluster="cluster"),
+        any_adapter.at_k(DATA | {"cluster": typed}, 1, cluster="cluster"),
+        eager.at_k(DATA, 1, cluster="cluster"),
     )
-    with pytest.warns(UpliftWarning, match="more than one letter case"):
-        adapter.qini(
-            DATA | {"cluster": [n.upper() if n.endswith(" ") else n for n in padded]},
-            cluster="cluster",
-        )
 
 
 @pytest.mark.parametrize(

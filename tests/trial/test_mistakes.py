@@ -67,17 +67,31 @@ def shuffled():
 
 
 @pytest.mark.parametrize("kind", [pd.Series, pd.DataFrame])
-def test_a_callable_that_loses_the_index_warns_and_still_aligns(kind):
+@pytest.mark.parametrize("rows", [2_000, 900])
+def test_a_callable_that_loses_the_index_is_refused(kind, rows):
+    with pytest.raises(UpliftError, match=r"wrong rows.*return an array"):
+        shuffled().head(rows).uplift.qini(score=lambda d: kind(d["score"].to_numpy()))
+
+
+def test_values_that_are_meant_to_match_by_label_can_say_so():
     df = shuffled()
-    by_label = df.assign(score=pd.Series(df["score"].to_numpy())).uplift.qini()
-    with pytest.warns(UpliftWarning, match="wrong rows.*return an array"):
-        found = df.uplift.qini(score=lambda d: kind(d["score"].to_numpy()))
-    pd.testing.assert_frame_equal(found, by_label)
+    found = df.uplift.qini(score=lambda d: d["score"].sort_index().reindex(d.index))
+    pd.testing.assert_frame_equal(found, df.uplift.qini())
 
 
-def test_a_lost_index_explains_the_missing_values_of_a_filtered_frame():
-    with pytest.warns(UpliftWarning, match="wrong rows"), pytest.raises(UpliftError):
-        shuffled().head(900).uplift.policy(lambda d: pd.Series(d["score"].to_numpy() > 0))
+@pytest.mark.parametrize("index", ["segment", ["spend", "segment"]])
+def test_a_column_in_the_index_gets_the_hint_of_reset_index(index):
+    df = make_campaign(frame="pandas")
+    rule = df.uplift.choose(by="segment", value=40, cost=1.5)
+    for call in (
+        lambda d: d.uplift.qini(by="segment"),
+        rule.apply,
+        lambda d: d.uplift.policy(rule),
+    ):
+        with pytest.raises(UpliftError, match=r"no column 'segment'.*reset_index"):
+            call(df.set_index(index))
+    with pytest.raises(UpliftError, match=r"no column 'region'(?!.*reset_index)"):
+        df.set_index(index).uplift.qini(by="region")
 
 
 @pytest.mark.parametrize(

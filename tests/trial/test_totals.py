@@ -184,17 +184,17 @@ def test_totals_need_one_whole_form():
         Totals(count="n", sum="total")
 
 
-def test_counts_passed_as_weights_warn_and_sampling_weights_do_not(adapter):
+def test_counts_passed_as_weights_are_refused_and_sampling_weights_are_not(adapter):
     frame = people()[0].select("score", "treatment", "outcome")
-    with pytest.warns(UpliftWarning, match=r"Totals\(count='n'"):
+    with pytest.raises(UpliftError, match=r"Totals\(count='n'"):
         adapter.qini(frame.group_by(pl.all()).len("n"), weight="n")
     survey = frame.with_columns(n=np.random.default_rng(0).integers(5, 50, len(frame)))
     assert adapter.qini(survey, weight="n")["estimate"].item() > 0
 
 
-def test_counts_as_weights_warn_without_a_score_too(eager):
+def test_counts_as_weights_are_refused_without_a_score_too(eager):
     totals = people()[0].group_by("group", "treatment", "outcome").len("n")
-    with pytest.warns(UpliftWarning, match="Totals"):
+    with pytest.raises(UpliftError, match="Totals"):
         eager.policy(totals, weight="n", by="group")
 
 

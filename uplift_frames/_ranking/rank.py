@@ -163,12 +163,15 @@ def refuse_light_weights(trial: Trial, tally: Tally) -> None:
 def require_both_arms(trial: Trial, tally: Tally) -> None:
     total = tally.total
     refuse_light_weights(trial, tally)
+    lacking, census = ~tally.has_both_arms, trial.nesting and trial.nesting.census
+    if census is not None:  # a period in which a live rule selects nobody has nothing to estimate
+        lacking &= census[:, 0] != 0
     if tally.design.effects:
-        trial.warnings.refuse(~tally.has_both_arms, lambda _: "there are no rows to analyse")
+        trial.warnings.refuse(lacking, lambda _: "there are no rows to analyse")
         return
     treatment = trial.name("treatment")
     trial.warnings.refuse(
-        ~tally.has_both_arms,
+        lacking,
         lambda s: (
             f"column {treatment} has {arm_counts(total['counted_t'][s], total['counted_c'][s])}"
             f"{counted_rows(trial)} among the rows analysed; an effect needs both arms, so check "

@@ -144,34 +144,37 @@ class _Column:
             self.series = place if used.holds == "keys" else place.cast(pl.Int64).cast(pl.Duration)
 
     def restore(self, keys: pl.Series, *, nullable: bool = False) -> "pd.Series[Any]":
-        """With `nullable`, NumPy's integers and booleans become pandas' own, which hold nulls."""
+        """With `nullable`, integers, booleans and intervals take a dtype that holds nulls."""
         if self._levels is None and nullable and self._dtype.kind in "biu":
             return pd.Series(keys.to_list(), dtype=self.given[:0].convert_dtypes().dtype)
         if self._levels is None:
             return pd.Series(keys.to_numpy(), dtype=self._dtype)
         codes = keys.cast(self._enum).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-        levels = self._levels.array.take(codes, allow_fill=True)
+        levels, dtype = self._levels.array, self._dtype
+        if nullable and isinstance(dtype, pd.IntervalDtype) and dtype.subtype.kind in "iu":
+            levels = levels.astype(dtype := pd.IntervalDtype("float64", dtype.closed))
+        levels = levels.take(codes, allow_fill=True)
         if _is_view(self._dtype):
             return _arrow_cast(levels, cast(Any, self._dtype).pyarrow_dtype)
-        return pd.Series(levels, dtype=self._dtype)
+        return pd.Series(levels, dtype=dtype)
 
 
-def _evaluated(frame: pd.DataFrame, column: InputColumn, warnings: list[str]) -> "pd.Series[Any]":
-    """Evaluate an expression like `assign`, but refuse a Series of another length."""
+def _evaluated(frame: pd.DataFrame, column: InputColumn) -> "pd.Series[Any]":
+    """Evaluate like `assign`, but refuse a Series of another length or with a new index."""
     own = frame.assign()  # a copy for the callable to change, which is lazy where pandas can
     index = own.index
     with evaluating(column):
         values = getattr(column.source, "_eval_expression", column.source)(own)
         if not (own.index is index or own.index.is_(index)):
             raise UpliftError("a change to the frame's rows. Leave their order and index alone.")
-        if _lost_its_index(values, frame.index):
-            warnings.append(
-                f"The values for {column} may be on the wrong rows: its callable gave a new index "
-                "0, 1, 2..., the frame has another, and pandas matches them by label. If the "
-                "values are in the frame's order, return an array, as with .to_numpy()."
-            )
         if isinstance(values, pd.Series) and len(values) != len(frame):
             raise UpliftError(f"{counted(len(values), 'value')} for {counted(len(frame), 'row')}.")
+        if _lost_its_index(values, frame.index):
+            raise UpliftError(
+                "a new index 0, 1, 2..., where the frame has another, so the values would land on "
+                "the wrong rows. If they are in the frame's order, return an array, as with "
+                ".to_numpy(). To match them by label, add .reindex(frame.index)."
+            )
         return pd.DataFrame(index=frame.index).assign(**{column.role: values})[column.role]
 
 
@@ -186,23 +189,29 @@ def _is_native(source: object) -> bool:
     return library == "pandas" or (callable(source) and library not in ("polars", "pyspark"))
 
 
+def _check_columns(frame: pd.DataFrame, study: Study) -> None:
+    hint = " It is in the frame's index; call reset_index() to make it a column."
+    levels = [name for name in frame.index.names if name is not None]
+    if levels:
+        inputs = (
+            replace(each, if_absent=hint) if not each.computed and each.source in levels else each
+            for each in study.inputs
+        )
+        study = replace(study, inputs=tuple(inputs))
+    study.check_columns(list(frame.columns))
+
+
 @shows_progress
 def _run(frame: pd.DataFrame, question: Question) -> tuple[Answer, dict[str, _Column]]:
     study = question.study
     names: list[Any] = list(frame.columns)
-    study.check_columns(names)
+    _check_columns(frame, study)
     expressions = computed(study, _is_native, "pd.col or a callable", lambda c: lambda _: c)
-    warnings: list[str] = []
-    given = {used.key: _evaluated(frame, used, warnings) for used in expressions}
+    given = {used.key: _evaluated(frame, used) for used in expressions}
     given |= {s.key: frame.iloc[:, names.index(s.source)] for s in study.inputs if not s.computed}
     columns = {used.key: _Column(given[used.key], used) for used in study.inputs}
     selected = pl.DataFrame({key: column.series for key, column in columns.items()})
-    try:
-        found = answer_columns(selected, question)
-    except UpliftError:
-        warn(warnings)  # they may explain it, as when labels that do not match give missing values
-        raise
-    return replace(found, warnings=[*warnings, *found.warnings]), columns
+    return answer_columns(selected, question), columns
 
 
 @ask_now.register
@@ -263,7 +272,8 @@ def _table(frame: pd.DataFrame, question: Question) -> pd.DataFrame:
 
 @read_columns.register
 def _read_columns(frame: pd.DataFrame, study: Study) -> pl.DataFrame:
-    study.check_columns(names := list(frame.columns))
+    _check_columns(frame, study)
+    names = list(frame.columns)
     inputs = {s.key: _Column(frame.iloc[:, names.index(s.source)], s).series for s in study.inputs}
     return pl.DataFrame(inputs or {"rows": pl.Series(dtype=pl.Null).clear(len(frame))})
 

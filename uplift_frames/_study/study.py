@@ -62,6 +62,8 @@ class Study:
     """With `separate_arms`, the treated arms in the order of the scores or costs."""
     independent: bool = False
     """Each segment is a call of its own, as an expression's groups and `monitor`'s periods are."""
+    cumulative: bool | None = False
+    """Each period's `Totals` include the earlier periods'. None if the caller has not said."""
 
     keep_biased: bool = False
 

@@ -16,11 +16,13 @@ from uplift_frames._study.study import Study
 from uplift_frames._trial.adjustment import adjusted, covariates_of
 from uplift_frames._trial.direction import mirrored_outcome, mirrored_scores
 from uplift_frames._trial.distribution import with_distribution
-from uplift_frames._trial.labels import arm_numbers, find_labels, numbered, refuse_arms_as_models
+from uplift_frames._trial.labels import arm_numbers, numbered, refuse_arms_as_models
 from uplift_frames._trial.rules import ranking_columns, with_rules
+from uplift_frames._trial.running_totals import differenced, refuse_running_totals
 from uplift_frames._trial.segments import group, split
+from uplift_frames._trial.selection import Census, only_selected
 from uplift_frames._trial.strata import with_observed_chances
-from uplift_frames._trial.totals import as_people, warn_of_counts_as_weights
+from uplift_frames._trial.totals import as_people, refuse_counts_as_weights
 from uplift_frames._trial.trial import Trial
 from uplift_frames._trial.validate import Validated, is_missing, validate
 
@@ -33,13 +35,13 @@ _KEPT = ("score", "adjust", "profile", "rule_score")
 def build_trials(rows: Backend, study: Study, most_segments: int | None = None) -> Iterator[Trial]:
     """Yield a trial for each inner key and outcome, all on the same rows."""
     rows = with_rules(rows, study) if any(s.rule for s in study.inputs) else rows
-    rows = only_selected(rows, study)
+    rows, census = only_selected(rows, study)
     validated, warnings = validate(rows, study), Warnings(None)
     placed = validated
     if validated.placed is not None:
         placed = replace(validated, rows=validated.rows.filter(validated.placed))
     for own in study.each_split():
-        for trial in _trials_of_split(placed, own, warnings, most_segments):
+        for trial in _trials_of_split(placed, own, warnings, most_segments, census):
             yield trial if placed is validated else _with_unplaced(trial, validated, warnings)
 
 
@@ -55,9 +57,13 @@ def _with_unplaced(trial: Trial, validated: Validated, warnings: Warnings) -> Tr
 
 
 def _trials_of_split(
-    validated: Validated, study: Study, warnings: Warnings, most_segments: int | None
+    validated: Validated,
+    study: Study,
+    warnings: Warnings,
+    most_segments: int | None,
+    census: Census | None,
 ) -> Iterator[Trial]:
-    rows, segments, warnings = split(validated.rows, study, warnings)
+    rows, segments, warnings = split(validated.rows, study, warnings, census)
     if most_segments is not None and len(segments.outer) > most_segments:
         raise UpliftError(
             f"by= gives {len(segments.outer):,} segments, and there is room to show "
@@ -71,7 +77,11 @@ def _trials_of_split(
     if validated.complete is not None:
         rows = rows.filter(validated.complete)
     if validated.whole_weights and not study.has("count"):
-        warn_of_counts_as_weights(rows, study, warnings)
+        refuse_counts_as_weights(rows, study)
+    if study.cumulative:
+        rows, segments = differenced(rows, study, validated, segments)
+    elif study.cumulative is None and study.has("count"):
+        refuse_running_totals(rows, study, validated, segments)
 
     findings: tuple[Finding, ...] = ()
     if study.has("strata"):
@@ -94,7 +104,6 @@ def _trials_of_split(
         rows = rows.filter(rows.col("w") > 0)
     if study.has("cluster") and rows.kinds["cluster0"] == "text":
         rows = rows.in_one_form("cluster")
-        _warn_of_cluster_spellings(rows, study, warnings)
     groups = None
     if study.has("within", "fold"):
         (rows, groups), names = group(rows, study, warnings), [*names, "group"]
@@ -189,18 +198,6 @@ def _with_strata(
     return with_observed_chances(rows, study, validated.arms, ["controls", *names])
 
 
-def _warn_of_cluster_spellings(rows: Backend, study: Study, warnings: Warnings) -> None:
-    names = rows.aggregate(["cluster"])
-    folded = names.with_columns({"folded": rows.text("cluster", fold_case=True)})
-    folded = folded.aggregate(["folded"])
-    twins = folded.aggregate([], counts={"twins": rows.col("rows") > 1}).collect()["twins"].item()
-    if twins:
-        warnings.note(
-            f"{study.role('cluster')[0]} has {twins:,} names that come in more than one letter "
-            "case. They are kept as separate clusters; lower-case the column if they are the same."
-        )
-
-
 def assignment_factors(rows: Backend, study: Study, validated: Validated) -> dict[str, Expr]:
     control, *treated = validated.arms
     columns = {"t": ~control}
@@ -209,7 +206,10 @@ def assignment_factors(rows: Backend, study: Study, validated: Validated) -> dic
     columns |= {_FACTORS[s.role]: rows.real(rows.col(s.key)) for s in study.role(*_FACTORS)}
     if study.has("cluster"):
         is_text = rows.kinds["cluster0"] == "text"
-        columns["cluster"] = rows.text("cluster0") if is_text else rows.col("cluster0")
+        # Merging two clusters is always valid, and splitting one is not, so letter case is ignored.
+        columns["cluster"] = (
+            rows.text("cluster0", fold_case=True) if is_text else rows.col("cluster0")
+        )
     if study.has("propensity", "strata"):
         columns |= _chances(rows, study, validated)
         columns["log_ipw"] = rows.log(columns["ipw"])
@@ -257,15 +257,3 @@ def with_dropped_rows(
     columns["dropped"] = rows.real(~validated.complete)
     scores = [column.key for column in study.role("score") if column.key not in columns]
     return rows.with_columns(columns).select(["segment", *scores, *columns])
-
-
-def only_selected(rows: Backend, study: Study) -> Backend:
-    """Drop unselected rows before validation, as they may lack an arm, outcome or propensity.
-
-    Rows whose answer is neither yes nor no stay, for validation to report.
-    """
-    for column in (each for each in study.inputs if each.filters):
-        kind = rows.kinds[column.key]
-        noes = find_labels(rows, column).values("0") if kind == "text" else [0]
-        rows = rows.filter(~rows.is_in(column.key, [False] if kind == "flag" else noes))
-    return rows

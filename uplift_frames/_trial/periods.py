@@ -7,7 +7,20 @@ from uplift_frames._study.columns import InputColumn
 
 _MONTH, _DAY = "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _CLOCK = r"([01]\d|2[0-4])(:[0-5]\d(:[0-6]\d(\.\d+)?)?)?(Z|\+00:00)?"
-_ISO = rf"(?-u)^\d{{4}}(-{_MONTH}(-{_DAY}( {_CLOCK})?)?|-W(0[1-9]|[1-4]\d|5[0-3])(-[1-7])?)?$"
+_WEEK = r"W(0[1-9]|[1-4]\d|5[0-3])(-[1-7])?"
+_ISO = rf"(?-u)^\d{{4}}(-{_MONTH}(-{_DAY}( {_CLOCK})?)?|-{_WEEK}|-Q[1-4]|-H[12])?$"
+_RESPELLINGS = (
+    (r"^((?:19|20)\d\d)(\d\d)(\d\d)$", "${1}-${2}-${3}"),  # 20260309
+    (r"^(\d{4})[-/._ ]?([WQH]) ?(\d)", "${1}-${2}${3}"),  # 2026Q1, 2026 W9
+    (r"^(\d{4})(?:[-/._ ]M?|M)(\d)", "${1}-${2}"),  # 2026/3, 2026M03
+    (r"^(\d{4}-\d\d?)[/._ ](\d)", "${1}-${2}"),  # the second slash of 2026/3/9
+    (r"^(\d{4}-\d\d?-\d\d?)(?:T| +)", "${1} "),
+    # A leading zero for the month or week, the day and the hour.
+    (r"^(\d{4}-W?)(\d)\b", "${1}0${2}"),
+    (r"^(\d{4}-\d\d-)(\d)\b", "${1}0${2}"),
+    (r"^(\d{4}-\d\d-\d\d )(\d):", "${1}0${2}:"),
+)
+"""Text that begins with the year has only one order, however it is punctuated."""
 _TEXTS = (pl.String, pl.Categorical, pl.Binary)
 
 
@@ -19,7 +32,9 @@ def is_iso_text(keys: pl.DataFrame, column: InputColumn) -> bool:
 def in_iso_form(name: str) -> pl.Expr:
     """One spelling for each period. Where `require_iso` passes, it sorts in the order of time."""
     text = pl.col(name).cast(pl.String).str.strip_chars().str.to_uppercase()
-    return text.str.replace(r"^(\d{4}-\d\d-\d\d)T", "${1} ")
+    for typed, standard in _RESPELLINGS:
+        text = text.str.replace(typed, standard)
+    return text
 
 
 def require_iso(found: pl.DataFrame, column: InputColumn) -> None:
@@ -33,8 +48,8 @@ def require_iso(found: pl.DataFrame, column: InputColumn) -> None:
     if len(others):
         raise UpliftError(
             f"{column} holds text such as {listed([repr(t) for t in others.head(3)])}, whose order "
-            "in time is unknown. Pass numbers, dates, ordered categories, or ISO text such as "
-            "'2026-03', '2026-03-09' or '2026-W11'."
+            "in time is unknown. Pass numbers, dates, ordered categories, or text that begins "
+            "with the year, such as '2026-03', '2026/03/09', '2026-W11' or '2026Q1'."
         )
     shape = pl.col("iso").str.replace(r"\.\d+", "").str.replace_all(r"\d", "0")
     forms = found.filter(shape.is_first_distinct())["typed"]

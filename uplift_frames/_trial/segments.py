@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from uplift_frames._backends.base import Backend, Named
-from uplift_frames._core.arrays import Index, runs
+from uplift_frames._core.arrays import Floats, Index, runs
 from uplift_frames._errors import TooLittleError, UpliftError, Warnings, listed, shown
 from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.study import Study
 from uplift_frames._trial.periods import in_iso_form, is_iso_text, require_iso
+from uplift_frames._trial.selection import Census
 
 MOST_POOLED_GROUPS = 10_000
 _MOST_NESTED = 1_000_000
@@ -31,6 +32,8 @@ class Nesting:
     """The rank of its inner key among all of that column's values, from 0. Null is last."""
     labels: Sequence[str | None]
     """Its inner key, as text."""
+    census: Floats | None = None
+    """(segments, 2): the people whom a live rule selected, and all people; NaN if unknown."""
 
     @property
     def siblings(self) -> list[slice]:
@@ -84,21 +87,23 @@ class Segments:
 UNSPLIT = Segments([], pl.DataFrame())
 
 
-def split(rows: Backend, study: Study, warnings: Warnings) -> tuple[Backend, Segments, Warnings]:
+def split(
+    rows: Backend, study: Study, warnings: Warnings, census: Census | None = None
+) -> tuple[Backend, Segments, Warnings]:
     """Add the column `segment`. The returned `Warnings` shares the given one's messages."""
     inputs = study.splits
     if not inputs:
         return rows.with_columns({"segment": rows.lit(0)}), UNSPLIT, warnings
     if study.inner:
-        rows, segments = _nested(rows, study)
+        rows, segments = _nested(rows, study, census)
     else:
         rows, segments, _ = number_keys(rows, inputs, "segment")
     _warn_of_letter_case(segments, inputs, "segments", warnings)
     return rows, segments, replace(warnings, describe=segments.describe)
 
 
-def _nested(rows: Backend, study: Study) -> tuple[Backend, Segments]:
-    """Segments for the pairs of a `by` key and an inner key that occur."""
+def _nested(rows: Backend, study: Study, census: Census | None) -> tuple[Backend, Segments]:
+    """Segments for the pairs of a `by` key and an inner key that occur, in the census if given."""
     (column,) = study.inner
     limit = column.inner_limit
     assert limit is not None
@@ -118,7 +123,10 @@ def _nested(rows: Backend, study: Study) -> tuple[Backend, Segments]:
         if is_iso_text(found, column):
             require_iso(found, column)
 
-    rows, segments, _ = number_keys(rows, study.splits, "segment", _MOST_NESTED, check)
+    among, sums = census or (None, {})
+    rows, segments, sizes = number_keys(
+        rows, study.splits, "segment", _MOST_NESTED, check, among, sums=sums
+    )
     keys, by = segments.keys, [each.key for each in study.role("by")]
     refuse_over(limit.most, keys)
     outer = keys.select(pl.struct(by).rle_id()).to_series() if by else pl.Series([0] * len(keys))
@@ -128,7 +136,16 @@ def _nested(rows: Backend, study: Study) -> tuple[Backend, Segments]:
     inner = inner.cast(pl.String) if inner.dtype == pl.Float32 else inner  # 0.1, not 0.100000001
     labels = [None if key is None else as_text(key) for key in inner]
     outers, places = (each.cast(pl.Int64).to_numpy() for each in (outer, place))
-    return rows, replace(segments, nesting=Nesting(str(column.name), outers, places, labels))
+    nesting = Nesting(str(column.name), outers, places, labels, _people(sizes) if census else None)
+    return rows, replace(segments, nesting=nesting)
+
+
+def _people(sizes: pl.DataFrame) -> Floats:
+    selected, everyone, unknown = (
+        np.bincount(sizes["segment"].to_numpy(), sizes[name].to_numpy())
+        for name in ("selected", "everyone", "unknown")
+    )
+    return np.column_stack([selected, np.where(unknown > 0, np.nan, everyone)])
 
 
 def as_text(key: object) -> str:
@@ -199,20 +216,19 @@ def number_keys(
     column: str,
     most: int | None = None,
     check: Callable[[pl.DataFrame], None] = lambda _: None,
+    among: Backend | None = None,
     **aggregates: Named,
 ) -> tuple[Backend, Segments, pl.DataFrame]:
     """Keys that differ only by spaces around them, or by how accents are stored, are one.
 
     The table has a row for each spelling found, with its number, `rows` and the `aggregates`.
-    `check` sees those spellings first, or one more than `most` of them.
+    `check` sees those spellings first, or one more than `most` of them. The keys are found and
+    counted `among` other rows, if given, which must include these.
     """
     names = [each.key for each in inputs]
-    for name in (name for name in names if rows.kinds[name] == "real"):
-        key = rows.col(name)
-        rows = rows.with_columns(
-            {name: rows.when(rows.is_null(key, or_nan=True), rows.lit(None), key)}
-        )
-    sizes = rows.aggregate(names, **aggregates).collect(None if most is None else most + 1)
+    rows = _with_nan_as_null(rows, names)
+    among = rows if among is None else _with_nan_as_null(among, names)
+    sizes = among.aggregate(names, **aggregates).collect(None if most is None else most + 1)
     found = sizes.select(names)
     check(found)
     texts = (each for each in inputs if rows.kinds[each.key] == "text")
@@ -222,6 +238,15 @@ def number_keys(
         keys.with_row_index(column), on=names, how="left", nulls_equal=True, maintain_order="left"
     )[column]
     return _numbered(rows, found, numbers), Segments(inputs, keys), sizes.with_columns(numbers)
+
+
+def _with_nan_as_null(rows: Backend, names: Sequence[str]) -> Backend:
+    for name in (name for name in names if rows.kinds[name] == "real"):
+        key = rows.col(name)
+        rows = rows.with_columns(
+            {name: rows.when(rows.is_null(key, or_nan=True), rows.lit(None), key)}
+        )
+    return rows
 
 
 def _warn_of_letter_case(

@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from uplift_frames._backends.base import Backend, Expr, all_of
-from uplift_frames._errors import Warnings
+from uplift_frames._errors import UpliftError
 from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.study import Study
 
@@ -16,6 +15,8 @@ _ROWS_LOOKED_AT = 200_000
 _FEWEST_BUYERS, _MOST_BUYERS = 0.98, 0.9
 """Outcomes of one sign give at least one buyer, but for rounding. Past this share of a row, zeros
 are too few to matter, and halves keep the digits of an outcome that is far from 0."""
+_MANY_REPEATS = 14
+"""Where this many equal rows are expected, there are none with a chance of under 1 in a million."""
 
 
 class Fault(NamedTuple):
@@ -87,21 +88,42 @@ def as_people(rows: Backend, study: Study) -> Backend:
     )
 
 
-def warn_of_counts_as_weights(rows: Backend, study: Study, warnings: Warnings) -> None:
-    """Integer weights may be counts: a GROUP BY repeats scores, but never a whole row."""
+def refuse_counts_as_weights(rows: Backend, study: Study) -> None:
+    """Whole weights may be counts: a GROUP BY repeats scores, but never a whole row."""
     ranks = [column.key for column in study.role("score", "rule", "assign", "reference")]
-    others = [column.key for column in study.role("treatment", "outcome")]
-    head = rows.with_columns({"w": _real(rows, "weight0")})
-    head = head.select(["segment", *ranks, *others, "w"])
-    found = head.collect(_ROWS_LOOKED_AT).filter(pl.col("w") > 0)
-    weights = found["w"].to_numpy()
-    if len(np.unique(weights)) <= 5 or weights.mean() < 5:
+    cell = ["segment", *ranks, *(column.key for column in study.role("treatment"))]
+    outcomes = [column.key for column in study.role("outcome", "denominator")]
+    if not outcomes:
         return
-    tied = found.select("segment", *ranks).is_duplicated().to_numpy()
-    if tied.mean() > 0.5 and not found.drop("w").is_duplicated().any():
+    head = rows.with_columns({"w": _real(rows, "weight0")}).select([*cell, *outcomes, "w"])
+    found = head.collect(_ROWS_LOOKED_AT).filter(pl.col("w") > 0)
+    if found["w"].n_unique() > 2 and _is_grouped(found, cell, outcomes):
         (weight,) = study.role("weight")
-        warnings.note(
-            f"{weight} looks like counts of people. As a sampling weight it makes each row one "
-            f"person, and intervals far too wide. If it counts, pass outcome=Totals(count="
-            f"{weight.label!r}, each=...) in its place."
+        raise UpliftError(
+            f"{weight} holds counts of people: it is whole, and the rows list each combination of "
+            "score, arm and outcome once, as a GROUP BY does. As a sampling weight it would make "
+            f"each row one person. Pass outcome=Totals(count={weight.label!r}, each=...) in its "
+            "place."
         )
+
+
+def _is_grouped(found: pl.DataFrame, cell: list[str], outcomes: list[str]) -> bool:
+    """Whether no outcome repeats in a cell, though among people some would.
+
+    A continuous outcome, or a score without ties, never repeats anyway, and so shows nothing.
+    """
+    cells = found.group_by(cell).agg(pl.sum("w"), n=pl.len().cast(pl.Float64))
+    if len(cells) == len(found) or found.drop("w").is_duplicated().any():
+        return False
+    values = found.group_by(outcomes).agg(pl.sum("w"), n=pl.len().cast(pl.Float64))
+    in_one_cell, of_one_value = (float((n * (n - 1) / 2).sum()) for n in (cells["n"], values["n"]))
+    expected_repeats = in_one_cell * of_one_value / (len(found) * (len(found) - 1) / 2)
+    # A short table expects few repeats. It shows by its commonest outcome, such as no sale:
+    # that holds most of the weight, in one heavy row of each cell.
+    total, commonest = float(found["w"].sum()), values.sort("w", "n").row(-1, named=True)
+    is_short_table = (
+        commonest["n"] > 1
+        and commonest["w"] >= max(total / 2, 5 * commonest["n"])
+        and cells.filter(pl.col("n") > 1)["w"].sum() >= 0.9 * total
+    )
+    return bool(expected_repeats >= _MANY_REPEATS or is_short_table)
