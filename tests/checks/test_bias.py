@@ -10,7 +10,7 @@ import pytest
 from tests.calls import calls
 from tests.checks.nulls import assert_withheld, claims, said, with_one_warning
 from tests.trials import assert_same, simulate
-from uplift_frames import Rule, Totals, UpliftError
+from uplift_frames import Rule, Totals, UpliftError, UpliftWarning
 
 MONEY = {"value": 9, "cost": 0.5}
 SCORE, TREATED = pl.col("score"), pl.col("treatment") == 1
@@ -245,3 +245,25 @@ def test_a_rule_of_arms_is_checked_along_each_arms_score(eager):
     assert not nulls(eager.policy(of_arms(0.6), rule))
     table = with_one_warning(eager.policy, of_arms(UNEVEN), rule, match="varies with the score")
     assert not claims(table)
+
+
+@pytest.mark.parametrize("role", ["within", "fold"])
+@pytest.mark.parametrize("resolution", [None, 200])
+def test_a_log_whose_groups_reach_different_depths_is_answered_above_them_all(
+    eager, role, resolution
+):
+    """The groups treat their top 60%, 50% and 40%, so their overall rates differ too."""
+    reach = 0.6 - 0.1 * pl.col("week")
+    frame = trial(pl.when(1 - reach < SCORE).then(0.7).otherwise(0.0))
+    study = {role: "week", "resolution": resolution}
+    table = with_one_warning(eager.at_k, frame, [0.35, 0.45], match="do not overlap", **study)
+    assert table["estimate"].is_null().to_list() == [False, True]
+    uneven = trial(pl.when(1 - reach < SCORE).then(SCORE - 0.1).otherwise(0.0))
+    with pytest.warns(UpliftWarning):
+        assert eager.at_k(uneven, 0.35, **study)["estimate"].item() is None
+
+
+def test_keep_returns_a_rule_that_mixes_in_another_scores_gap(eager):
+    frame, study = log_with("plain")[0], {"rule": "channel", "score": "score"}
+    assert not claims(with_one_warning(eager.policy, frame, match="do not overlap", **study))
+    assert not nulls(with_one_warning(eager.policy, frame, biased="keep", match="biases", **study))

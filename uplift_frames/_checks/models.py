@@ -7,14 +7,16 @@ ranked. If one of several fails, the executor calls `diagnosed_together` and sta
 
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
-from uplift_frames._backends.base import Expr
+from uplift_frames._backends.base import Expr, per_segment
+from uplift_frames._checks.groups import check_groups
 from uplift_frames._checks.messages import warn_of
 from uplift_frames._checks.ranking import in_gaps, inspect_ranking, score_factor
 from uplift_frames._checks.trial import check_trial
-from uplift_frames._core.arrays import Flags
+from uplift_frames._core.arrays import Flags, Floats
 from uplift_frames._core.diagnostics import Diagnostics, Finding, findings_in
 from uplift_frames._core.tally import Tally
 from uplift_frames._ranking.rank import require_both_arms, tally_of_model
@@ -45,7 +47,7 @@ def diagnostics_along(trial: Trial, name: str, tally: Tally | None = None) -> Di
         return trial.diagnosed[name]
     apart = trial.study.separate_arms
     own = against_control(trial, trial.models.index(name) + 1) if apart else trial
-    found = inspect_ranking(own, name, tally)
+    found = _inspected(own, name, tally)
     if found.findings and not trial.needs.diagnostic:
         if len(trial.models) > 1 and not apart:
             raise ModelFailedError
@@ -61,18 +63,19 @@ def diagnosed_together(trial: Trial) -> dict[str, Diagnostics]:
     other score and in any covariate. So where a model has a gap and is otherwise sound, it stands
     alone: the other models are null, and the balance checks are repeated without the gap's rows.
     """
-    own = {name: inspect_ranking(trial, name) for name in trial.models}
+    own = {name: _inspected(trial, name) for name in trial.models}
     deployed = {name: ~each.whole & ~each.biased for name, each in own.items()}
     is_log: Flags = np.any([*deployed.values()], axis=0)
     everything = (*trial.findings, *(f for each in own.values() for f in each.findings))
     shared = [f for f in everything if f.kind != "gap" and not is_log[f.segment]]
-    shared += [f for f in trial.findings if f.kind in ("strata", "groups") and is_log[f.segment]]
+    shared += [f for f in trial.findings if f.kind == "strata" and is_log[f.segment]]
     result = {}
     for name, found in own.items():
         kept = [each for each in found.findings if each.kind == "gap"]
         kept += findings_in("beside_gap", is_log & ~deployed[name], lambda _: "")
         if trial.findings and deployed[name].any():
-            again = check_trial(trial.only(partial(_outside_gaps, trial, name, found)))
+            outside = trial.only(partial(_outside_gaps, trial, name, found))
+            again = check_trial(outside) + (check_groups(outside) if trial.design.grouped else ())
             kept += [each for each in again if deployed[name][each.segment]]
         result[name] = replace(found, findings=(*shared, *kept))
     warn_of(trial, list(dict.fromkeys(f for each in result.values() for f in each.findings)))
@@ -87,6 +90,38 @@ def along_given_scores(trial: Trial) -> tuple[Finding, ...]:
     # A gap makes the treatment rate vary along every other score, which is no news.
     found = [each for each in found if each.kind == "gap" or each.segment not in gapped]
     return (*found, *(Finding("beside_gap", segment, "") for segment in sorted(gapped)))
+
+
+def _inspected(trial: Trial, name: str, tally: Tally | None = None) -> Diagnostics:
+    """With `within` or `fold`, each group of a log loses an arm at a depth of its own.
+
+    The treatment rate then tapers off above the gap. If it is constant down to the first of those
+    depths, the gap begins there, and nothing above it is biased.
+    """
+    found = inspect_ranking(trial, name, tally)
+    tapers = found.biased & (np.bincount(found.gaps.segment, minlength=trial.segments) == 1)
+    if not (trial.design.grouped and tapers.any()):
+        return found
+    rows, rank, gaps = trial.rows, score_factor(trial, name), found.gaps
+    arms = rows.aggregate(["segment", "group", "t"], lows={"last": rows.col(rank)})
+    edges = arms.aggregate(["segment"], highs={"edge": arms.col("last")}).collect()
+    edge = per_segment(edges, trial.segments)["edge"]
+
+    def is_above(row: Row) -> Expr:
+        return row[rank] >= row.per_segment(np.where(tapers, edge, 0.0))
+
+    above = trial.only(is_above)
+    again = inspect_ranking(above, name)
+    depth = above.totals(lambda row: {"weight": row["w"]})["weight"]
+    tapers &= again.whole & ~again.biased & (depth < gaps.spread(gaps.start, trial.segments, 0.0))
+    moved, highest = tapers[gaps.segment], np.nextafter(edge, 0)[gaps.segment]
+    start = np.where(moved, depth[gaps.segment], gaps.start)
+    return replace(
+        found,
+        findings=tuple(f for f in found.findings if f.kind == "gap" or not tapers[f.segment]),
+        gaps=gaps._replace(start=start, highest=np.where(moved, highest, gaps.highest)),
+        sound_depth=np.where(tapers, depth, cast(Floats, found.sound_depth)),
+    )
 
 
 def _outside_gaps(trial: Trial, name: str, found: Diagnostics, row: Row) -> Expr:

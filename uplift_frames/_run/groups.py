@@ -4,13 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from uplift_frames._checks.treatment_rate import uneven_groups
+from uplift_frames._checks.groups import check_groups, split_by_group
 from uplift_frames._core.arrays import Floats
-from uplift_frames._core.sums import PLAIN
 from uplift_frames._core.tally import Tally
 from uplift_frames._ranking.rank import LARGE_TIE, largest_tie, tally_of, tie_map
-from uplift_frames._trial.segments import Segments
-from uplift_frames._trial.trial import CheckOptions, Trial
+from uplift_frames._trial.trial import Trial
 
 _MOST_CELLS = 2**20  # over all groups, when scores are pooled
 _ROWS_FOR_TIES = 100
@@ -24,17 +22,8 @@ def ranked_in_groups(trial: Trial) -> Trial:
     assert groups is not None
     if study.resolution is not None:
         study = replace(study, resolution=min(study.resolution, _MOST_CELLS // len(groups)))
-    by_group = rows.with_columns({"outer": rows.col("segment"), "segment": rows.col("group")})
-    apart = replace(
-        trial,
-        study=study,
-        rows=by_group,
-        distribution=PLAIN,
-        split=groups,
-        checks=CheckOptions(),
-        findings=(),
-        warnings=replace(trial.warnings, describe=None),  # the groups' names hold the segments'
-    )
+    apart = replace(split_by_group(trial), study=study)
+    by_group = apart.rows
     added: list[str] = []
     for column in study.role("score"):
         tally = tally_of(
@@ -43,7 +32,7 @@ def ranked_in_groups(trial: Trial) -> Trial:
         if study.has("within"):
             _warn_of_large_ties(trial, tally)
         if not added:
-            trial = _with_uneven_groups(trial, apart, tally)
+            trial = replace(trial, findings=trial.findings + check_groups(trial, tally.total))
         rank, centred = f"rank{column.place}", f"centred{column.place}"
         shares, means = _shares_and_means(tally)
         by_group = (
@@ -81,15 +70,3 @@ def _warn_of_large_ties(trial: Trial, tally: Tally) -> None:
         (share > LARGE_TIE) & (tally.total["rows"] >= _ROWS_FOR_TIES),
         lambda g: f"one tie of {tally.name!r} holds {share[g]:.1%} of {groups.describe(g)}",
     )
-
-
-def _with_uneven_groups(trial: Trial, apart: Trial, tally: Tally) -> Trial:
-    """A segment is biased if its groups differ in their treatment rates."""
-    groups, own = apart.split, np.zeros(apart.segments, dtype=np.intp)
-    if by := [column.key for column in trial.study.splits]:
-        numbers = trial.split.keys.with_row_index("number")
-        joined = groups.keys.join(numbers, by, "left", nulls_equal=True, maintain_order="left")
-        own = joined["number"].to_numpy().astype(np.intp)
-    names = Segments(groups.inputs[len(by) :], groups.keys.drop(by))
-    found = uneven_groups(apart, tally.total, own, names.describe)
-    return replace(trial, findings=trial.findings + found)

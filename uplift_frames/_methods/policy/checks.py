@@ -189,7 +189,12 @@ class RuleChecks:
     def _check_along(self, view: View) -> None:
         def repeat(group: _Group, tests: Floats) -> Sequence[Finding]:
             shared = replace(view.trial, family_sizes=view.trial.tests * tests[view.outer])
-            return view.in_call(inspect_ranking(shared.only(group.holds), view.name).findings)
+            found = view.in_call(inspect_ranking(shared.only(group.holds), view.name).findings)
+            is_cut = view.cut_by is not None and view.cut_by == group.rule.factor
+            if is_cut or not self._trial.study.keep_biased:
+                return found
+            # A group that only mixes in another score's gap has a biased number, which can be kept.
+            return [f._replace(kind="drift") if f.kind == "gap" else f for f in found]
 
         if findings := view.in_call(view.diagnostics.findings):
             self._trace(findings, repeat, self._rates_differ, laxer=100)
