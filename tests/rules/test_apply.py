@@ -46,7 +46,8 @@ def native(adapter, table):
 def in_duckdb(rule, table):
     people = table.to_arrow()  # noqa: F841 (DuckDB finds it by name)
     query = f"SELECT {rule.sql()} FROM people ORDER BY id"
-    return [value for (value,) in duckdb.connect(config={"threads": 1}).sql(query).fetchall()]
+    with duckdb.connect(config={"threads": 1}) as connection:
+        return [value for (value,) in connection.execute(query).fetchall()]
 
 
 def in_sqlite(rule, table):
