@@ -163,6 +163,7 @@ WITH_THE_SCORE = {
         "missing": "drop",
         "outcome": pl.when(pl.col("die") > 0.6 - SCORE / 2).then("outcome"),
     },
+    "scores dropped": {"missing": "drop"},
 }
 """Each follows the score, so that the arms of a whole log differ in it."""
 
@@ -199,8 +200,7 @@ def test_a_log_keeps_the_profit_of_the_deployed_rule(eager, rule, case):
 
 @pytest.mark.either_client
 def test_so_does_a_log_on_every_frame(any_adapter):
-    frame, study = log_with("plain")
-    study["missing"] = "drop"
+    frame, study = log_with("scores dropped")
     frame = frame.head(4_000).with_columns(outcome=pl.when(pl.col("noise") > 0.1).then("outcome"))
     table = with_one_warning(any_adapter.policy, frame, DEPLOYED, match="overlap", **study)
     assert nulls(table) == OF_THE_REST
@@ -213,7 +213,7 @@ def test_a_report_of_a_log_may_profile_what_follows_the_score(rule):
     assert report.rule.model == "score"
 
 
-@pytest.mark.parametrize("case", ["plain", "adjust", "cost", "outcomes dropped"])
+@pytest.mark.parametrize("case", ["plain", "adjust", "cost", "outcomes dropped", "scores dropped"])
 def test_the_selected_and_the_rest_may_have_different_rates(eager, case):
     frame, study = log_with(case, rest=0.1)
     assert not nulls(eager.policy(frame, DEPLOYED, **study))
@@ -234,6 +234,12 @@ def test_a_fault_among_the_rest_leaves_the_terms_of_the_selected(eager):
     frame = trial().with_columns(outcome=pl.when(~lost).then("outcome"))
     table = with_one_warning(eager.policy, frame, DEPLOYED, missing="drop", match="left out")
     assert nulls(table) == OF_THE_REST
+
+
+def test_rows_that_one_arm_loses_for_want_of_a_score_count_in_every_group(eager):
+    frame = trial().with_columns(score=pl.when(~TREATED | (pl.col("die") > 0.05)).then(SCORE))
+    table = with_one_warning(eager.policy, frame, DEPLOYED, missing="drop", match="different share")
+    assert not claims(table)
 
 
 def test_a_rule_of_arms_is_checked_along_each_arms_score(eager):

@@ -255,5 +255,7 @@ def with_dropped_rows(
     # With the scores and the rules' answers, a check can be repeated on some of the rows.
     columns = {**assignment_factors(rows, study, validated), **answers}
     columns["dropped"] = rows.real(~validated.complete)
+    placing = study.role("rule", "assign", "reference", *["score"] * study.ranks)
+    columns["unplaced"] = any_of([rows.lit(False), *(is_missing(rows, each) for each in placing)])
     scores = [column.key for column in study.role("score") if column.key not in columns]
     return rows.with_columns(columns).select(["segment", *scores, *columns])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from uplift_frames._backends.base import Backend, Expr, Named, any_of, per_segment
+from uplift_frames._backends.base import Backend, Expr, Named, per_segment
 from uplift_frames._core.arrays import Flags, Floats
 from uplift_frames._core.cuts import Cuts
 from uplift_frames._core.diagnostics import Diagnostics, Finding
@@ -16,7 +16,6 @@ from uplift_frames._core.tally import Tally
 from uplift_frames._errors import Warnings
 from uplift_frames._study.study import Study
 from uplift_frames._trial.segments import Nesting, Segments
-from uplift_frames._trial.validate import is_missing
 
 
 @dataclass(frozen=True)
@@ -237,9 +236,7 @@ class Trial:
             counts = row.per_segment(
                 np.zeros(self.segments) if unplaced is None else 1.0 * unplaced
             )
-            scores = self.study.role("score") if self.study.ranks else []
-            missing = [before_drop.lit(False), *(is_missing(before_drop, each) for each in scores)]
-            kept = row.when(any_of(missing), counts > 0, condition(row))
+            kept = row.when(before_drop.col("unplaced"), counts > 0, condition(row))
             before_drop = row.rows.filter(kept)
         kept = condition(row := Row(self.rows, self.design))
         rows = row.rows.filter(kept).materialize(self._all_columns)

@@ -178,7 +178,7 @@ class RuleChecks:
             group.findings += [each for each in trial.findings if each.kind == "strata"]
         if not (findings := [each for each in trial.findings if each.kind != "strata"]):
             return
-        apart = self._rates_differ
+        apart = self._rates_differ | _has_unscored_controls(trial)
 
         def repeat(group: _Group, tests: Floats) -> Sequence[Finding]:
             shared = replace(trial, family_sizes=trial.tests * tests)
@@ -275,3 +275,16 @@ class RuleChecks:
             costs += [each for each in group.findings if each.kind == "costs" and group.arm]
         where = Gaps(*map(np.array, zip(*sorted(gaps), strict=True))) if gaps else Gaps()
         return Diagnostics(self._trial.segments, (*costs,), self._trial.study.keep_biased, where)
+
+
+def _has_unscored_controls(trial: Trial) -> Flags:
+    """In `monitor`, the segments whose rows without an answer are all controls.
+
+    It reads only the selected, and these rows are then the rest: a live rule treats none of them.
+    """
+    if trial.before_drop is None or not any(each.filters for each in trial.study.inputs):
+        return np.zeros(trial.segments, dtype=bool)
+    found = replace(trial, rows=trial.before_drop).totals(
+        lambda row: {"all": row["unplaced"], "treated": row["unplaced"] * row["t"]}
+    )
+    return (found["all"] > 0) & (found["treated"] == 0)
