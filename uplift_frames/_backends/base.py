@@ -9,13 +9,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any, Literal, Self, TypeAlias, cast
+from typing import Any, Literal, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from uplift_frames._backends.gram import from_pairs
+from uplift_frames._backends.gram import AS_THEY_ARE, ModelMatrix, from_pairs
 from uplift_frames._backends.tree import KeyTree, Opening
 from uplift_frames._core.arrays import Floats, Index
 from uplift_frames._core.sums import Design, Term
@@ -24,8 +24,10 @@ from uplift_frames._rules.values import KeyType
 
 _LOGGER = logging.getLogger("uplift_frames")
 
+Collected = TypeVar("Collected", pl.DataFrame, Floats)
 
-def logged_pass(source: str, read: Callable[[], pl.DataFrame]) -> pl.DataFrame:
+
+def logged_pass(source: str, read: Callable[[], Collected]) -> Collected:
     start = time.perf_counter()
     table = read()
     seconds, rows = time.perf_counter() - start, counted(len(table), "row")
@@ -62,6 +64,10 @@ class Backend(ABC):
     kinds: Mapping[str, Kind]
     entry_limit: int = 20_000_000
     """About how many rows a collected table may have."""
+
+    @abstractmethod
+    def names(self) -> list[str]:
+        """The names of the columns."""
 
     @abstractmethod
     def col(self, name: str) -> Expr: ...
@@ -258,18 +264,37 @@ class Backend(ABC):
         """The rows in local memory, in one batch or several; None where that is not possible."""
         return None
 
-    def gram_matrices(self, names: Sequence[str], segments: int) -> Floats:
-        """[segment, a, b]: the sum of column a times column b.
+    def gram_matrices(
+        self, names: Sequence[str], segments: int, model: ModelMatrix = AS_THEY_ARE
+    ) -> Floats:
+        """[segment, a, b]: the sum of column a times column b, with any dummies after the `names`.
 
-        There may be too many pairs for an aggregate of each, so a row is repeated for each column.
+        There may be too many pairs for an aggregate of each, so a row is repeated for each column,
+        or for the one dummy of each category that is not 0.
         """
-        each = [(self.lit(True), {"a": self.lit(a), "f": self.col(n)}) for a, n in enumerate(names)]
-        sums = {name: self.col("f") * self.col(name) for name in names}
-        table = (
-            self.stacked(["segment", *names], each).aggregate(["segment", "a"], sums=sums).collect()
-        )
-        matrices = np.zeros((segments, len(names), len(names)))
-        matrices[table["segment"].to_numpy(), table["a"].to_numpy()] = table[[*names]].to_numpy()
+        col, every, size = self.col, self.lit(True), model.width(names)
+        rows = self.with_columns({"weight": col(model.weight) if model.weight else self.lit(1.0)})
+        if model.centres is not None:
+            centres = {f"{n}_centre": c.copy() for n, c in zip(names, model.centres.T, strict=True)}
+            rows = rows.lookup("segment", centres)
+            rows = rows.with_columns({name: col(name) - col(f"{name}_centre") for name in names})
+        dummies = [col(name) + self.lit(first) for name, first in model.firsts(names).items()]
+        entries = [(every, {"a": self.lit(a), "f": col(name)}) for a, name in enumerate(names)]
+        entries += [(every, {"a": place, "f": self.lit(1.0)}) for place in dummies]
+        sums = {name: col("weight") * col("f") * col(name) for name in names}
+        stacked = rows.stacked(["segment", "weight", *names], entries)
+        table = stacked.aggregate(["segment", "a"], sums=sums).collect()
+        matrices, found = np.zeros((segments, size, size)), table[[*names]].to_numpy()
+        segment, a = table["segment"].to_numpy(), table["a"].to_numpy()
+        matrices[segment, a, : len(names)] = matrices[segment, : len(names), a] = found
+        if dummies:
+            lefts = [(every, {"a": place}) for place in dummies]
+            rights = [(col("a") <= place, {"b": place}) for place in dummies]
+            pairs = rows.stacked(["segment", "weight", *model.categories], lefts)
+            pairs = pairs.stacked(["segment", "weight", "a"], rights)
+            table = pairs.aggregate(["segment", "a", "b"], sums={"sum": col("weight")}).collect()
+            segment, a, b, found = (each.to_numpy() for each in table["segment", "a", "b", "sum"])
+            matrices[segment, a, b] = matrices[segment, b, a] = found
         return matrices
 
     def sum_leaves(

@@ -18,14 +18,14 @@ from uplift_frames._backends.arrays import (
     float_key,
     order_keys,
 )
-from uplift_frames._backends.base import Backend, Kind, Named, logged_pass
+from uplift_frames._backends.base import Backend, Collected, Kind, Named, logged_pass
 from uplift_frames._backends.batches import (
     group_in_batches,
     group_in_slices,
     in_batches,
     names_read,
 )
-from uplift_frames._backends.gram import from_clusters
+from uplift_frames._backends.gram import AS_THEY_ARE, ModelMatrix, from_clusters, from_rows
 from uplift_frames._backends.streaming import sum_children
 from uplift_frames._backends.tree import KeyTree, Opening
 from uplift_frames._core.arrays import Floats, Index
@@ -130,6 +130,9 @@ class PolarsBackend(Backend):
     @property
     def _in_memory(self) -> pl.DataFrame | None:
         return self.source[1] if self.source and self.source[0] is self.plan else None
+
+    def names(self) -> list[str]:
+        return self.plan.collect_schema().names()
 
     def col(self, name: str) -> pl.Expr:
         return _column(name)
@@ -319,12 +322,14 @@ class PolarsBackend(Backend):
             return [self.held(self.plan.collect_schema().names())]
         return in_batches(self.plan, small=True)
 
-    def gram_matrices(self, names: Sequence[str], segments: int) -> Floats:
-        matrices = np.zeros((segments, len(names), len(names)))
-        for (segment,), part in self.collect().partition_by("segment", as_dict=True).items():
-            values = part[[*names]].to_numpy()
-            matrices[segment] = values.T @ values
-        return matrices
+    def gram_matrices(
+        self, names: Sequence[str], segments: int, model: ModelMatrix = AS_THEY_ARE
+    ) -> Floats:
+        read = ["segment", *names, *model.categories, *filter(None, [model.weight])]
+        if not self.streamed:
+            return from_rows([self.held(read)], names, segments, model)
+        batches = in_batches(self.plan.select(read), small=True)
+        return self._read(lambda: from_rows(batches, names, segments, model))
 
     def sum_leaves(
         self, tree: KeyTree, opening: Opening | None, terms: Sequence[Term], design: Design
@@ -365,7 +370,7 @@ class PolarsBackend(Backend):
             lambda: plan.collect(engine="in-memory" if self.adds_floats else "streaming")
         )
 
-    def _read(self, read: Callable[[], pl.DataFrame]) -> pl.DataFrame:
+    def _read(self, read: Callable[[], Collected]) -> Collected:
         return logged_pass("streamed", read) if self.streamed and not self.summed else read()
 
     def materialize(self, names: Sequence[str]) -> Self:

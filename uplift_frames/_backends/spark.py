@@ -62,6 +62,9 @@ class SparkBackend(Backend):
     kinds: Mapping[str, Kind]
     entry_limit = MOST_COLLECTED // 2
 
+    def names(self) -> list[str]:
+        return self.frame.columns
+
     def col(self, name: str) -> Column:
         return sql.col(name)
 

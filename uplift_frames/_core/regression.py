@@ -2,27 +2,34 @@
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, safe_divide
+from uplift_frames._core.arrays import Floats, Index, chunks, safe_divide
+
+_VALUES_AT_A_TIME = 2**22
 
 
-def within_arm_slopes(moments: Floats, *, weighted_by_propensity: bool) -> tuple[Floats, Floats]:
-    """[segment, covariate]: least squares of y on x, centred within arms, with weights 1/p^2.
+def within_arm_slopes(gram: Floats, x: Index, y: Index, arms: Index) -> tuple[Floats, Floats]:
+    """[segment, covariate, outcome]: least squares of each y on x, centred within arms.
 
     Beside the slopes is each segment's rank: the number of them that the data determine.
-    `moments[segment, arm]` holds the weighted sums of products of (1, x..., y). If their weights
-    lack 1/p^2, then p is the arm's observed share. Constant or repeated covariates cost nothing.
+    `gram[segment]` holds the weighted sums of products of some columns, among which are the
+    covariates, the outcomes and a dummy for each arm. Constant or repeated covariates cost nothing.
     """
-    size, sums = moments[:, :, 0, 0], moments[:, :, 0, 1:]
-    explained = sums[..., :, None] * sums[..., None, :] * safe_divide(1.0, size)[..., None, None]
-    arm_weight = np.ones_like(size) if weighted_by_propensity else safe_divide(1.0, size) ** 2
-    within = np.einsum("sa,saij->sij", arm_weight, moments[:, :, 1:, 1:] - explained)
-    scale = safe_divide(
-        1.0, np.sqrt(np.einsum("sa,saii->si", arm_weight, moments[:, :, 1:-1, 1:-1]))
+    step = max(_VALUES_AT_A_TIME // gram.shape[1] ** 2, 1)
+    slopes, ranks = zip(
+        *(_fit(gram[at], x, y, arms) for at in chunks(len(gram), step)), strict=True
     )
+    return np.concatenate(slopes), np.concatenate(ranks)
+
+
+def _fit(gram: Floats, x: Index, y: Index, arms: Index) -> tuple[Floats, Floats]:
+    both = np.concatenate([x, y])
+    sums = gram[:, arms[:, None], both]  # [segment, arm, column]
+    means = sums[..., : len(x)] * safe_divide(1.0, gram[:, arms, arms])[..., None]
+    within = gram[:, x[:, None], both] - means.swapaxes(1, 2) @ sums
     # Scaled to a unit diagonal, one absolute bound tells rounding noise from real variation.
-    values, vectors = np.linalg.eigh(within[:, :-1, :-1] * scale[:, :, None] * scale[:, None, :])
-    along = np.einsum("sij,si->sj", vectors, within[:, :-1, -1] * scale)
-    solution = np.einsum(
-        "sij,sj->si", vectors, along * safe_divide(1.0, np.where(values > 1e-10, values, 0.0))
-    )
-    return solution * scale, (values > 1e-10).sum(axis=1).astype(np.float64)
+    scale = safe_divide(1.0, np.sqrt(gram[:, x, x]))[..., None]
+    within *= scale
+    values, vectors = np.linalg.eigh(within[..., : len(x)] * scale.swapaxes(1, 2))
+    along = vectors.swapaxes(1, 2) @ within[..., len(x) :]
+    along *= safe_divide(1.0, np.where(values > 1e-10, values, 0.0))[..., None]
+    return vectors @ along * scale, (values > 1e-10).sum(axis=1).astype(np.float64)
