@@ -163,7 +163,7 @@ def refuse_light_weights(trial: Trial, tally: Tally) -> None:
 def require_both_arms(trial: Trial, tally: Tally) -> None:
     total = tally.total
     refuse_light_weights(trial, tally)
-    lacking, census = ~tally.has_both_arms, trial.nesting and trial.nesting.census
+    lacking, census = ~tally.has_both_arms, trial.nesting.census if trial.nesting else None
     if census is not None:  # a period in which a live rule selects nobody has nothing to estimate
         lacking &= census[:, 0] != 0
     if tally.design.effects:

@@ -151,7 +151,11 @@ class _Column:
             return pd.Series(keys.to_numpy(), dtype=self._dtype)
         codes = keys.cast(self._enum).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
         levels, dtype = self._levels.array, self._dtype
-        if nullable and isinstance(dtype, pd.IntervalDtype) and dtype.subtype.kind in "iu":
+        if (
+            nullable
+            and isinstance(dtype, pd.IntervalDtype)
+            and np.dtype(dtype.subtype).kind in "iu"
+        ):
             levels = levels.astype(dtype := pd.IntervalDtype("float64", dtype.closed))
         levels = levels.take(codes, allow_fill=True)
         if _is_view(self._dtype):
