@@ -69,7 +69,8 @@ def null_terms(table):
 @pytest.mark.parametrize(("name", "kind"), list(zip(FORMS, cycle(LOCAL))))
 def test_a_rule_has_the_numbers_of_its_column(name, kind):
     data, rule, adapter = trial(), FORMS[name], Adapter(kind)
-    by_column = adapter.policy(rule.apply(data, "rule"), "rule", by="week", **MONEY)
+    study = {"by": "week", "lower_is_better": "lowest" in name}  # which only a rule remembers
+    by_column = adapter.policy(rule.apply(data, "rule"), "rule", **study, **MONEY)
     assert_frame_equal(adapter.policy(data, rule, by="week", **MONEY), by_column)
 
 
