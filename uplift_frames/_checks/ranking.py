@@ -8,7 +8,7 @@ import numpy as np
 
 from uplift_frames._backends.base import Expr, any_of
 from uplift_frames._checks.overlap import Outline, Runs, find_gaps, is_plainly_mixed
-from uplift_frames._checks.treatment_rate import RatesAlong, cautious_p_value
+from uplift_frames._checks.treatment_rate import RatesAlong, cautious_p_value, is_plainly_even
 from uplift_frames._core.arrays import Floats
 from uplift_frames._core.diagnostics import Diagnostics, Finding, Gaps, findings_in
 from uplift_frames._core.tally import Tally
@@ -76,7 +76,10 @@ def _check_treatment_rate(
     design, name = trial.design, tally.name
     # With a propensity this is one of three tests of it, and otherwise there are two tests here.
     level = trial.check_level / (3 if design.propensity else 2) / len(trial.models)
-    limit, along = level / trial.tests, RatesAlong(tally, depth)
+    limit = level / trial.tests
+    if depth is None and is_plainly_even(tally, limit, _NEAR_MISS_IN_Z):
+        return ()
+    along = RatesAlong(tally, depth)
     uneven, steady = along.p_value < _NEAR_MISS * limit, np.zeros(trial.segments, dtype=bool)
     if not design.propensity:
         from scipy.special import ndtr

@@ -171,6 +171,26 @@ def g_test(counts: Counts, shares: Floats, *, fitted: bool) -> tuple[Floats, Flo
 _EDGES = np.array([0, 0.01, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.99, 1])
 
 
+def is_plainly_even(tally: Tally, level: Floats, margin: float) -> bool:
+    """Whether both tests of `RatesAlong` pass by that margin in z. False if that takes more to see.
+
+    Over all the cells, G bounds the G of those tested, and Pearson's X^2 bounds the trend's z^2.
+    """
+    from scipy.special import ndtr, rel_entr
+
+    if not tally.one_person_each or tally.design.propensity:
+        return False
+    rows = (_EDGES[1:, None] * tally.total["rows"] + 0.5).astype(np.intp)  # through each cell
+    treated = tally.through(tally.starts[:-1] + rows - 1)["rows_t"]
+    found = np.array([treated, rows - treated])  # [arm, cell, segment]
+    shares = found[:, -1:] / rows[-1]
+    found[:, 1:] -= found[:, :-1].copy()
+    expected = shares * (found[0] + found[1])
+    g = 2 * rel_entr(found, expected).sum(axis=(0, 1))
+    size = np.sqrt(np.maximum(g, ((found - expected) ** 2 / expected).sum(axis=(0, 1))))
+    return bool(((2 * ndtr(-size - margin) >= level) & (rows[0] > 0)).all())
+
+
 class RatesAlong:
     """A G-test of the treatment rate in ranges of the ranking. Arrays are [cell, segment].
 

@@ -32,8 +32,8 @@ Term: TypeAlias = tuple[str, ...]
 Coefficients: TypeAlias = dict[str, Floats]
 Centre: TypeAlias = Floats | None
 
-MOST_ARMS = 20
-"""The limit for a rule that assigns arms, each with its own cost."""
+MOST_ARMS = 50
+"""The treated arms that a call may keep apart. Each may have its own cost."""
 
 Z = ("N", "T", "C", "Yt", "Yc")
 TERMS: dict[str, Term] = {

@@ -134,10 +134,12 @@ class Area(PerModel):
                 f"{trial.name('outcome')} holds other values than 0 and 1. "
                 "Use normalize='per_person'."
             )
-        if self.normalize == "perfect" and self.gain != "autoc":
+        measured = measure(trial, tally, self._estimates)
+        is_finite = np.isfinite(measured.value).all()
+        if self.normalize == "perfect" and self.gain != "autoc" and not is_finite:
             perfect = areas.perfect_area(self.gain, tally).value
             warn_of_zero_denominator(trial, tally, "perfect", perfect)
-        return measure(trial, tally, self._estimates)
+        return measured
 
     def _estimates(self, tally: Tally) -> list[Estimate]:
         if self.gain == "autoc":

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from uplift_frames._core.sums import MOST_ARMS
 from uplift_frames._errors import UpliftError, listed, nearest, shown
 from uplift_frames._rules.forms import Form as RuleForm
 from uplift_frames._study import arguments as valid
@@ -224,6 +225,7 @@ def make_study(
     if len(valid.as_list(given["control"])) > 1 or isinstance(given["control"], list):
         raise UpliftError(f"control= takes one label, not {shown(given['control'])}.")
     treated, family = _treated_arms(given, jointly=bool(by_arm))
+    limit_arms(max(len(family), len(treated) if by_arm else 0))
 
     outcomes = [each for _, each in entries("outcome", given["outcome"])]
     forms = tuple(form_of(each)[0] for each in outcomes)
@@ -273,6 +275,15 @@ def make_study(
     return study
 
 
+def limit_arms(count: int, found: str = "the call names") -> None:
+    """One limit holds in every method. Arms that `treated` pools count as one."""
+    if count > MOST_ARMS:
+        raise UpliftError(
+            f"A call compares {MOST_ARMS} treated arms with the control at most, and {found} "
+            f"{count:,}. Merge similar arms, or list fewer in arms= or treated=."
+        )
+
+
 def _treated_arms(
     given: Mapping[str, Any], *, jointly: bool
 ) -> tuple[list[object], tuple[object, ...]]:
@@ -312,6 +323,8 @@ def _inputs(
     inputs: list[InputColumn] = []
     for name, role in ROLES.items():
         if name in by_arm and given.get(name) is not None:
+            if name != "propensity":  # which may also map arms that are left out
+                limit_arms(len(given[name]))
             limits = (*by_arm[name], *role.limits)
             inputs += [
                 input_column(name, place, column, arm=arm, limits=limits)

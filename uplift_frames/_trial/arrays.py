@@ -6,6 +6,7 @@ unchanged and in silence, so every refusal and every warning keeps its one home 
 """
 
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ from uplift_frames._core.sums import Design
 from uplift_frames._errors import Warnings
 from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.study import Study
+from uplift_frames._trial.build import with_outcome_prepared
 from uplift_frames._trial.segments import UNSPLIT
 from uplift_frames._trial.trial import Trial
 
@@ -28,10 +30,10 @@ def trial_if_clean(arrays: Mapping[str, np.ndarray], study: Study) -> Trial | No
 
     The arrays hold numbers, are of equal length, and are named by `InputColumn.key`.
     """
-    size, treated = len(arrays["score0"]), as_flags(arrays["treatment0"])
+    size, treated = len(arrays["score0"]), _as_flags(arrays["treatment0"])
     if not size or treated is None:
         return None
-    responded = as_flags(arrays["outcome0"])
+    responded = _as_flags(arrays["outcome0"])
     numbers = study.role("score", "weight", *["outcome"] * (responded is None))
     if not all(_is_within_limits(arrays[column.key], column) for column in numbers):
         return None
@@ -44,13 +46,19 @@ def trial_if_clean(arrays: Mapping[str, np.ndarray], study: Study) -> Trial | No
             return None
     others = [pl.Series(name, values) for name, values in factors.items()]
     frame = pl.Series("score0", arrays["score0"]).to_frame().hstack(others, in_place=True)
-    design = Design(weighted=study.has("weight"), binary=responded is not None)
+    design = _design(study.has("weight"), responded is not None, arrays["outcome0"].dtype == bool)
     known = (size, design, UNSPLIT, Warnings(None), ["0", "1"])
     trial = Trial(study, rows_from(frame, _NO_INPUTS), *known, columns=("score0", *factors))
-    return None if responded is None else trial
+    return with_outcome_prepared(trial)
 
 
-def as_flags(values: np.ndarray) -> Flags | None:
+@cache
+def _design(weighted: bool, binary: bool, boolean: bool) -> Design:
+    """Shared between calls, since a design works out its terms when it is first used."""
+    return Design(weighted=weighted, binary=binary, boolean=boolean)
+
+
+def _as_flags(values: np.ndarray) -> Flags | None:
     """The values as Booleans, or None if some are neither 0 nor 1."""
     ones: Flags = values == 1
     return ones if np.count_nonzero(ones) + np.count_nonzero(values == 0) == len(values) else None

@@ -1,6 +1,6 @@
 """Builds each `Trial`: validates the rows, splits them and adds the factors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -152,10 +152,18 @@ def _with_outcome(trial: Trial, validated: Validated) -> Trial:
         added |= {"denominator": denominator, "counted": denominator > 0}
     names = [*trial.columns, "y", *added]
     rows = (rows.with_columns(added) if added else rows).materialize(names)
+    trial = replace(trial, rows=rows, count=count, design=design, columns=(*names,))
+    return with_outcome_prepared(trial, [*money])
 
-    if "y" not in design.flags:
-        rows = rows.with_columns({"raw": observed, "hit": observed != 0, "y": observed})
-        names += ["raw", "hit"]
+
+def with_outcome_prepared(trial: Trial, money: Sequence[str] = ()) -> Trial:
+    """Describe and centre a non-binary `y`, and adjust it and the factors of `money`."""
+    study, rows, design, names = trial.study, trial.rows, trial.design, [*trial.columns]
+    if "y" in design.flags:
+        return trial
+    observed = rows.real(rows.col("y"))
+    rows = rows.with_columns({"raw": observed, "hit": observed != 0, "y": observed})
+    names += ["raw", "hit"]
     if not design.binary:
         rows, found = with_distribution(rows, trial, design)
         trial = replace(trial, distribution=found)
@@ -171,7 +179,7 @@ def _with_outcome(trial: Trial, validated: Validated) -> Trial:
         trial = replace(trial, distribution=described)
         names.append("explained")
         rows = rows.materialize(names)
-    return replace(trial, rows=rows, count=count, design=design, columns=(*names,))
+    return replace(trial, rows=rows, design=design, columns=(*names,))
 
 
 def _rule_factors(rows: Backend, study: Study, validated: Validated) -> dict[str, Expr]:

@@ -7,7 +7,7 @@ from uplift_frames._backends.base import Backend, Expr
 from uplift_frames._errors import TooLittleError, UpliftError, listed, nearest, shown
 from uplift_frames._study.arms import label_key
 from uplift_frames._study.columns import InputColumn
-from uplift_frames._study.study import Study
+from uplift_frames._study.study import Study, limit_arms
 
 _MOST_LABELS = 1_000
 MOST_CATEGORIES = 50
@@ -142,6 +142,7 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
             )
         return [[control], *([key] for key in scored)]
     if study.separate_arms:
+        limit_arms(len(treated or others), f"{labels.column} has")
         return [[control], *([key] for key in treated or others)]
     if not treated and (len(others) > 1 or (study.control is None and others == ["0"])):
         raise UpliftError(

@@ -10,7 +10,7 @@ from uplift_frames._core.arrays import Floats
 from uplift_frames._errors import UpliftError, warn
 from uplift_frames._run.arrays import answer_arrays, columns_from, question_for
 from uplift_frames._run.method import Method
-from uplift_frames._trial.trial import CheckOptions
+from uplift_frames._trial.trial import REPEATED_CHECKS
 
 
 class Arrays:
@@ -31,7 +31,8 @@ class Arrays:
     ) -> dict[str, Floats]:
         """The method's numeric columns. As in the originals, bias or a gap nulls nothing."""
         study = {"score": "uplift", "outcome": self._outcome, "biased": "keep"}
-        question = question_for(method, CheckOptions(checked, nulls=False), **options, **study)
+        checks = REPEATED_CHECKS._replace(enabled=checked, nulls=False)
+        question = question_for(method, checks, **options, **study)
         found = answer_arrays(self.columns, question)
         warn(found.warnings)
         names = (name for name, kind in question.schema.items() if kind is float)
