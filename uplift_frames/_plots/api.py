@@ -6,17 +6,18 @@ from typing import Any
 
 import polars as pl
 
-from uplift_frames._errors import UpliftError, warn
-from uplift_frames._plots.gather import gather
+from uplift_frames._errors import UpliftError, counted, warn
+from uplift_frames._plots.gather import gather_arms
 from uplift_frames._plots.kinds import KINDS
 from uplift_frames._plots.options import Appearance
 from uplift_frames._plots.subject import Split
+from uplift_frames._run.arms import for_each_arm
 from uplift_frames._run.dispatch import AnyFrame
 from uplift_frames._run.guesses import METHODS
 from uplift_frames._run.method import check_keywords, publish
-from uplift_frames._run.metric import Question
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.columns import DEFAULTS
+from uplift_frames._study.study import Study
 from uplift_frames._trial.segments import as_text
 
 _MOST_IN_A_PANEL = 400
@@ -31,9 +32,12 @@ def _one_term(table: pl.DataFrame, term: object) -> pl.DataFrame:
     return table.filter(term=term)
 
 
-def _periods(table: pl.DataFrame, question: Question) -> Split:
-    periods = table.unique("place").sort("place")["period"]
-    return Split([str(question.study.inner[0].name)], [[as_text(each)] for each in periods])
+def _with_periods(table: pl.DataFrame, study: Study) -> tuple[pl.DataFrame, Split]:
+    """Each arm numbers its own periods, so `place` is set afresh among those of all arms."""
+    periods = table.group_by("period", maintain_order=True).agg(pl.max("place"))
+    periods = periods.sort("place", maintain_order=True).with_columns(place=pl.int_range(pl.len()))
+    table = table.drop("place").join(periods, on="period", maintain_order="left")
+    return table, Split([str(study.inner[0].name)], [[as_text(each)] for each in periods["period"]])
 
 
 def plot(
@@ -49,6 +53,8 @@ def plot(
     **options: Any,
 ) -> Any:
     """Draw a method's numbers, with a panel for each segment and outcome. A LazyFrame is collected.
+
+    With `arms`, each arm has a line or bar; it has a panel of its own if it has several models.
 
     Args:
         kind: "uplift", "qini" and "rate" take the options of `curve`; without `points` they draw
@@ -90,23 +96,30 @@ def plot(
             raise TypeError(f"plot({kind!r}) needs {name}=.")
     appearance.check()
 
-    asked = KINDS[kind].questions(**options)
-    tables, subject, answer = gather(frame, asked, _most_segments(kind, asked))
+    by_arm = for_each_arm(KINDS[kind].questions, options)
+    studies = [next(iter(questions.values())).study for questions in by_arm.values()]
+    # An arm is a series, unless it has several models, which are then the series of its panel.
+    has_series = not KINDS[kind].pairs_models and any(len(each.models) > 1 for each in studies)
+    arm_panels = None not in by_arm and has_series
+    most = _most_segments(kind, studies[0], len(by_arm) if arm_panels else 1)
+    tables, subject, answer = gather_arms(frame, by_arm, most)
     if kind == "policy":
         tables = {kind: _one_term(tables[kind], options.get("term"))}
     if kind == "monitor":
-        subject = replace(subject, periods=_periods(tables[kind], asked[kind]))
+        table, periods = _with_periods(tables[kind], studies[0])
+        tables, subject = {kind: table}, replace(subject, periods=periods)
     warn(answer.warnings)
 
     from uplift_frames._plots.figure import draw
 
-    budget = options.get("budget") if "cutoff" in asked else None
+    budget = options.get("budget") if "cutoff" in tables else None
     subject = replace(
         subject,
         simultaneous=options.get("band") == "simultaneous",
         given_grid=options.get("points") is not None,
         relative=bool(options.get("relative")),
         means=bool(options.get("means")),
+        arm_panels=arm_panels,
         n_given=options.get("n") is not None,
         priced=options.get("value") is not None,
         budget=None if budget is None else valid.amount("budget", budget),
@@ -114,13 +127,15 @@ def plot(
     return draw(kind, tables, subject, ax, appearance)
 
 
-def _most_segments(kind: str, questions: Mapping[str, Question]) -> int:
-    outcomes = len(next(iter(questions.values())).study.role("outcome"))
-    panels = max(outcomes, 1) * max(len(KINDS[kind].panels), 1)
+def _most_segments(kind: str, study: Study, arms: int) -> int:
+    """`arms` is the number of those that have panels of their own."""
+    outcomes = len(study.role("outcome"))
+    panels = max(outcomes, 1) * arms * max(len(KINDS[kind].panels), 1)
     if panels > valid.MOST_PANELS:
+        many = counted(outcomes, "outcome") + (f" and {arms} arms" if arms > 1 else "")
         raise UpliftError(
-            f"{outcomes} outcomes would need {panels} panels, and a plot has "
-            f"{valid.MOST_PANELS} at most; draw fewer at a time."
+            f"{many} would need {panels} panels, and a plot has {valid.MOST_PANELS} at most; "
+            "draw fewer at a time."
         )
     return _MOST_IN_A_PANEL if KINDS[kind].side_by_side else valid.MOST_PANELS // panels
 

@@ -36,7 +36,7 @@ class _Place(NamedTuple):
 
 
 def draw(kind: str, tables: Tables, subject: Subject, ax: Any, appearance: Appearance) -> Any:
-    """One figure, with a panel for each segment and outcome."""
+    """One figure, with a panel for each segment and outcome, and where needed each arm."""
     if kind == "across":
         tables = {kind: forest.with_every_group(tables[kind])}
     tables, series = with_series(tables, subject, KINDS[kind].naming)
@@ -102,11 +102,14 @@ def _fill(panel: Panel, place: _Place, tables: Tables) -> bool:
     table = tables[kind.table or (place.kind if place.kind in tables else "profit")]
     table = table.filter(pl.col("share") > 0) if "identified" in table else table
     known = _known(table, subject)
-    is_biased = place.kind != "balance" and subject.is_biased(place.segment)
+    is_biased = place.kind != "balance" and subject.is_biased(place.segment, place.arm)
     why = ", as it would be biased" if is_biased and not subject.keeps_biased else ""
     lacking = set(table["series"]) - set(table.filter(known)["series"])
     for number in lacking:
-        panel.labels[number] += f": no estimate{why}"
+        arm = table.filter(series=number)["arm"][0] if "arm" in table else None
+        panel.labels[number] += (
+            f": no estimate{why if subject.is_biased(place.segment, arm) else ''}"
+        )
 
     if known.any():
         _remove_notice(panel.ax)

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import polars as pl
 
 from uplift_frames._errors import BIAS, Message
-from uplift_frames._plots.subject import MISSING, Split, Subject, Tables
+from uplift_frames._plots.subject import MISSING, Bias, Split, Subject, Tables
+from uplift_frames._run.arms import joined
 from uplift_frames._run.dispatch import ask_now
 from uplift_frames._run.execute import Answer
 from uplift_frames._run.metric import Question
 from uplift_frames._run.tables import polars_table
 from uplift_frames._run.together import Bundle
+from uplift_frames._study.study import Study
 from uplift_frames._trial.segments import Segments, as_text
 
 _UNLISTED = {"segment": int, "binary": bool, "overall": float, "holds": str, "place": int}
@@ -28,25 +30,47 @@ class Gathered(NamedTuple):
 
 def gather(frame: object, questions: Mapping[str, Question], most_segments: int) -> Gathered:
     """All questions share the first one's study and rows, and may add columns to it."""
-    first, *_ = questions.values()
-    inputs = {column.key: column for q in questions.values() for column in q.study.inputs}
-    study = replace(first.study, inputs=tuple(inputs.values()))
-    results = Bundle({name: question.metric for name, question in questions.items()})
-    answer = ask_now(frame, Question(study, results, most_segments, first.checks))
+    return gather_arms(frame, {None: questions}, most_segments)
 
-    tables = {}
+
+def gather_arms(
+    frame: object, asked: Mapping[str | None, Mapping[str, Question]], most_segments: int
+) -> Gathered:
+    """The same for each arm's questions, as `for_each_arm` builds them."""
+    answer = ask_now(frame, joined({arm: _bundled(q, most_segments) for arm, q in asked.items()}))
+    questions, tables = next(iter(asked.values())), {}
     for name, question in questions.items():
         parts = [part for part in answer.parts if part["table"] == name]
         unlisted = {column: kind for column, kind in _UNLISTED.items() if column in parts[0]}
         tables[name] = polars_table(replace(answer, parts=parts), question.schema | unlisted, {})
+    return Gathered(tables, _subject(_bundled(questions, most_segments).study, answer), answer)
+
+
+def _bundled(questions: Mapping[str, Question], most_segments: int) -> Question:
+    first, *_ = questions.values()
+    inputs = {column.key: column for q in questions.values() for column in q.study.inputs}
+    study = replace(first.study, inputs=tuple(inputs.values()))
+    results = Bundle({name: question.metric for name, question in questions.items()})
+    return Question(study, results, most_segments, first.checks)
+
+
+def _subject(study: Study, answer: Answer) -> Subject:
     outcomes = [str(each.name) for each in study.role("outcome")] or [""]
-    ratios = [outcomes[each.place] for each in study.role("denominator")]
-    split = _split(answer.segments)
-    subject = Subject(outcomes, study.level, split, study.has("propensity", "strata"), ratios)
-    warnings = [each for each in answer.warnings if isinstance(each, Message)]
-    biased = [each.segments for each in warnings if each.kind in BIAS]
-    subject = replace(subject, biased=biased, keeps_biased=study.keep_biased)
-    return Gathered(tables, subject, answer)
+    return Subject(
+        outcomes,
+        study.level,
+        _split(answer.segments),
+        by_propensity=study.has("propensity", "strata"),
+        ratios=[outcomes[each.place] for each in study.role("denominator")],
+        lower_is_better=study.lower_is_better,
+        biases=[
+            # With an inner key, a warning numbers the finer segments, which have no panels.
+            Bias(frozenset() if study.inner else each.segments, each.arm)
+            for each in answer.warnings
+            if isinstance(each, Message) and each.kind in BIAS
+        ],
+        keeps_biased=study.keep_biased,
+    )
 
 
 def _split(segments: Segments) -> Split | None:

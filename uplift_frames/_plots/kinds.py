@@ -49,6 +49,8 @@ class Kind(NamedTuple):
     """Each segment's panel has a legend, which gives its own areas, choice or alarms."""
     lists_rows: bool = False
     """Each row of the table takes a line, so the figure grows with them."""
+    pairs_models: bool = False
+    """Several models make one series, so that arms need no panels of their own."""
     naming: series.Naming = series.by_model
 
 
@@ -138,7 +140,8 @@ def _profit(budget: float | None = None, **options: Any) -> dict[str, Question]:
 def _cost(**options: Any) -> dict[str, Question]:
     questions = _profit(**options)
     if is_amount(price := options.get("cost", 0)) and not price and options.get("incurred") is None:
-        raise UpliftError("plot('cost') needs something spent; pass cost= or incurred=.")
+        whose = f" on arm {options['treated'][0]!r}" if options.get("arms") else ""
+        raise UpliftError(f"plot('cost') needs something spent{whose}; pass cost= or incurred=.")
     line = questions["profit"]
     # What is earned when a unit is worth 1 and nothing is spent is the extra outcome itself.
     alone = replace(cast(Profit, line.metric), prices=Prices(1.0, 0.0))
@@ -169,7 +172,11 @@ KINDS = {
     "balance": Kind(_BINNED, _balance, "slices.balance", "bins"),
     "calibration": Kind(_BINNED, _calibration, "slices.calibration", "bins"),
     "compare": _as_method(
-        compare, "slices.comparison", lists_rows=True, naming=series.single("Paired difference")
+        compare,
+        "slices.comparison",
+        lists_rows=True,
+        pairs_models=True,
+        naming=series.single("Paired difference"),
     ),
     "profit": Kind(own_parameters(cutoff), _profit, "money.profit", own_legends=True),
     "cost": Kind(own_parameters(cutoff), _cost, "money.cost", own_legends=True),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -27,6 +27,13 @@ class Split:
         return [", ".join(f"{name}: {key}" for name, key in pair) for pair in pairs]
 
 
+class Bias(NamedTuple):
+    """What a warning of bias is about. No segments, or no arm, stands for all of them."""
+
+    segments: frozenset[int]
+    arm: str | None
+
+
 @dataclass(frozen=True)
 class Subject:
     outcomes: Sequence[str]
@@ -47,13 +54,16 @@ class Subject:
     lower_is_better: bool = False
     arm_panels: bool = False
     """Each treated arm has several models, and so a panel of its own."""
-    biased: Sequence[frozenset[int]] = ()
-    """The segments of each warning of bias. An empty set stands for all of them."""
+    biases: Sequence[Bias] = ()
     keeps_biased: bool = False
 
-    def is_biased(self, segment: int | None) -> bool:
-        """Whether a check found bias in that segment or, for None, in any."""
-        return any(segment is None or not each or segment in each for each in self.biased)
+    def is_biased(self, segment: int | None, arm: str | None) -> bool:
+        """Whether a check found bias in that segment and arm. None stands for any."""
+        return any(
+            (segment is None or not each.segments or segment in each.segments)
+            and (arm is None or each.arm in (None, arm))
+            for each in self.biases
+        )
 
 
 def trait_name(row: Mapping[str, Any]) -> str:
