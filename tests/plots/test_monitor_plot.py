@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 from matplotlib.collections import PolyCollection
 
-from tests.methods.test_monitor import MONEY, weekly
+from tests.methods.test_monitor import MONEY, spoilt, weekly
 from tests.plots.drawn import dots, legend, line, ticks
-from uplift_frames import UpliftWarning
+from uplift_frames import Rule, UpliftWarning
 
 LOG = weekly([0.3, 0.3, 0.0, 0.0], 3000).with_columns(side=pl.col("person") % 2)
 
@@ -41,7 +41,7 @@ def test_segments_share_their_periods_and_name_their_own_alarms():
 
 
 def test_a_period_that_is_left_out_is_marked():
-    few = (pl.col("week") != 2) | pl.col("treatment") | (pl.col("person") < 30)
-    with pytest.warns(UpliftWarning, match="More clusters"):
-        ax = LOG.filter(few).uplift.plot("monitor", time="week", cluster="person")
-    assert dots(ax, "Left out, as warned")[0][:, 0].tolist() == [1]
+    log, rule = spoilt(weekly([0.3, 0.3, 0.1, 0.0, 0.0]), "varies"), Rule("score", threshold=0.3)
+    with pytest.warns(UpliftWarning, match="varies with the score"):
+        ax = log.uplift.plot("monitor", rule=rule, time="week", biased="keep")
+    assert dots(ax, "Left out, as warned")[0][:, 0].tolist() == [2]

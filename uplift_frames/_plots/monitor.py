@@ -32,7 +32,7 @@ def monitor(panel: Panel, table: pl.DataFrame) -> None:
         panel.name(line, name)
         ax.fill_between(x, low, high, color=style.colour, alpha=0.2, linewidth=0)
         _alarms(panel, rows, style, names)
-    panel.note(f"Shaded: {panel.level} sequential bounds, for all periods so far")
+    panel.note(f"Shaded: {panel.level} sequential bounds so far")
     panel.zero_line()
 
     ax.set_xlim(-0.5, len(panel.history.names) - 0.5)

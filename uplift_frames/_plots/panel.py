@@ -257,6 +257,8 @@ class Panel:
 
     def label(self, axis: Axis, text: str) -> None:
         room = self.size[axis is self.ax.yaxis] / (0.54 * float(axis.label.get_fontsize()))
+        if self.ax.yaxis_inverted():  # the rows' names will take part of the width
+            room *= 0.7
         axis.set_label_text(_wrapped(text, max(int(room), 20)), **AS_TYPED)
 
     def title(self, text: str) -> None:
