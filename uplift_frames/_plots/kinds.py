@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, cast
 
+import numpy as np
+
 from uplift_frames._core.arrays import Table
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError, shown
@@ -104,7 +106,7 @@ class _BareArea(Area):
 
 def _bins(*, means: bool = False, **options: Any) -> dict[str, Question]:
     question = bins.question(**options)
-    if means not in (True, False):
+    if not isinstance(means, bool | np.bool_):
         raise UpliftError(f"means= is True or False, not {shown(means)}.")
     if means:
         question.study.require_arms("means=True")

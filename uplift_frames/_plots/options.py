@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from uplift_frames._errors import UpliftError, counted, listed, nearest, shown
 from uplift_frames._plots.series import Series
 from uplift_frames._study import arguments as valid
@@ -41,7 +43,7 @@ class Appearance:
             raise UpliftError(
                 f"title= takes text, or a list with a text for each panel; not {shown(self.title)}."
             )
-        if self.legend not in (True, False):
+        if not isinstance(self.legend, bool | np.bool_):
             raise UpliftError(f"legend= is True or False, not {shown(self.legend)}.")
         self.inches()
 
