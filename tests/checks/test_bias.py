@@ -273,3 +273,9 @@ def test_keep_returns_a_rule_that_mixes_in_another_scores_gap(eager):
     frame, study = log_with("plain")[0], {"rule": "channel", "score": "score"}
     assert not claims(with_one_warning(eager.policy, frame, match="do not overlap", **study))
     assert not nulls(with_one_warning(eager.policy, frame, biased="keep", match="biases", **study))
+
+
+def test_allocate_tells_of_a_logs_gap_and_not_of_what_follows_from_it(eager):
+    offer = {"score": {1: "score"}, "cost": {1: "other"}, "points": 2}
+    table = with_one_warning(eager.allocate, log_with("plain")[0], match="overlap", **offer)
+    assert not claims(table)

@@ -145,7 +145,6 @@ def test_a_budget_counts_incurred_money_at_each_grid_depth(eager):
     assert (row["share"], row["total_cost"]) == pytest.approx((best["share"], best["total_cost"]))
 
 
-@pytest.mark.filterwarnings("ignore:The treated share drifts")  # copies share their arm
 @pytest.mark.parametrize(
     ("method", "options"),
     [

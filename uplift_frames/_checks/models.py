@@ -45,11 +45,9 @@ def diagnostics_along(trial: Trial, name: str, tally: Tally | None = None) -> Di
     """A model's diagnostics, also for a metric that has no `tally` of its ranking."""
     if name in trial.diagnosed:
         return trial.diagnosed[name]
-    apart = trial.study.separate_arms
-    own = against_control(trial, trial.models.index(name) + 1) if apart else trial
-    found = _inspected(own, name, tally)
+    found = _inspected(trial, name, tally)
     if found.findings and not trial.needs.diagnostic:
-        if len(trial.models) > 1 and not apart:
+        if len(trial.models) > 1:
             raise ModelFailedError
         warn_of(trial, [*trial.findings, *found.findings])
     found = found if trial.checks.nulls else trial.diagnostics
@@ -93,14 +91,21 @@ def along_given_scores(trial: Trial) -> tuple[Finding, ...]:
 
 
 def _inspected(trial: Trial, name: str, tally: Tally | None = None) -> Diagnostics:
+    """What the checks find along one model's ranking, or along one arm's score."""
+    if trial.study.separate_arms:
+        trial = against_control(trial, trial.models.index(name) + 1)
+    found = inspect_ranking(trial, name, tally)
+    return _with_wider_gap(trial, name, found) if trial.design.grouped else found
+
+
+def _with_wider_gap(trial: Trial, name: str, found: Diagnostics) -> Diagnostics:
     """With `within` or `fold`, each group of a log loses an arm at a depth of its own.
 
     The treatment rate then tapers off above the gap. If it is constant down to the first of those
     depths, the gap begins there, and nothing above it is biased.
     """
-    found = inspect_ranking(trial, name, tally)
     tapers = found.biased & (np.bincount(found.gaps.segment, minlength=trial.segments) == 1)
-    if not (trial.design.grouped and tapers.any()):
+    if not tapers.any():
         return found
     rows, rank, gaps = trial.rows, score_factor(trial, name), found.gaps
     arms = rows.aggregate(["segment", "group", "t"], lows={"last": rows.col(rank)})

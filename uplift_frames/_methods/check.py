@@ -171,23 +171,23 @@ def _rate_trend(trial: Trial, tally: Tally) -> Check:
     p_values = trend_p_value(trial, tally, depth)
     steady, weighted = p_values < TREND_LEVEL, tally.design.propensity
     reasons = tally.diagnostics.evidence("drift", "groups")
-    drifts = steady | tally.diagnostics.has("drift", "groups")
+    varies = steady | tally.diagnostics.has("drift", "groups")
 
     def found(s: int) -> str:
-        if drifts[s] and not steady[s]:
-            return f"The treated share is uneven, though it shows no trend: {reasons[s]}"
+        if varies[s] and not steady[s]:
+            return f"The treatment rate is uneven, though it shows no trend: {reasons[s]}"
         if not np.isfinite(p_values[s]):
-            return "There are too few rows above the gap to test for drift"
+            return "There are too few rows above the gap to test the treatment rate"
         return (
-            f"The treated share{', weighted by propensity,' if weighted else ''} "
-            f"{'drifts' if drifts[s] else 'shows no drift'} along the ranking "
+            f"The treatment rate{', weighted by propensity,' if weighted else ''} "
+            f"{'varies' if varies[s] else 'does not vary significantly'} with the score "
             f"(p {in_words(p_values[s], 2)})"
         )
 
     return Check(
         "treated_share_drift",
         p_values,
-        drifts,
+        varies,
         found,
         "a gap at its top does that by itself, so deal with the gap first"
         if from_top and tally.segments == 1

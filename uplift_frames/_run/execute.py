@@ -100,7 +100,7 @@ def _parts(metric: Metric, trial: Trial) -> list[Table]:
         trial = replace(trial, findings=trial.findings + along_given_scores(trial))
     if trial.needs.diagnostic:  # its table reports the propensity itself
         warn_of(trial, [each for each in trial.findings if each.kind != "propensity"])
-    elif trial.findings and trial.models and not study.separate_arms:
+    elif trial.findings and trial.models:
         trial = replace(trial, diagnosed_together=diagnosed_together(trial))
     elif trial.findings:
         warn_of(trial, trial.findings)

@@ -203,7 +203,7 @@ class Trial:
         if self.family_sizes is not None:
             return self.family_sizes
         if self.nesting and self.checks.horizon:
-            return self.nesting.outer_so_far.astype(np.float64) * self.checks.horizon
+            return self.nesting.outer_so_far * float(self.checks.horizon * self.checks.splits)
         tests = self.checks.tests or self.segments * self.checks.splits
         return np.full(self.segments, float(tests))
 
