@@ -202,6 +202,8 @@ def test_a_log_keeps_the_profit_of_the_deployed_rule(eager, rule, case):
 def test_so_does_a_log_on_every_frame(any_adapter):
     frame, study = log_with("scores dropped")
     frame = frame.head(4_000).with_columns(outcome=pl.when(pl.col("noise") > 0.1).then("outcome"))
+    study["adjust"] = ["other", "band"]
+    frame = frame.with_columns(band=pl.format("band {}", (pl.col("other") * 2).floor()))
     table = with_one_warning(any_adapter.policy, frame, DEPLOYED, match="overlap", **study)
     assert nulls(table) == OF_THE_REST
 

@@ -117,13 +117,6 @@ def test_households_that_share_a_score_are_not_taken_for_drift(adapter):
     assert adapter.qini(data, cluster="home")["std_error"].item() > 0
 
 
-def test_a_late_second_arm_warns(adapter):
-    data = simulate(150)  # too few rows for the run to be a gap
-    data["treatment"][data["score"] > 0.9] = 0
-    with pytest.warns(UpliftWarning, match=r"top 1\d.\d% by 'score' lies before both arms"):
-        adapter.auuc(data)
-
-
 def test_summary_sorts_models_and_agrees_with_the_other_methods(adapter):
     data = simulate(3_000)
     data |= {

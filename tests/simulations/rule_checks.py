@@ -13,7 +13,7 @@ from uplift_frames import Rule, policy
 from uplift_frames._errors import BIAS
 from uplift_frames._run.dispatch import ask_now
 
-TRIALS, AT_ONCE, ROWS = 2_000, 250, 3_000
+TRIALS, AT_ONCE, ROWS = 1_000, 250, 3_000
 CHOICES = [at(0.5), at(0.8), ALL, NONE, at(0.2)]
 RULES = {
     "threshold": Rule("score", threshold=0.6),

@@ -61,6 +61,8 @@ def test_strata_equal_their_observed_shares_as_propensity(eager, call):
         study["columns"] = "week"
     frame = frame.with_columns(share=observed(*keys, weight="weight"))
     found = call(eager, frame, strata="channel", **study)
+    if call.method == "check":  # observed shares cannot test the sample ratio, and it says so
+        found = found.filter(pl.col("check") != "sample_ratio")
     assert_same(found, call(eager, frame, propensity="share", **study), 1e-6)
 
 
