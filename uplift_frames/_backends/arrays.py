@@ -10,7 +10,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 import polars as pl
@@ -64,6 +64,14 @@ def threads_for(rows: int) -> int:
     return min(pl.thread_pool_size(), shares) if shares > 1 else 1
 
 
+@lru_cache(maxsize=1024)
+def _bits_of(term: Term, flags: tuple[str, ...]) -> tuple[int, int]:
+    """The bits of a pattern that a term reads, and those of them that it needs set."""
+    must_be_set = sum(1 << place for place, name in enumerate(flags) if name in term)
+    must_be_clear = 1 << flags.index("t") if "c" in term else 0  # c means not t
+    return must_be_set | must_be_clear, must_be_set
+
+
 @dataclass(frozen=True)
 class Factors:
     """The factors of some rows. Each array is (rows,).
@@ -79,12 +87,10 @@ class Factors:
 
     def term(self, term: Term) -> np.ndarray:
         """Each row's value of a term, as `Backend.term` gives it."""
-        flags, reals = self._flags_and_reals(term)
-        parts = [self.reals[name] for name in reals]
-        if flags or not reals:
-            must_be_set = sum(1 << self.flags.index(name) for name in flags if name != "c")
-            must_be_clear = 1 << self.flags.index("t") if "c" in flags else 0  # c means not t
-            parts.append(self.patterns & (must_be_set | must_be_clear) == must_be_set)
+        parts = [self.reals[name] for name in term if name in self.reals]
+        read, must_be_set = _bits_of(term, tuple(self.flags))
+        if read or not parts:
+            parts.append(self.patterns & read == must_be_set)
         return reduce(operator.mul, parts)
 
     def products(self, terms: Sequence[Term]) -> list[Term]:

@@ -405,7 +405,16 @@ def rows_from(columns: pl.DataFrame | pl.LazyFrame, study: Study) -> PolarsBacke
             continue  # a column of nulls has no type yet, and takes that of the rule's keys
         elif kinds[column.key] == "real" and not (column.holds == "keys" and dtype.is_float()):
             widened += [] if dtype == pl.Float64 else [pl.col(column.key).cast(pl.Float64)]
-    few = isinstance(columns, pl.DataFrame) and len(columns) < _FEW_ROWS
-    plan = columns.lazy().with_columns(widened) if widened else columns.lazy()
-    source = (plan, columns) if isinstance(columns, pl.DataFrame) and not widened else None
-    return PolarsBackend(plan, kinds, study.resolution is not None, few=few, source=source)
+    streamed = study.resolution is not None
+    if isinstance(columns, pl.LazyFrame):
+        rows = PolarsBackend(columns, kinds, streamed)
+    else:
+        rows = held_rows(columns, kinds, streamed=streamed)
+    return replace(rows, plan=rows.plan.with_columns(widened)) if widened else rows
+
+
+def held_rows(
+    frame: pl.DataFrame, kinds: Mapping[str, Kind], *, streamed: bool = False
+) -> PolarsBackend:
+    plan = frame.lazy()
+    return PolarsBackend(plan, kinds, streamed, few=len(frame) < _FEW_ROWS, source=(plan, frame))

@@ -20,12 +20,15 @@ from uplift_frames._core.tally import Chunk, Tally
 
 PERFECT_SUMS = ("Nt", "Nyt", "Nyc")
 """The sums beyond z that the perfect area's influence needs."""
+_MADE_UP = Design(weighted=True, propensity=True)
+"""The design of the perfect ranking's tally, which keeps the five sums apart."""
+_MADE_UP_TERMS = [_MADE_UP.simplify(TERMS[name]) for name in Z]
 
 
 def _trapezoid(chunk: Chunk, factor: Floats | float = 1.0) -> Floats:
     """c_b = (n_b + n_{b+1}) / 2. Taking W/2 off the last one subtracts the diagonal."""
-    weights = chunk.neighbours("N")
-    weights[chunk.closers] -= chunk.through["N"][chunk.closers]
+    weights = chunk.weight_with_next()
+    weights[chunk.closers] -= chunk.tally.total["N"][chunk.segments][: len(chunk.closers)]
     weights *= factor / 2
     return weights
 
@@ -89,18 +92,13 @@ def perfect_area(kind: Gain, tally: Tally) -> Estimate:
         "c0": {"N": total["Nc"] - total["Nyc"], "C": total["C"] - total["Yc"]},
     }
     places = perfect_places(kind, kinds_of_row["c1"]["N"], kinds_of_row["t0"]["N"])
-    ties = {name: np.zeros((tally.segments, 4)) for name in Z}
-    for row, sums in kinds_of_row.items():
-        for name, values in sums.items():
-            ties[name][segment, places[row]] += values
-    design = Design(weighted=True, propensity=True)  # keeps the five sums apart
-    cumulative = {design.simplify(TERMS[n]): b.cumsum(axis=1).ravel() for n, b in ties.items()}
-    made_up = Tally(
-        design,
-        4 * np.arange(tally.segments + 1),
-        cumulative,
-        distribution=Distribution(published=True),
-    )
+    none = np.zeros(tally.segments)
+    own = np.array([[sums.get(name, none) for sums in kinds_of_row.values()] for name in Z])
+    reached = np.array([places[row] for row in kinds_of_row])[..., None] <= np.arange(4)
+    through = (own[..., None] * reached).sum(axis=1)  # [sum, segment, tie group]
+    cumulative = dict(zip(_MADE_UP_TERMS, through.reshape(len(Z), -1), strict=True))
+    starts = np.arange(0, 4 * tally.segments + 1, 4)
+    made_up = Tally(_MADE_UP, starts, cumulative, distribution=Distribution(published=True))
     ideal = area(kind, made_up)
 
     def influence() -> Influence:

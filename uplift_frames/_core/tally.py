@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -101,8 +100,8 @@ class Tally:
 
     def with_diagnostics(self, diagnostics: Diagnostics | None) -> Tally:
         """A copy that, unlike one by `replace`, keeps the totals that have been read."""
-        other = copy(self)
-        vars(other)["inspected"] = diagnostics
+        other = object.__new__(Tally)
+        vars(other).update(vars(self), inspected=diagnostics)
         return other
 
     @property
@@ -283,9 +282,13 @@ class Chunk:
 
         return self.through.alike(read)
 
-    def neighbours(self, name: str) -> Floats:
-        """The sum within each tie group and the next."""
-        return self.after[name] - self.before[name]
+    def weight_with_next(self) -> Floats:
+        """The weight within each tie group and the next one of its segment."""
+        if not self.tally.one_person_each:
+            return self.after["N"] - self.before["N"]
+        weights = np.full(self.ties.stop - self.ties.start, 2.0)
+        weights[self.closers] = 1.0
+        return weights
 
     def broadcast(self, per_segment: Floats) -> Floats:
         """Repeat each segment's value per tie group; a lone segment's is left to broadcast."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Unpack
+from typing import Literal, Self, Unpack
 
 import numpy as np
 
@@ -117,6 +117,7 @@ class Top(PerModel):
     by_group: bool = False
     interval: str = "auto"
     contrast: Contrast = DIFFERENCE
+    estimate_alone: bool = False
 
     metric = "at_k"
     columns = (
@@ -136,6 +137,9 @@ class Top(PerModel):
             cuts=self.cuts,
             span=None if self.by_group else self.span,
         )
+
+    def for_estimate_alone(self) -> Self:
+        return replace(self, estimate_alone=True)
 
     def cuts(self, tally: Tally) -> list[Cuts]:
         """One set of cuts for both arms, or one for the treated and one for the controls."""
@@ -178,6 +182,9 @@ class Top(PerModel):
                 f"{trial.name('outcome')} holds other values than 0 and 1. "
                 "Use interval='wald'."
             )
+        if self.estimate_alone:
+            measured = self.measure(trial, tally)
+            return {"segment": measured.segment, "estimate": measured.value}
         cuts, depths = self.cuts(tally), self._depths(tally)
         measured, total = self.measure(trial, tally, cuts, overall=True), cuts[0].total
         top, overall = (estimate.value for estimate in measured.estimates)

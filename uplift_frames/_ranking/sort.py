@@ -84,15 +84,16 @@ def order_of(
             word |= segment[at].astype(_U64) << _U64(key_bits - dropped)
         word <<= _U64(low_bits)
         word += row_numbers[: len(word)]
-        word += _U64(at.start << pattern_bits)
+        if at.start:
+            word += _U64(at.start << pattern_bits)
         word |= patterns[at]
         return loses_bits
 
     def unpack(at: slice) -> None:
-        low = words[at] & _U64(2**low_bits - 1)
+        low = words[at].astype(np.uint32 if low_bits <= 32 else _U64)  # narrower is faster
+        low &= low.dtype.type(2**low_bits - 1)
         np.bitwise_and(low.astype(np.uint8), 2**pattern_bits - 1, out=order.patterns[at])
-        low >>= _U64(pattern_bits)
-        order.rows[at] = low
+        np.right_shift(low, low.dtype.type(pattern_bits), out=order.rows[at], casting="unsafe")
         high = words[at.start : at.stop + 1] >> _U64(low_bits)  # with the next chunk's first
         np.not_equal(high[1:], high[:-1], out=order.closes[at][: len(high) - 1])
 

@@ -14,7 +14,7 @@ from uplift_frames._errors import UpliftError
 from uplift_frames._run.dispatch import ask_now
 from uplift_frames._run.execute import Answer, answer_trials
 from uplift_frames._run.method import Method
-from uplift_frames._run.metric import Question
+from uplift_frames._run.metric import PerModel, Question
 from uplift_frames._trial.arrays import trial_if_clean
 from uplift_frames._trial.trial import CheckOptions
 
@@ -53,7 +53,10 @@ def question_for(method: Method[...], checks: CheckOptions, **arguments: Any) ->
 
 @lru_cache(maxsize=64, typed=True)
 def _question(method: Method[...], checks: CheckOptions, **arguments: Any) -> Question:
-    return replace(method.question(**arguments, level=None), checks=checks)
+    question = method.question(**arguments, level=None)
+    metric = question.metric
+    metric = metric.for_estimate_alone() if isinstance(metric, PerModel) else metric
+    return replace(question, metric=metric, checks=checks)
 
 
 def answer_arrays(columns: Mapping[Hashable, Values], question: Question) -> Answer:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 
@@ -50,6 +50,10 @@ class PerModel:
 
     def table(self, trial: Trial, tally: Tally) -> Table:
         raise NotImplementedError
+
+    def for_estimate_alone(self) -> Self:
+        """The same metric, which may leave out the other columns if they take time."""
+        return self
 
 
 class InnerKey:

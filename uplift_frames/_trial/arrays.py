@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from uplift_frames._backends.polars import rows_from
+from uplift_frames._backends.polars import held_rows, kind_of
 from uplift_frames._core.arrays import Flags
 from uplift_frames._core.sums import Design
 from uplift_frames._errors import Warnings
@@ -21,19 +21,16 @@ from uplift_frames._trial.build import with_outcome_prepared
 from uplift_frames._trial.segments import UNSPLIT
 from uplift_frames._trial.trial import Trial
 
-_NO_INPUTS = Study((), None, (), drop_missing=False, level=None, resolution=None)
-"""For rows that are already factors, none of which needs a wider type."""
-
 
 def trial_if_clean(arrays: Mapping[str, np.ndarray], study: Study) -> Trial | None:
     """The trial of a score, a treatment, an outcome and any weights; None if they need validation.
 
     The arrays hold numbers, are of equal length, and are named by `InputColumn.key`.
     """
-    size, treated = len(arrays["score0"]), _as_flags(arrays["treatment0"])
+    size, treated = len(arrays["score0"]), as_flags(arrays["treatment0"])
     if not size or treated is None:
         return None
-    responded = _as_flags(arrays["outcome0"])
+    responded = as_flags(arrays["outcome0"])
     numbers = study.role("score", "weight", *["outcome"] * (responded is None))
     if not all(_is_within_limits(arrays[column.key], column) for column in numbers):
         return None
@@ -45,10 +42,13 @@ def trial_if_clean(arrays: Mapping[str, np.ndarray], study: Study) -> Trial | No
         if not weights.all() or not (weights % 1).any():
             return None
     others = [pl.Series(name, values) for name, values in factors.items()]
-    frame = pl.Series("score0", arrays["score0"]).to_frame().hstack(others, in_place=True)
+    score = pl.Series("score0", arrays["score0"])
+    rows = held_rows(
+        score.to_frame().hstack(others, in_place=True), {"score0": kind_of(score.dtype)}
+    )
     design = _design(study.has("weight"), responded is not None, arrays["outcome0"].dtype == bool)
     known = (size, design, UNSPLIT, Warnings(None), ["0", "1"])
-    trial = Trial(study, rows_from(frame, _NO_INPUTS), *known, columns=("score0", *factors))
+    trial = Trial(study, rows, *known, columns=("score0", *factors))
     return with_outcome_prepared(trial)
 
 
@@ -58,8 +58,10 @@ def _design(weighted: bool, binary: bool, boolean: bool) -> Design:
     return Design(weighted=weighted, binary=binary, boolean=boolean)
 
 
-def _as_flags(values: np.ndarray) -> Flags | None:
+def as_flags(values: np.ndarray) -> Flags | None:
     """The values as Booleans, or None if some are neither 0 nor 1."""
+    if values.dtype == bool:
+        return values
     ones: Flags = values == 1
     return ones if np.count_nonzero(ones) + np.count_nonzero(values == 0) == len(values) else None
 
