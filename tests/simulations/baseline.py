@@ -15,9 +15,9 @@ from scipy.special import ndtr
 import uplift_frames
 from tests.simulations.worlds import ORDER_SPREAD
 
-VALUE, COST, RATE, SKILL = 40, 0.8, 0.1, 0.8
-"""Treating a person breaks even at an effect of 2 points."""
-HOUSEHOLD, SEGMENTS, POPULATION = 5, 4, 100_000
+VALUE, COST, RATE, SKILL = 40, 1.2, 0.1, 0.8
+"""Treating a person breaks even at an effect of 3 points."""
+HOUSEHOLD, SEGMENTS, POPULATION = 5, 3, 30_000
 EFFECTS = {
     "all pay": lambda merit: np.full_like(merit, 1.6),
     "all break even": lambda merit: np.full_like(merit, 1.0),
@@ -37,11 +37,11 @@ class World:
 
     effect: str
     design: str = "plain"
-    """Or "spend", "weights", "clusters", "segments", "budget" or "values"."""
+    """Or "spend", "weights", "clusters", "segments", "10% control", "budget" or "values"."""
     models: int = 4
     arms: int = 1
     rank_by: str = "score"
-    rows: int = 20_000
+    rows: int = 9_000
 
     def people(self, rng, size):
         """A frame, and [arm, person] the true effects."""
@@ -58,6 +58,7 @@ class World:
         frame, effects = self.people(rng, self.rows)
         unit = np.arange(self.rows) // (HOUSEHOLD if self.design == "clusters" else 1)
         arm = rng.integers(0, self.arms + 1, self.rows)[unit]
+        arm = 1 * (rng.random(self.rows) > 0.1) if self.design == "10% control" else arm
         rate = RATE * rng.uniform(0.2, 1.8, self.rows)[unit]
         chance = rate + (arm > 0) * effects[arm - 1, np.arange(self.rows)]
         outcome = 1.0 * (rng.random(self.rows) < chance)
@@ -67,6 +68,7 @@ class World:
         frame = frame.with_columns(treatment=arm, outcome=outcome, unit=unit, weight=weight)
         scores = [name for name in frame.columns if name.startswith("score")]
         options = {"score": scores, "value": VALUE, "cost": COST, "population": POPULATION}
+        options["points"] = 20
         if self.arms > 1:
             arms = dict(enumerate(scores, start=1))
             options |= {"score": arms, "cost": dict.fromkeys(arms, COST)}
@@ -92,13 +94,14 @@ class World:
         given = rule.apply(frame)["treat"].cast(pl.Int64).to_numpy()
         truth, best = profits[given, np.arange(POPULATION)].sum(), profits.sum(axis=1).max()
         gain = truth - best * (np.mean(given > 0) if self.design == "budget" else 1)
-        low, gain_low = (getattr(rule, name, None) or 0.0 for name in ("profit_low", "gain_low"))
+        low = -np.inf if rule.profit_low is None else rule.profit_low
+        gain_low = rule.gain_low or 0.0
         flags = {
             "everybody": (given == 1).all(),
             "someone": given.any(),
             "pays": bool(rule.pays),
             "wrongly pays": bool(rule.pays) and truth < 1e-6,
-            "low above truth": low > truth + 1e-6 and rule.profit_low is not None,
+            "holds": low - 1e-6 <= truth <= rule.profit_high + 1e-6,
             "gains": gain_low > 0,
             "wrongly gains": gain_low > 0 and gain < 1e-6,
         }
@@ -106,29 +109,30 @@ class World:
 
 
 def simulate(world, replications):
-    """The mean true profit on 100,000 new people, and percentages of trials."""
+    """The mean true profit on 30,000 new people, and percentages of trials."""
     rng = np.random.default_rng(0)
     found = [world.judged(world.choose(rng)) for _ in range(replications)]
     return pl.DataFrame(found).mean().row(0, named=True)
 
 
-_DESIGNS = ("plain", "spend", "weights", "clusters", "segments")
 WORLDS = [
-    *(World("all pay", design) for design in (*_DESIGNS, "budget")),
-    *(World("all pay", models=models) for models in (1, 20)),
-    *(World(effect) for effect in list(EFFECTS)[1:]),
-    *(World(effect, design) for effect in ("all lose", "half pay") for design in _DESIGNS[2:]),
-    World("all break even", "segments"),
-    World("top 5% pay", "segments"),
+    *(World(effect) for effect in EFFECTS),
     *(World("half pay", "values", rank_by=rank_by) for rank_by in ("score", "profit")),
-    *(World(effect, arms=3, rows=40_000) for effect in list(EFFECTS)[:-1]),
-    *(World("all pay", design, arms=3, rows=40_000) for design in ("weights", "clusters")),
+    *(World(each, arms=3, rows=18_000) for each in ("all pay", "all lose", "half pay", "top 5% pay")),
+    *(World(effect, "segments", 2, rows=27_000) for effect in ("all pay", "all lose", "half pay")),
+    *(World(e, design) for design in ("weights", "clusters") for e in ("all pay", "half pay")),
+    *(World("all pay", design) for design in ("spend", "budget")),
+    *(World("all pay", models=models) for models in (1, 20)),
+    *(World("all break even", design) for design in ("10% control", "weights", "clusters")),
+    World("all break even", "segments", 2),
+    World("all break even", arms=3, rows=18_000),
+    World("all pay", "clusters", arms=3, rows=18_000),
 ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=200)
+    parser.add_argument("--replications", type=int, default=100)
     parser.add_argument("--rows", nargs="+", type=int, help="of the table, counted from 0")
     options = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -19,6 +19,7 @@ from uplift_frames._methods.choose.api import choice_question, rule_from, unname
 from uplift_frames._methods.choose.choice import Choice
 from uplift_frames._methods.curve import curve
 from uplift_frames._methods.policy.api import Policy, policy
+from uplift_frames._methods.policy.recorded import costs_to_use, explaining_absence
 from uplift_frames._methods.profile import ProfileOfChoice, ProfileOfRule, profile
 from uplift_frames._methods.profit import profit
 from uplift_frames._methods.summary import summary
@@ -57,7 +58,7 @@ def report(
     *,
     k: float = _TOP,
     value: float | Name | None = None,
-    cost: float | Name | Mapping[Any, float | Name] = 0,
+    cost: float | Name | Mapping[Any, float | Name] | None = None,
     incurred: Name | None = None,
     budget: float | None = None,
     population: float | None = None,
@@ -86,8 +87,8 @@ def report(
         profile: Columns by which to describe those to be treated, as in `profile`. Where no part
             of the ranking is advised, they describe the top `k`.
         title: The heading of the page.
-        rule: A `Rule` or a yes/no column, fixed without these rows. It needs `value`, and takes no
-            `k`, `budget` or `score`.
+        rule: A `Rule` or a yes/no column, fixed without these rows. A `Rule` from `choose` brings
+            its own `value` and costs, unless they are given. It takes no `k` or `budget`.
 
     Returns:
         A `Report`, whose numbers are computed now. Print it, or call its `save(path)`.
@@ -98,12 +99,18 @@ def report(
         >>> str(review).splitlines()[0]
         'The model "score" ranks people better than random targeting.'
         >>> fresh = uplift_frames.datasets.make_campaign(seed=1)
-        >>> fresh.uplift.report(rule=review.rule, value=40, cost=1.5).save("decision.html")
+        >>> fresh.uplift.report(rule=review.rule).save("decision.html")
     """
     check_keywords("report()", study, [*own_parameters(report), *DEFAULTS])
     study = unbiased("report", study)
     if not isinstance(title, str | None):
         raise UpliftError(f"title must be text, not {shown(title)}.")
+    recorded = (
+        ["cost", "incurred"] if rule is not None and cost is None and incurred is None else []
+    )
+    if value is None and isinstance(rule, Rule) and rule._record:
+        value, recorded = rule._record.value, [*recorded, "value"]
+    cost, incurred = costs_to_use([rule], value, cost, incurred, study)
     money = {"value": value, "cost": cost, "incurred": incurred, "population": population}
     ranking = None if rank_by == "score" else rank_by
     if value is None:
@@ -119,7 +126,7 @@ def report(
         questions = _of_models(k, money, {"budget": budget, "rank_by": rank_by}, profile, study)
     else:
         _refuse_with_rule(rule, k, budget=budget, rank_by=ranking)
-        questions = _of_rule(rule, money, profile, study)
+        questions = _of_rule(rule, money, profile, study, recorded)
     choice = questions.get("choice")
     checked = (choice or next(iter(questions.values()))).study
     questions["headcount"] = Question(checked, Headcount())
@@ -199,9 +206,14 @@ def _of_models(
 
 
 def _of_rule(
-    rule: Rule | Name, money: Mapping[str, Any], columns: NamedColumns | None, study: Any
+    rule: Rule | Name,
+    money: Mapping[str, Any],
+    columns: NamedColumns | None,
+    study: Any,
+    recorded: list[str],
 ) -> dict[str, Question]:
     earnings = policy.question(rule, **money, **study)
+    earnings = replace(earnings, study=explaining_absence(earnings.study, *recorded))
     (answers,) = earnings.study.role("rule", "assign")
     questions = {"policy": earnings, "check": Question(earnings.study, TrialChecks())}
     if cast(Policy, earnings.metric).assigns:

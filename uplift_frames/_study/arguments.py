@@ -72,9 +72,9 @@ def within_range(name: str, value: float) -> float:
     return value
 
 
-def price(name: str, value: object, *, positive: bool = False) -> float:
+def price(name: str, value: object) -> float:
     """A cost per person. It is only added to other money, so it may be tiny."""
-    result = amount(name, value, positive=positive)
+    result = amount(name, value)
     return within_range(name, result) if result > 1 else result
 
 

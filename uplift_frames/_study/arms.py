@@ -49,8 +49,6 @@ def study_of_arms(
     costs: Mapping[object, object],
     limits: Mapping[str, tuple[Limit, ...]],
     columns: Mapping[str, Any],
-    *,
-    positive: bool,
 ) -> tuple[Study, dict[str, float | str]]:
     """A study that keeps the arms apart, and each arm's cost: an amount, or its column's key."""
     chances = arguments.get("propensity")
@@ -61,5 +59,5 @@ def study_of_arms(
     study = make_study(arguments, by_arm={"cost": (), "propensity": (), **limits}, **columns)
     prices: dict[str, float | str] = {label_key(s.arm): s.key for s in study.role("cost")}
     for arm in costs.keys() - own.keys():
-        prices[label_key(arm)] = valid.price(f"The cost of {arm!r}", costs[arm], positive=positive)
+        prices[label_key(arm)] = valid.price(f"The cost of {arm!r}", costs[arm])
     return study, prices

@@ -49,6 +49,7 @@ class StudyArguments(TrialArguments, total=False):
 class AllocationArguments(TrialArguments, total=False):
     score: Mapping[Any, Name]
     propensity: Mapping[Any, Name | float] | None
+    fold: Name | None
     resolution: int | None
 
 

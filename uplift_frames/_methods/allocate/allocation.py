@@ -15,7 +15,7 @@ from uplift_frames._core.influence import Influence
 from uplift_frames._core.sums import Term
 from uplift_frames._core.tally import Tally
 from uplift_frames._inference.rowwise import sums_in_cells
-from uplift_frames._methods.allocate.upgrades import Offers
+from uplift_frames._methods.allocate.upgrades import FREE, Offers
 from uplift_frames._trial.trial import Needs, Row, Trial
 
 
@@ -41,15 +41,20 @@ def offers_in(trial: Trial, prices: Sequence[float | str]) -> tuple[Offers, Floa
 
 
 def cut_at_budgets(tally: Tally, segment: Index, budgets: Floats) -> Cuts:
-    return cut_at_mass(tally, segment, budgets, "cost0")
+    return _after_the_free(cut_at_mass(tally, segment, budgets, "cost0"))
+
+
+def _after_the_free(cuts: Cuts) -> Cuts:
+    """Upgrades that cost nothing come first, and even a budget of 0 buys them."""
+    return replace(cuts, fraction=np.where(cuts.within_tie["cost0"] == 0, 1.0, cuts.fraction))
 
 
 def gain_at_margin(cuts: Cuts) -> Floats:
     """lambda: the gain per cost of the 2 sqrt(steps) steps on each side of each cut."""
     place, reach = cuts.sums["steps"], 2 * np.sqrt(cuts.total["steps"])
+    ends = ((place + side * reach).clip(min=0) for side in (-1, 1))
     above, below = (
-        cut_at_mass(cuts.tally, cuts.segment, (place + side * reach).clip(min=0), "steps").sums
-        for side in (-1, 1)
+        _after_the_free(cut_at_mass(cuts.tally, cuts.segment, end, "steps")).sums for end in ends
     )
     return safe_divide(below["Yt"] - above["Yt"], below["cost0"] - above["cost0"])
 
@@ -71,11 +76,15 @@ def gain_within(cuts: Cuts, budgets: Floats) -> Estimate:
 
 
 def returns_around(tally: Tally, tie: Index) -> tuple[Floats, Floats]:
-    """The highest return on cost below each tie group, or 0; and the lowest in it."""
+    """The highest return on cost below each tie group, or 0; and the lowest in it.
+
+    Any higher price buys the free upgrades alone, so a modest one stands for their return.
+    """
     after = tie + 1
     is_last = after == tally.starts[tally.segment_of(tie) + 1]
     left_out = np.where(is_last, 0.0, tally.scores.highest(after.clip(max=len(tally) - 1)))
-    return left_out, tally.scores.lowest(tie)
+    lowest = tally.scores.lowest(tie)
+    return left_out, np.where(lowest < FREE, lowest, np.where(left_out > 0, 3 * left_out, 1.0))
 
 
 def thresholds(cuts: Cuts) -> Floats:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Unpack
@@ -24,7 +23,7 @@ from uplift_frames._run.method import method
 from uplift_frames._run.metric import INTERVAL, Column, Columns, Question, rescaled, typed
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.arms import by_arm, label_key, study_of_arms
-from uplift_frames._study.columns import FINITE, Limit, unbound
+from uplift_frames._study.columns import FINITE, unbound
 from uplift_frames._study.keywords import AllocationArguments, Name
 from uplift_frames._study.study import Study
 from uplift_frames._trial.trial import Needs, Trial
@@ -32,7 +31,6 @@ from uplift_frames._trial.trial import Needs, Trial
 _POINTS = 100
 _PROFIT = {"profit": "estimate", "profit_low": "conf_low", "profit_high": "conf_high"}
 """Maps each profit column to the gain column that it follows from."""
-_ABOVE_ZERO = Limit(operator.le, 0, "value", " of 0 or less; costs must be above 0")
 
 
 @method
@@ -49,10 +47,12 @@ def allocate(
 
     Here `score` maps each treated arm to the column with its predicted effect, and `propensity`,
     if given, maps every arm to a column, control included. Every arm in the data needs a score,
-    unless `treated` lists the ones to use.
+    unless `treated` lists the ones to use. With `fold`, the folds' scores must share one scale,
+    and the standard errors allow for the cross-validation.
 
     Args:
-        cost: Maps each treated arm to its cost per person: a number above 0, or a column.
+        cost: Maps each treated arm to its cost per person: a number, or a column. Whoever
+            has a positive score for an arm that costs 0 gets an arm at any budget.
         budget: Total money for the rows analysed, or a list. With `by`, in each segment.
         points: Without `budget`, give the origin and this many even budgets up to the largest
             that is worth spending.
@@ -93,11 +93,11 @@ def study_and_menu(
 ) -> tuple[Study, Menu]:
     scores = by_arm("score", unbound(study.get("score")), "{'e-mail': 'email_score'}")
     costs = by_arm("cost", cost, "{'e-mail': 0.1}")
-    limits = {"score": (FINITE,), "cost": (_ABOVE_ZERO,)}
-    checked, prices = study_of_arms(study, costs, limits, {}, positive=True)
+    limits = {"score": (FINITE,)}
+    checked, prices = study_of_arms(study, costs, limits, {})
     checked.require_arms(caller)
     checked.require_one_outcome(caller)
-    checked.refuse(caller, "it ranks by return on cost over everyone", "within", "fold")
+    checked.refuse(caller, "it ranks by return on cost over everyone", "within")
     if "sum" in checked.forms:
         raise UpliftError(f"{caller} needs Totals with successes= or each=, not sum= and squares=.")
     scored, priced = ({label_key(arm): arm for arm in each} for each in (scores, cost))
@@ -144,6 +144,8 @@ class Menu:
                 f"{labels[absent[:, s].argmax()]}; every arm needs some"
             ),
         )
+        if trial.design.grouped:  # a price reads the scores themselves, not their ranks in folds
+            trial = replace(trial, design=replace(trial.design, grouped=False))
         diagnostics = [diagnostics_along(trial, name) for name in trial.models]
         usable = np.all(
             [*~absent, *(each.whole & ~each.nulled & ~each.unpriced for each in diagnostics)],

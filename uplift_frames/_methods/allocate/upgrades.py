@@ -5,7 +5,7 @@ cost. As with `Effects`, each row is its own treated person, so `Yt` sums the ga
 
     y, cost0                the extra outcome, and the extra cost
     y_before, cost_before   the same, summed over the person's earlier upgrades
-    steps       how many steps of the hull it spans; several where they are equally good
+    steps       how many paid steps of the hull it spans; several where they are equally good
     first       1 on each person's first row
     moved<a>    1 if it leads to arm a, -1 if it leaves it, and otherwise 0
     given<a>    1 if the trial gave the person arm a
@@ -33,6 +33,8 @@ from uplift_frames._trial.trial import Needs, Trial
 
 _STEPS_AT_A_TIME = 6
 """Check for the end after this many steps: few hulls are longer, however many the arms."""
+FREE = 1e250
+"""The return on an upgrade that costs nothing: above any other, yet safe to add up."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def ranked_upgrades(trial: Trial, offers: Offers, needs: Needs) -> Upgrades:
 def _upgrades_of(trial: Trial, offers: Offers) -> Trial:
     """A row for each upgrade. Its `segment`, `cluster` and weights are its person's."""
     design, arms = trial.design, range(len(offers.means))
-    rows, variants = _side_by_side(trial, offers)
+    rows, variants = steps_side_by_side(trial, offers)
     shared = ["segment", "arm", "outcome"]
     optional = ("cluster", "w", "frequency", "ipw", "raw", "positive", "negative")
     shared += [name for name in optional if name in trial.columns]
@@ -105,7 +107,7 @@ def _upgrades_of(trial: Trial, offers: Offers) -> Trial:
 
 def pair_sums(trial: Trial, offers: Offers, lows: Floats, slopes: Mapping[str, float]) -> Floats:
     """See `Upgrades.pair_sums`."""
-    rows, variants = _side_by_side(trial, offers)
+    rows, variants = steps_side_by_side(trial, offers)
     weight = rows.col("w") if trial.design.weighted else 1.0
     col, size, steps = rows.col, len(lows), range(len(variants))
     for k, (kept, factors) in enumerate(variants):
@@ -130,7 +132,7 @@ def pair_sums(trial: Trial, offers: Offers, lows: Floats, slopes: Mapping[str, f
     return sums + sums.T
 
 
-def _side_by_side(trial: Trial, offers: Offers) -> tuple[Backend, list[tuple[Expr, Named]]]:
+def steps_side_by_side(trial: Trial, offers: Offers) -> tuple[Backend, list[tuple[Expr, Named]]]:
     """A row for each person; and for each step, whether an upgrade ends there, and its factors."""
     rows, effects = _with_residual(trial, offers)
     col = rows.col
@@ -164,7 +166,7 @@ def _side_by_side(trial: Trial, offers: Offers) -> tuple[Backend, list[tuple[Exp
             "cost0": col(f"cost_{k}") - cost_before,
             "y_before": y_before,
             "cost_before": cost_before,
-            "steps": (k - step) * rows.real(ratio > 0),
+            "steps": (k - step) * rows.real((ratio > 0) & (ratio < FREE)),
             "first": rows.real(step == 0),
             "old": old,
             "new": col(f"arm_{k}"),
@@ -214,17 +216,19 @@ def _walk(
     rows = rows.with_columns(origin | {"cost_0": sum((0.0 * score for score in scores), 0.0)})
     for k in range(1, most_steps + 1):
         extras = [cost - col(f"cost_{k - 1}") for cost in costs]
+        rises = [score - col(f"score_{k - 1}") for score in scores]
         slopes = (
-            rows.when(extra > 0, (score - col(f"score_{k - 1}")) / extra, 0.0)
-            for score, extra in zip(scores, extras, strict=True)
+            rows.when(extra > 0, rise / extra, rows.real(rise > 0) * FREE if k == 1 else 0.0)
+            for rise, extra in zip(rises, extras, strict=True)
         )
         rows = rows.with_columns({f"slope_{a}": slope for a, slope in enumerate(slopes)})
         rows = rows.with_columns({"steepest": rows.greatest([col(f"slope_{a}") for a in arms])})
 
-        # Of the steepest arms take the cheapest, and of those the first listed.
+        # Of the steepest arms take the cheapest, or if they are free the best; then the first.
         steepest = col("steepest")
+        merits = [rows.when(extras[a] > 0, -extras[a], rises[a]) for a in arms]
         near = {
-            f"near_{a}": rows.when(col(f"slope_{a}") == steepest, -extras[a], -np.inf) for a in arms
+            f"near_{a}": rows.when(col(f"slope_{a}") == steepest, merits[a], -np.inf) for a in arms
         }
         rows = rows.with_columns(near)
         rows = rows.with_columns({"nearest": rows.greatest([col(name) for name in near])})

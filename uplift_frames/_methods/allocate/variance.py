@@ -52,7 +52,8 @@ def covariance_at_budgets(
         for each in _gains_without_one_cluster(trial, upgrades, segment, budgets, units.few):
             yield (each - gain.value)[None]
 
-    return Covariance(units.covariance(segment, 1, products, changes), dof(trial)[segment])
+    matrix = units.covariance(segment, 1, products, changes) * trial.design.inflation
+    return Covariance(matrix, dof(trial)[segment])
 
 
 def _weighted_sum(influence: Influence, detailed: Cuts) -> Floats:

@@ -14,7 +14,12 @@ from uplift_frames._core.arrays import Floats
 from uplift_frames._core.cuts import Cuts, cut_after
 from uplift_frames._inference.covariance import Units
 from uplift_frames._methods.allocate.allocation import edges_around
-from uplift_frames._methods.allocate.upgrades import RETURN_ON_COST, Offers, Upgrades, _side_by_side
+from uplift_frames._methods.allocate.upgrades import (
+    RETURN_ON_COST,
+    Offers,
+    Upgrades,
+    steps_side_by_side,
+)
 from uplift_frames._methods.allocate.variance import arm_means, refitted_gain, without_one_cluster
 from uplift_frames._trial.trial import Trial
 
@@ -75,7 +80,7 @@ def _mean_costs_without(trial: Trial, offers: Offers) -> Floats:
 
 def _gram(trial: Trial, offers: Offers, upgrades: Upgrades, value: float, lows: Floats) -> Floats:
     """Of each cell's profit, each arm's, and the weight. `lows` are the cells' lowest returns."""
-    rows, variants = _side_by_side(trial, offers)
+    rows, variants = steps_side_by_side(trial, offers)
     col, (weight, people) = rows.col, _weights(trial, rows)
     whole = {}
     for arm, cost in enumerate(costs_of_arms(rows, offers), start=1):

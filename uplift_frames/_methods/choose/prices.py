@@ -151,13 +151,15 @@ class BestPrice:
 
 
 def _nearest_edges(tally: Tally, budgets: Floats) -> Index:
-    """The tie groups nearest the budgets, and within the last, after which a price can cut."""
+    """The tie groups nearest 0 and each budget, within the last, after which a price can cut."""
     ties = np.flatnonzero(tally.through(slice(None))["cost0"] <= budgets[-1] * (1 + ROUNDING))
     below, lowest = allocation.returns_around(tally, ties)
     typical = np.median(lowest) if len(ties) else 0.0
     ties = ties[lowest - below > _NARROWEST * np.maximum(lowest, typical)]
     costs = np.append(0.0, tally.through(ties)["cost0"])  # place 0 is nobody
-    nearest = np.unique(np.searchsorted((costs[:-1] + costs[1:]) / 2, budgets, side="right"))
+    nearest = np.unique(
+        np.searchsorted((costs[:-1] + costs[1:]) / 2, np.append(0.0, budgets), side="right")
+    )
     return ties[nearest[nearest > 0] - 1]
 
 

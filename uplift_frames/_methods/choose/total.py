@@ -151,7 +151,8 @@ class Total:
         profit = self._interval("profit" if self.uses_models else "baseline", between)
         gain: Sequence[float] = (0.0, 0.0, 0.0)
         if self.uses_models:
-            gain = self._interval("gain", between) if has_baseline else profit
+            estimate, low, high = self._interval("gain", between) if has_baseline else profit
+            gain = estimate, min(low, profit[1]), high  # nobody may be the better baseline
         return dict(zip(CAMPAIGN, (*profit, *gain), strict=True))
 
     def _interval(self, name: str, between: Floats | None) -> tuple[float, float, float]:

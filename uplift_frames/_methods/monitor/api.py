@@ -26,6 +26,7 @@ from uplift_frames._methods.monitor.sequential import (
     interim_analyses,
 )
 from uplift_frames._methods.policy.api import Policy, policy
+from uplift_frames._methods.policy.recorded import costs_to_use, explaining_absence
 from uplift_frames._methods.policy.strata import Strata
 from uplift_frames._rule import Rule
 from uplift_frames._rules.forms import Allocation
@@ -49,7 +50,7 @@ def monitor(
     *,
     time: Name,
     value: float | Name | None = None,
-    cost: float | Name = 0,
+    cost: float | Name | None = None,
     incurred: Name | None = None,
     horizon: int = 52,
     **study: Unpack[PolicyArguments],
@@ -69,6 +70,7 @@ def monitor(
             ISO text such as "2026-03", "2026-03-09" or "2026-W11".
         value: The worth of one unit of outcome: a number, or a column.
         cost: The cost of treating a person, known beforehand in both arms: a number, or a column.
+            If neither it nor `incurred` is given, they are those that the `Rule` was chosen with.
         incurred: A column of money spent because of what happened, as recorded in both arms.
         horizon: The most periods that will be watched, up to 400. Fix it before the first look.
 
@@ -92,6 +94,8 @@ def monitor(
     horizon = valid.count("horizon", horizon, _LONGEST_HORIZON)
     if time is None:
         raise UpliftError("time= needs a column of periods.")
+    recorded = ("cost", "incurred") if cost is None and incurred is None else ()
+    cost, incurred = costs_to_use([rule], value, cost, incurred, study)
     money = money_columns(value, cost, incurred)
     checked = make_study(study, rule=rule, time=time, score=None, **money)
     checked.refuse("monitor", "a live rule ranks nobody", "within", "fold")
@@ -108,7 +112,7 @@ def monitor(
     )
     limit = InnerLimit(horizon, too_many)
     checked = checked.amended("rule", filters=True).amended("time", inner_limit=limit)
-    checked = replace(checked, independent=True)
+    checked = replace(explaining_absence(checked, *recorded), independent=True)
     watch = Monitor(cast(Policy, each_period), horizon)
     return Question(checked, watch, checks=CheckOptions(horizon=horizon, by_group=True))
 

@@ -28,8 +28,11 @@ from uplift_frames._methods.money import (
     prices_of,
     scale_to,
 )
+from uplift_frames._methods.policy.best_arm import over_best_arm
 from uplift_frames._methods.policy.checks import RuleChecks
 from uplift_frames._methods.policy.overlap import require_arms_in_groups
+from uplift_frames._methods.policy.recorded import costs_to_use, explaining_absence
+from uplift_frames._methods.policy.small_groups import widened, widened_ratio, worst_cases
 from uplift_frames._methods.policy.strata import FixedRule, Strata, layout, strata_shape, summed
 from uplift_frames._methods.policy.views import views_of
 from uplift_frames._ranking.rank import unranked
@@ -48,7 +51,7 @@ from uplift_frames._trial.trial import CheckOptions, Needs, Row, Trial
 MOST_STRATA = 2_000_000
 _TERMS = (
     *("share", "effect", "lift", "incremental", "total_cost", "profit"),
-    *("roi", "cost_per_incremental", "vs_everybody", "vs_random", "vs_reference"),
+    *("roi", "cost_per_incremental", "vs_everybody", "vs_best_arm", "vs_random", "vs_reference"),
 )
 _RATIOS = {"roi": ("profit", "total_cost"), "cost_per_incremental": ("total_cost", "incremental")}
 _NO_THRESHOLD = (
@@ -74,7 +77,7 @@ def policy(
     assign: Name | None = None,
     reference: Rule | Name | None = None,
     value: float | Name | None = None,
-    cost: float | Name | Mapping[Any, float | Name] = 0,
+    cost: float | Name | Mapping[Any, float | Name] | None = None,
     incurred: Name | None = None,
     population: float | None = None,
     **study: Unpack[PolicyArguments],
@@ -94,6 +97,7 @@ def policy(
         reference: The rule to beat: a `Rule` or a yes/no column, or with `assign` one of arms.
         value: The worth of one unit of outcome: a number, or a column.
         cost: The cost of treating a person, known beforehand in both arms: a number, or a column.
+            If neither it nor `incurred` is given, they are those that the `Rule` was chosen with.
         incurred: A column of money spent because of what happened, as recorded in both arms.
         population: The size of the campaign, as in `profit`.
 
@@ -102,7 +106,8 @@ def policy(
         `lift` among the selected; `incremental`, from applying the rule to everyone in the frame;
         with `value`, `total_cost`, `profit`, `roi` and `cost_per_incremental`; and the gains
         `vs_everybody`, `vs_random` and `vs_reference`, in profit if there is a `value` and
-        otherwise in outcome. `assign` has no `effect`, `lift` or `vs_everybody`.
+        otherwise in outcome. A rule of arms has no `effect` or `lift`, and in place of
+        `vs_everybody` has `vs_best_arm`, its gain over the best single arm for everybody.
 
     Examples:
         >>> fresh = uplift_frames.datasets.make_campaign(seed=1)
@@ -116,6 +121,8 @@ def policy(
     if rule is not None and isinstance(rule, list | tuple | Mapping) and not rule:
         raise UpliftError("rule is empty; give at least one column.")
     assigns = _gives_arms(rule, assign, reference)
+    recorded = ("cost", "incurred") if cost is None and incurred is None else ()
+    cost, incurred = costs_to_use([rule, assign, reference], value, cost, incurred, study)
     free = is_amount(cost) and valid.amount("cost", cost) == 0
     if value is None and (incurred is not None or not free):
         raise UpliftError("cost= and incurred= need value=, the worth of one unit of outcome.")
@@ -128,6 +135,7 @@ def policy(
     checked, costs = (
         _study_of_arms(study, mapped, columns) if assigns else (make_study(study, **columns), {})
     )
+    checked = explaining_absence(checked, *recorded)
     checked.refuse("policy", "a fixed rule ranks nobody", "within", "fold")
     prices = None if value is None else prices_of("policy with value=", checked, value, cost)
     rules = _thresholds(threshold, checked) if ranks else fixed_rules(checked)
@@ -162,7 +170,7 @@ def _gives_arms(rule: object, assign: object, reference: object) -> bool:
 def _study_of_arms(
     arguments: Mapping[str, Any], costs: Mapping[object, object], columns: Mapping[str, Any]
 ) -> tuple[Study, dict[str, float | str]]:
-    study, amounts = study_of_arms(arguments, costs, {}, columns, positive=False)
+    study, amounts = study_of_arms(arguments, costs, {}, columns)
     study.require_arms("A rule of arms")
     treated = set(map(label_key, study.treated))
     if unused := [arm for arm in costs if treated and label_key(arm) not in treated]:
@@ -288,7 +296,10 @@ class Policy:
             spent = strata.earned([each.total_cost for each in prices], given)
             found["total_cost"] = spent.only(strata.tally.has_both_arms)
             found["profit"] = gain = strata.earned(aims, given)
-        found["vs_random"] = gain - strata.at_random(aims)
+        to_everybody = strata.to_everybody(aims)
+        found["vs_random"] = gain - strata.at_random(to_everybody)
+        if self.assigns:
+            found |= {f"vs_arm{a}": gain - each for a, each in zip(arms, to_everybody, strict=True)}
         if self.has_reference:
             other = strata.earned(aims, strata.layout.reference)
             found["vs_reference"] = (gain - other).only(strata.reference_is_known())
@@ -321,17 +332,26 @@ class Policy:
             values[term] = values[top] / null_unless(values[bottom] != 0, values[bottom]) + 0.0
         intervals = None if trial.level is None else Intervals(trial, measured)
         people = tally.total["N"] * scale_to(self.population, tally)
+        slack = worst_cases(trial, strata, prices) if intervals else {}
         has_reduction = mirrored and not (self.assigns or trial.design.effects)
         for term in _TERMS:
             if term == "lift" and has_reduction:
                 yield term, self._relative_reduction(trial, rule, strata)
-            if term not in values:
+            if term == "vs_best_arm" and self.assigns:
+                places = [place(f"vs_arm{arm}") for arm in strata.layout.arms]
+                table = over_best_arm(trial, strata, measured, places, intervals)
+            elif term in values:
+                table = {"estimate": values[term]}
+            else:
                 continue
-            table = {"estimate": values[term]}
             if intervals and term in ratios:
-                table |= intervals.of_ratio(*map(place, ratios[term]))
+                top, bottom = ratios[term]
+                table |= intervals.of_ratio(place(top), place(bottom))
+                if slack:
+                    table = widened_ratio(table, values[bottom], slack[top], slack[bottom])
             elif intervals:
-                table |= intervals.of(place(term))
+                table |= intervals.of(place(term)) if term in values else {}
+                table = widened(table, slack[term]) if term in slack else table
             yield term, table if term in _NOT_TOTALS else rescaled(table, people)
 
     def _relative_reduction(self, trial: Trial, rule: FixedRule, strata: Strata) -> Table:

@@ -22,6 +22,10 @@ def require_arms_in_groups(trial: Trial, strata: Strata, assigns: bool, unwarned
     layout, warnings, answered = strata.layout, trial.warnings, strata.tally.has_both_arms
     labels = group_names(trial, repr(strata.tally.name), assigns)
 
+    def lacks(given: int, arm: int) -> Flags:
+        group = layout.given == given
+        return strata.lacks_arm(group, arm) & ~strata.is_unseen(group, arm)
+
     def describe(given: int, arm: int) -> Callable[[int], str]:
         group = layout.given == given
         treated, control = (
@@ -34,7 +38,7 @@ def require_arms_in_groups(trial: Trial, strata: Strata, assigns: bool, unwarned
         )
 
     for arm in layout.arms:
-        lacking, found = strata.lacks_arm(layout.given == arm, arm), describe(arm, arm)
+        lacking, found = lacks(arm, arm), describe(arm, arm)
         warnings.refuse(
             answered & lacking,
             lambda s, found=found: f"{found(s)}; an effect needs both arms, so widen the rule",  # type: ignore[misc]
@@ -43,7 +47,7 @@ def require_arms_in_groups(trial: Trial, strata: Strata, assigns: bool, unwarned
     answered &= unwarned
     complete = answered.copy()
     for given, arm in product((0, *layout.arms), layout.arms):
-        lacking = strata.lacks_arm(layout.given == given, arm) & (strata.share(arm).value > 0)
+        lacking = lacks(given, arm) & (strata.share(arm).value > 0)
         warnings.caution(
             "The comparisons that need an effect on other people are null: {}. That is so in a "
             "deployment's log, where the rule's own terms hold if all whom it selects could be "

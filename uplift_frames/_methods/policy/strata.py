@@ -22,6 +22,9 @@ from uplift_frames._methods.money import Amount, is_known
 from uplift_frames._rules.thresholds import float32_twin, reaches
 from uplift_frames._trial.trial import Row
 
+SMALL_GROUP = 0.05
+"""Of the people whom a rule of arms treats. A smaller group of the rule may lack an arm."""
+
 
 @dataclass(frozen=True)
 class FixedRule:
@@ -117,10 +120,20 @@ class Strata:
         """The amount from giving `arm` to these strata, per person in the segment."""
         in_arm, size = self.in_arm(chosen, arm), self.tally.total["N"]
         people, treated = self.sums(chosen), self.sums(in_arm)
-        value = amount.total(people, treated) / size
+        value, unseen = amount.total(people, treated) / size, self.is_unseen(chosen, arm)
+        certain = Amount(known=amount.known)
+        if unseen.any():
+            value = np.where(unseen, certain.total(people, treated) / size, value)
 
         def influence() -> Influence:
             of_people, of_treated = amount.gradient(people, treated)
+            if unseen.any():
+                of_people, of_treated = (
+                    {name: np.where(unseen, known.get(name, 0.0), v) for name, v in part.items()}
+                    for part, known in zip(
+                        (of_people, of_treated), certain.gradient(people, treated), strict=True
+                    )
+                )
             own = self.influence((chosen, of_people), (in_arm, of_treated))
             return replace(own, everywhere={"N": -value}).times(1 / size)
 
@@ -132,6 +145,18 @@ class Strata:
     def lacks_arm(self, chosen: Flags, arm: int) -> Flags:
         """Whether there are people in these strata, and nothing to tell that arm's effect by."""
         return ~is_known(self.sums(chosen), self.sums(self.in_arm(chosen, arm)))
+
+    def is_unseen(self, chosen: Flags, arm: int) -> Flags:
+        """Whether these strata lack the arm, but are so small a part of a rule of several arms
+        that their effect counts as 0. `small_groups.py` widens the intervals for that."""
+        if len(self.layout.arms) == 1:
+            return np.zeros(self.tally.segments, dtype=bool)
+        is_small: Flags = self.sums(chosen)["N"] < SMALL_GROUP * self._treated_by_rule
+        return is_small & self.lacks_arm(chosen, arm) if is_small.any() else is_small
+
+    @cached_property
+    def _treated_by_rule(self) -> Floats:
+        return self.sums(self.layout.given > 0)["N"]
 
     @cached_property
     def given(self) -> dict[int, Slice]:
@@ -173,20 +198,21 @@ class Strata:
         """The selected are treated either way, so the gain is what the rest would have lost."""
         return -self.per_person(amount, self.layout.given == 0)
 
-    def at_random(self, amounts: Sequence[Amount]) -> Estimate:
-        """The amount from giving each arm at random to as many people as the rule does.
+    def to_everybody(self, amounts: Sequence[Amount]) -> list[Estimate]:
+        """The amount from giving each treated arm to everybody.
 
-        An arm's worth to everybody is added up over the rule's groups, so their control groups
-        may differ in share.
+        It is added up over the rule's groups, so their control groups may differ in share.
         """
         groups = [self.layout.given == arm for arm in (0, *self.layout.arms)]
+        return [
+            summed(self.per_person(amounts[arm - 1], each, arm) for each in groups)
+            for arm in self.layout.arms
+        ]
 
-        def part(arm: int) -> Estimate:
-            share = self.share(arm)
-            everybody = summed(self.per_person(amounts[arm - 1], each, arm) for each in groups)
-            return share * _zero_unless(share.value > 0, everybody)
-
-        return summed(map(part, self.layout.arms))
+    def at_random(self, to_everybody: Sequence[Estimate]) -> Estimate:
+        """The amount from giving each arm at random to as many people as the rule does."""
+        each = zip(map(self.share, self.layout.arms), to_everybody, strict=True)
+        return summed(share * _zero_unless(share.value > 0, whole) for share, whole in each)
 
 
 def summed(estimates: Iterable[Estimate]) -> Estimate:
