@@ -124,14 +124,14 @@ CALLS = {
             "by",
             "bad segment",
         ),
-        refuses=("by", "within", "fold"),
+        refuses=("by", "within"),
         table=lambda rule: pl.DataFrame(rule.segments, schema_overrides={"model": pl.String}),
     ),
     "allocate": Call(
         "allocate",
         {"score": {1: "score"}, "cost": {1: "cost"}, "points": 3, "value": 9},
         (*AS_PREDICTIONS, "arms", "squares", "outcomes", "fold", "bad segment"),
-        refuses=("within", "fold"),
+        refuses=("within",),
     ),
     "policy": Call(
         "policy",

@@ -183,7 +183,7 @@ def test_labels_are_as_typed_and_the_controls_is_the_trials(
         ({"incurred": "w"}, "takes no incurred="),
         ({"value": "w"}, "value= is one number"),
         ({"level": None}, "needs a level"),
-        ({"fold": "w"}, "fold"),
+        ({"within": "w"}, "within"),
         ({"score": "score_a"}, "maps each arm"),
         ({"score": SCORES | {"a": -pl.col("score_a")}}, "no expression as score="),
         ({"cost": COSTS | {"a": pl.col("w")}}, "no expression as cost="),

@@ -209,9 +209,9 @@ def test_a_segment_that_lacks_an_arm_has_no_allocation(adapter):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"cost": COSTS | {"a": 0}}, "cost of 'a' must be above 0"),
+        ({"cost": COSTS | {"a": -1}}, "cost of 'a' must be at least 0"),
         ({"cost": COSTS | {"a": np.inf}}, "must be finite"),
-        ({"cost": COSTS | {"a": "score_a"}}, r"'score_a' \(cost\) has \d+ values of 0 or less"),
+        ({"cost": COSTS | {"a": "score_a"}}, r"'score_a' \(cost\) has \d+ negative values"),
         ({"cost": {"a": 1, "b": 1}}, "'c' has no cost"),
         ({"score": {"a": "score_a"}}, "has no score"),
         (

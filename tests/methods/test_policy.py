@@ -91,7 +91,8 @@ def ask(adapter, data, kind, **options):
         data = data | {"p0": 1 - data["propensity"], "p": data["propensity"] / 2}
         design["propensity"] = {"none": "p0", "letter": "p", "call": "p"}
     money = MONEY | {"cost": {"letter": 0.5, "call": "call_cost"}}
-    return adapter.policy(data, reference="old_offer", **ASSIGN | money | design | options)
+    table = adapter.policy(data, reference="old_offer", **ASSIGN | money | design | options)
+    return table.filter(pl.col("term") != "vs_best_arm")  # a corrected minimum, tested on its own
 
 
 def scales(data, terms):
@@ -250,6 +251,7 @@ def test_an_assignment_to_one_arm_is_a_yes_no_rule(eager):
     data = promotion()
     assigned = eager.policy(data, assign="rule", value=5, cost={1: "cost"})
     plain = eager.policy(data, "rule", value=5, cost="cost")
+    assigned = assigned.with_columns(pl.col("term").replace("vs_best_arm", "vs_everybody"))
     assert_same(assigned, plain.filter(pl.col("term").is_in(assigned["term"].to_list())))
 
 
@@ -407,7 +409,7 @@ def test_sound_trials_do_not_look_uneven(eager, recwarn):
         ({"threshold": {"score": 1}, "score": ["score", "other"]}, "lacks the model 'other'"),
         ({"cost": 1}, "need value="),
         ({"incurred": "paid"}, "need value="),
-        ({"value": 1, "cost": {1: 1}}, "in policy with assign="),
+        ({"value": 1, "cost": {1: 1}}, "with assign= or a rule of arms"),
         ({"value": 1, "outcome": ["outcome", "paid"]}, "takes one outcome"),
         ({"within": "group"}, "does not take within="),
         ({"fold": "group"}, "does not take fold="),
