@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from uplift_frames._backends.base import Backend, Expr
 from uplift_frames._errors import TooLittleError, UpliftError, listed, nearest, shown
+from uplift_frames._rules.forms import Allocation
 from uplift_frames._study.arms import label_key
 from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.study import Study, limit_arms
@@ -91,6 +92,14 @@ def numbered(rows: Backend, flags: Sequence[Expr]) -> Expr:
     return number
 
 
+def _given_to_nobody(study: Study) -> set[str]:
+    """A rule of one arm for everybody knows the other arms' costs, but its test may lack them."""
+    forms = [column.rule for column in study.inputs if isinstance(column.rule, Allocation)]
+    arms = [(form, arm.label) for form in forms for arm in form.arms]
+    used = {label_key(label) for form, label in arms if form.scores or label == form.everybody}
+    return {label_key(label) for _, label in arms} - used
+
+
 def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
     """The keys of the control arm, then of each treated arm. Any other label is left out."""
     found = list(labels.spellings)
@@ -100,7 +109,9 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
         labels.require("The arm" if study.family else "The treated label", label)
         for label in study.treated
     ]
-    scored = [labels.require("The arm", label) for label in study.named_arms]
+    optional = _given_to_nobody(study).difference(found)
+    named = [label for label in study.named_arms if label_key(label) not in optional]
+    scored = [labels.require("The arm", label) for label in named]
     siblings = [labels.require("The arm", label) for label in study.family]
     others = [key for key in found if key not in (*treated, *scored, *siblings)]
     if study.control is not None:
