@@ -118,7 +118,7 @@ def simulate(world, replications):
 WORLDS = [
     *(World(effect) for effect in EFFECTS),
     *(World("half pay", "values", rank_by=rank_by) for rank_by in ("score", "profit")),
-    *(World(each, arms=3, rows=18_000) for each in ("all pay", "all lose", "half pay", "top 5% pay")),
+    *(World(e, arms=3, rows=18_000) for e in ("all pay", "all lose", "half pay", "top 5% pay")),
     *(World(effect, "segments", 2, rows=27_000) for effect in ("all pay", "all lose", "half pay")),
     *(World(e, design) for design in ("weights", "clusters") for e in ("all pay", "half pay")),
     *(World("all pay", design) for design in ("spend", "budget")),

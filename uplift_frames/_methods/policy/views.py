@@ -67,7 +67,7 @@ def _views(trial: Trial) -> Iterator[View]:
     read: set[Hashable] = set()
     for column in study.inputs:
         if isinstance(form := column.rule, Allocation):
-            yield from _along_arms(trial, form)
+            yield from _along_arms(trial, form) if form.scores else ()
         elif isinstance(form, Targeting) and (form.by or form.scores):
             read.update(() if form.by or form.within else form.scores)
             yield _along_rule(trial, column, form)
