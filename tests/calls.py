@@ -201,7 +201,10 @@ COLUMNS = {
     "policy": f"rule term {INTERVAL}",
     "across": f"model column label n {INTERVAL} difference difference_low difference_high "
     "p_value p_adjusted p_any metric share",
-    "monitor": f"period n {INTERVAL} running running_low running_high loss_since drop_since status",
+    "monitor": (
+        f"period n share total {INTERVAL} running running_low running_high "
+        "loss_since drop_since status"
+    ),
     "plan": "model reference treated_share n effect power std_error metric share",
     "profile": "model share column label top rest standardized imbalance",
 }

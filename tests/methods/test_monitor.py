@@ -65,8 +65,9 @@ def looks_by_brute_force(people, gain, matrices, running, loss, drop):
             alarm({s: mean_of(s, t) for s in range(t + 1)}, loss),
             alarm({s: mean_of(s, t) - mean_of(0, s - 1) for s in range(1, t + 1)}, drop),
         )
-        flags = (*since, mean > margin, True)
-        status = next(s for s, on in zip(("loss", "drop", "gain", "unclear"), flags) if on)  # noqa: B905
+        flags = (*since, mean > margin, mean < -margin, True)
+        names = ("loss", "drop", "gain", "negative", "unclear")
+        status = next(name for name, on in zip(names, flags, strict=True) if on)
         yield mean, mean - margin, mean + margin, *since, status
 
 
@@ -227,7 +228,7 @@ def test_only_the_selected_are_read(adapter, answers):
     )
     expected = log.filter(selected).uplift.monitor(time="week", propensity="chance")
     found = adapter.monitor(whole, "chosen", time="week", propensity="chance")
-    assert_same(found.cast(expected.schema), expected)
+    assert_same(found.cast(expected.schema).drop("share"), expected.drop("share"))
 
 
 def test_a_rule_gives_what_its_column_does():
@@ -252,6 +253,16 @@ def test_totals_give_what_their_people_do():
     totals = log.group_by("week", "treatment").agg(n=pl.len(), buyers=pl.col("outcome").sum())
     found = totals.uplift.monitor(time="week", outcome=Totals(count="n", successes="buyers"))
     assert_same(found, log.uplift.monitor(time="week"))
+
+
+@pytest.mark.parametrize(("lost", "status"), [(28, "negative"), (20, "unclear"), (-28, "gain")])
+def test_the_status_is_unclear_only_while_the_running_interval_holds_0(lost, status):
+    log = pl.DataFrame({"week": np.arange(12).repeat(2), "treatment": [0, 1] * 12, "n": 5000})
+    won = Totals("n", successes=500 - lost * pl.col("treatment"))
+    found = log.uplift.monitor(time="week", outcome=won)
+    assert found["status"][-1] == status
+    holds = (found["running_low"] <= 0) & (found["running_high"] >= 0)
+    assert (found["status"] == "unclear").to_list() == holds.to_list()
 
 
 def test_a_gain_that_is_known_exactly_raises_no_alarm_by_rounding():
@@ -294,6 +305,8 @@ def test_a_real_loss_is_caught():
         ({"horizon": 401}, "horizon.*400"),
         ({"horizon": 0}, "horizon"),
         ({"time": None}, "time= needs a column"),
+        ({"cumulative": True}, "needs outcome=Totals"),
+        ({"cumulative": "yes"}, "True, False or None"),
         ({"level": None}, "monitor needs a level"),
         ({"within": "person"}, "monitor does not take within="),
         ({"fold": "person"}, "monitor does not take fold="),

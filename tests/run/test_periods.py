@@ -74,6 +74,13 @@ def test_polars_keeps_the_order_and_dtype_of_periods(periods, numbers):
         (pd.Series(pd.to_datetime(DAYS).tz_localize("Asia/Tokyo")), None),
         (pd.Series(pd.period_range("2025-12-01", periods=3, freq="W")), None),
         (pd.Series(pd.to_timedelta([9, 10, 11], unit="D")), None),
+        (
+            pd.Series(pd.IntervalIndex.from_breaks([8, 9, 10, 11], "left")),
+            "interval[float64, left]",
+        ),
+        (pd.Series(pd.IntervalIndex.from_breaks([8.5, 9, 10, 11])), None),
+        (pd.Series(pd.interval_range(pd.Timestamp("2026-01-05"), periods=3)), None),
+        (pd.Series(pd.cut([9, 10, 11], [8, 9, 10, 11])), None),
         (pd.Series(MONTHS, dtype=pd.CategoricalDtype(MONTHS, ordered=True)), None),
         (pd.Series([9, 10, 11], dtype=pd.CategoricalDtype([11, 9, 10])), None),
         (pd.Series(["2025-12", "2026-01", " 2026-02"]), None),
@@ -97,7 +104,9 @@ def test_pandas_keeps_the_order_and_dtype_of_periods(periods, with_nulls, number
     [
         (MONTHS, "text such as 'Dec', 'Jan', 'Nov', whose order in time is unknown"),
         (["9", "10", "11"], "order in time is unknown"),
-        (["2026-W9", "2026-W10", "2026-W11"], "such as '2026-W9', whose"),
+        (["01/02/2026", "02/02/2026", "03/02/2026"], "'01/02/2026', .* begins with the year"),
+        (["2026Q3", "2026Q4", "2026Q5"], "such as '2026Q5', whose"),
+        (["2026Q1", "2026H2", "2027Q1"], "mixes ways of writing a period"),
         (["2026-12-01", "2026-13-01", "2026-01-02"], "such as '2026-13-01', whose"),
         (["2026-03", "2026-W11", "2026-04"], "mixes ways of writing a period"),
     ],
@@ -105,6 +114,27 @@ def test_pandas_keeps_the_order_and_dtype_of_periods(periods, with_nulls, number
 def test_text_whose_order_is_unknown_is_refused(adapter, periods, message):
     with pytest.raises(UpliftError, match=message):
         adapter.monitor(with_periods(periods), time="week")
+
+
+@pytest.mark.in_turn("adapter")
+@pytest.mark.parametrize(
+    "periods",
+    [
+        ["2026/01/09", "2026/01/10", "2026/02/01"],
+        ["2026/9/9", "2026/9/10", "2026/10/1"],
+        ["2026.9.30", "2026-10-2", "20261010"],
+        ["2026/1/9 9:00", "2026-01-09T10:00", "2026/1/10 8:00"],
+        ["2025Q4", "2026-q1", "2026 Q2"],
+        ["2025H2", "2026-H1", "2026H2"],
+        ["2026-W9", "2026W10", "2026 w11"],
+        ["2026M9", "2026/10", "2026-11"],
+    ],
+    ids=str,
+)
+def test_text_that_begins_with_the_year_has_one_order(adapter, periods, numbers):
+    found = adapter.monitor(with_periods(periods), time="week", **MONEY)
+    assert found["period"].to_list() == periods
+    assert_same(found.drop(KEYS), numbers)
 
 
 def test_bytes_have_no_order_in_time(adapter):
@@ -121,7 +151,7 @@ def test_categories_of_text_need_an_order():
 
 def test_spaces_and_letter_case_make_no_other_period(adapter, numbers):
     typed = np.array(
-        [["2026-W09", " 2026-W09"], ["2026-W10", "2026-w10"], ["2026-W11 ", "2026-W11"]]
+        [["2026-W09", " 2026 W9 "], ["2026-W10", "2026-w10"], ["2026-W11 ", "2026-W11"]]
     )
     log = LOG.with_columns(week=typed[PLACE, LOG["person"].to_numpy() % 2])
     found = adapter.monitor(log, time="week", horizon=52, **MONEY)

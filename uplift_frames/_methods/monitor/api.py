@@ -15,7 +15,7 @@ from uplift_frames._core.estimate import Estimate
 from uplift_frames._core.intervals import FEW_EVENTS
 from uplift_frames._core.sums import observed_term
 from uplift_frames._core.tally import Tally
-from uplift_frames._errors import UpliftError
+from uplift_frames._errors import UpliftError, shown
 from uplift_frames._inference.intervals import Intervals
 from uplift_frames._inference.measure import measure
 from uplift_frames._inference.pooled import Between, covariances_between, effective_sizes
@@ -53,6 +53,7 @@ def monitor(
     cost: float | Name | None = None,
     incurred: Name | None = None,
     horizon: int = 52,
+    cumulative: bool | None = None,
     **study: Unpack[PolicyArguments],
 ) -> Question:
     """Watch a live rule, with alarms that stay valid though one looks after every period.
@@ -64,24 +65,29 @@ def monitor(
     `fold` and `level=None` are refused.
 
     Args:
-        rule: A `Rule` of thresholds, or a yes/no column. Only the rows that it selects are read;
+        rule: A `Rule` of thresholds, or a yes/no column. Only the selected rows are analysed;
             with none, all are. Only with a `Rule` can the guards see an uneven holdout.
         time: The column of periods: numbers, dates, times, pandas periods, ordered categories, or
-            ISO text such as "2026-03", "2026-03-09" or "2026-W11".
+            text that begins with the year, such as "2026/03/09", "2026-W11" or "2026Q1".
         value: The worth of one unit of outcome: a number, or a column.
         cost: The cost of treating a person, known beforehand in both arms: a number, or a column.
             If neither it nor `incurred` is given, they are those that the `Rule` was chosen with.
         incurred: A column of money spent because of what happened, as recorded in both arms.
         horizon: The most periods that will be watched, up to 400. Fix it before the first look.
+        cumulative: True if `Totals` are running totals, which are summed within segment, period
+            and arm, and then differenced; False if they are each period's own. With None, totals
+            that only grow are refused as ambiguous.
 
     Returns:
-        `period, n, estimate, std_error, conf_low, conf_high, running, running_low, running_high,
-        loss_since, drop_since, status`. `estimate` is the period's own gain, and `running` the gain
-        over all periods so far, whose bounds hold at every look together. `loss_since` is the
-        period from which the gain has been below 0, and `drop_since` that from which it has been
-        lower than before; each is null without an alarm. `status` is the first that applies of
-        "loss", "drop", "gain" (`running_low` is above 0) and "unclear". A period that a warning
-        names adds nothing to the running figures.
+        `period, n, share, total, estimate, std_error, conf_low, conf_high, running, running_low,
+        running_high, loss_since, drop_since, status`. `share` is the share of the period's people
+        whom the rule selected, and `total` the period's gain summed over those `n`. `estimate` is
+        the period's own gain, and `running` the gain over all periods so far, whose bounds hold at
+        every look together. `loss_since` is the period from which the gain has been below 0, and
+        `drop_since` that from which it has been lower than before; each is null without an alarm.
+        `status` is the first that applies of "loss", "drop", "gain" (`running_low` is above 0),
+        "negative" (`running_high` is below 0) and "unclear". A period that a warning names adds
+        nothing to the running figures.
 
     Examples:
         >>> log = uplift_frames.datasets.make_campaign(60_000, seed=1)
@@ -94,6 +100,8 @@ def monitor(
     horizon = valid.count("horizon", horizon, _LONGEST_HORIZON)
     if time is None:
         raise UpliftError("time= needs a column of periods.")
+    if not isinstance(cumulative, bool | np.bool_ | None):
+        raise UpliftError(f"cumulative must be True, False or None, not {shown(cumulative)}.")
     recorded = ("cost", "incurred") if cost is None and incurred is None else ()
     cost, incurred = costs_to_use([rule], value, cost, incurred, study)
     money = money_columns(value, cost, incurred)
@@ -103,6 +111,11 @@ def monitor(
     if checked.level is None:
         raise UpliftError("monitor needs a level for its alarms; leave out level=None.")
     _require_one_fixed_rule(checked.role("rule"))
+    if cumulative and not checked.has("count"):
+        raise UpliftError(
+            "cumulative=True says that rows hold totals to date, so it needs outcome=Totals(...). "
+            "With a row for each person, leave it out."
+        )
 
     each_period = policy.question(rule, value=value, cost=cost, incurred=incurred, **study).metric
     too_many = (
@@ -112,7 +125,9 @@ def monitor(
     )
     limit = InnerLimit(horizon, too_many)
     checked = checked.amended("rule", filters=True).amended("time", inner_limit=limit)
-    checked = replace(explaining_absence(checked, *recorded), independent=True)
+    checked = replace(
+        explaining_absence(checked, *recorded), independent=True, cumulative=cumulative
+    )
     watch = Monitor(cast(Policy, each_period), horizon)
     return Question(checked, watch, checks=CheckOptions(horizon=horizon, by_group=True))
 
@@ -157,7 +172,7 @@ class Monitor:
 
     columns = (
         typed("period", InnerKey)
-        | typed("n")
+        | typed("n share total")
         | INTERVAL
         | typed("running running_low running_high")
         | typed("loss_since drop_since", OptionalInnerKey)
@@ -198,11 +213,18 @@ class Monitor:
         each_set = covariances_between(trial, measured.estimates[0].influence(), own["std_error"])
         analyses = [self._interim_analyses(periods, between, trial.level) for between in each_set]
         running, low, high, loss, drop = map(np.concatenate, zip(*analyses, strict=True))
-        status = np.select([loss >= 0, drop >= 0, low > 0], ["loss", "drop", "gain"], "unclear")
+        status = np.select(
+            [loss >= 0, drop >= 0, low > 0, high < 0],
+            ["loss", "drop", "gain", "negative"],
+            "unclear",
+        )
+        share = _share_selected(trial)
         yield own | {
             "segment": strata.segment,
             "period": strata.segment,
             "n": periods.people,
+            "share": share,
+            "total": np.where(share == 0, 0.0, gain * periods.people),
             "running": running,
             "running_low": low,
             "running_high": high,
@@ -236,6 +258,34 @@ class Monitor:
         running, low, high = (np.append(values, np.nan)[latest] for values in found[:3])
         loss, drop = (segment[np.append(since, -1)[latest]] for since in found[3:])
         return InterimAnalyses(running, low, high, loss, drop)
+
+
+def _share_selected(trial: Trial) -> Floats:
+    assert trial.nesting is not None
+    if trial.nesting.census is None:
+        return np.ones(trial.segments)
+    selected, everyone = trial.nesting.census.T
+    _warn_of_collapse(trial, selected)
+    known = (selected >= 0) & (everyone >= selected * (1 - 1e-9))  # weights carry rounding
+    if not known.all():
+        columns = " or ".join(map(str, trial.study.role("weight", "count")))
+        trial.warnings.note(
+            f"The share is null at {trial.split.describe(int(known.argmin()))}, since {columns} "
+            "does not say how many people were not selected. Fill it in for those rows too."
+        )
+    return np.where(known, np.minimum(selected / everyone, 1), np.nan)
+
+
+def _warn_of_collapse(trial: Trial, selected: Floats) -> None:
+    """A segment in which the rule has never selected anyone is taken to be so by design."""
+    assert trial.nesting is not None
+    started = np.concatenate([selected[at].cumsum() > 0 for at in trial.nesting.siblings])
+    trial.warnings.caution(
+        "The rule has stopped selecting people: {}. Check whether its scores are missing, or have "
+        "moved to another scale.",
+        started & (selected == 0),
+        lambda _: "it selects nobody",
+    )
 
 
 def _has_few_events(tally: Tally) -> Flags:
