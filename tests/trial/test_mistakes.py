@@ -229,11 +229,10 @@ def test_a_constant_score_has_no_area_to_plan_for_but_serves_as_a_reference():
     assert paired == pytest.approx(model, rel=0.01)
 
 
-def test_a_plan_from_sums_and_squares_points_to_each():
+def test_a_plan_from_sums_and_squares_is_that_of_their_people():
     df = CAMPAIGN.with_columns(n=1, squares=pl.col("spend") ** 2)
     ask, sums = {"k": 0.2, "effect": 2.0}, Totals("n", sum="spend", squares="squares")
-    with pytest.warns(UpliftWarning, match="may be too small.*each="):
-        df.uplift.plan("at_k", outcome=sums, **ask)
+    assert_same(*(df.uplift.plan("at_k", outcome=each, **ask) for each in (sums, "spend")))
     steady = df.with_columns(spend=pl.col("spend") + 50, squares=(pl.col("spend") + 50) ** 2)
     assert_same(*(steady.uplift.plan("at_k", outcome=each, **ask) for each in (sums, "spend")))
     # The areas take Wald's interval on rows too, so sums lose nothing.
