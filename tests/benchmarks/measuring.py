@@ -33,14 +33,14 @@ def trial(n, scores="uniform", seed=0):
     return {"score": score, "treatment": treatment, "outcome": outcome.astype(np.int64)}
 
 
-def timed(work, repeats=1, seconds=4):
+def timed(work, repeats=1, seconds=4, clock=time.perf_counter):
     """The best time of several runs, of which none starts after `seconds`; and the answer."""
     times = []
     while len(times) < repeats and sum(times) < seconds:
         answer = None  # freed before the clock starts
-        start = time.perf_counter()
+        start = clock()
         answer = work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times), answer
 
 
@@ -88,7 +88,7 @@ def print_machine():
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     model = next((x.partition(":")[2].strip() for x in lines if "model name" in x), "unnamed")
     gigabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    names = ("polars", "pandas", "numpy", "scikit-uplift", "causalml")
+    names = ("polars", "pandas", "numpy", "scikit-uplift", "causalml", "statsmodels")
     versions = sorted({f"{d.name} {d.version}" for d in distributions() if d.name in names})
     print(f"{len(os.sched_getaffinity(0))} cores ({model}), {gigabytes:.0f} GB;", end=" ")
     print(f"Python {platform.python_version()}, {', '.join(versions)}")

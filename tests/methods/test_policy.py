@@ -428,9 +428,3 @@ def test_sound_trials_do_not_look_uneven(eager, recwarn):
 def test_errors(eager, options, message):
     with pytest.raises(UpliftError, match=message):
         eager.policy(promotion(), **options)
-
-
-def test_too_many_arms_are_refused(eager):
-    data = promotion() | {"treatment": np.arange(600) % 21}
-    with pytest.raises(UpliftError, match="20 arms"):
-        eager.policy(data, assign="group")

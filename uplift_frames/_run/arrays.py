@@ -64,7 +64,6 @@ def answer_arrays(columns: Mapping[Hashable, Values], question: Question) -> Ans
     given = {column.key: columns[column.source] for column in question.study.inputs}
     numbers = {key: each for key, each in given.items() if isinstance(each, np.ndarray)}
     with np.errstate(all="ignore"):
-        trial = trial_if_clean(numbers, question.study) if len(numbers) == len(given) else None
-    if trial is None:
-        return ask_now(pd.DataFrame(dict(columns), copy=False), question)
-    return answer_trials([trial], question)
+        if len(numbers) == len(given) and (trial := trial_if_clean(numbers, question.study)):
+            return answer_trials([trial], question)
+    return ask_now(pd.DataFrame(dict(columns), copy=False), question)

@@ -58,28 +58,19 @@ def _of_arm(rows: Backend, arm: ArmQuestion) -> Answer:
 
 
 def _of_comparison(rows: Backend, question: Question) -> Answer:
+    return answer_trials(build_trials(rows, question.study, question.most_segments), question)
+
+
+def answer_trials(trials: Iterable[Trial], question: Question) -> Answer:
+    """The answer to one comparison, from its trials. The caller silences NumPy's warnings."""
     study, metric, parts = question.study, question.metric, []
     needs = metric.needs(study.level is not None)
     checks = question.checks._replace(splits=len(study.each_split()) * max(len(study.family), 1))
-    for trial in build_trials(rows, study, question.most_segments):
+    for trial in trials:
         label = {column.role: str(column.name) for column in trial.study.role("outcome")}
         for part in _parts(metric, replace(trial, needs=needs, checks=checks)):
             own = on_users_scale(part, study, trial.design) if study.lower_is_better else part
             parts.append(label | _in_segments_of_by(own, trial))
-    return Answer(parts, trial.split.outer, trial.warnings.messages(), trial.control)
-
-
-def answer_trials(trials: Iterable[Trial], question: Question) -> Answer:
-    study, metric, parts = question.study, question.metric, []
-    needs = metric.needs(study.level is not None)
-    checks = question.checks._replace(splits=len(study.each_split()))
-    # The core divides by empty arms on purpose, and turns what comes out into nulls.
-    with np.errstate(all="ignore"):
-        for trial in trials:
-            label = {column.role: str(column.name) for column in trial.study.role("outcome")}
-            own = _parts(metric, replace(trial, needs=needs, checks=checks))
-            parts += [label | _in_segments_of_by(part, trial) for part in own]
-        parts = metric.combined(parts) if isinstance(metric, Combining) else parts
     return Answer(parts, trial.split.outer, trial.warnings.messages(), trial.control)
 
 

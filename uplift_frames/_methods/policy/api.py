@@ -14,7 +14,6 @@ import pandas as pd
 from uplift_frames._core.arrays import Flags, Table, null_unless
 from uplift_frames._core.estimate import Estimate
 from uplift_frames._core.means import Contrast
-from uplift_frames._core.sums import MOST_ARMS
 from uplift_frames._core.tally import Tally
 from uplift_frames._errors import UpliftError, listed, nearest
 from uplift_frames._inference.intervals import Intervals, interval
@@ -256,9 +255,9 @@ class Policy:
     def _strata(self, trial: Trial, rule: FixedRule, prices: Sequence[Prices]) -> Strata:
         arms, references, own = shape = strata_shape(len(trial.arms), self.has_reference)
         size = arms * references * own
-        if arms > MOST_ARMS or size * trial.segments > MOST_STRATA:
+        if size * trial.segments > MOST_STRATA:
             raise UpliftError(
-                f"policy takes {MOST_ARMS} arms and {MOST_STRATA:,} cells at most, and here are "
+                f"policy takes {MOST_STRATA:,} cells at most, and here are "
                 f"{arms} arms, with {size:,} cells in each of {trial.segments:,} segments. "
                 "List fewer arms in treated=, or use fewer segments."
             )
