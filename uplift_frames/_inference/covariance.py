@@ -233,8 +233,14 @@ def influence_gram(trial: Trial, influences: Sequence[Influence], segments: Flag
     return products
 
 
-def joint_covariances(trial: Trial, measured: Measurement) -> Iterator[tuple[int, slice, Floats]]:
-    """For each segment: its range of the first estimates, and their full covariance matrix."""
+def joint_covariances(
+    trial: Trial, measured: Measurement, jackknife: Callable[[slice], Floats] | None = None
+) -> Iterator[tuple[int, slice, Floats]]:
+    """For each segment: its range of the first estimates, and their full covariance matrix.
+
+    `jackknife` gives [cluster, estimate] for such a range, if the caller has a faster way to find
+    how the estimates move as each cluster is left out.
+    """
     units, influence = units_in(trial, measured.tally), measured.estimates[0].influence()
     by_cluster = cache(lambda: cluster_joint_gram(trial, influence, units.closed))
     by_rows = cache(lambda: joint_gram(influence))
@@ -247,7 +253,7 @@ def joint_covariances(trial: Trial, measured: Measurement) -> Iterator[tuple[int
             number,
             part.stop - part.start,
             lambda: by_cluster()[number] if trial.design.clustered else by_rows()(part),
-            lambda: changes()[:, part],
+            lambda: jackknife(part) if jackknife else changes()[:, part],
         )
 
     for number, part in runs(measured.segment):

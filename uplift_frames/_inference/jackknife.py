@@ -1,13 +1,15 @@
 """The delete-one-cluster jackknife, for trials with too few clusters for the closed form."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index, running_sums, sum_by
-from uplift_frames._core.sums import Term
+from uplift_frames._core.cuts import Cuts
+from uplift_frames._core.sums import Sums, Term
 from uplift_frames._core.tally import Tally
 from uplift_frames._inference.rowwise import cluster_sums
 from uplift_frames._trial.trial import Trial
@@ -43,6 +45,41 @@ def _affordable_edges(trial: Trial, tally: Tally, few: Flags) -> Index:
     affordable = trial.rows.entry_limit // int(trial.clusters[0][few].sum())
     cells = len(tally) if tally.scored is None else np.clip(affordable, _FEWEST_CELLS, _MOST_CELLS)
     return tally.coarse_edges(np.where(few, cells, 1))
+
+
+def sums_without_one_cluster(
+    trial: Trial, cuts: Cuts, few: Flags
+) -> Callable[[slice], tuple[Sums, Sums]]:
+    """For cuts that stay at the same scores, between tie groups: all the replicates at once.
+
+    Given the range of one segment's cuts, it gives the sums above them and those of the whole
+    segment, each as [cluster left out, cut], flattened.
+    """
+    tally = cuts.tally
+    edges = np.union1d(tally.starts, cuts.tie + 1)
+    entries, starts = cluster_sums(trial, tally, edges, few), np.searchsorted(edges, tally.starts)
+
+    def in_segment(part: slice) -> tuple[Sums, Sums]:
+        segment = cuts.segment[part.start]
+        own = slice(*np.searchsorted(entries.segment, [segment, segment + 1]))
+        cluster, first = entries.cluster[own] - entries.cluster[own.start], starts[segment]
+        cells = np.searchsorted(edges, cuts.tie[part] + 1) - 1 - first
+
+        @cache
+        def left(term: Term) -> Floats:
+            """[cluster, cell]: the running sums of all the other clusters."""
+            running = np.zeros((cluster[-1] + 1, starts[segment + 1] - first))
+            running[cluster, entries.cell[own] - first] = entries.sums.term(term)[own]
+            running = running.cumsum(axis=1)
+            return np.asarray(running.sum(axis=0) - running)
+
+        like = cuts.take(np.tile(np.arange(part.start, part.stop), cluster[-1] + 1)).total
+        return (
+            like.alike(lambda term: left(term)[:, cells].ravel()),
+            like.alike(lambda term: left(term)[:, -1].repeat(len(cells))),
+        )
+
+    return in_segment
 
 
 def tallies_without_one_cluster(

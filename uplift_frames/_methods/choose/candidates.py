@@ -7,6 +7,7 @@ of means, v1/n1 + v0/n0, and so can scale the design's actual variance.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,8 @@ from uplift_frames._core.intervals import FEW_FOR_BAND
 from uplift_frames._core.sums import TERMS, Sums
 from uplift_frames._core.tally import Tally, has_both_arms
 from uplift_frames._errors import UpliftError
-from uplift_frames._inference.covariance import joint_covariances
+from uplift_frames._inference.covariance import joint_covariances, units_in
+from uplift_frames._inference.jackknife import sums_without_one_cluster
 from uplift_frames._inference.measure import Measurement, is_known, measure
 from uplift_frames._inference.pooled import effective_sizes
 from uplift_frames._methods.choose.contest import EVERYBODY, Candidates
@@ -102,6 +104,22 @@ class Search:
     def measure(self, trial: Trial, cuts: Cuts) -> Measurement:
         return measure(trial, cuts.tally, lambda other: [self.estimate(cuts, other)])
 
+    def covariances(self, trial: Trial, cuts: Cuts) -> Iterator[tuple[int, slice, Floats]]:
+        """As `joint_covariances`, of the profits per person."""
+        measured = self.measure(trial, cuts)
+        few = units_in(trial, cuts.tally).few
+        replicates = cache(lambda: sums_without_one_cluster(trial, cuts, few))
+
+        def jackknife(part: slice) -> Floats:
+            above, total = replicates()(part)
+            profits = self.prices.profit.total(above, above) / total["N"]
+            # A slice inside a single cluster has no error, though it earns an exact 0 without it.
+            profits = null_unless(above["rows"] > 0, profits)
+            changes: Floats = profits.reshape(-1, part.stop - part.start) - measured.value[part]
+            return changes
+
+        return joint_covariances(trial, measured, jackknife)
+
 
 class Depths:
     """One model's candidates in every segment. A candidate's `place` counts through them all.
@@ -137,7 +155,7 @@ class Depths:
 
         self._cuts = _on_their_own(cuts) if rivals else cuts
         source = cuts if trial.design.clustered else self._cuts
-        found = joint_covariances(trial, search.measure(trial, source)) if len(cuts) else iter(())
+        found = search.covariances(trial, source) if len(cuts) else iter(())
         # Clusters are found through the ranking, so their covariances cannot wait.
         self._covariances = iter(list(found)) if rivals and trial.design.clustered else found
 
