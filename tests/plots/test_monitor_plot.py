@@ -45,3 +45,12 @@ def test_a_period_that_is_left_out_is_marked():
     with pytest.warns(UpliftWarning, match="varies with the score"):
         ax = log.uplift.plot("monitor", rule=rule, time="week", biased="keep")
     assert dots(ax, "Left out, as warned")[0][:, 0].tolist() == [2]
+
+
+def test_the_status_negative_has_its_own_mark():
+    log = weekly([0.12] * 8, 3000)
+    table = log.uplift.monitor(time="week", **MONEY)
+    negative = (table["status"] == "negative").arg_true().to_list()
+    assert negative
+    ax = log.uplift.plot("monitor", time="week", **MONEY)
+    assert line(ax, "Significantly below 0 so far")[0].tolist() == negative
