@@ -58,7 +58,7 @@ def test_copies_of_a_model_add_no_luck_and_rivals_do(clusters):
         assert has_frequencies[name] == pytest.approx(alone[name])
     for row in (alone, has_frequencies):
         row["reach"] = row["estimate"] - row["conf_low"]
-    assert has_frequencies["reach"] == pytest.approx(alone["reach"])
+    assert has_frequencies["reach"] == pytest.approx(alone["reach"], rel=0.03)  # a simulated band
 
 
 def test_the_winner_is_the_highest_of_cutoffs_peaks():
