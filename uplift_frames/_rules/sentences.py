@@ -136,6 +136,9 @@ def _about_gain(form: Form, record: Record) -> Iterator[str]:
     if not form.scores:
         yield f"No model was expected to earn more than {baseline}."
         return
+    if record.baseline == "nobody" and record.gain_low != record.profit_low:
+        # The bound is against a treatment for everybody, which may truly be the better baseline.
+        baseline = "the best rule without a model"
     gain = _with_interval(record, record.gain, record.gain_low, record.gain_high)
     verdict = ""
     if record.gain_low is not None:
