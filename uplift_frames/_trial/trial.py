@@ -203,7 +203,8 @@ class Trial:
         if self.family_sizes is not None:
             return self.family_sizes
         if self.nesting and self.checks.horizon:
-            return self.nesting.outer_so_far * float(self.checks.horizon * self.checks.splits)
+            each = self.checks.horizon * self.checks.splits
+            return self.nesting.outer_so_far.astype(np.float64) * each
         tests = self.checks.tests or self.segments * self.checks.splits
         return np.full(self.segments, float(tests))
 
@@ -234,7 +235,7 @@ class Trial:
         if before_drop is not None and not self.design.grouped:  # dropped rows have no ranks
             row = Row(before_drop, self.design)
             counts = row.per_segment(
-                np.zeros(self.segments) if unplaced is None else 1.0 * unplaced
+                np.zeros(self.segments) if unplaced is None else unplaced.astype(np.float64)
             )
             kept = row.when(before_drop.col("unplaced"), counts > 0, condition(row))
             before_drop = row.rows.filter(kept)

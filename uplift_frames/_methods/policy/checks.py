@@ -287,4 +287,5 @@ def _has_unscored_controls(trial: Trial) -> Flags:
     found = replace(trial, rows=trial.before_drop).totals(
         lambda row: {"all": row["unplaced"], "treated": row["unplaced"] * row["t"]}
     )
-    return (found["all"] > 0) & (found["treated"] == 0)
+    only_controls: Flags = (found["all"] > 0) & (found["treated"] == 0)
+    return only_controls
