@@ -162,6 +162,12 @@ CALLS = {
         (*AS_PREDICTIONS, "fold", "no level", "outcomes", "bad segment"),
         refuses=("within", "fold"),
     ),
+    "monitor-effect": Call(
+        "monitor",
+        {"rule": Rule("score", threshold=0.1), "time": "week"},
+        (*AS_PREDICTIONS, "fold", "no level", "bad segment", "spark"),
+        refuses=("within", "fold"),
+    ),
     "plan": Call(
         "plan",
         {"n": 1_000},
@@ -177,39 +183,36 @@ CALLS = {
 }
 
 ARMS = "n_treated n_control mean_treated mean_control"
-INTERVAL = "estimate std_error conf_low conf_high"
+ESTIMATE = "estimate conf_low conf_high"
 DEPTH = "model share n threshold"
-AREA = f"model n {INTERVAL} p_value metric normalize"
 COLUMNS = {
-    "qini": AREA,
-    "auuc": AREA,
-    "autoc": AREA,
-    "at_k": f"{DEPTH} {ARMS} {INTERVAL} overall advantage advantage_low advantage_high strategy",
-    "bins": f"model bin share_from share_to score_min score_max n {ARMS} predicted {INTERVAL}",
-    "curve": f"{DEPTH} {ARMS} {INTERVAL} random identified kind normalize",
-    "calibration": f"model term {INTERVAL}",
-    "compare": f"model reference {INTERVAL} p_value p_adjusted metric share",
-    "summary": "model qini qini_low qini_high p_value share at_k at_k_low at_k_high overall "
-    "behind_best p_behind_best slope verdict",
-    "effect": f"n {ARMS} std_error p_value estimate conf_low conf_high",
-    "check": "model check status value detail",
-    "profit": f"{DEPTH} incremental total_cost {INTERVAL} random",
-    "cutoff": f"{DEPTH} incremental total_cost naive {INTERVAL} treat_all pays "
-    "share_low share_high baseline gain gain_low gain_high",
-    "allocate": f"budget total_cost threshold {INTERVAL} random profit profit_low profit_high "
-    "share_1",
-    "policy": f"rule term {INTERVAL}",
-    "across": f"model column label n {INTERVAL} difference difference_low difference_high "
-    "p_value p_adjusted p_any metric share",
-    "monitor": (
-        f"period n share total {INTERVAL} running running_low running_high "
-        "loss_since drop_since status"
-    ),
-    "plan": "model reference treated_share n effect power std_error metric share",
-    "profile": "model share column label top rest standardized imbalance",
+    "qini": f"model n metric normalize std_error p_value {ESTIMATE}",
+    "at_k": f"{DEPTH} {ARMS} strategy advantage advantage_low advantage_high std_error "
+    f"overall {ESTIMATE}",
+    "bins": f"model bin share_from share_to score_min score_max n {ARMS} predicted "
+    f"std_error {ESTIMATE}",
+    "curve": f"{DEPTH} {ARMS} kind normalize identified std_error random {ESTIMATE}",
+    "calibration": f"model term std_error {ESTIMATE}",
+    "compare": f"model reference metric share std_error p_value p_adjusted {ESTIMATE}",
+    "summary": "model share at_k overall at_k_low at_k_high slope behind_best "
+    "p_behind_best p_value qini_low qini_high qini verdict",
+    "check": "model check value status detail",
+    "profit": f"{DEPTH} incremental total_cost random std_error {ESTIMATE}",
+    "cutoff": f"{DEPTH} share_low share_high incremental total_cost naive treat_all "
+    f"baseline gain gain_low gain_high std_error pays {ESTIMATE}",
+    "policy": f"rule term std_error {ESTIMATE}",
+    "across": "model column label n metric share difference difference_low "
+    f"difference_high std_error p_value p_any p_adjusted {ESTIMATE}",
+    "plan": "model treated_share reference metric share std_error power effect n",
+    "profile": "model column label share top rest standardized imbalance",
+    "effect": f"n {ARMS} std_error p_value {ESTIMATE}",
+    "allocate": "budget total_cost threshold share_1 profit profit_low profit_high random "
+    f"std_error {ESTIMATE}",
+    "monitor": "period running running_low running_high loss_since drop_since n share "
+    f"total std_error status {ESTIMATE}",
 }
 """The result columns of each method, after those of `by`."""
-COLUMNS["choose"] = COLUMNS["cutoff"]
+COLUMNS |= {"choose": COLUMNS["cutoff"], "auuc": COLUMNS["qini"], "autoc": COLUMNS["qini"]}
 TEXT = "model rule reference kind normalize metric strategy term check status detail verdict"
 DTYPES = dict.fromkeys([*TEXT.split(), "column", "label", "baseline"], pl.String)
 """Of the result columns that are not Float64."""

@@ -113,6 +113,7 @@ class Warnings:
     describe: Callable[[int], str] | None
     """Names a segment. None when the frame is not split."""
     _found: dict[str, _Found] = field(default_factory=dict)
+    _named: set[int] = field(default_factory=set)
 
     def refuse(
         self, where: Flags, explain: Callable[[int], str], segment: Index | None = None
@@ -140,6 +141,7 @@ class Warnings:
             if self.describe:
                 detail = f"in segment {self.describe(number)}, {detail}"
                 found.segments.add(number)
+                self._named.add(number)
             found.details[detail] = None
 
     def note(self, message: str, *, kind: Trouble = "other") -> None:
@@ -156,10 +158,13 @@ class Warnings:
             self._found.update(before)
             raise
 
+    def branch(self) -> "Warnings":
+        """For one of several outcomes. It adds to these warnings, but `names` sees no sibling's."""
+        return Warnings(self.describe, self._found, set(self._named))
+
     def names(self, segments: int) -> Flags:
         """For each of that many segments, whether a warning so far is about it."""
-        named = [number for found in self._found.values() for number in found.segments]
-        return np.isin(np.arange(segments), named)
+        return np.isin(np.arange(segments), list(self._named))
 
     def messages(self) -> list[str]:
         return [_message(template, found) for template, found in self._found.items()]

@@ -312,7 +312,6 @@ def test_a_real_loss_is_caught():
         ({"fold": "person"}, "monitor does not take fold="),
         ({"cost": 1}, "need value="),
         ({"rule": ["treatment", "outcome"]}, "one rule, not 2"),
-        ({"outcome": ["outcome", "score"]}, "monitor takes one outcome"),
         ({"rule": Rule("score", share=0.2)}, "share rule"),
         ({"rule": Rule("score", threshold=2)}, "selects nobody"),
         ({"rule": "person"}, "other than 0 and 1"),

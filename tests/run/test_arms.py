@@ -146,3 +146,17 @@ def test_every_method_gives_the_numbers_of_one_call_for_each_arm(any_adapter, ea
     same = pl.exclude(OF_VERDICTS, *(["^(conf|gain)_.*$"] if call.method == "cutoff" else []))
     found = found.sort("arm", descending=True, maintain_order=True)
     assert_same(found.select(same), expected.select(found.columns).select(same), 1e-7, 1e-7)
+
+
+def test_choose_and_allocate_take_the_listed_arms_together():
+    frame = campaign(9_000, arms=("none", "text", *ARMS))
+    trial = frame.uplift(arms=ARMS, control="none", score=SCORES | {"text": "a"}, value=9, cost=1)
+    spelt_out = {"treated": ARMS, "control": "none", "score": SCORES, "value": 9}
+    costs = dict.fromkeys(ARMS, 1)
+    assert trial.choose() == frame.uplift.choose(cost=costs, **spelt_out)
+    assert_same(trial.allocate(), frame.uplift.allocate(cost=costs, **spelt_out))
+    fresh = campaign(9_000, seed=1)
+    tested = fresh.uplift(arms=ARMS, value=9, cost=1).policy(trial.choose())
+    assert_same(tested, fresh.uplift.policy(trial.choose(), value=9, cost=costs))
+    with pytest.raises(UpliftError, match="cost= maps arms, and lacks 'call'"):
+        trial.choose(cost={"Letter": 1})

@@ -110,3 +110,35 @@ def test_integer_scores_that_a_float_cannot_hold_are_refused():
     data = simulate() | {"score": 2**53 + np.arange(600)}
     with pytest.raises(UpliftError, match="too large to negate"):
         pl.DataFrame(data).uplift.qini(lower_is_better=True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cost": 1.8},
+        {"cost": 1.8, "by": "channel"},
+        {"cost": 1.8, "fold": "week"},
+        {"cost": "cost", "value": 5, "rank_by": "profit"},
+        {"score": {1: "score"}, "cost": {1: 1.8}},
+    ],
+    ids=["threshold", "by", "fold", "profit", "arms"],
+)
+def test_the_rule_selects_the_same_people_also_after_saving_and_in_sql(options, tmp_path):
+    import duckdb
+
+    data, options = simulate(6_000), {"value": 9} | options
+    retention, churn = pl.DataFrame(data), pl.DataFrame(as_churn(data))
+    expected = retention.uplift.choose(**options).apply(retention)["treat"]
+    assert 0.1 < expected.mean() < 0.9
+    churn.uplift.choose(lower_is_better=True, **options).save(tmp_path / "rule.json")
+    rule = Rule.load(tmp_path / "rule.json")
+    assert rule.apply(churn)["treat"].equals(expected)
+    numbered = churn.with_row_index()
+    found = (
+        duckdb.connect()
+        .register("churn", numbered)
+        .sql(f"SELECT {rule.sql()} FROM churn ORDER BY index")
+    )
+    assert [answer for (answer,) in found.fetchall()] == expected.to_list()
+    with pytest.warns(UpliftWarning, match="rows that it was chosen on"):
+        churn.uplift.policy(rule)

@@ -15,7 +15,16 @@ from uplift_frames._errors import UpliftError, shown
 from uplift_frames._inference.intervals import Intervals
 from uplift_frames._inference.measure import Asked, Measurement, measure
 from uplift_frames._run.method import method
-from uplift_frames._run.metric import ARMS, INTERVAL, MODEL, PerModel, Question, arms, typed
+from uplift_frames._run.metric import (
+    ARMS,
+    ESTIMATE,
+    MODEL,
+    STD_ERROR,
+    PerModel,
+    Question,
+    arms,
+    typed,
+)
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.keywords import StudyArguments
 from uplift_frames._study.study import Study, make_study
@@ -47,9 +56,9 @@ def at_k(
             - 1`. They are null where a mean is not above 0.
 
     Returns:
-        `model, share, n, threshold, n_treated, n_control, mean_treated, mean_control, estimate,
-        std_error, conf_low, conf_high, overall, advantage, advantage_low, advantage_high,
-        strategy`. `advantage` is `estimate - overall`: what the ranking adds. `threshold` is the
+        `model, share, n, threshold, n_treated, n_control, mean_treated, mean_control, strategy,
+        advantage, advantage_low, advantage_high, std_error, overall, estimate, conf_low,
+        conf_high`. `advantage` is `estimate - overall`: what the ranking adds. `threshold` is the
         lowest score reached, or null where filtering by it would select other people.
 
     Examples:
@@ -124,10 +133,12 @@ class Top(PerModel):
         MODEL
         | typed("share n threshold")
         | ARMS
-        | INTERVAL
-        | typed("overall advantage")
-        | typed("advantage_low advantage_high", uncertain=True)
         | typed("strategy", str)
+        | typed("advantage")
+        | typed("advantage_low advantage_high", uncertain=True)
+        | STD_ERROR
+        | typed("overall")
+        | ESTIMATE
     )
 
     def needs(self, uncertain: bool) -> Needs:

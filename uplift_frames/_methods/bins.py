@@ -41,7 +41,7 @@ def bins(
 
     Returns:
         `model, bin, share_from, share_to, score_min, score_max, n, n_treated, n_control,
-        mean_treated, mean_control, predicted, estimate, std_error, conf_low, conf_high`.
+        mean_treated, mean_control, predicted, std_error, estimate, conf_low, conf_high`.
         `predicted` is the mean score. A bin that lacks an arm has a null estimate.
 
     Examples:

@@ -31,9 +31,9 @@ def calibration(**study: Unpack[StudyArguments]) -> Question:
     """Whether scores are right as effect sizes. Curves and areas see only their order.
 
     Returns:
-        `model, term, estimate, std_error, conf_low, conf_high`, with two terms. `slope` is the
-        rise in the effect per unit of score: 1 is calibrated, and below 1 the scores are too
-        spread out. `bias` is the mean score less the overall effect.
+        `model, term, std_error, estimate, conf_low, conf_high`, with two terms. `slope` is the rise
+        in the effect per unit of score: 1 is calibrated, and below 1 the scores are too spread out.
+        `bias` is the mean score less the overall effect.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()

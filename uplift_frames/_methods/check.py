@@ -44,7 +44,7 @@ def check(**study: Unpack[StudyArguments]) -> Question:
     On a frame with no score, it runs the checks that need none, and `model` is null.
 
     Returns:
-        `model, check, status, value, detail`. `status` is "ok" or "warn", and `detail` is one
+        `model, check, value, status, detail`. `status` is "ok" or "warn", and `detail` is one
         sentence with the remedy. The checks are `responders`, `treated_share_drift`, `ties`,
         `outcome_concentration`, `detectable_effect` (unless `level` is None) and, with their
         arguments, `clusters` and `propensity`, which tests for a sample ratio mismatch. Without
@@ -78,7 +78,7 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True)
 class Checks:
-    columns = typed("model check status", str) | typed("value") | typed("detail", str)
+    columns = typed("model check", str) | typed("value") | typed("status detail", str)
 
     def needs(self, uncertain: bool) -> Needs:
         return Needs(uncertain, counts=("hits_t", "hits_c"), slices=False, diagnostic=True)

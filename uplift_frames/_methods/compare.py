@@ -18,7 +18,7 @@ from uplift_frames._methods.at_k import Top
 from uplift_frames._methods.calibration import SquaredError, scores_tally
 from uplift_frames._methods.qini import Area
 from uplift_frames._run.method import method
-from uplift_frames._run.metric import INTERVAL, Combining, Question, typed
+from uplift_frames._run.metric import ESTIMATE, STD_ERROR, Combining, Question, typed
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.keywords import StudyArguments
 from uplift_frames._study.study import make_study
@@ -52,8 +52,8 @@ def compare(
             earlier one.
 
     Returns:
-        `model, reference, estimate, std_error, conf_low, conf_high, p_value, p_adjusted, metric,
-        share`. `p_adjusted` is Holm's adjustment over the rows of a segment.
+        `model, reference, metric, share, std_error, p_value, p_adjusted, estimate, conf_low,
+        conf_high`. `p_adjusted` is Holm's adjustment over the rows of a segment.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
@@ -105,11 +105,11 @@ class Comparison(Combining):
     pairs: Pairs
 
     columns = (
-        typed("model reference", str)
-        | INTERVAL
-        | typed("p_value p_adjusted", uncertain=True)
-        | typed("metric", str)
+        typed("model reference metric", str)
         | typed("share")
+        | STD_ERROR
+        | typed("p_value p_adjusted", uncertain=True)
+        | ESTIMATE
     )
 
     def needs(self, uncertain: bool) -> Needs:

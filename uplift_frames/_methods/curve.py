@@ -25,8 +25,9 @@ from uplift_frames._methods.qini import qini_gain, warn_of_zero_denominator
 from uplift_frames._run.method import method
 from uplift_frames._run.metric import (
     ARMS,
-    INTERVAL,
+    ESTIMATE,
     MODEL,
+    STD_ERROR,
     PerModel,
     Question,
     arms,
@@ -61,10 +62,10 @@ def curve(
         band: "simultaneous" bounds hold at all points together. It needs `points`.
 
     Returns:
-        `model, share, n, threshold, n_treated, n_control, mean_treated, mean_control, estimate,
-        std_error, conf_low, conf_high, random, identified, kind, normalize`. `random` is what
-        random targeting expects. While an arm is still empty, `identified` is false, the bounds
-        are null and `estimate` takes that arm's mean as 0 (for "rate" it is null).
+        `model, share, n, threshold, n_treated, n_control, mean_treated, mean_control, kind,
+        normalize, identified, std_error, random, estimate, conf_low, conf_high`. `random` is what
+        random targeting expects. While an arm is still empty, `identified` is false, the bounds are
+        null and `estimate` takes that arm's mean as 0 (for "rate" it is null).
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
@@ -110,10 +111,11 @@ class Curve(PerModel):
         MODEL
         | typed("share n threshold")
         | ARMS
-        | INTERVAL
-        | typed("random")
-        | typed("identified", bool)
         | typed("kind normalize", str)
+        | typed("identified", bool)
+        | STD_ERROR
+        | typed("random")
+        | ESTIMATE
     )
 
     def needs(self, uncertain: bool) -> Needs:

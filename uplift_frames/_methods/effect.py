@@ -19,7 +19,7 @@ from uplift_frames._inference.measure import Measurement, measure
 from uplift_frames._methods.at_k import with_contrast
 from uplift_frames._ranking.rank import unranked
 from uplift_frames._run.method import method
-from uplift_frames._run.metric import ARMS, Question, arms, typed
+from uplift_frames._run.metric import ARMS, ESTIMATE, STD_ERROR, Question, arms, typed
 from uplift_frames._study.keywords import StudyArguments
 from uplift_frames._study.study import make_study
 from uplift_frames._trial.trial import Needs, Trial
@@ -56,13 +56,7 @@ class Effect:
     contrast: Contrast = DIFFERENCE
 
     metric = "effect"
-    columns = (
-        typed("n")
-        | ARMS
-        | typed("std_error p_value", uncertain=True)
-        | typed("estimate")
-        | typed("conf_low conf_high", uncertain=True)
-    )
+    columns = typed("n") | ARMS | STD_ERROR | typed("p_value", uncertain=True) | ESTIMATE
 
     def needs(self, uncertain: bool) -> Needs:
         return Needs(uncertain, self.contrast.features)

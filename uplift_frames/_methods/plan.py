@@ -28,7 +28,7 @@ from uplift_frames._methods.effect import Effect
 from uplift_frames._methods.qini import Area
 from uplift_frames._ranking.rank import unranked
 from uplift_frames._run.method import method
-from uplift_frames._run.metric import Question, typed
+from uplift_frames._run.metric import MODEL, Question, typed
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.keywords import Name, StudyArguments
 from uplift_frames._study.study import Study, make_study
@@ -72,7 +72,7 @@ def plan(
         treated_share: The share to be treated, or a list. By default, the pilot's.
 
     Returns:
-        `model, reference, treated_share, n, effect, power, std_error, metric, share`. `std_error`
+        `model, treated_share, reference, metric, share, std_error, power, effect, n`. `std_error`
         is what the planned trial would report, and `share` is `k`.
 
     Examples:
@@ -146,10 +146,10 @@ class Plan:
     """Empty for the pilot's own."""
 
     columns = (
-        typed("model reference", str)
-        | typed("treated_share n effect power std_error")
-        | typed("metric", str)
-        | typed("share")
+        MODEL
+        | typed("treated_share")
+        | typed("reference metric", str)
+        | typed("share std_error power effect n")
     )
 
     def _measured(self, shares: Sequence[float]) -> Area | Top | Effect:

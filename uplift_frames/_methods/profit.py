@@ -51,10 +51,10 @@ def profit(
         points: Give the origin and this many even shares.
 
     Returns:
-        `model, share, n, threshold, incremental, total_cost, estimate, std_error, conf_low,
-        conf_high, random`. `total_cost` is the `cost` of those targeted plus the extra `incurred`,
-        and `estimate` is the worth of the extra outcome less that. It is null at a depth that
-        lacks an arm.
+        `model, share, n, threshold, incremental, total_cost, random, std_error, estimate, conf_low,
+        conf_high`. `total_cost` is the `cost` of those targeted plus the extra `incurred`, and
+        `estimate` is the worth of the extra outcome less that. It is null at a depth that lacks an
+        arm.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
@@ -111,7 +111,7 @@ class Profit(PerModel):
     population: float | None
     points: int
 
-    columns = MODEL | AT_DEPTH | INTERVAL | typed("random")
+    columns = MODEL | AT_DEPTH | typed("random") | INTERVAL
 
     def needs(self, uncertain: bool) -> Needs:
         features, counts = self.prices.profit.features, self.prices.counts

@@ -17,7 +17,15 @@ from uplift_frames._errors import UpliftError
 from uplift_frames._inference.intervals import Intervals
 from uplift_frames._inference.measure import Measurement, measure
 from uplift_frames._run.method import method
-from uplift_frames._run.metric import INTERVAL, MODEL, PerModel, Question, rescaled, typed
+from uplift_frames._run.metric import (
+    ESTIMATE,
+    MODEL,
+    STD_ERROR,
+    PerModel,
+    Question,
+    rescaled,
+    typed,
+)
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.keywords import StudyArguments
 from uplift_frames._study.study import make_study
@@ -41,7 +49,7 @@ def qini(
             outcomes ("perfect", for binary outcomes, as scikit-uplift does).
 
     Returns:
-        `model, n, estimate, std_error, conf_low, conf_high, p_value, metric, normalize`. The
+        `model, n, metric, normalize, std_error, p_value, estimate, conf_low, conf_high`. The
         p-value is two-sided, against random targeting.
 
     Examples:
@@ -113,9 +121,10 @@ class Area(PerModel):
     columns = (
         MODEL
         | typed("n")
-        | INTERVAL
-        | typed("p_value", uncertain=True)
         | typed("metric normalize", str)
+        | STD_ERROR
+        | typed("p_value", uncertain=True)
+        | ESTIMATE
     )
 
     @property

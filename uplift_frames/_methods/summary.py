@@ -57,8 +57,8 @@ def summary(k: float = 0.2, **study: Unpack[StudyArguments]) -> Question:
         k: The share at which uplift@k is reported.
 
     Returns:
-        `model, qini, qini_low, qini_high, p_value, share, at_k, at_k_low, at_k_high, overall,
-        behind_best, p_behind_best, slope, verdict`. `behind_best` is the best Qini less this one.
+        `model, share, at_k, overall, at_k_low, at_k_high, slope, behind_best, p_behind_best,
+        p_value, qini_low, qini_high, qini, verdict`. `behind_best` is the best Qini less this one.
         Its p-value is adjusted over all pairs, since the best was picked from the same data.
         `slope` is from `calibration`, and null for a constant or infinite score. The verdict
         against random allows for the number of models, so it can disagree with `p_value` and
@@ -80,13 +80,11 @@ class Summary:
 
     columns = (
         MODEL
-        | typed("qini")
-        | typed("qini_low qini_high p_value", uncertain=True)
-        | typed("share at_k")
+        | typed("share at_k overall")
         | typed("at_k_low at_k_high", uncertain=True)
-        | typed("overall behind_best")
-        | typed("p_behind_best", uncertain=True)
-        | typed("slope")
+        | typed("slope behind_best")
+        | typed("p_behind_best p_value qini_low qini_high", uncertain=True)
+        | typed("qini")
         | typed("verdict", str, uncertain=True)
     )
 

@@ -4,14 +4,14 @@ A call with `arms` is the same call with `treated=` each arm in turn. So a metho
 question for each, knowing nothing of the others, and the frame is read once for them all.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from uplift_frames._errors import UpliftError, nearest, shown
+from uplift_frames._errors import UpliftError, shown
 from uplift_frames._run.metric import ArmQuestion, Question
 from uplift_frames._study import arguments as valid
-from uplift_frames._study.arms import by_arm, label_key
+from uplift_frames._study.arms import by_arm, label_key, maps_arms
 from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.study import Among, EachArmError
 
@@ -41,22 +41,6 @@ def for_each_arm(
         return {**keywords, **chosen, "treated": [arm], "arms": arms}
 
     return {str(arm): build(**own(arm)) for arm in arms}
-
-
-def maps_arms(name: str, value: object, arms: Sequence[object]) -> dict[str, Any]:
-    """The argument by each arm's `label_key`. It is empty if the argument is the same for all."""
-    if not isinstance(value, Mapping):
-        return {}
-    given = {label_key(arm): each for arm, each in value.items()}
-    lacking = [arm for arm in arms if label_key(arm) not in given]
-    if len(lacking) == len(arms) and name != "cost":  # its keys name models
-        return {}
-    if lacking:
-        raise UpliftError(
-            f"{name}= maps arms, and lacks {shown(lacking[0])}. Add it, or take it from arms=."
-            f"{nearest(lacking[0], value)}"
-        )
-    return given
 
 
 def joined(questions: Mapping[str | None, Question]) -> Question:

@@ -77,7 +77,10 @@ class Combining(ABC):
 
 MODEL = typed("model", str)
 ARMS = typed("n_treated n_control mean_treated mean_control")
-INTERVAL = typed("estimate") | typed("std_error conf_low conf_high", uncertain=True)
+STD_ERROR = typed("std_error", uncertain=True)
+ESTIMATE = typed("estimate") | typed("conf_low conf_high", uncertain=True)
+"""These end a result, and its keys begin it: a wide table prints its first and last columns."""
+INTERVAL = STD_ERROR | ESTIMATE
 
 
 def arms(treated: Sums, control: Sums) -> Table:

@@ -85,7 +85,7 @@ class _OfRanking(PerModel):
 def metric(statistic: Callable[..., Estimate]) -> Method[...]:
     """Make a public method of `statistic(ranking, ...)`, whose other parameters are its options.
 
-    The result has the columns `model, estimate, std_error, conf_low, conf_high`.
+    The result has the columns `model, std_error, estimate, conf_low, conf_high`.
     """
     signature = inspect.signature(statistic)
     _, *options = signature.parameters.values()

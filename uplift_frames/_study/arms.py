@@ -2,14 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from uplift_frames._errors import UpliftError, shown
+from uplift_frames._errors import UpliftError, nearest, shown
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.columns import Limit
 from uplift_frames._study.study import Study, make_study
@@ -61,3 +61,34 @@ def study_of_arms(
     for arm in costs.keys() - own.keys():
         prices[label_key(arm)] = valid.price(f"The cost of {arm!r}", costs[arm])
     return study, prices
+
+
+def of_listed_arms(name: str, value: object, arms: object) -> Any:
+    """With `arms`, for a method that takes them together: each one's `score` or `cost`."""
+    if arms is None or (name == "score" and not isinstance(value, Mapping)):
+        return value
+    listed = valid.several("arms", arms)
+    if isinstance(value, Mapping) and not maps_arms(name, value, listed):
+        raise UpliftError(
+            f"score= must map each of arms= to its own column, as in {{{listed[0]!r}: ...}}."
+        )
+    if not isinstance(value, Mapping):
+        return dict.fromkeys(listed, value)
+    keys = set(map(label_key, listed))
+    return {arm: each for arm, each in value.items() if label_key(arm) in keys}
+
+
+def maps_arms(name: str, value: object, arms: Sequence[object]) -> dict[str, Any]:
+    """The argument by each arm's `label_key`. It is empty if the argument is the same for all."""
+    if not isinstance(value, Mapping):
+        return {}
+    given = {label_key(arm): each for arm, each in value.items()}
+    lacking = [arm for arm in arms if label_key(arm) not in given]
+    if len(lacking) == len(arms) and name != "cost":  # its keys name models
+        return {}
+    if lacking:
+        raise UpliftError(
+            f"{name}= maps arms, and lacks {shown(lacking[0])}. Add it, or take it from arms=."
+            f"{nearest(lacking[0], value)}"
+        )
+    return given

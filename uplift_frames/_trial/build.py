@@ -109,8 +109,8 @@ def _trials_of_split(
         (rows, groups), names = group(rows, study, warnings), [*names, "group"]
 
     arms = [", ".join(keys) for keys in validated.arm_keys]
-    known = (validated.count, Design(), segments, warnings, arms, groups, (*names,))
     for own in study.each_outcome():
+        known = (validated.count, Design(), segments, warnings.branch(), arms, groups, (*names,))
         shared = Trial(own, rows, *known, before_drop=before_drop, control=validated.control)
         yield _with_outcome(replace(shared, findings=findings) if findings else shared, validated)
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from uplift_frames._backends.base import Backend, Expr, all_of, any_of
+from uplift_frames._rules.forms import Allocation
 from uplift_frames._study.columns import InputColumn
 from uplift_frames._study.study import Study
 from uplift_frames._trial.labels import find_labels
@@ -31,6 +32,9 @@ def only_selected(rows: Backend, study: Study) -> tuple[Backend, Census | None]:
 
 def _no_and_yes(rows: Backend, column: InputColumn) -> list[Expr]:
     kind = rows.kinds[column.key]
+    if isinstance(column.rule, Allocation):
+        control, *treated = map(str, column.rule.labels)
+        return [rows.is_in(column.key, [control]), rows.is_in(column.key, treated)]
     if kind == "text":
         labels = find_labels(rows, column)
         return [rows.is_in(column.key, labels.values(key)) for key in "01"]

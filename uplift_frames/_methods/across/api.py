@@ -22,7 +22,14 @@ from uplift_frames._methods.effect import Effect
 from uplift_frames._methods.qini import Area
 from uplift_frames._ranking.rank import unranked
 from uplift_frames._run.method import method
-from uplift_frames._run.metric import INTERVAL, MODEL, Combining, Question, typed
+from uplift_frames._run.metric import (
+    ESTIMATE,
+    MODEL,
+    STD_ERROR,
+    Combining,
+    Question,
+    typed,
+)
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.columns import InnerLimit
 from uplift_frames._study.keywords import NamedColumns, StudyArguments
@@ -58,12 +65,12 @@ def across(
         k: For "at_k", one share.
 
     Returns:
-        `model, column, label, n, estimate, std_error, conf_low, conf_high, difference,
-        difference_low, difference_high, p_value, p_adjusted, p_any, metric, share`. The interval
-        is the metric's with `by=` that column, and `n` the size of the whole group. `difference`
-        is the group less the other groups' mean, weighted by size, and `p_value` tests it.
-        `p_adjusted` is Holm's adjustment over the groups of all the columns. `p_any` tests that
-        all of one column's groups are alike. A group with no estimate takes no part in the tests.
+        `model, column, label, n, metric, share, difference, difference_low, difference_high,
+        std_error, p_value, p_any, p_adjusted, estimate, conf_low, conf_high`. The interval is the
+        metric's with `by=` that column, and `n` the size of the whole group. `difference` is the
+        group less the other groups' mean, weighted by size, and `p_value` tests it. `p_adjusted` is
+        Holm's adjustment over the groups of all the columns. `p_any` tests that all of one column's
+        groups are alike. A group with no estimate takes no part in the tests.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
@@ -112,10 +119,11 @@ class Across(Combining):
         MODEL
         | typed("column label", str)
         | typed("n")
-        | INTERVAL
-        | typed("difference difference_low difference_high p_value p_adjusted p_any")
         | typed("metric", str)
-        | typed("share")
+        | typed("share difference difference_low difference_high")
+        | STD_ERROR
+        | typed("p_value p_any p_adjusted")
+        | ESTIMATE
     )
 
     def needs(self, uncertain: bool) -> Needs:

@@ -22,7 +22,7 @@ from uplift_frames._methods.money import people, worth
 from uplift_frames._run.method import method
 from uplift_frames._run.metric import INTERVAL, Column, Columns, Question, rescaled, typed
 from uplift_frames._study import arguments as valid
-from uplift_frames._study.arms import by_arm, label_key, study_of_arms
+from uplift_frames._study.arms import by_arm, label_key, of_listed_arms, study_of_arms
 from uplift_frames._study.columns import FINITE, unbound
 from uplift_frames._study.keywords import AllocationArguments, Name
 from uplift_frames._study.study import Study
@@ -62,12 +62,12 @@ def allocate(
             plot then draws. To pick the budget that earns most, use `choose`.
 
     Returns:
-        `budget, total_cost, threshold, estimate, std_error, conf_low, conf_high, random`, and
-        `share_<arm>` for each arm. `estimate` is the extra outcome. To deploy the policy, give
+        `budget, total_cost, threshold`, `share_<arm>` for each arm, and `random, std_error,
+        estimate, conf_low, conf_high`. `estimate` is the extra outcome. To deploy the policy, give
         each person the arm with the largest positive `score - threshold * cost`. `threshold` is
-        null where the budget ends inside a tie. `random` is the gain when everyone's scores are
-        the arms' overall effects; it still favours people who cost less. With `value`, `profit,
-        profit_low, profit_high` follow `random`: `value` times the gain, less `total_cost`.
+        null where the budget ends inside a tie. `random` is the gain when everyone's scores are the
+        arms' overall effects; it still favours people who cost less. With `value`, `profit,
+        profit_low, profit_high` come before `random`: `value` times the gain, less `total_cost`.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
@@ -91,6 +91,8 @@ def allocate(
 def study_and_menu(
     caller: str, study: Mapping[str, Any], cost: Mapping[Any, Any], population: float | None
 ) -> tuple[Study, Menu]:
+    cost = of_listed_arms("cost", cost, study.get("arms"))
+    study = {**study, "score": of_listed_arms("score", study.get("score"), study.get("arms"))}
     scores = by_arm("score", unbound(study.get("score")), "{'e-mail': 'email_score'}")
     costs = by_arm("cost", cost, "{'e-mail': 0.1}")
     limits = {"score": (FINITE,)}
@@ -168,9 +170,11 @@ class Budgets:
 
     @property
     def columns(self) -> Columns:
-        path = typed("budget total_cost threshold") | INTERVAL | typed("random")
+        path = typed("budget total_cost threshold") | dict.fromkeys(
+            self._shares, Column(float, False)
+        )
         profit = {new: INTERVAL[old] for new, old in _PROFIT.items() if self.value is not None}
-        return path | profit | dict.fromkeys(self._shares, Column(float, uncertain=False))
+        return path | profit | typed("random") | INTERVAL
 
     def needs(self, uncertain: bool) -> Needs:
         return Needs(False)

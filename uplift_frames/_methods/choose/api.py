@@ -48,7 +48,7 @@ def choose(
     has its own model and depth. Their total must pass the same test, or else all get their
     baselines, or nobody.
 
-    With `cost` as a mapping of arms, the rule gives each person an arm. `score`, `cost` and
+    With `arms`, or `cost` as a dict, the rule gives each person an arm. `score`, `cost` and
     `propensity` are then as in `allocate`, and `value` is a number. The rule is the price on
     `allocate`'s path that earns most, among `points` even budgets up to `budget` or the most that
     is worth spending. Its baseline is the best single arm for everybody, or nobody. It takes no
@@ -76,7 +76,7 @@ def choose(
     """
     check_keywords("choose()", study, [*own_parameters(choose), *DEFAULTS])
     study = unbiased("choose", study)
-    has_arms = isinstance(cost, Mapping)
+    has_arms = isinstance(cost, Mapping) or study.get("arms") is not None
     ask: Callable[..., Question] = price_question if has_arms else choice_question
     question = ask(
         value=value,
@@ -158,8 +158,10 @@ def rule_from(question: Question, table: Table, segments: Segments) -> Rule:
         ranks = kind in ("threshold", "share")
         by_profit = ByProfit(value, cost) if ranks and table["by_profit"][number] else None
         score, cut = winner.label if ranks else None, table["number"][number]
-        selections.append(Selection(kind, str(winner.name), score, cut, key, by_profit))
         seen = table["lowest_score"][number], table["highest_score"][number]
+        if study.lower_is_better and kind == "threshold":  # they were found on the mirror image
+            cut, seen = 0.0 - cut, (0.0 - seen[1], 0.0 - seen[0])
+        selections.append(Selection(kind, str(winner.name), score, cut, key, by_profit))
         ranges.append(seen if kind == "threshold" else None)
         keys = {str(column.name): each for column, each in zip(by, key, strict=True)}
         rows.append(keys | {name: table[name][number] for name in Choice.columns})
@@ -198,7 +200,9 @@ def rule_from(question: Question, table: Table, segments: Segments) -> Rule:
         segments=rows,
     )
     splits, within = ([each.label for each in study.role(role)] for role in ("by", "within"))
-    return Rule._chosen(Targeting(selections, splits, within), record)
+    return Rule._chosen(
+        Targeting(selections, splits, within, lower_is_better=study.lower_is_better), record
+    )
 
 
 def _refuse_if_biased(question: Question, answer: Answer) -> None:

@@ -29,7 +29,7 @@ def price_question(
     rank_by: object = "score",
     **study: Any,
 ) -> Question:
-    """What `choose` asks of a frame when `cost` maps arms."""
+    """What `choose` asks of a frame with several arms."""
     if incurred is not None:
         raise UpliftError(
             "With several arms, choose ranks by costs that are known beforehand, so it takes no "
@@ -70,6 +70,9 @@ def rule_of_arms(question: Question, answer: Answer) -> Rule:
         arms.append(
             Arm(column.arm, column.source, columns[cost] if isinstance(cost, str) else cost)
         )
+    ranges = [*row["score_range"].values()]
+    if study.lower_is_better:  # they were found on the mirror image
+        ranges = [(0.0 - highest, 0.0 - lowest) for lowest, highest in ranges]
     record = Record(
         value=asked.value,
         cost=None,
@@ -88,11 +91,17 @@ def rule_of_arms(question: Question, answer: Answer) -> Rule:
         gain_low=row["gain_low"],
         gain_high=row["gain_high"],
         trial_totals=row["trial_totals"],
-        score_range=[*row["score_range"].values()] if math.isfinite(price) else None,
+        score_range=ranges if math.isfinite(price) else None,
         segments=[{name: row[name] for name in asked.columns} | {"threshold": price}],
     )
     everybody = arms[row["arm"] - 1].label if row["arm"] else None
-    form = Allocation(arms, _like(arms, answer.control), price, everybody=everybody)
+    form = Allocation(
+        arms,
+        _like(arms, answer.control),
+        price,
+        everybody=everybody,
+        lower_is_better=study.lower_is_better,
+    )
     return Rule._chosen(form, record)
 
 

@@ -17,7 +17,15 @@ from uplift_frames._methods.choose.optimism import Confidence, described, with_l
 from uplift_frames._methods.money import Prices, people
 from uplift_frames._methods.profit import AT_DEPTH, study_and_prices
 from uplift_frames._run.method import method
-from uplift_frames._run.metric import INTERVAL, MODEL, PerModel, Question, typed
+from uplift_frames._run.metric import (
+    ESTIMATE,
+    INTERVAL,
+    MODEL,
+    STD_ERROR,
+    PerModel,
+    Question,
+    typed,
+)
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.keywords import Name, StudyArguments
 from uplift_frames._study.study import unbiased
@@ -58,15 +66,15 @@ def cutoff(
         points: The number of even shares to consider.
 
     Returns:
-        `model, share, n, threshold, incremental, total_cost, naive, estimate, std_error,
-        conf_low, conf_high, treat_all, pays, share_low, share_high, baseline, gain, gain_low,
-        gain_high`. `score >= threshold` selects exactly the rows counted. `naive` is the
-        uncorrected profit, and `treat_all` the profit from treating everyone. `pays` is
-        `conf_low > 0`. That bound allows for all the depths and models tried, and is null where
-        responders are too few for a test. The depths that are not significantly worse than the
-        best lie between `share_low` and `share_high`. `gain` is the profit beyond that of the
-        `baseline`: "nobody", "everybody" or, where everybody is profitable but over budget, a
-        "random" pick of the same cost. It is 0 where the baseline itself is returned.
+        `model, share, n, threshold, share_low, share_high, incremental, total_cost, naive,
+        treat_all, baseline, gain, gain_low, gain_high, std_error, pays, estimate, conf_low,
+        conf_high`. `score >= threshold` selects exactly the rows counted. `naive` is the
+        uncorrected profit, and `treat_all` the profit from treating everyone. `pays` is `conf_low >
+        0`. That bound allows for all the depths and models tried, and is null where responders are
+        too few for a test. The depths that are not significantly worse than the best lie between
+        `share_low` and `share_high`. `gain` is the profit beyond that of the `baseline`: "nobody",
+        "everybody" or, where everybody is profitable but over budget, a "random" pick of the same
+        cost. It is 0 where the baseline itself is returned.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
@@ -99,13 +107,14 @@ class Cutoff(PerModel):
 
     columns = (
         MODEL
-        | AT_DEPTH
-        | _OF_CHOICE
-        | typed("treat_all")
-        | typed("pays", bool, uncertain=True)
+        | typed("share n threshold")
         | _AS_GOOD
+        | typed("incremental total_cost naive treat_all")
         | typed("baseline", str)
         | _GAIN
+        | STD_ERROR
+        | typed("pays", bool, uncertain=True)
+        | ESTIMATE
     )
 
     def needs(self, uncertain: bool) -> Needs:
@@ -114,7 +123,9 @@ class Cutoff(PerModel):
     def table(self, trial: Trial, tally: Tally) -> Table:
         models = [Depths(trial, self.search, tally)]
         rows = [
-            segment_row(trial, each, each.with_models, len(trial.models))
+            segment_row(
+                trial, each, each.with_models, len(trial.models) * max(len(trial.study.family), 1)
+            )
             for each in contests(trial, models)
         ]
         return best_depths(trial, self.search, models, rows)

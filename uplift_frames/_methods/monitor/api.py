@@ -4,9 +4,9 @@ The trial holds only the people selected, and its segments are the periods of ea
 A period's row reads only that period and earlier ones.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Unpack, cast
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -19,23 +19,30 @@ from uplift_frames._errors import UpliftError, shown
 from uplift_frames._inference.intervals import Intervals
 from uplift_frames._inference.measure import measure
 from uplift_frames._inference.pooled import Between, covariances_between, effective_sizes
-from uplift_frames._methods.money import money_columns
+from uplift_frames._methods.money import INCREMENTAL
 from uplift_frames._methods.monitor.sequential import (
     InterimAnalyses,
     critical_values,
     interim_analyses,
 )
-from uplift_frames._methods.policy.api import Policy, policy
-from uplift_frames._methods.policy.recorded import costs_to_use, explaining_absence
+from uplift_frames._methods.policy.api import Policy, study_and_policy
+from uplift_frames._methods.policy.overlap import require_arms_in_groups
+from uplift_frames._methods.policy.small_groups import widened, worst_cases
 from uplift_frames._methods.policy.strata import Strata
 from uplift_frames._rule import Rule
-from uplift_frames._rules.forms import Allocation
+from uplift_frames._rules.forms import Targeting
 from uplift_frames._run.method import method
-from uplift_frames._run.metric import INTERVAL, InnerKey, OptionalInnerKey, Question, typed
+from uplift_frames._run.metric import (
+    ESTIMATE,
+    STD_ERROR,
+    InnerKey,
+    OptionalInnerKey,
+    Question,
+    typed,
+)
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.columns import InnerLimit, InputColumn
 from uplift_frames._study.keywords import Name, PolicyArguments
-from uplift_frames._study.study import make_study
 from uplift_frames._trial.trial import CheckOptions, Needs, Trial
 
 _LONGEST_HORIZON = 400
@@ -50,7 +57,7 @@ def monitor(
     *,
     time: Name,
     value: float | Name | None = None,
-    cost: float | Name | None = None,
+    cost: float | Name | Mapping[Any, float | Name] | None = None,
     incurred: Name | None = None,
     horizon: int = 52,
     cumulative: bool | None = None,
@@ -60,18 +67,20 @@ def monitor(
 
     The gain is per person selected: profit with `value`, and otherwise the effect. Over a whole
     `horizon`, each of the two alarms goes off falsely with a chance of (1 - `level`)/2 at most, in
-    each segment. A row depends only on its period and earlier ones, so leave out periods whose
-    outcomes are not yet complete. If the same people recur, name them in `cluster`. `within`,
-    `fold` and `level=None` are refused.
+    each segment and outcome. Without `value`, further outcomes serve as guardrails. A row depends
+    only on its period and earlier ones, so leave out periods whose outcomes are not yet complete.
+    If the same people recur, name them in `cluster`. `within`, `fold` and `level=None` are refused.
 
     Args:
-        rule: A `Rule` of thresholds, or a yes/no column. Only the selected rows are analysed;
-            with none, all are. Only with a `Rule` can the guards see an uneven holdout.
+        rule: A `Rule` of thresholds or of arms, or a yes/no column. Only the selected rows are
+            analysed: with arms, those given any treatment. With no rule, all rows are. Only with a
+            `Rule` can the checks see a control group whose share varies with the score.
         time: The column of periods: numbers, dates, times, pandas periods, ordered categories, or
             text that begins with the year, such as "2026/03/09", "2026-W11" or "2026Q1".
         value: The worth of one unit of outcome: a number, or a column.
         cost: The cost of treating a person, known beforehand in both arms: a number, or a column.
-            If neither it nor `incurred` is given, they are those that the `Rule` was chosen with.
+            For a rule of arms, a dict from arm to either. If neither it nor `incurred` is given,
+            they are those that the `Rule` was chosen with.
         incurred: A column of money spent because of what happened, as recorded in both arms.
         horizon: The most periods that will be watched, up to 400. Fix it before the first look.
         cumulative: True if `Totals` are running totals, which are summed within segment, period
@@ -79,15 +88,15 @@ def monitor(
             that only grow are refused as ambiguous.
 
     Returns:
-        `period, n, share, total, estimate, std_error, conf_low, conf_high, running, running_low,
-        running_high, loss_since, drop_since, status`. `share` is the share of the period's people
-        whom the rule selected, and `total` the period's gain summed over those `n`. `estimate` is
-        the period's own gain, and `running` the gain over all periods so far, whose bounds hold at
-        every look together. `loss_since` is the period from which the gain has been below 0, and
-        `drop_since` that from which it has been lower than before; each is null without an alarm.
-        `status` is the first that applies of "loss", "drop", "gain" (`running_low` is above 0),
-        "negative" (`running_high` is below 0) and "unclear". A period that a warning names adds
-        nothing to the running figures.
+        `period, running, running_low, running_high, loss_since, drop_since, n, share, total,
+        std_error, status, estimate, conf_low, conf_high`. `share` is the share of the period's
+        people whom the rule selected, and `total` the period's gain summed over those `n`.
+        `estimate` is the period's own gain, and `running` the gain over all periods so far, whose
+        bounds hold at every look together. `loss_since` is the period from which the gain has been
+        below 0, and `drop_since` that from which it has been lower than before; each is null
+        without an alarm. `status` is the first that applies of "loss", "drop", "gain"
+        (`running_low` is above 0), "negative" (`running_high` is below 0) and "unclear". A period
+        that a warning names adds nothing to the running figures.
 
     Examples:
         >>> log = uplift_frames.datasets.make_campaign(60_000, seed=1)
@@ -102,12 +111,8 @@ def monitor(
         raise UpliftError("time= needs a column of periods.")
     if not isinstance(cumulative, bool | np.bool_ | None):
         raise UpliftError(f"cumulative must be True, False or None, not {shown(cumulative)}.")
-    recorded = ("cost", "incurred") if cost is None and incurred is None else ()
-    cost, incurred = costs_to_use([rule], value, cost, incurred, study)
-    money = money_columns(value, cost, incurred)
-    checked = make_study(study, rule=rule, time=time, score=None, **money)
-    checked.refuse("monitor", "a live rule ranks nobody", "within", "fold")
-    checked.require_one_outcome("monitor")
+    columns = {"rule": rule, "time": time}
+    checked, each_period = study_and_policy("monitor", study, columns, value, cost, incurred)
     if checked.level is None:
         raise UpliftError("monitor needs a level for its alarms; leave out level=None.")
     _require_one_fixed_rule(checked.role("rule"))
@@ -117,7 +122,6 @@ def monitor(
             "With a row for each person, leave it out."
         )
 
-    each_period = policy.question(rule, value=value, cost=cost, incurred=incurred, **study).metric
     too_many = (
         f"and horizon={horizon} allows {horizon} periods. Start a new watch on the later ones or, "
         "if these are timestamps, truncate them to days or weeks. Raising horizon= changes the "
@@ -125,10 +129,8 @@ def monitor(
     )
     limit = InnerLimit(horizon, too_many)
     checked = checked.amended("rule", filters=True).amended("time", inner_limit=limit)
-    checked = replace(
-        explaining_absence(checked, *recorded), independent=True, cumulative=cumulative
-    )
-    watch = Monitor(cast(Policy, each_period), horizon)
+    checked = replace(checked, independent=True, cumulative=cumulative)
+    watch = Monitor(each_period, horizon)
     return Question(checked, watch, checks=CheckOptions(horizon=horizon, by_group=True))
 
 
@@ -136,12 +138,7 @@ def _require_one_fixed_rule(inputs: list[InputColumn]) -> None:
     if len(inputs) > 1:
         raise UpliftError(f"monitor takes one rule, not {len(inputs)}; call it for each.")
     for form in (column.rule for column in inputs if column.rule):
-        if isinstance(form, Allocation):
-            raise UpliftError(
-                "monitor does not take a rule of arms. Watch each arm on its own: pass a yes/no "
-                "column of those whom the rule gave it, with that arm as treated=."
-            )
-        if form.has_share:
+        if isinstance(form, Targeting) and form.has_share:
             raise UpliftError(
                 "monitor does not take a share rule, since a log no longer shows whom it selected. "
                 "Record rule.apply's column when people are selected, and pass that column."
@@ -172,26 +169,30 @@ class Monitor:
 
     columns = (
         typed("period", InnerKey)
-        | typed("n share total")
-        | INTERVAL
         | typed("running running_low running_high")
         | typed("loss_since drop_since", OptionalInnerKey)
+        | typed("n share total")
+        | STD_ERROR
         | typed("status", str)
+        | ESTIMATE
     )
 
     def needs(self, uncertain: bool) -> Needs:
         return self.policy.needs(uncertain)
 
     def parts(self, trial: Trial) -> Iterator[Table]:
-        assert trial.level is not None
         assert trial.nesting is not None
-        (rule,), prices = self.policy.rules, self.policy.prices
-        strata, _ = self.policy.checks_of(trial, rule, [prices] if prices else []).run()
+        (rule,), prices = self.policy.rules, self.policy.prices_by_arm(trial)
+        strata, _ = self.policy.checks_of(trial, rule, prices).run()
+        if self.policy.assigns:  # a log need not compare the arms, so nothing else is warned of
+            require_arms_in_groups(trial, strata, True, np.zeros(trial.segments, dtype=bool))
+        amounts = [each.profit for each in prices] or [INCREMENTAL] * len(strata.layout.arms)
 
         def statistic(tally: Tally) -> list[Estimate]:
             here = Strata(tally, strata.layout)
-            gain = here.earned([prices.profit], here.layout.given) if prices else None
-            return [gain or here.given[1].effect()]
+            if prices or self.policy.assigns:
+                return [here.earned(amounts, here.layout.given)]
+            return [here.given[1].effect()]
 
         measured, total = (
             measure(trial, strata.tally, statistic, required=False),
@@ -199,6 +200,8 @@ class Monitor:
         )
         intervals, gain = Intervals(trial, measured), measured.value + 0.0
         own = {"estimate": gain} | intervals.of()
+        if self.policy.assigns and (slack := worst_cases(trial, strata, prices)):
+            own = widened(own, slack["profit" if prices else "incremental"])
         treated, control = effective_sizes(total)
         rows = np.maximum(treated if trial.design.effects else treated + control, 2)
         periods = _Periods(
@@ -211,7 +214,9 @@ class Monitor:
             np.isfinite(own["std_error"]) & ~trial.warnings.names(trial.segments),
         )
         each_set = covariances_between(trial, measured.estimates[0].influence(), own["std_error"])
-        analyses = [self._interim_analyses(periods, between, trial.level) for between in each_set]
+        analyses = [
+            self._interim_analyses(periods, between, trial.verdict_level) for between in each_set
+        ]
         running, low, high, loss, drop = map(np.concatenate, zip(*analyses, strict=True))
         status = np.select(
             [loss >= 0, drop >= 0, low > 0, high < 0],

@@ -40,7 +40,7 @@ from uplift_frames._rules.forms import Allocation
 from uplift_frames._run.method import method
 from uplift_frames._run.metric import INTERVAL, Question, rescaled, typed
 from uplift_frames._study import arguments as valid
-from uplift_frames._study.arms import by_arm, is_amount, label_key, study_of_arms
+from uplift_frames._study.arms import by_arm, is_amount, label_key, of_listed_arms, study_of_arms
 from uplift_frames._study.columns import entries
 from uplift_frames._study.keywords import Name, NamedColumns, PolicyArguments
 from uplift_frames._study.study import Study, make_study
@@ -101,7 +101,7 @@ def policy(
         population: The size of the campaign, as in `profit`.
 
     Returns:
-        `rule, term, estimate, std_error, conf_low, conf_high`. The terms are `share`; `effect` and
+        `rule, term, std_error, estimate, conf_low, conf_high`. The terms are `share`; `effect` and
         `lift` among the selected; `incremental`, from applying the rule to everyone in the frame;
         with `value`, `total_cost`, `profit`, `roi` and `cost_per_incremental`; and the gains
         `vs_everybody`, `vs_random` and `vs_reference`, in profit if there is a `value` and
@@ -119,6 +119,25 @@ def policy(
         raise UpliftError("rule=, threshold= and assign= each give the rule; pass one of them.")
     if rule is not None and isinstance(rule, list | tuple | Mapping) and not rule:
         raise UpliftError("rule is empty; give at least one column.")
+    columns = {"rule": rule, "assign": assign, "reference": reference}
+    checked, metric = study_and_policy(
+        "policy", study, columns, value, cost, incurred, threshold, population
+    )
+    return Question(checked, metric, checks=CheckOptions(by_group=True))
+
+
+def study_and_policy(
+    caller: str,
+    study: Mapping[str, Any],
+    columns: Mapping[str, Any],
+    value: object,
+    cost: Any,
+    incurred: Any,
+    threshold: object = _Absent.ABSENT,
+    population: object = None,
+) -> tuple[Study, Policy]:
+    """For a method that evaluates fixed rules. `columns` holds them, and its other columns."""
+    rule, assign, reference = map(columns.get, ("rule", "assign", "reference"))
     assigns = _gives_arms(rule, assign, reference)
     recorded = ("cost", "incurred") if cost is None and incurred is None else ()
     cost, incurred = costs_to_use([rule, assign, reference], value, cost, incurred, study)
@@ -126,21 +145,22 @@ def policy(
     if value is None and (incurred is not None or not free):
         raise UpliftError("cost= and incurred= need value=, the worth of one unit of outcome.")
 
-    columns: dict[str, Any] = {"rule": rule, "assign": assign, "reference": reference}
-    columns |= {} if ranks else {"score": None}
+    ranks = threshold is not _Absent.ABSENT
+    columns = {**columns, **({} if ranks else {"score": None})}
     if assigns:
+        cost = of_listed_arms("cost", cost, study.get("arms"))
         mapped, cost = {} if free else by_arm("cost", cost, "{'e-mail': 0.1}"), 0
     columns |= money_columns(value, cost, incurred)
     checked, costs = (
         _study_of_arms(study, mapped, columns) if assigns else (make_study(study, **columns), {})
     )
     checked = explaining_absence(checked, *recorded)
-    checked.refuse("policy", "a fixed rule ranks nobody", "within", "fold")
-    prices = None if value is None else prices_of("policy with value=", checked, value, cost)
+    checked.refuse(caller, "a fixed rule ranks nobody", "within", "fold")
+    prices = None if value is None else prices_of(f"{caller} with value=", checked, value, cost)
     rules = _thresholds(threshold, checked) if ranks else fixed_rules(checked)
     compares = reference is not None
     metric = Policy(rules, assigns, compares, prices, costs, people(population))
-    return Question(checked, metric, checks=CheckOptions(by_group=True))
+    return checked, metric
 
 
 def fixed_rules(study: Study) -> list[FixedRule]:
@@ -232,11 +252,7 @@ class Policy:
         return Needs(False)
 
     def parts(self, trial: Trial) -> Iterator[Table]:
-        prices = [
-            replace(self.prices, cost=self.costs.get(arm, self.prices.cost))
-            for arm in trial.arms[1:]
-            if self.prices
-        ]
+        prices = self.prices_by_arm(trial)
         views = views_of(trial)
         for rule in self.rules:
             if rule.threshold is not None and np.isnan(rule.threshold):
@@ -247,6 +263,14 @@ class Policy:
             require_arms_in_groups(trial, strata, self.assigns, checks.without_gaps)
             for term, columns in self._terms(trial, rule, strata, prices, clear):
                 yield {"segment": strata.segment, "rule": rule.name, "term": term} | columns
+
+    def prices_by_arm(self, trial: Trial) -> list[Prices]:
+        """One for each treated arm; none without a `value`."""
+        return [
+            replace(self.prices, cost=self.costs.get(arm, self.prices.cost))
+            for arm in trial.arms[1:]
+            if self.prices
+        ]
 
     def checks_of(self, trial: Trial, rule: FixedRule, prices: Sequence[Prices]) -> RuleChecks:
         strata = self._strata(trial, rule, prices)
