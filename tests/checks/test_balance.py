@@ -224,3 +224,7 @@ def test_sound_trials_of_many_designs_raise_no_alarm(name):
 @pytest.mark.parametrize("draw", sound.UNSOUND)
 def test_each_unsound_trial_is_caught(draw):
     assert sound.percent("", draw, 2, sound.UNSOUND[draw]) == 100
+
+
+def test_a_propensity_that_was_cross_fitted_on_few_rows_is_no_mismatch():
+    assert sound.false_alarms("cross-fitted propensities", 0.5, 40) == 0

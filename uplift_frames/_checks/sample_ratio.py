@@ -14,7 +14,8 @@ from uplift_frames._trial.trial import Needs, Row, Trial
 
 _HARMLESS = 0.05
 """A cross-fitted propensity is noisy, which a large trial detects though it does little harm. So
-the share found must also miss the propensity by this much, on average over its deciles."""
+the share found must also miss the propensity by this much more than chance, on average over its
+deciles."""
 _STEPS = 200
 """Equal ranges of the propensity, from which its deciles are put together."""
 
@@ -41,10 +42,12 @@ def mismatches(trial: Trial, test: Test, failure: Failure) -> tuple[Finding, ...
         np.concatenate([sums, others], axis=-1),
         np.append(failure.segments, failure.pooled),
     )
-    size, found, expected = sums if test.covariate else sums.sum(axis=1, keepdims=True)
+    size, found, expected, rows = sums if test.covariate else sums.sum(axis=1, keepdims=True)
     miss = np.abs(found - expected)
     if test.covariate:
-        failed &= miss.sum(axis=0) > _HARMLESS * size.sum(axis=0)
+        # A decile of n rows misses by up to 0.4 / sqrt(n) on average, even if its chance is right.
+        by_chance = 0.4 * np.sqrt(len(rows) / rows.sum(axis=0))
+        failed &= miss.sum(axis=0) > (_HARMLESS + by_chance) * size.sum(axis=0)
     who = "treated" if test.arm is None else f"in arm {trial.arms[test.arm]!r}"
 
     def reason(s: int) -> str:
@@ -62,7 +65,7 @@ def mismatches(trial: Trial, test: Test, failure: Failure) -> tuple[Finding, ...
 
 
 def _in_deciles(trial: Trial, test: Test) -> tuple[Floats, Flags]:
-    """[sum, decile, segment]: the weight in all, in the arm, and expected in it.
+    """[sum, decile, segment]: the weight in all, in the arm and expected in it; the rows.
 
     Also which segments have both arms, as the others have a warning of their own.
     """
@@ -75,7 +78,6 @@ def _in_deciles(trial: Trial, test: Test) -> tuple[Floats, Flags]:
         lambda row: {"d": test.in_arm(row), "chance": test.propensity(row)},
     )
     above = cut_at_shares(tally, even_shares(10)).sums
-    through = np.array(
-        [above[name].reshape(trial.segments, -1).T for name in ("N", "dN", "expected")]
-    )
+    names = ("N", "dN", "expected", "rows")
+    through = np.array([above[name].reshape(trial.segments, -1).T for name in names])
     return np.diff(through, axis=1), tally.has_both_arms
