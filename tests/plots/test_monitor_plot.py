@@ -54,3 +54,16 @@ def test_the_status_negative_has_its_own_mark():
     assert negative
     ax = log.uplift.plot("monitor", time="week", **MONEY)
     assert line(ax, "Significantly below 0 so far")[0].tolist() == negative
+
+
+def test_each_outcome_has_a_panel_with_its_own_alarms():
+    options = {
+        "time": "week",
+        "outcome": {"sales": "outcome", "steady": pl.col("treatment") + pl.col("score")},
+    }
+    axes, table = LOG.uplift.plot("monitor", **options), LOG.uplift.monitor(**options)
+    assert [ax.get_title() for ax in axes] == ["sales", "steady"]
+    for ax in axes:
+        running = table.filter(outcome=ax.get_title())["running"]
+        np.testing.assert_allclose(line(ax, "All periods so far")[1], running)
+    assert [any("alarm" in text for text in legend(ax)) for ax in axes] == [True, False]
