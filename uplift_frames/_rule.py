@@ -65,8 +65,7 @@ class Rule(HasForm):
     """
 
     __module__ = "uplift_frames"
-    __slots__ = ("_record", "_text")
-    _record: Record | None
+    __slots__ = ("_text",)
     _text: str
 
     def __init__(

@@ -168,8 +168,9 @@ Form: TypeAlias = Targeting | Allocation
 class HasForm:
     """What the layers below the public `Rule` know of it."""
 
-    __slots__ = ("_form",)
+    __slots__ = ("_form", "_record")
     _form: Form
+    _record: "Record | None"
 
 
 SEGMENT_COLUMNS = (

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Integral, Real
 from operator import length_hint
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -312,9 +312,7 @@ def input_column(
     if isinstance(source, Totals | Effects | Ratio):
         raise UpliftError(f"{type(source).__name__} is a kind of outcome=, not of {role}=.")
     if isinstance(source, HasForm):
-        return replace(
-            _input_of_rule(role, place, source._form, name), record=cast(Any, source)._record
-        )
+        return replace(_input_of_rule(role, place, source._form, name), record=source._record)
     is_name = isinstance(source, Hashable) and type(source).__name__ != "Series"
     if source is None or not (is_expression(source) or is_name):
         is_list = isinstance(source, list) and not ROLES[role].several
