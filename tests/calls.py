@@ -97,15 +97,18 @@ CALLS = {
     "summary": Call("summary", BOTH | {"k": 0.4}, ("fold",)),
     "check": Call("check", {}, ("squares", "effects", "fold", "drift")),
     "profit": Call("profit", {"value": 9, "cost": "cost", "points": 4}, ("outcomes",)),
-    "cutoff": Call(
+    "cutoff": Call(  # the segments share one budget, so they are not calls of their own
         "cutoff",
         {"value": 9, "cost": "cost", "points": 8, "budget": 90},
-        ("effects", "outcomes", "fold"),
+        ("effects", "outcomes", "fold", "by", "bad segment"),
     ),
-    "choose": Call(
+    "cutoff-unlimited": Call(
+        "cutoff", {"value": 9, "cost": 1, "points": 8}, ("effects", "outcomes", "fold", "spark")
+    ),
+    "choose": Call(  # a segment keeps its model only if the models gain in the whole campaign
         "choose",
         BOTH | {"value": 9, "cost": "cost", "points": 12},
-        ("no level", "outcomes", "fold", "expressions", "effects", "arms"),
+        ("no level", "outcomes", "fold", "expressions", "effects", "arms", "by"),
         table=lambda rule: pl.DataFrame(rule.segments, schema_overrides={"pays": pl.Boolean}),
     ),
     "choose-arms": Call(

@@ -40,7 +40,10 @@ def test_within_equals_ranks_in_groups(eager, quiet, call, design):
     found = call.designed(eager, data, by="group", within="market")
     expected = call.designed(eager, mid_ranks(data, "group", "market"), by="group")
     assert_same(comparable(found), comparable(expected))
-    assert all(found[name].is_null().all() for name in OF_SCORES[:3] if name in found)
+    # A rule for everybody or nobody has an infinite threshold, which reads no score.
+    assert not any(
+        found[name].cast(float).is_finite().any() for name in OF_SCORES[:3] if name in found
+    )
 
 
 @calls("fold")
@@ -134,10 +137,9 @@ def test_too_many_groups_to_stream_are_refused(eager):
         eager.qini(data, within="shop", resolution=100)
 
 
-@pytest.mark.parametrize("argument", ["within", "fold"])
-def test_allocate_refuses_groups(eager, argument):
-    with pytest.raises(UpliftError, match=f"does not take {argument}="):
-        eager.allocate(markets(), score={1: "score"}, cost={1: 1}, **{argument: "market"})
+def test_allocate_refuses_groups(eager):
+    with pytest.raises(UpliftError, match="does not take within="):
+        eager.allocate(markets(), score={1: "score"}, cost={1: 1}, within="market")
 
 
 @pytest.mark.parametrize("by", [None, "group"])

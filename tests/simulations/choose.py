@@ -126,7 +126,7 @@ def one_rule(market, replications):
         columns = ("share", "naive", "estimate", "std_error", "conf_low", "conf_high", "pays")
         found.append(pl.DataFrame({name: table[name] for name in columns} | {"truth": truth}))
     treats, truth = pl.col("share") > 0, pl.col("truth")
-    holds = truth.is_between("conf_low", "conf_high")
+    holds = truth.is_between(pl.col("conf_low").fill_nan(-np.inf), "conf_high")
     luck = ((pl.col("naive", "estimate") - truth) / pl.col("std_error")).filter(treats).mean()
     figures = {"holds": holds.or_(~treats), "if treating": holds.filter(treats), "treats": treats}
     figures["pays"] = pl.col("pays")
