@@ -65,3 +65,9 @@ def test_counts_alone_must_be_unlikely_to_recur(eager, rows, is_recognised):
     frame = pl.DataFrame({"score": 0.0, "treatment": row % 2, "outcome": row // 2 % 5 <= row % 2})
     rule = frame.uplift.choose(value=1)
     assert len(said(eager.policy, frame, rule)) == is_recognised
+
+
+def test_a_rule_that_lowers_its_outcome_knows_its_rows(eager):
+    churn = TRIAL.with_columns(-pl.col("score"), outcome=1 - pl.col("outcome"))
+    rule = churn.uplift.choose(lower_is_better=True, **MONEY)
+    assert not claims(with_one_warning(eager.policy, churn, rule, match=OWN))
