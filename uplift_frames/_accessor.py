@@ -72,10 +72,18 @@ _bind.__signature__ = inspect.Signature(
         ),
     ]
 )
-_bind.__doc__ = f"""A new accessor that passes these arguments to every method.
+_bind.__doc__ = f"""Bind the study arguments and the prices once, for every method.
 
-Beside the study arguments it binds `value`, `cost`, `incurred`, `budget` and `population`. A method
-ignores a bound argument that cannot affect its answer.
+It returns an accessor, as in `trial = df.uplift(score="model_a", value=40, cost=1.5)`. A method's
+own arguments override the bound ones, and it ignores a bound one that cannot affect its answer.
+
+Args:
+    value: The worth of one unit of outcome: a number, or a column.
+    cost: The cost of treating a person, known beforehand in both arms: a number, or a column.
+        With several treatments, a dict from arm to either.
+    incurred: A column of money spent because of what happened, such as a coupon redeemed.
+    budget: The most to spend, on the campaign's scale.
+    population: The size of the campaign, to which people and money are scaled from the trial.
 {STUDY_HELP}"""
 
 

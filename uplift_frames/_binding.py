@@ -1,4 +1,4 @@
-"""What a method takes of the arguments that were bound with `df.uplift(...)`.
+"""Which arguments a method takes, of those that were bound with `df.uplift(...)`.
 
 It ignores a bound argument that cannot affect its answer. One that could is passed on, so that
 a method which cannot allow for it refuses it, as it does when it is passed directly.

@@ -82,7 +82,7 @@ class UpliftExpressions:
         strategy: Literal["overall", "by_group"] = "overall",
         **study: Unpack[ExpressionArguments],
     ) -> pl.Expr:
-        """The effect of treatment in the top share `k`, or the top `n` rows, of each group."""
+        """Uplift@k: the treatment effect in the top share `k`, or top `n` rows, of each group."""
         if len(valid.as_list(k) + valid.as_list(n)) > 1:
             raise UpliftError("An expression gives one number, so it takes one k or one n.")
         return self._estimate(at_k, {"k": k, "n": n, "strategy": strategy}, study)
@@ -94,7 +94,7 @@ class UpliftExpressions:
         normalize: Literal["per_person", "none", "final", "perfect"] = "per_person",
         **study: Unpack[ExpressionArguments],
     ) -> pl.Expr:
-        """The area between each group's Qini curve and its diagonal."""
+        """Each group's Qini coefficient: the area between its Qini curve and the diagonal."""
         return self._estimate(qini, {"ratio": ratio, "normalize": normalize}, study)
 
     def auuc(
@@ -103,7 +103,7 @@ class UpliftExpressions:
         normalize: Literal["per_person", "none", "final", "perfect"] = "per_person",
         **study: Unpack[ExpressionArguments],
     ) -> pl.Expr:
-        """The area between each group's uplift curve and its diagonal."""
+        """Each group's AUUC: the area between its uplift curve and the diagonal."""
         return self._estimate(auuc, {"normalize": normalize}, study)
 
     def _estimate(

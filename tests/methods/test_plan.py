@@ -134,7 +134,7 @@ def test_a_small_pilot_warns(eager):
 def test_a_metric_without_noise_gives_no_size(eager):
     data = simulate(2_000)
     data["other"] = 2 * data["score"]
-    with pytest.warns(UpliftWarning, match="no noise"):
+    with pytest.warns(UpliftWarning, match="no variance"):
         table = eager.plan(data, effect=0.01, score=BOTH, reference="score")
     assert table["n"].item() is None
 

@@ -120,7 +120,7 @@ def test_a_rule_of_arms_acts_as_assign(adapter):
     ids=range(5),
 )
 def test_a_rule_of_arms_is_set_only_against_its_kind(eager, arguments):
-    with pytest.raises(UpliftError, match="only against another"):
+    with pytest.raises(UpliftError, match="only with another"):
         eager.policy(trial(100), **arguments)
 
 

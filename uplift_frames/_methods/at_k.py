@@ -43,7 +43,7 @@ def at_k(
     relative: bool = False,
     **study: Unpack[StudyArguments],
 ) -> Question:
-    """The effect of treatment among the people ranked highest.
+    """Uplift@k: the treatment effect among the people ranked highest, with a confidence interval.
 
     Args:
         k: A share in (0, 1], or a list of them. `k=1` is everyone.
@@ -51,9 +51,9 @@ def at_k(
         strategy: "overall" takes one top from all rows. "by_group" takes each arm's own top,
             with `n` rows from each.
         interval: "auto" is a score interval, such as Newcombe's, where a binary outcome is rare in
-            the slice or the outcome is like spend, and otherwise Wald's.
-        relative: Give the interval, `overall` and the advantage as `mean_treated / mean_control
-            - 1`. They are null where a mean is not above 0.
+            the slice or the outcome is zero-inflated, and otherwise Wald's.
+        relative: Give the estimate, its interval, `overall` and the advantage as relative lift,
+            `mean_treated / mean_control - 1`. They are null where a mean is not above 0.
 
     Returns:
         `model, share, n, threshold, n_treated, n_control, mean_treated, mean_control, strategy,

@@ -32,12 +32,13 @@ _DIGITS_KEPT = 1e-7
 def bins(
     bins: int | Sequence[float] = 10, *, relative: bool = False, **study: Unpack[StudyArguments]
 ) -> Question:
-    """The effect of treatment in each of several slices of the ranking.
+    """The decile table: the treatment effect in each bin of the ranking, by default ten.
 
     Args:
         bins: How many equal slices, or their edges as rising shares, such as `[0, 0.05, 0.2, 1]`.
             Bin 1 holds the highest scores.
-        relative: Give the interval as `mean_treated / mean_control - 1`.
+        relative: Give the estimate and its confidence interval as relative lift, `mean_treated /
+            mean_control - 1`.
 
     Returns:
         `model, bin, share_from, share_to, score_min, score_max, n, n_treated, n_control,

@@ -28,7 +28,9 @@ _LARGEST_SCORE = 1e60
 
 @method
 def calibration(**study: Unpack[StudyArguments]) -> Question:
-    """Whether scores are right as effect sizes. Curves and areas see only their order.
+    """Calibration of predicted treatment effects (CATE): whether the scores are right in size.
+
+    The curves and their areas depend only on the order of the scores.
 
     Returns:
         `model, term, std_error, estimate, conf_low, conf_high`, with two terms. `slope` is the rise
@@ -167,7 +169,7 @@ def _explain_nulls(trial: Trial, slope: Measurement, bias: Measurement) -> None:
         lambda _: f"column {name!r} holds infinite scores, which have no mean; clip or drop them",
     )
     trial.warnings.caution(
-        "The calibration slope is null: {}.",
+        "The calibration slope is null: {}. A slope needs scores that vary.",
         np.isnan(slope.value) & np.isfinite(bias.value),
         lambda _: f"column {name!r} holds one score only{where}",
         kind="one_score",

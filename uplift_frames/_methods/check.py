@@ -39,7 +39,7 @@ MISMATCH_REMEDY = (
 
 @method
 def check(**study: Unpack[StudyArguments]) -> Question:
-    """Whether these data can support a conclusion.
+    """Diagnostics of an A/B test: sample ratio mismatch, overlap, ties and statistical power.
 
     On a frame with no score, it runs the checks that need none, and `model` is null.
 
@@ -158,7 +158,8 @@ def _responders(trial: Trial, tally: Tally) -> Check:
         fewest,
         fewest < FEW_RESPONDERS,
         lambda s: f"The rarest group is the {fewest[s]:,.0f} {kinds[which[s]]}",
-        "slices will be noisy, so use fewer bins, a larger k, a commoner outcome or more rows",
+        "estimates for parts of the ranking will be noisy, so use fewer bins, a larger k, a more "
+        "common outcome or more rows",
         needs_rows=True,
     )
 
@@ -177,7 +178,7 @@ def _rate_trend(trial: Trial, tally: Tally) -> Check:
         if varies[s] and not steady[s]:
             return f"The treatment rate is uneven, though it shows no trend: {reasons[s]}"
         if not np.isfinite(p_values[s]):
-            return "There are too few rows above the gap to test the treatment rate"
+            return "There are too few rows with overlap to test the treatment rate"
         return (
             f"The treatment rate{', weighted by propensity,' if weighted else ''} "
             f"{'varies' if varies[s] else 'does not vary significantly'} with the score "
@@ -189,22 +190,19 @@ def _rate_trend(trial: Trial, tally: Tally) -> Check:
         p_values,
         varies,
         found,
-        "a gap at its top does that by itself, so deal with the gap first"
+        "the lack of overlap at the top of the ranking can cause that, so deal with the overlap "
+        "first"
         if from_top and tally.segments == 1
         else "check that the propensities are the ones used to assign treatment"
         if weighted
-        else "that biases whatever pools people along it, so pass strata= or propensity=",
+        else "that biases the estimates, so if it was by design, pass strata= or propensity=",
     )
 
 
 def _overlap(trial: Trial, tally: Tally) -> Check:
     diagnostics = tally.diagnostics
-    share = (
-        sum_by(
-            diagnostics.gaps.segment, diagnostics.gaps.end - diagnostics.gaps.start, tally.segments
-        )
-        / tally.total["N"]
-    )
+    gaps = diagnostics.gaps
+    share = sum_by(gaps.segment, gaps.end - gaps.start, tally.segments) / tally.total["N"]
     return Check(
         "overlap",
         share,
@@ -214,7 +212,7 @@ def _overlap(trial: Trial, tally: Tally) -> Check:
             if share[s]
             else "Both arms occur all along the ranking"
         ),
-        f"whatever needs those people is null, so {GAP_REMEDY}",
+        f"estimates that include those people are null, so {GAP_REMEDY}",
     )
 
 
@@ -233,7 +231,8 @@ def _ties(tally: Tally) -> Check:
 
 def _concentration(trial: Trial, total: Sums) -> Check:
     """Kish's effective number of rows, applied to each row's part of the variance."""
-    unit = safe_divide(1.0, total["T"] + total["C"] * (not trial.design.effects))
+    size = total["T"] if trial.design.effects else total["T"] + total["C"]
+    unit = safe_divide(1.0, size)
     mean = (total["raw_t"] + total["raw_c"]) * unit
 
     def powers(row: Row) -> dict[str, Any]:
@@ -251,14 +250,15 @@ def _concentration(trial: Trial, total: Sums) -> Check:
             if squares[s]
             else "The outcome never varies"
         ),
-        "intervals for small slices will be rough, so cap the outcome or confirm with a binary one",
+        "confidence intervals for small groups will be approximate, so winsorize the outcome or "
+        "confirm with a binary one",
         needs_rows=True,
     )
 
 
 def _detectable_effect(trial: Trial, tally: Tally, level: float) -> Check:
     def statistic(other: Tally) -> list[Estimate]:
-        """`NOBODY` keeps it from being nulled: overlap has its own check."""
+        """The overall effect, never null for lack of overlap, which has its own check."""
         return [replace(overall_effect(other, np.arange(other.segments)), people=NOBODY)]
 
     overall = measure(trial, tally, statistic)
@@ -274,9 +274,9 @@ def _detectable_effect(trial: Trial, tally: Tally, level: float) -> Check:
             f"The trial detects an overall effect of {smallest[s]:.3g} with {POWER:.0%} power, "
             f"and the effect seen is {overall.value[s]:.3g}"
             if smallest[s] > 0
-            else "The trial is too small or too uniform to estimate its own noise"
+            else "The trial is too small or too uniform to estimate a standard error"
         ),
-        "differences along the ranking are harder still to see, so add rows or pass adjust=",
+        "differences along the ranking are harder still to detect, so add rows or pass adjust=",
     )
 
 
@@ -288,9 +288,9 @@ def _clusters(trial: Trial) -> Check:
         in_arm < FEW_CLUSTERS_IN_ARM,
         lambda s: (
             f"There are {clusters[s]:,.0f} clusters, {in_arm[s]:,.0f} in the smaller arm"
-            + (", so errors come from the jackknife" if clusters[s] < FEW_CLUSTERS else "")
+            + (", so standard errors come from the jackknife" if clusters[s] < FEW_CLUSTERS else "")
         ),
-        "intervals are only approximate, so randomise more clusters",
+        "confidence intervals are only approximate, so randomise more clusters",
     )
 
 
@@ -309,7 +309,7 @@ def _untested_sample_ratio(total: Sums) -> Check:
 
 
 def _propensity(extremes: Check, diagnostics: Diagnostics) -> Check:
-    """A sample ratio mismatch is the graver fault, so it is the one told."""
+    """Report a sample ratio mismatch if there is one, since it matters more than extreme values."""
     mismatches = diagnostics.evidence("propensity")
 
     def found(s: int) -> str:

@@ -40,9 +40,10 @@ def compare(
     reference: Hashable | None = None,
     **study: Unpack[StudyArguments],
 ) -> Question:
-    """Paired differences between models: `model` minus `reference`, per person.
+    """Compare models: paired tests of the difference in Qini coefficient, AUUC or uplift@k.
 
-    Both are measured on the same rows, so this is sharper than comparing two intervals.
+    Each estimate is `model` minus `reference`, per person. Both are measured on the same rows, so
+    this has more power than comparing two confidence intervals.
 
     Args:
         metric: "qini", "auuc", "autoc", "at_k", or "mse": the scores' mean squared error as
@@ -57,8 +58,8 @@ def compare(
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
-        >>> gap = df.uplift.compare(score=["score", "weak_score"])
-        >>> gap["model"].item(), gap["conf_high"].item() < 0
+        >>> paired = df.uplift.compare(score=["score", "weak_score"])
+        >>> paired["model"].item(), paired["conf_high"].item() < 0
         ('weak_score', True)
     """
     checked = make_study(study)

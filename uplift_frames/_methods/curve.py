@@ -50,7 +50,7 @@ def curve(
     band: Literal["pointwise", "simultaneous"] = "pointwise",
     **study: Unpack[StudyArguments],
 ) -> Question:
-    """The gain from treating the top of the ranking, at every depth.
+    """The uplift curve or Qini curve: the cumulative gain at each depth, with a confidence band.
 
     Args:
         kind: "uplift" counts the extra outcome had everyone above the cut been treated, "qini"
@@ -119,7 +119,7 @@ class Curve(PerModel):
     )
 
     def needs(self, uncertain: bool) -> Needs:
-        counts = ("hits_t", "hits_c") * self.simultaneous
+        counts = ("hits_t", "hits_c") if self.simultaneous else ()
         return Needs(uncertain, counts=counts, cuts=self.grid)
 
     def grid(self, tally: Tally) -> list[Cuts]:

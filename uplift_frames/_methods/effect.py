@@ -27,13 +27,14 @@ from uplift_frames._trial.trial import Needs, Trial
 
 @method
 def effect(*, relative: bool = False, **study: Unpack[StudyArguments]) -> Question:
-    """The average treatment effect: the treated people's mean outcome, less the control group's.
+    """The average treatment effect (ATE) of an A/B test, with its confidence interval and p-value.
 
-    It needs no score, takes every kind of outcome including `Ratio`, and equals `at_k(1)`. If it
-    is given a `score`, it checks that the treatment rate does not vary with it.
+    It is the treated people's mean outcome less the control group's, and equals `at_k(1)`. It needs
+    no score, and takes every kind of outcome including `Ratio`. For CUPED, pass the pre-period
+    outcome as `adjust`. Given a `score`, it checks that the treatment rate does not vary with it.
 
     Args:
-        relative: Give the effect as `mean_treated / mean_control - 1`.
+        relative: Give the effect as relative lift, `mean_treated / mean_control - 1`.
 
     Returns:
         `n, n_treated, n_control, mean_treated, mean_control, std_error, p_value, estimate,

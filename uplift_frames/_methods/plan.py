@@ -56,10 +56,11 @@ def plan(
     treated_share: float | Sequence[float] | None = None,
     **study: Unpack[StudyArguments],
 ) -> Question:
-    """The size of the next trial, or the effect that it can detect, with this frame as its pilot.
+    """Power analysis and sample size for the next A/B test, with this frame as its pilot.
 
-    The test is two-sided, at `level`. With `cluster`, `n` counts rows, in clusters like the
-    pilot's. `weight`, `propensity`, `strata` and `fold` are refused.
+    Given `effect`, it finds the sample size; given `n`, the minimum detectable effect. The test is
+    two-sided, at `level`. With `cluster`, `n` counts rows, in clusters like the pilot's. `weight`,
+    `propensity`, `strata` and `fold` are refused.
 
     Args:
         metric: "qini", "auuc", "at_k", "advantage", or "effect", which needs no score.
@@ -85,7 +86,9 @@ def plan(
     checked = make_study(study, score=None) if metric == "effect" else make_study(study)
     if metric == "effect":
         checked.refuse("plan('effect')", "it ranks nobody", "within", "fold")
-    alike = "it sizes a trial in which all count alike and have the same chance of treatment"
+    alike = (
+        "it sizes a trial in which everyone has the same weight and the same chance of treatment"
+    )
     checked.refuse("plan", alike, "weight", "propensity", "strata")
     checked.refuse("plan", "the next trial tests a model that is already fitted", "fold")
     if treated_share is not None:
@@ -179,7 +182,7 @@ class Plan:
                     _NULL,
                     squares.sum(axis=0) == 0,
                     lambda _, name=name: (  # type: ignore[misc]
-                        f"{self.metric} of {name or 'outcome'!r} shows no noise to plan from"
+                        f"{self.metric} of {name or 'outcome'!r} has no variance to plan from"
                     ),
                 )
                 labels = {
@@ -212,7 +215,7 @@ class Plan:
             is_constant & tally.has_both_arms,
             lambda _: (
                 f"the score {tally.name!r} is constant, so its {self.metric} is 0 in any trial, "
-                "and has no noise to plan from"
+                "and has no variance to plan from"
             ),
         )
         for share in self.shares:
@@ -220,7 +223,8 @@ class Plan:
             if self.metric == "advantage":
                 estimate = estimate - overall_effect(tally, estimate.segment)
             estimate, influence = estimate.only(~is_constant), estimate.influence()
-            arms = [_within_arm(influence, *arm) for arm in _ARMS[: 2 - tally.design.effects]]
+            sides = _ARMS[:1] if tally.design.effects else _ARMS
+            arms = [_within_arm(influence, *arm) for arm in sides]
             pilots.append(_Pilot(tally, with_nulls(tally, estimate), arms))
         return tally.total, pilots
 
@@ -363,7 +367,7 @@ def _warn_of_small_pilot(trial: Trial, total: Sums) -> None:
         usable & (fewest < FEW_EVENTS),
         lambda s: (
             f"the {('treated', 'control')[which[s] % 2]} arm has {fewest[s]:.0f} "
-            f"{'non-' * int(which[s] > 1)}{'responders' if responders else 'people'}, where "
+            f"{'non-' if which[s] > 1 else ''}{'responders' if responders else 'people'}, where "
             f"{FEW_EVENTS} are needed"
         ),
     )

@@ -39,7 +39,7 @@ def profit(
     points: int = 100,
     **study: Unpack[StudyArguments],
 ) -> Question:
-    """The profit from treating down to each depth. To choose a depth, use `cutoff`.
+    """The profit curve: the profit from treating down to each depth. To choose one, use `cutoff`.
 
     Args:
         value: The worth of one unit of outcome: a number, or a column.

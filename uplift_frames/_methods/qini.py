@@ -39,7 +39,9 @@ def qini(
     normalize: Literal["per_person", "none", "final", "perfect"] = "per_person",
     **study: Unpack[StudyArguments],
 ) -> Question:
-    """The area between the Qini curve and its diagonal. Above 0 beats random targeting.
+    """The Qini coefficient, with its confidence interval. Above 0 beats random targeting.
+
+    It is the area between the Qini curve and its diagonal.
 
     Args:
         ratio: Scale the controls by the treated-to-control ratio of the "prefix" above each
@@ -66,7 +68,7 @@ def auuc(
     normalize: Literal["per_person", "none", "final", "perfect"] = "per_person",
     **study: Unpack[StudyArguments],
 ) -> Question:
-    """The area between the uplift curve and its diagonal.
+    """The area under the uplift curve (AUUC), less its diagonal's, with a confidence interval.
 
     Args:
         normalize: As in `qini`, but "per_person" divides by the number of people.
@@ -84,10 +86,11 @@ def auuc(
 
 @method
 def autoc(**study: Unpack[StudyArguments]) -> Question:
-    """The area under the targeting operator characteristic: uplift@k less the overall effect.
+    """AUTOC, the area under the targeting operator characteristic, with a confidence interval.
 
-    It weighs the very top of the ranking most. That makes it noisier,
-    so prefer `qini` unless only a small group is expected to benefit.
+    It is the mean over all k of uplift@k less the overall effect, and so weighs the very top of the
+    ranking most. That makes it noisier, so prefer `qini` unless only a small group is expected to
+    benefit.
 
     Returns:
         The columns of `qini`.

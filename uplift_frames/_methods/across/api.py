@@ -52,7 +52,7 @@ def across(
     k: float | None = None,
     **study: Unpack[StudyArguments],
 ) -> Question:
-    """Whether the effect, or a model's merit, differs between groups of people.
+    """Subgroup analysis: whether the treatment effect, or a model's metric, differs by group.
 
     Each column must be known before treatment. Splitting by anything that the treatment can
     change, such as having opened the mail, makes the arms of a group differ for other reasons.
@@ -60,17 +60,18 @@ def across(
     Args:
         columns: A column, list or dict. Each is split into its distinct values, 50 at most, and
             null is a group.
-        metric: "effect" is treated less control, and reads no score. "at_k", "qini" and "auuc"
-            rank each group on its own. "effect" and "at_k" take a `Ratio`.
+        metric: "effect" is each group's average treatment effect (its CATE), and needs no score.
+            "at_k", "qini" and "auuc" rank each group on its own. "effect" and "at_k" take a
+            `Ratio`.
         k: For "at_k", one share.
 
     Returns:
         `model, column, label, n, metric, share, difference, difference_low, difference_high,
-        std_error, p_value, p_any, p_adjusted, estimate, conf_low, conf_high`. The interval is the
-        metric's with `by=` that column, and `n` the size of the whole group. `difference` is the
-        group less the other groups' mean, weighted by size, and `p_value` tests it. `p_adjusted` is
-        Holm's adjustment over the groups of all the columns. `p_any` tests that all of one column's
-        groups are alike. A group with no estimate takes no part in the tests.
+        std_error, p_value, p_any, p_adjusted, estimate, conf_low, conf_high`. The confidence
+        interval is the metric's with `by=` that column, and `n` the size of the whole group.
+        `difference` is the group less the other groups' mean, weighted by size, and `p_value` tests
+        it. `p_adjusted` is Holm's adjustment over the groups of all the columns. `p_any` tests that
+        all of one column's groups are alike. A group with no estimate takes no part in the tests.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()
@@ -89,12 +90,13 @@ def across(
     if not checked.has("across"):
         raise UpliftError("across needs a column to split by, or a list of them.")
     if checked.level is None:
-        raise UpliftError("across needs a level for its tests; pass level=0.95, not None.")
+        raise UpliftError("across needs a confidence level; pass level=0.95, not None.")
     for column in checked.role("across"):
         for other in checked.role("treatment", "outcome"):
             if not (column.computed or other.computed) and column.source == other.source:
                 raise UpliftError(
-                    f"across splits by columns from before the treatment, and {other} is not one."
+                    f"across cannot split by {other}: groups must be known before the treatment. "
+                    "Pass another column."
                 )
     result = Across(_measured(metric, k))
     checked = checked.amended("across", inner_limit=InnerLimit(_MOST_GROUPS, _BIN_IT))
@@ -184,7 +186,7 @@ def _tests(trial: Trial, measured: Measurement, intervals: Intervals) -> Table:
         counted[rows if len(rows) > 2 else rows[0]] = True  # two groups are one test
         too_shared[at.start] = np.isnan(columns["p_any"][rows[0]])
     trial.warnings.caution(
-        "Some tests are null: {}.",
+        "Some tests are null: {}. Merge groups so that two have both arms.",
         too_few,
         lambda _: f"no other group of column {trial.name('across')} has an estimate to compare",
         kind="no_answer",
@@ -192,7 +194,7 @@ def _tests(trial: Trial, measured: Measurement, intervals: Intervals) -> Table:
     trial.warnings.caution(
         "p_any is null: {}. Merge groups, or read p_adjusted.",
         too_shared,
-        lambda _: "a few clusters are shared with about as many other groups",
+        lambda _: "the groups share too few clusters for a joint test of so many groups",
         kind="clusters",
     )
     return columns | {"counted": counted}

@@ -30,7 +30,8 @@ from uplift_frames._trial.trial import Trial
 _BORROWED_EVENTS = 10
 """A group that expects no more events than this has at least its column's usual variance."""
 _SOME_EVENTS, _AMPLE_EVENTS = 20, 30
-"""Between these counts in its thinner arm, a group passes from the pooled variance to its own."""
+"""Between these counts of events in its sparser arm, a group's variance moves from the pooled one
+to its own."""
 _PEOPLE_PER_EVENT = 4
 """A continuous outcome may be skewed, so this many people, or clusters, count as one event."""
 _FAR_TAIL = 0.99
@@ -65,7 +66,7 @@ class Groups(NamedTuple):
 
 
 def compare_groups(groups: Groups, level: float) -> Table:
-    """For two groups or more: each against the others' mean, and all of them together."""
+    """Test each of two or more groups against the others' mean, and test them all jointly."""
     count, error = len(groups.size), np.sqrt(_safe_variance(groups))
     own_dof, shared_dof = _split_dof(groups)
 
@@ -173,7 +174,7 @@ def groups_of(
 
 
 def _dof(trial: Trial, smaller_arm: Floats, head_count: Influence) -> Floats:
-    """The dof of a balanced trial with two such arms, using Kish's size for unequal clusters."""
+    """The degrees of freedom if both arms were the smaller, with Kish's size for clusters."""
     evenness: Floats | float = 1.0
     if trial.design.clustered:
         clusters, in_smaller_arm = trial.clusters

@@ -43,12 +43,13 @@ def allocate(
     value: float | None = None,
     **study: Unpack[AllocationArguments],
 ) -> Question:
-    """The most extra outcome that a budget buys when each person can get one of several arms.
+    """Budget allocation among several treatments: the gain at each budget (multi-arm Qini curve).
 
-    Here `score` maps each treated arm to the column with its predicted effect, and `propensity`,
-    if given, maps every arm to a column, control included. Every arm in the data needs a score,
-    unless `treated` lists the ones to use. With `fold`, the folds' scores must share one scale,
-    and the standard errors allow for the cross-validation.
+    Each person gets one arm at most. `score` maps each treated arm to the column with its predicted
+    treatment effect (CATE), and `propensity`, if given, maps every arm to a column, control
+    included. Every arm in the data needs a score, unless `treated` lists the ones to use. With
+    `fold`, the folds' scores must share one scale, and the standard errors allow for the
+    cross-validation.
 
     Args:
         cost: Maps each treated arm to its cost per person: a number, or a column. Whoever
@@ -206,8 +207,11 @@ class Budgets:
         upgrades = ranked_upgrades(trial, market.offers, allocation.path_needs(cuts_in))
         budgets, (cuts,) = budgets_in(upgrades.tally), cuts_in(upgrades.tally)
         by_person = trial.level is not None and not trial.design.clustered
-        terms = [*map(allocation.moved, arms), *PERSON_TERMS * by_person]
-        terms += limit_terms(trial) if trial.level is not None else []
+        terms = list(map(allocation.moved, arms))
+        if by_person:
+            terms += PERSON_TERMS
+        if trial.level is not None:
+            terms += limit_terms(trial)
         detailed = allocation.with_terms(upgrades.trial, cuts, terms)
 
         gain = allocation.gain_within(cuts, budgets / scale).only(market.usable[segment])

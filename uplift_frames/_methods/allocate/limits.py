@@ -25,9 +25,9 @@ _FACTORS |= {sign: sign for sign in ("positive", "negative")}
 
 
 def _on_upgrades(term: Term, arm: int, among: str) -> Term:
-    """A term of the trial, for one arm's people: `among` is "first" for all, or a `moved`."""
+    """The trial's term for one arm, among everyone ("first") or those moved to an arm."""
     factors = [_FACTORS[name] for name in term if name in _FACTORS]
-    return (among, f"given{arm}", *factors, *[f"seen{arm}"] * term.count("ipw"))
+    return (among, f"given{arm}", *factors, *(f"seen{arm}" for name in term if name == "ipw"))
 
 
 def limit_terms(trial: Trial) -> Iterator[Term]:
@@ -72,7 +72,7 @@ def _means(trial: Trial, offers: Offers, cuts: Cuts) -> list[Mean]:
 def interval_of_gain(
     trial: Trial, offers: Offers, gain: Floats, errors: Covariance, cuts: Cuts
 ) -> Table:
-    """`cuts` must have the `limit_terms`."""
+    """The gain's standard error and confidence interval. `cuts` must have the `limit_terms`."""
     segment = cuts.segment
     columns = interval_of_means(trial, segment, gain, errors, _means(trial, offers, cuts))
     rate = offers.means.mean(axis=0)

@@ -39,7 +39,9 @@ def choose(
     rank_by: Literal["score", "profit"] = "score",
     **study: Unpack[ChoiceArguments],
 ) -> Rule:
-    """The most profitable model and depth as a `Rule`, with the profit corrected for picking both.
+    """Choose whom to treat: the most profitable model and cutoff, as a `Rule` to deploy.
+
+    Its profit is corrected for the winner's curse of picking both on the same rows.
 
     The candidates are those of `cutoff`, for up to 200 models at once. The rule is a threshold on
     one model's score if that beats the baseline, which needs no model, after both are corrected
@@ -64,7 +66,7 @@ def choose(
             `cost`, which must be known before treatment. A rule of arms always weighs costs.
 
     Returns:
-        A `Rule`, computed now. Print it, confirm it on other rows with `policy`, and `apply` it.
+        A `Rule`, computed now. Print it, confirm it on a test set with `policy`, and `apply` it.
         Its `pays` and `gain_low` allow for every candidate.
         Biased data is refused; with `by`, a biased segment gets nobody.
 

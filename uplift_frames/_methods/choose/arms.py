@@ -48,7 +48,8 @@ def price_question(
     checked.require_level(NEEDS_LEVEL)
     if checked.has("by"):
         raise UpliftError(
-            "With several arms, one price serves everyone, so choose takes no by=. Leave it out, "
+            "With several arms, one threshold applies to everyone, so choose takes no by=. Leave "
+            "it out, "
             "or call choose on each segment's rows."
         )
     points = valid.count("points", points, valid.MOST_JOINT_POINTS, " in choose")

@@ -156,7 +156,7 @@ class Depths:
         self._cuts = _on_their_own(cuts) if rivals else cuts
         source = cuts if trial.design.clustered else self._cuts
         found = search.covariances(trial, source) if len(cuts) else iter(())
-        # Clusters are found through the ranking, so their covariances cannot wait.
+        # Clusters' sums need the ranking, which is about to be dropped, so compute them at once.
         self._covariances = iter(list(found)) if rivals and trial.design.clustered else found
 
     def curves(self) -> Iterator[Candidates | None]:
@@ -172,7 +172,8 @@ class Depths:
             names = (*AT_DEPTH, "estimate", "place", "fits", "widening", "gain_widening")
             here = {name: self.table[name][part][known] for name in names}
             covariance = covariance[np.ix_(known, known)] * self.people[number] ** 2
-            baselines = [EVERYBODY] * int(np.isnan(self.table["left_out"][here["place"]]).sum())
+            has_everybody = np.isnan(self.table["left_out"][here["place"]]).any()
+            baselines = [EVERYBODY] if has_everybody else []
             yield Candidates(here, covariance, baselines) if len(known) else None
 
     def measure_at(self, places: Index) -> Measurement:

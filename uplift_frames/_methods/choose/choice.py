@@ -26,9 +26,12 @@ _SUMMED = ("n", "incremental", "total_cost")
 
 @dataclass(frozen=True)
 class Choice:
-    """Beside `cutoff`'s columns, its part has those of `selections`; `by_profit`, where the winner
-    is a return on cost; and the totals over all segments in `campaign_` columns, the same in every
-    row."""
+    """The metric behind `choose`. It yields one table, with a row for each segment.
+
+    Beside `cutoff`'s columns, the table has those of `selections`; `by_profit`, which is true where
+    the winner ranks by return on cost; and the totals over all segments, in columns that begin with
+    `campaign_` and are the same in every row.
+    """
 
     search: Search
     by_profit: bool = False
@@ -40,7 +43,7 @@ class Choice:
         return self.search.needs
 
     def rankings(self, trial: Trial) -> Trial:
-        """The trial whose models a `winner` counts through."""
+        """The trial with every ranking that competes. `winner` is an index into its models."""
         return with_returns_on_cost(trial, self.search.prices) if self.by_profit else trial
 
     def parts(self, trial: Trial) -> list[Table]:

@@ -18,8 +18,8 @@ from uplift_frames._core.draws import optimism_of_peak, redrawn_peaks
 
 NOBODY, EVERYBODY, RANDOM = "nobody", "everybody", "random"
 HURDLE = 1.1
-"""A model's peak must exceed its optimism by this factor. A baseline is a second way for a losing
-treatment to be given by chance, and this margin takes back more than that adds."""
+"""A model's peak must exceed its optimism by this factor. A baseline gives a losing treatment a
+second chance of being chosen, and this margin more than offsets that."""
 
 
 class Candidates(NamedTuple):

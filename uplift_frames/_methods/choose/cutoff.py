@@ -32,7 +32,7 @@ from uplift_frames._study.study import unbiased
 from uplift_frames._trial.trial import Needs, Trial
 
 NEEDS_LEVEL = (
-    "A rule records how sure its profit is, so choose needs a level such as 0.95, not None."
+    "A rule records a confidence interval, so choose needs a level such as 0.95, not None."
 )
 
 
@@ -47,7 +47,7 @@ def cutoff(
     points: int = 100,
     **study: Unpack[StudyArguments],
 ) -> Question:
-    """The most profitable depth, with its profit corrected for the winner's curse.
+    """The most profitable cutoff in the ranking, with its profit corrected for the winner's curse.
 
     The candidates are the grid of depths, and the depth at which the budget runs out, each moved
     to the edge of a tie. With `incurred`, they are the grid depths whose `total_cost` fits the
@@ -159,7 +159,7 @@ def contests(trial: Trial, models: Sequence[Depths]) -> Iterator[Contest]:
 
 
 def segment_row(trial: Trial, contest: Contest, pick: Pick, rivalries: int = 1) -> dict[str, Any]:
-    """`rivalries` is the number of contests on the same rows, for which a bound must allow."""
+    """One segment's row. Its bounds allow for `rivalries` contests on the same rows."""
     confidence = Confidence(trial.level, dof(trial)[contest.segment], rivalries)
     keys = {"segment": contest.segment, "winner": contest.models[contest.best]}
     return keys | described(contest, pick, confidence)
@@ -190,7 +190,11 @@ def best_depths(
 
     lost = np.any([each.lost for each in models], axis=0) & ~judged
     trial.warnings.refuse(
-        lost, lambda _: "leaving out a single cluster leaves one arm; more clusters are needed"
+        lost,
+        lambda _: (
+            "leaving out a single cluster leaves one arm, so there is no standard error; more "
+            "clusters are needed"
+        ),
     )
     for each in models:  # a ranking whose top lacks overlap has no depth to judge
         if each.diagnostics.sound_depth is not None:

@@ -88,7 +88,7 @@ def paired_draws(covariances: Sequence[Floats], knots: Sequence[Index], products
     A curve's errors are R e, for its root R and standard normals e. A few directions of e settle
     the errors at its knots, and those are drawn for all curves at once, with their exact
     correlations. The other directions only bend the curve between its knots. Two curves share
-    them to the degree that they share their knots, so copies of a model get the same draws.
+    them to the degree that they share their knots, so duplicates of a model get the same draws.
     """
     models, sizes = len(covariances), [len(each) for each in covariances]
     edges = np.cumsum([0, *map(len, knots)])
@@ -153,7 +153,7 @@ def knot_gram(trial: Trial, knots: Sequence[Knots]) -> Floats:
     for number, each in enumerate(knots):
         score = f"{'rank' if design.grouped else 'score'}{trial.study.models.index(each.model)}"
         columns[f"ranked{number}"] = rows.real(rows.col(score))
-    keys = ["segment", *["cluster"] * design.clustered]
+    keys = ["segment", "cluster"] if design.clustered else ["segment"]
     rows = rows.with_columns(columns).select([*keys, *columns])
     if (batches := rows.batches(at_once=design.clustered)) is not None:
         return gram_in_batches(batches, knots, design.clustered)
@@ -196,8 +196,8 @@ def influence_columns(
 def gram_in_batches(
     batches: Iterable[pl.DataFrame], knots: Sequence[Knots], clustered: bool
 ) -> Floats:
-    """A cluster's rows must all be in one batch."""
-    products, keys = _zeros(knots), ["segment", *["cluster"] * clustered]
+    """`knot_gram` from batches of rows in memory. A cluster's rows must all be in one batch."""
+    products, keys = _zeros(knots), ["segment", "cluster"] if clustered else ["segment"]
     for batch in batches:
         in_order = not clustered and batch["segment"].is_sorted()
         rows = batch if in_order else batch.sort(keys, maintain_order=True)

@@ -63,7 +63,7 @@ def described(contest: Contest, pick: Pick, confidence: Confidence) -> dict[str,
 
 
 def _band_of_profits(contest: Contest, pick: Pick, confidence: Confidence) -> float:
-    """A baseline was picked among the baselines alone, which every contest shares."""
+    """The critical value for the pick's profit. A baseline competed only with other baselines."""
     tested = np.isfinite(contest.column("widening")) & np.isfinite(contest.affordable)
     errors = np.sqrt(contest.variance) * tested
     if pick.reference is not None:
@@ -145,7 +145,7 @@ def with_limits(trial: Trial, choice: Table, own: Measurement, scale: Floats | f
 
 
 def with_verdicts(table: Table) -> Table:
-    """Add what follows from the profits' bounds."""
+    """Add `pays`, and the bounds of the gain and the share that follow from the profit's."""
     pays, over_nobody = table["conf_low"] > 0, table["baseline"] == NOBODY
     gain_low = np.minimum(table["gain_low"], table["conf_low"])
     return table | {

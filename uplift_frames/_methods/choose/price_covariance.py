@@ -79,7 +79,10 @@ def _mean_costs_without(trial: Trial, offers: Offers) -> Floats:
 
 
 def _gram(trial: Trial, offers: Offers, upgrades: Upgrades, value: float, lows: Floats) -> Floats:
-    """Of each cell's profit, each arm's, and the weight. `lows` are the cells' lowest returns."""
+    """The Gram matrix of each cell's profit, each arm's profit and the weight.
+
+    `lows` are the cells' lowest returns on cost.
+    """
     rows, variants = steps_side_by_side(trial, offers)
     col, (weight, people) = rows.col, _weights(trial, rows)
     whole = {}
@@ -110,7 +113,7 @@ def _gram(trial: Trial, offers: Offers, upgrades: Upgrades, value: float, lows: 
 def _over_clusters(
     rows: Backend, in_cells: Sequence[tuple[Expr, Named]], whole: Sequence[str], cells: int
 ) -> Floats:
-    """Each number takes the place of a segment, between which `gram_between` multiplies."""
+    """`_gram` over clusters. Each number is given a segment of its own, for `gram_between`."""
     first = in_cells[0][1]["segment"] * 0  # so that all the numbers have one type
     further = [
         (rows.lit(True), {"segment": first + number, "z": rows.col(name) * rows.col("people")})

@@ -123,7 +123,8 @@ class BestPrice:
             trial.warnings.refuse(
                 market.usable,
                 lambda _: (
-                    "leaving out a single cluster leaves out an arm; more clusters are needed"
+                    "leaving out a single cluster leaves out an arm, so there is no standard "
+                    "error; more clusters are needed"
                 ),
             )
             return None
@@ -183,8 +184,10 @@ def _arm_given(offers: Offers, price: float, to_everybody: int, row: Row) -> Any
 
 
 def _compared(trial: Trial, gives: Callable[[Row], Any], other: int) -> Cuts:
-    """Of the people whom the rule does not give the `other` arm: as the treated, those who got the
-    rule's own arm; and as the controls, those who got the other."""
+    """The rule against the `other` arm, as a two-arm trial of the people on whom they differ.
+
+    Those who got the rule's own arm count as treated, and those who got `other` as controls.
+    """
 
     def stratum(row: Row) -> Any:
         given, got = gives(row), row.arm("arm")

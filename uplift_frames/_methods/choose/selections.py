@@ -45,8 +45,8 @@ def _thresholds(
 ) -> Floats:
     """Short numbers that select exactly the trial's own rows.
 
-    A threshold also selects its Float32 twin, a hair below it. Where the gap is so narrow that the
-    twin lies past the highest score left out, the rows are searched for that score.
+    A threshold also selects its Float32 twin, which lies just below it. Where that twin is no
+    higher than the highest score left out, the rows are searched for a score that equals it.
     """
 
     def shortest(also_left_out: Floats) -> tuple[Floats, Floats]:
@@ -73,7 +73,7 @@ def _thresholds(
         (found > 0) & (still == twin),
         lambda s: (
             f"{table['model'][s]!r} holds both {lowest[s]!s} and {twin[s]!s}, which are one "
-            "number in Float32, so no threshold parts them"
+            "number in Float32, so no threshold separates them"
         ),
     )
     return number

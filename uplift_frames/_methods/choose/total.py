@@ -1,7 +1,7 @@
 """The campaign's profit and gain over all its segments.
 
 Segments' corrected profits must not be added up: each keeps a little optimism, which grows faster
-with their number than the error does. `parts_of_total` gives each a part that has none.
+with their number than the error does. `parts_of_total` gives each segment a part without optimism.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from uplift_frames._ranking.rank import unranked
 from uplift_frames._trial.trial import Row, Trial
 
 _BLUR = 0.5
-"""a: the noise added for choosing, in standard errors. Less would leave more in the judging."""
+"""The noise `a` that is added for choosing, in standard errors. See `parts_of_total`."""
 _INFLATION = 1 + _BLUR**2
 """The factor by which that noise inflates a variance."""
 _AMOUNTS = ("profit", "baseline", "gain")
@@ -85,7 +85,7 @@ def parts_of_total(contest: Contest, variance: Floats) -> dict[str, tuple[float,
 
 
 def _variance_of_gains(contest: Contest, variance: Floats, baseline: int) -> Floats:
-    """Of each column over this baseline, where the columns' own variances are as given."""
+    """The variance of each column's gain over this baseline, given the columns' own variances."""
     noise, fractions = contest.noise, contest.fractions(baseline)
     own, shared = _mean_squares(noise), noise[:, baseline] @ noise / len(noise)
     drawn: Floats = own - 2 * fractions * shared + fractions**2 * own[baseline]
@@ -134,7 +134,7 @@ class Total:
 
     @property
     def uses_models(self) -> bool:
-        """Whether the segments' models earn their place in the campaign as a whole."""
+        """Whether the segments' models beat their baselines, and nobody, in the whole campaign."""
         profit, baseline = (self._parts[name].sum() for name in ("profit", "baseline"))
         return self._any_model and bool(profit > max(baseline, 0.0))
 
@@ -143,7 +143,7 @@ class Total:
         return self.uses_models or (self._any_baseline and self._parts["baseline"].sum() > 0)
 
     def columns(self, has_baseline: bool) -> dict[str, Any]:
-        """Those of `CAMPAIGN`. Without any baseline but nobody, the gain is the profit."""
+        """The columns in `CAMPAIGN`. If every baseline is nobody, the gain is the profit."""
         if not self.treats:
             return dict.fromkeys(CAMPAIGN, 0.0)
         lowest = self._lowest if self.uses_models else np.full(len(self._lowest), -np.inf)

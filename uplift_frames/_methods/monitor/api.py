@@ -63,7 +63,7 @@ def monitor(
     cumulative: bool | None = None,
     **study: Unpack[PolicyArguments],
 ) -> Question:
-    """Watch a live rule, with alarms that stay valid though one looks after every period.
+    """Sequential test of a live rule, with alarms that stay valid when checked after every period.
 
     The gain is per person selected: profit with `value`, and otherwise the effect. Over a whole
     `horizon`, each of the two alarms goes off falsely with a chance of (1 - `level`)/2 at most, in
@@ -82,7 +82,8 @@ def monitor(
             For a rule of arms, a dict from arm to either. If neither it nor `incurred` is given,
             they are those that the `Rule` was chosen with.
         incurred: A column of money spent because of what happened, as recorded in both arms.
-        horizon: The most periods that will be watched, up to 400. Fix it before the first look.
+        horizon: The most periods that will be watched, up to 400. Fix it before the first interim
+            analysis.
         cumulative: True if `Totals` are running totals, which are summed within segment, period
             and arm, and then differenced; False if they are each period's own. With None, totals
             that only grow are refused as ambiguous.
@@ -92,9 +93,9 @@ def monitor(
         std_error, status, estimate, conf_low, conf_high`. `share` is the share of the period's
         people whom the rule selected, and `total` the period's gain summed over those `n`.
         `estimate` is the period's own gain, and `running` the gain over all periods so far, whose
-        bounds hold at every look together. `loss_since` is the period from which the gain has been
-        below 0, and `drop_since` that from which it has been lower than before; each is null
-        without an alarm. `status` is the first that applies of "loss", "drop", "gain"
+        bounds hold at all interim analyses together. `loss_since` is the period from which the gain
+        has been below 0, and `drop_since` that from which it has been lower than before; each is
+        null without an alarm. `status` is the first that applies of "loss", "drop", "gain"
         (`running_low` is above 0), "negative" (`running_high` is below 0) and "unclear". A period
         that a warning names adds nothing to the running figures.
 
@@ -123,9 +124,9 @@ def monitor(
         )
 
     too_many = (
-        f"and horizon={horizon} allows {horizon} periods. Start a new watch on the later ones or, "
+        f"and horizon={horizon} allows {horizon} periods. Monitor the later ones in a new call or, "
         "if these are timestamps, truncate them to days or weeks. Raising horizon= changes the "
-        "earlier rows, and is valid only before the first look."
+        "earlier rows, and is valid only before the first interim analysis."
     )
     limit = InnerLimit(horizon, too_many)
     checked = checked.amended("rule", filters=True).amended("time", inner_limit=limit)
@@ -194,10 +195,8 @@ class Monitor:
                 return [here.earned(amounts, here.layout.given)]
             return [here.given[1].effect()]
 
-        measured, total = (
-            measure(trial, strata.tally, statistic, required=False),
-            strata.tally.total,
-        )
+        measured = measure(trial, strata.tally, statistic, required=False)
+        total = strata.tally.total
         intervals, gain = Intervals(trial, measured), measured.value + 0.0
         own = {"estimate": gain} | intervals.of()
         if self.policy.assigns and (slack := worst_cases(trial, strata, prices)):
@@ -309,9 +308,9 @@ def _has_few_events(tally: Tally) -> Flags:
 
 
 def _least_variance(periods: _Periods, at: Index, pooled: Floats) -> Floats:
-    """A period that happens to lack events, or big ones, shows a loss and looks sure of it.
+    """A floor on each period's variance, as one that lacks events would show a precise loss.
 
-    Pooling the arms is no help when both lack them. So a period's variance is at least what its
+    Pooling the arms is no help when both lack events. So a period's variance is at least what its
     own upper limit implies and, with few events, what a person's variance so far would give it.
     """
     people, inverse_sizes = periods.people[at], periods.inverse_sizes[at]

@@ -81,10 +81,10 @@ def policy(
     population: float | None = None,
     **study: Unpack[PolicyArguments],
 ) -> Question:
-    """What a fixed rule earns, and its gain over everybody, over random and over another rule.
+    """Policy evaluation: what a fixed rule earns, against everybody, random and another rule.
 
     Give at most one of `rule`, `threshold` and `assign`; with none, the rule is to treat everybody.
-    It must not have been chosen on these rows. `within` and `fold` are refused.
+    The rows must be a test set, on which the rule was not chosen. `within` and `fold` are refused.
 
     Args:
         rule: A `Rule` or a yes/no column, or a list or dict of them. A `Rule` of arms acts as
@@ -179,9 +179,9 @@ def _gives_arms(rule: object, assign: object, reference: object) -> bool:
     kinds |= {of_arms(each) for each in (assign, reference) if isinstance(each, Rule)}
     if len(kinds) > 1:
         raise UpliftError(
-            "A rule that gives arms is set only against another that does: a Rule of arms, or a "
-            "column of arms as assign= or reference=. Pass a rule that says yes or no as rule=, "
-            "in a call of its own."
+            "A rule that assigns arms can be compared only with another that does: a Rule of arms, "
+            "or a column of arms as assign= or reference=. Pass a rule that says yes or no as "
+            "rule=, in a call of its own."
         )
     return kinds.pop()
 
@@ -294,7 +294,8 @@ class Policy:
 
         amounts = [INCREMENTAL, *(each.profit for each in prices)]
         features = [name for amount in amounts for name in amount.features]
-        features += ["raw_c"] * (trial.design.adjusted and not self.assigns)
+        if trial.design.adjusted and not self.assigns:
+            features.append("raw_c")
         needs = Needs(
             trial.level is not None,
             tuple(dict.fromkeys(features)),

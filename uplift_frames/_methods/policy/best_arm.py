@@ -1,9 +1,9 @@
 """`vs_best_arm`: a rule's gain over giving everybody the best single arm.
 
 That is the least of its gains over each arm. The least of several noisy numbers is too low, so
-the estimate gets back that winner's curse. The rule beats the best arm only if it beats each, so
-the lowest of the lower bounds holds as it is. The upper bounds must all hold at once, and take
-Bonferroni's correction.
+the estimate is corrected for that winner's curse. The rule beats the best arm only if it beats
+each, so the lowest of the lower bounds holds as it is. The upper bounds must all hold at once, and
+take Bonferroni's correction.
 """
 
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ def over_best_arm(
     places: Sequence[int],
     intervals: Intervals | None,
 ) -> Table:
-    """`places` are those of the gains over each arm. Without a level, nothing is corrected.
+    """`places` index the gains over each arm in `measured`. With no level, nothing is corrected.
 
     An arm that a segment does not have is no alternative there. Arrays are [arm, segment].
     """

@@ -91,7 +91,7 @@ class RuleChecks:
             found = own_rows(trial, groups[0].rule.factor, strata) if groups else ()
             for group in groups:
                 group.findings += found
-        # Gaps come first, as a gap would fail each later check, under a misleading name.
+        # Overlap comes first, since a lack of it would fail each later check under a wrong name.
         for view in self._views:
             self._place_gaps(view)
         self._check_balance()
@@ -115,12 +115,13 @@ class RuleChecks:
         return ~Diagnostics(self._trial.segments, (*self._to_tell(),)).has("gap", "strata")
 
     def _place_gaps(self, view: View) -> None:
-        """A group with anyone inside a gap of the score that was cut lacks overlap.
+        """A group lacks overlap if it has anyone in a one-armed range of the score that was cut.
 
-        In another score's gap, a few sound people may lie by chance, so it takes a test.
+        A few sound people may lie in another score's one-armed range by chance, so that takes a
+        test.
         """
         is_own = view.cut_by == self._rule.factor
-        groups = self._groups if is_own else self._reference * (view.cut_by == "reference0")
+        groups = self._groups if is_own else self._reference if view.cut_by == "reference0" else []
         if view.cut_by is None or not groups or view.diagnostics.whole.all():
             return
 
@@ -193,7 +194,8 @@ class RuleChecks:
             is_cut = view.cut_by is not None and view.cut_by == group.rule.factor
             if is_cut or not self._trial.study.keep_biased:
                 return found
-            # A group that only mixes in another score's gap has a biased number, which can be kept.
+            # A group that only reaches into another score's one-armed range has a biased estimate,
+            # which biased="keep" can show.
             return [f._replace(kind="drift") if f.kind == "gap" else f for f in found]
 
         if findings := view.in_call(view.diagnostics.findings):
@@ -203,7 +205,7 @@ class RuleChecks:
             self._check_segments(view, view.describe, self._reference)
 
     def _check_against_strata(self) -> None:
-        """Observed shares are each group's chances only if the rule did not set them too."""
+        """Test that the treatment rate in each stratum does not also depend on the rule."""
         trial = self._trial
         shared = replace(trial, family_sizes=trial.tests * self._tests)
         for group in self._groups:
@@ -227,7 +229,7 @@ class RuleChecks:
             group.add(uneven_groups(own, total, view.outer, describe))
 
     def _check_against_reference(self) -> None:
-        """The rule splits the reference's groups, and is split by them; the parts are pooled."""
+        """Test for one treatment rate in the parts into which the two rules split each other."""
         trial, arms = self._trial, self._strata.layout.arms
         pairs = list(product(self._own, self._reference))
         pairs += [(other, own) for own, other in pairs]
@@ -249,7 +251,7 @@ class RuleChecks:
             )
 
     def _to_tell(self) -> list[Finding]:
-        """Where the rule's own groups fail, the reference's fail for the same reason."""
+        """The findings to warn of. Where the rule's groups fail, the reference's are left out."""
         own = [each for group in self._own for each in group.findings]
         told = {each.segment for each in own if each.kind != "costs"}
         others = [f for group in self._reference for f in group.findings if f.segment not in told]
@@ -264,7 +266,7 @@ class RuleChecks:
         return void & (self._strata.sums(group.strata)["rows"] > 0)
 
     def _diagnostics(self) -> Diagnostics:
-        """A group whose terms are null is a gap in the tally of the strata."""
+        """Mark each group whose terms are null as a range without overlap in the strata's tally."""
         gaps, costs = [], []
         for group in self._own:
             rows = self._strata.given[group.arm]

@@ -59,7 +59,7 @@ def require_arms_in_groups(trial: Trial, strata: Strata, assigns: bool, unwarned
         complete &= ~lacking
     if layout.reference.any():
         warnings.caution(
-            "vs_reference is null: {}.",
+            "vs_reference is null: {}. Compare the rules on rows that have each arm in each group.",
             complete & ~strata.reference_is_known(),
             lambda _: f"the people whom {trial.name('reference')} would treat lack an arm",
         )

@@ -75,7 +75,7 @@ def _has_totals(trial: Trial, recorded: Mapping[str, float], scores: Mapping[str
 
 
 def _chance_of_equal_counts(people: float, treated: float, hits: float, own_hits: float) -> float:
-    """That a fresh trial with arms of these sizes has as many responders in each."""
+    """The chance that a fresh trial with arms of these sizes has as many responders in each."""
     arms = ((treated, own_hits), (people - treated, hits - own_hits))
     variances = (responders * (1 - responders / max(size, 1)) for size, responders in arms)
     return math.prod(1 / math.sqrt(1 + 4 * math.pi * variance) for variance in variances)

@@ -53,7 +53,7 @@ def widened(table: Table, by: Floats) -> Table:
 
 
 def widened_ratio(table: Table, divisor: Floats, top: Floats, bottom: Floats) -> Table:
-    """Where the dividend may move by `top`, and the `divisor` by `bottom`."""
+    """Widen a ratio's bounds: its dividend may move by `top`, and its `divisor` by `bottom`."""
     corners = [
         (table[end] * divisor + up * top) / (divisor + down * bottom)
         for end, up, down in product(("conf_low", "conf_high"), (-1, 1), (-1, 1))
