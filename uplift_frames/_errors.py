@@ -22,7 +22,7 @@ _BRIEF.maxlevel, _BRIEF.maxstring, _BRIEF.maxother = 2, 100, 100
 
 
 class UpliftError(ValueError):
-    """The data or the arguments cannot give a right answer. The message names the way out."""
+    """The data or the arguments cannot give a right answer. The message names the remedy."""
 
     __module__ = "uplift_frames"
 
@@ -108,7 +108,7 @@ class _Found:
 
 @dataclass
 class Warnings:
-    """Gathers what went wrong in which segments, so that each kind of trouble warns once."""
+    """Gathers what went wrong in which segments, so that each kind of problem warns once."""
 
     describe: Callable[[int], str] | None
     """Names a segment. None when the frame is not split."""

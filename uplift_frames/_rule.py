@@ -37,7 +37,7 @@ _LARGEST_FILE = 2**26  # bytes; a rule of 1,000 segments takes under a megabyte
 
 
 class Rule(HasForm):
-    """Whom to treat. `choose` returns one; this makes one by hand, from a threshold or a share.
+    """A targeting rule. `choose` returns one; this makes one by hand, from a threshold or a share.
 
     Print it for plain sentences. Rules are immutable, can be pickled, and are equal when their
     saved forms are.
@@ -120,9 +120,10 @@ class Rule(HasForm):
     ) -> Rule:
         """A rule with fixed thresholds, set on these scores to treat the share that was chosen.
 
-        Use it after retraining the model, to turn a share into thresholds, or to cap a campaign.
-        Each segment and `within` group gets its own threshold, and a rule of arms gets the price
-        that keeps its cost per person. A threshold made by hand keeps the people that it selects.
+        Use it after retraining the model, to turn a share into thresholds, or to limit a campaign's
+        size. Each segment and `within` group gets its own threshold, and a rule of arms gets the
+        price that keeps its cost per person. A threshold made by hand keeps the people that it
+        selects.
 
         Args:
             df: The audience, with the columns that the rule reads. Those columns are collected
@@ -132,7 +133,8 @@ class Rule(HasForm):
             budget: The most to spend, likewise. The rule must know its cost.
 
         Returns:
-            A new `Rule`. It keeps the expected profit per person only if no cap applied.
+            A new `Rule`. It keeps the expected profit per person only if neither limit cut it
+            short.
 
         Examples:
             >>> audience = pl.DataFrame({"score": [9.0, 7.0, 3.0, 1.0]})
@@ -150,7 +152,8 @@ class Rule(HasForm):
             return Rule._chosen(*for_audience(read, self._form, self._record, caps))
         if n is not None or budget is not None:
             raise UpliftError(
-                "This rule reads no score, so it cannot say whom a cap should leave out. Rank by "
+                "This rule reads no score, so it cannot say whom n= or budget= should leave out. "
+                "Rank by "
                 "a column, as with Rule('score', share=1).for_audience(df, n=...), or take a "
                 "random sample."
             )

@@ -21,7 +21,7 @@ def make_campaign(n: int = ..., *, seed: int = ..., frame: Literal["pandas"]) ->
 def make_campaign(
     n: int = 20_000, *, seed: int = 0, frame: Literal["polars", "pandas"] = "polars"
 ) -> pl.DataFrame | pd.DataFrame:
-    """A randomised mailing that persuades some customers and puts a few off.
+    """A simulated A/B test of a mailing that persuades some customers and puts a few off.
 
     Args:
         n: The number of customers. Each is treated with chance one half.

@@ -67,7 +67,7 @@ def auuc(
     normalize: Literal["per_person", "none", "final", "perfect"] = "per_person",
     biased: Literal["null", "keep"] = "null",
 ) -> float:
-    """The area between the uplift curve and its diagonal.
+    """The area under the uplift curve (AUUC), less the area under its diagonal.
 
     Args:
         y_true, score, treatment, sample_weight, biased: As in `metrics.qini`.

@@ -160,7 +160,7 @@ def test_compat_only_warns():
     arrays = [log()[name].to_numpy() for name in ("outcome", "score", "treatment")]
     with pytest.warns(UpliftWarning) as caught:
         assert np.isfinite(sklift.qini_auc_score(*arrays))
-    assert "not to be trusted" in str(caught[0].message)
+    assert "is unreliable" in str(caught[0].message)
     assert np.isfinite(sklift.perfect_qini_curve(arrays[0], arrays[2])[1]).all()
 
 

@@ -56,9 +56,9 @@ class Failure(NamedTuple):
 def failures(
     trial: Trial, tests: Sequence[Test], *, pool: bool = False, shares: Floats | None = None
 ) -> list[Failure]:
-    """Two passes over the rows, and a third where a test looks like failing.
+    """Run the tests, in two passes over the rows, and a third where one looks like failing.
 
-    With `pool`, half of each level goes to the segments added up. `shares` replaces e.
+    With `pool`, half of each level goes to the segments added up. `shares` replaces the chance e.
     """
     if not tests:
         return []

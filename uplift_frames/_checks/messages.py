@@ -88,11 +88,12 @@ def warn_of(trial: Trial, findings: Sequence[Finding]) -> None:
         # A metric that ranks nobody pools a gap's rows, which is a bias that can be kept.
         is_pooled = not (trial.study.ranks or trial.checks.by_group)
         is_kept = not trial.checks.nulls or (is_pooled and trial.study.keep_biased)
-        result = "is not to be trusted" if is_kept else "is null"
+        result = "is unreliable" if is_kept else "is null"
         if "beside_gap" in kinds and not trial.study.keep_biased:
             result += ", as is any result that does not rank by that score"
         template = (
-            f"The arms do not overlap: {{}}. Whatever needs those people {result}; {GAP_REMEDY}."
+            f"The arms do not overlap: {{}}. Any estimate that includes those people {result}; "
+            f"{GAP_REMEDY}."
         )
         _warn(
             warnings,

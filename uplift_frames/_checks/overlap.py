@@ -48,7 +48,7 @@ class Runs(NamedTuple):
 
 
 def is_plainly_mixed(tally: Tally) -> bool:
-    """Whether the outline would have both arms in every cell. False if that takes more to see."""
+    """A shortcut: whether the outline would have both arms in every cell. False if unsure."""
     if not tally.one_person_each:
         return False
     sizes = tally.starts[1:] - tally.starts[:-1]

@@ -172,7 +172,7 @@ _EDGES = np.array([0, 0.01, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.99, 1])
 
 
 def is_plainly_even(tally: Tally, level: Floats, margin: float) -> bool:
-    """Whether both tests of `RatesAlong` pass by that margin in z. False if that takes more to see.
+    """A shortcut: whether both tests of `RatesAlong` pass by that margin in z. False if unsure.
 
     Over all the cells, G bounds the G of those tested, and Pearson's X^2 bounds the trend's z^2.
     """

@@ -123,7 +123,7 @@ def _of_columns(trial: Trial, columns: Sequence[InputColumn], kind: str) -> list
             is_null = rows.is_null(rows.col(column.key))
             flag = is_null if label is None else rows.is_in(column.key, [label])
             tested.append((rows.real(flag), f"{lead} is {shown(label)} for ", "{:.1%} of {}"))
-    # Ten columns may each have the level; more share ten times it.
+    # Up to ten columns are each tested at the full level. More than ten share ten times that level.
     level = _LEVEL * min(1, 10 / max(len(columns), 1))
     return [
         balance

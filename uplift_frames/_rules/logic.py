@@ -27,7 +27,7 @@ class Language(Protocol):
         """The column as Float64."""
 
     def is_known(self, column: Hashable) -> Any:
-        """Not true where the column is null or NaN. Most engines sort NaN above every number."""
+        """Not true where the column is null or NaN. Most databases sort NaN above every number."""
 
     def first(self, cases: Sequence[tuple[Any, Any]], otherwise: Any = None) -> Any:
         """The value of the first condition that holds, or else `otherwise`, or else null."""
@@ -55,10 +55,10 @@ def signed(form: Form, score: Any) -> Any:
 def return_on_cost(score: Any, value: Any, cost: Any, when: Callable[[Any, Any, Any], Any]) -> Any:
     """`score * value / cost`, or `score * value` where the cost is 0.
 
-    `score` is a Float64 expression of any engine, or an array; `value` and `cost` are that or
-    numbers; and `when(condition, then, otherwise)` is the engine's conditional.
+    `score` is a Float64 expression of any backend or of SQL, or an array; `value` and `cost` are
+    that or numbers; and `when(condition, then, otherwise)` is the matching conditional.
     """
-    if is_amount(cost):  # polars divides by a number in this way, so every engine must
+    if is_amount(cost):  # polars divides by a number in this way, so all the others must
         return score * value * (1 / cost) if cost else score * value
     return score * value / when(cost == 0.0, 1.0, cost)
 

@@ -124,7 +124,7 @@ def _of_record(record: Record) -> dict[str, Any]:
 
 
 def from_text(text: str | bytes) -> tuple[Form, Record | None]:
-    """Raises UpliftError with the end of a sentence that begins with the file's name."""
+    """Read a saved rule. An error's message ends a sentence that begins with the file's name."""
     try:
         saved = json.loads(
             text, object_pairs_hook=_each_once, parse_float=_finite, parse_constant=_finite
@@ -177,12 +177,10 @@ def _expect(saved: object, what: str, *names: str) -> dict[str, Any]:
     """An object with just these fields."""
     if not isinstance(saved, dict):
         raise UpliftError(f"{what} must be an object")
-    for problem, found in (
-        ("lacks", {*names} - {*saved}),
-        ("has the unknown", {*saved} - {*names}),
-    ):
-        if found:
-            raise UpliftError(f"{what} {problem} {listed([json.dumps(n) for n in sorted(found)])}")
+    if lacking := sorted({*names} - {*saved}):
+        raise UpliftError(f"{what} lacks {listed([*map(json.dumps, lacking)])}")
+    if unknown := sorted({*saved} - {*names}):
+        raise UpliftError(f"{what} has the unknown {listed([*map(json.dumps, unknown)])}")
     return saved
 
 

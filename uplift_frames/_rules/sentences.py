@@ -55,7 +55,7 @@ def _selected(form: Targeting, selection: Selection, row: Mapping[str, Any]) -> 
     end, side = ("lowest", "less") if form.lower_is_better else ("top", "more")
     if selection.kind == "threshold":
         return f"those with {column} of {number} or {side}"
-    inside = f" within each {' and '.join(map(repr, form.within))}" * bool(form.within)
+    inside = f" within each {' and '.join(map(repr, form.within))}" if form.within else ""
     share = row.get("share")
     if not isinstance(share, float) or _percent(share) == f"{selection.number * 100:.12g}%":
         return f"the {end} {selection.number * 100:.12g}% by {column}{inside}"

@@ -109,7 +109,7 @@ class _Term:
 
 
 class _Sql:
-    """Implements `Language`. Every CASE is flat, as engines limit the depth of an expression."""
+    """Implements `Language`. Every CASE is flat, as databases limit the depth of an expression."""
 
     def __init__(self, form: Form, dialect: str) -> None:
         self._form: Any = form
@@ -243,7 +243,7 @@ class _Sql:
         )
 
     def _flag_as_number(self, name: Hashable) -> _Term:
-        """Most engines compare no boolean with a number, but any type can be cast to text."""
+        """Most databases compare no boolean with a number, but any type can be cast to text."""
         digits = {"true": "1", "false": "0"}
         cases = [(self._text(name) == word, self.constant(digits[word])) for word in digits]
         return self.first(cases, self._text(name)).cast("DOUBLE")
@@ -258,8 +258,10 @@ class _Sql:
         return self._is_number(name) & self.call("LOWER", self._text(name)).is_in("nan", "-nan")
 
     def _group(self, name: Hashable) -> list[_Term]:
-        """The terms that part a column of any type into groups: numbers as they are, and the rest
-        as trimmed text. NaN is null."""
+        """The PARTITION BY terms for a column of any type.
+
+        Numbers are taken as they are, and the rest as trimmed text. NaN counts as null.
+        """
         null, text = _Term(exp.Null(), self), self._trimmed(name)
         if self._dialect == "bigquery":  # it cannot partition by a float, but spells each one way
             return [self.first([(self._is_nan(name), null)], self.call("NORMALIZE", text))]

@@ -28,7 +28,7 @@ def float32_twin(threshold: float) -> float | None:
 
 
 def reaches(score: Any, threshold: Any, twin: Any) -> Any:
-    """The test of a threshold, on Float64 scores in an array or in any engine's expression."""
+    """The test of a threshold, on Float64 scores in an array or in any backend's expression."""
     return score >= threshold if twin is None else (score >= threshold) | (score == twin)
 
 
@@ -40,9 +40,9 @@ def selects(scores: ArrayLike, threshold: float) -> Any:
 def short_number(
     low: float, high: float, works: Callable[[float], bool] = lambda _: True
 ) -> float | None:
-    """The number with the fewest digits in the middle half of a finite gap, among those that work.
+    """The shortest number that `works` in the middle half of the finite range `low` to `high`.
 
-    It is strictly inside the gap. None if the gap has no room for one.
+    It lies strictly inside the range. None if the range has no room for one.
     """
     quarter = (Fraction(high) - Fraction(low)) / 4
     first, middle, last = (Fraction(low) + quarter * step for step in (1, 2, 3))
@@ -60,13 +60,13 @@ def short_threshold(lowest: float, left_out: ArrayLike, *, whole: bool = False) 
     """A short threshold that selects scores from `lowest` up, and none of those `left_out`.
 
     `left_out` has at least the highest score left out, and `whole` says that scores are integers.
-    The result fails `selects` only if a score left out is the Float32 twin of the whole gap.
+    The result fails `selects` only if a score left out is the Float32 twin of every candidate.
     """
     scores = np.asarray(left_out, dtype=np.float64)
     lowest, highest = float(lowest), float(scores.max())
     if lowest == math.inf:
         if highest == sys.float_info.max:
-            raise UpliftError("No threshold parts inf from the largest float; cap the scores.")
+            raise UpliftError("No threshold separates inf from the largest float; clip the scores.")
         if highest == -math.inf:
             return 0.0
         lowest = min(highest + 2 * max(abs(highest), 1.0), sys.float_info.max)

@@ -88,7 +88,7 @@ def maps_arms(name: str, value: object, arms: Sequence[object]) -> dict[str, Any
         return {}
     if lacking:
         raise UpliftError(
-            f"{name}= maps arms, and lacks {shown(lacking[0])}. Add it, or take it from arms=."
+            f"{name}= maps arms, and lacks {shown(lacking[0])}. Add it, or remove it from arms=."
             f"{nearest(lacking[0], value)}"
         )
     return given

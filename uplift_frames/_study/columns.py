@@ -61,7 +61,7 @@ FINITE = Limit(
     exceeds,
     LARGEST,
     "infinite value",
-    f" (or beyond {LARGEST:g}); cap them, or filter those rows out",
+    f" (or beyond {LARGEST:g}); winsorize them, or filter those rows out",
 )
 _UNSIGNED = (FINITE, Limit(operator.lt, 0, "negative value", "; a {role} must be at least 0"))
 _WORTH = Limit(operator.lt, 0, "negative value", f"; it must be at least 0. {LOWER_IS_BETTER}")
@@ -97,13 +97,14 @@ class Role:
 
 ROLES = {
     "score": Role(
-        "Column, or list or dict of them with one model each. The highest score ranks first.",
+        "Column of predicted uplift (CATE), or a list or dict of them with one model each. The "
+        "highest score ranks first.",
         "score",
         several=True,
         named=True,
         limits=(),
     ),
-    "treatment": Role("Column of arms.", "treatment", "labels"),
+    "treatment": Role("Column with the arm that each person was assigned.", "treatment", "labels"),
     "outcome": Role(
         "Column that is binary or any finite number, `Totals`, `Effects` or `Ratio`. A "
         "list or dict of them adds the column `outcome` to the result.",
@@ -113,12 +114,18 @@ ROLES = {
         named=True,
     ),
     "control": Role(
-        "The control's label, unless arms are 0/1, yes/no or true/false.", None, "setting"
+        "The control group's label, unless the arms are 0/1, yes/no or true/false.", None, "setting"
     ),
-    "treated": Role("A label, or a list that is pooled. Other arms are left out.", None, "setting"),
+    "treated": Role(
+        "The treated arm's label, or a list of labels to pool. Other arms are left out.",
+        None,
+        "setting",
+    ),
     "arms": Role(
-        "List of treated arms, each compared with the control on its own, which adds the column "
-        "`arm`. `score` and `cost` may then map each arm to its own, and `propensity` maps all.",
+        "List of treated arms, each compared with the control group on its own, which adds the "
+        "column "
+        "`arm`. `score` and `cost` may then map each arm to its own, and `propensity` maps every "
+        "arm.",
         None,
         "setting",
     ),
@@ -142,16 +149,22 @@ ROLES = {
         nullable=True,
     ),
     "fold": Role(
-        "Column naming the cross-validation fold whose model scored the row. As `within`, with "
-        "wider errors.",
+        "Column naming the cross-validation fold whose model scored the row. It ranks as `within` "
+        "does, and gives wider confidence intervals.",
         holds="keys",
         nullable=True,
     ),
     "missing": Role('"raise", or "drop" to leave out incomplete rows.', "raise", "setting"),
-    "level": Role("Confidence level. None leaves out all uncertainty.", 0.95, "setting"),
-    "weight": Role("Column of sampling weights.", limits=_UNSIGNED),
+    "level": Role(
+        "Confidence level. None leaves out all confidence intervals and p-values.", 0.95, "setting"
+    ),
+    "weight": Role(
+        "Column of sampling weights. For unequal chances of treatment, use `propensity`.",
+        limits=_UNSIGNED,
+    ),
     "propensity": Role(
-        "Column with each row's known chance of treatment, or one number: the planned split.",
+        "Column with each row's known chance of treatment, or one number: the planned split. It is "
+        "tested for a sample ratio mismatch.",
         limits=_CHANCE,
     ),
     "strata": Role(
@@ -160,9 +173,13 @@ ROLES = {
         holds="keys",
         several=True,
     ),
-    "cluster": Role("Column naming the unit that was randomised.", holds="keys"),
+    "cluster": Role(
+        "Column naming the unit that was randomised, for cluster-robust standard errors.",
+        holds="keys",
+    ),
     "adjust": Role(
-        "Column or list of pre-treatment covariates that cut variance: numbers or categories.",
+        "Column or list of pre-treatment covariates (numbers or categories) for variance reduction "
+        "by regression, as in CUPED.",
         holds="covariates",
         several=True,
     ),
@@ -229,7 +246,7 @@ class InputColumn:
     stored_as: str = ""
     """Replaces the usual `key`."""
     record: Record | None = field(default=None, compare=False)
-    """With `rule`, how it was chosen."""
+    """With `rule`, the record of how it was chosen."""
     rule: Form | None = field(default=None, compare=False)
     """A `Rule`, whose answers replace this column's placeholder constant."""
 

@@ -53,7 +53,7 @@ class Effects:
     """`outcome=Effects("column")`: each row holds its own effect, and no arms are read.
 
     The effect is the true one in a simulation, or a doubly robust score. The four arm columns of
-    a result are null, intervals are Wald's, and options that need arms are refused.
+    a result are null, confidence intervals are Wald's, and options that need arms are refused.
 
     Args:
         column: Column with each row's effect.
@@ -73,10 +73,11 @@ class Effects:
 class Ratio:
     """`outcome=Ratio(numerator, denominator)`: order value, clicks per view and the like.
 
-    Each arm's mean is its sum of the numerator over its sum of the denominator, and the error
-    allows for both varying. `at_k`, `bins` and `across` take it. The other methods refuse it, since
-    a ratio does not add up over people, and so does `adjust`. A treatment that brings in small
-    orders lowers order value though it harms nobody, so read it beside the numerator itself.
+    Each arm's mean is its sum of the numerator over its sum of the denominator, and the standard
+    error allows for both varying (the delta method). `at_k`, `bins` and `across` take it. The other
+    methods refuse it, since a ratio does not add up over people, and so does `adjust`. A treatment
+    that brings in small orders lowers order value though it harms nobody, so read it beside the
+    numerator itself.
 
     Args:
         numerator: Column with each person's total, such as their spend. Where the denominator is

@@ -38,7 +38,7 @@ _NEED_ARMS = ("control", "arms", "treated", "propensity", "strata", "adjust", "i
 
 
 class Among(tuple[object, ...]):
-    """`arms`, in the arguments of one arm's own comparison."""
+    """Marks the value of `arms` in the arguments of one arm's own comparison with the control."""
 
 
 class EachArmError(Exception):
@@ -74,7 +74,7 @@ class Study:
     family: tuple[object, ...] = ()
     """With `arms`: all of them, though this study compares only one with the control."""
     ranks: bool = True
-    """The scores are models to be judged. Otherwise the checks alone look along them."""
+    """Whether the scores are models to be judged. Otherwise only the checks read them."""
 
     def role(self, *roles: str) -> list[InputColumn]:
         if self._roles.isdisjoint(roles):
@@ -207,8 +207,9 @@ def make_study(
     ratios: bool = False,
     **columns: Any,
 ) -> Study:
-    """`columns` are the method's own; None for `score` or `outcome` says that it is not read.
+    """Validate a call's arguments.
 
+    `columns` are the method's own, where None for `score` or `outcome` says that it is not read.
     Roles in `by_arm` map arms to columns, with more limits. Only a method that compares the arms'
     means takes `ratios` as outcomes.
     """
@@ -402,7 +403,8 @@ def _check_combination(study: Study, given: Mapping[str, Any]) -> None:
     after = {each.source for each in study.role("treatment", "outcome") if not each.computed}
     if any(each.source in after for each in study.role("adjust") if not each.computed):
         raise UpliftError(
-            "adjust= takes columns from before the treatment, not the arm or outcome."
+            "adjust= takes columns from before the treatment, not the arm or outcome. Remove that "
+            "column from adjust=."
         )
 
 

@@ -18,7 +18,7 @@ from uplift_frames._trial.labels import Labels, find_categories
 _MOST_COVARIATES = 2_000
 _FEWER_COVARIATES = "A model's out-of-fold prediction of the outcome can stand in for many."
 _MOST_PRODUCTS = 10**8
-"""Segments times the square of the regression's columns, whose Gram matrices then take 800 MB."""
+"""The limit on segments times columns squared, at which the Gram matrices take 800 MB."""
 _FEW_CATEGORIES = 3
 """Up to this many, a column's dummies are spelled out, which costs less than a join."""
 _COLUMNS_AT_A_TIME = 64

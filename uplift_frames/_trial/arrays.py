@@ -31,7 +31,9 @@ def trial_if_clean(arrays: Mapping[str, np.ndarray], study: Study) -> Trial | No
     if not size or treated is None:
         return None
     responded = as_flags(arrays["outcome0"])
-    numbers = study.role("score", "weight", *["outcome"] * (responded is None))
+    numbers = study.role("score", "weight")
+    if responded is None:
+        numbers += study.role("outcome")
     if not all(_is_within_limits(arrays[column.key], column) for column in numbers):
         return None
     outcome = arrays["outcome0"].astype(np.float64) if responded is None else responded

@@ -169,7 +169,7 @@ def _chosen_share(record: Record | None, group: _Group) -> float | None:
 
 
 def _wanted(form: Targeting, record: Record | None, group: _Group) -> int:
-    """How many the group treats before any cap. A tie goes by its mid-rank, as in a share."""
+    """How many the group treats before any limit. A tie goes by its mid-rank, as in a share."""
     selection, people = form.selections[group.segment], len(group.priorities)
     if not selection.ranks:
         return people if selection.kind == "everybody" else 0

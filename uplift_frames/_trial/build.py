@@ -183,7 +183,7 @@ def with_outcome_prepared(trial: Trial, money: Sequence[str] = ()) -> Trial:
 
 
 def _rule_factors(rows: Backend, study: Study, validated: Validated) -> dict[str, Expr]:
-    """The arm that each rule gives; and scores that only the checks read, the missing last."""
+    """The arm that each rule gives, and the scores that only the checks read (missing as -inf)."""
     columns = {}
     for column in study.role("rule", "assign", "reference"):
         columns[column.key] = (
@@ -263,7 +263,9 @@ def with_dropped_rows(
     # With the scores and the rules' answers, a check can be repeated on some of the rows.
     columns = {**assignment_factors(rows, study, validated), **answers}
     columns["dropped"] = rows.real(~validated.complete)
-    placing = study.role("rule", "assign", "reference", *["score"] * study.ranks)
+    placing = study.role("rule", "assign", "reference")
+    if study.ranks:
+        placing += study.role("score")
     columns["unplaced"] = any_of([rows.lit(False), *(is_missing(rows, each) for each in placing)])
     scores = [column.key for column in study.role("score") if column.key not in columns]
     return rows.with_columns(columns).select(["segment", *scores, *columns])

@@ -11,7 +11,8 @@ from uplift_frames._errors import UpliftError
 from uplift_frames._study.arguments import LARGEST
 from uplift_frames._trial.trial import Trial
 
-_SWAMPING = 1e5  # ranges from 0
+_SWAMPING = 1e5
+"""An outcome that lies this many times its own range from 0 loses its variance to rounding."""
 
 
 def with_distribution(rows: Backend, trial: Trial, design: Design) -> tuple[Backend, Distribution]:
@@ -24,7 +25,8 @@ def with_distribution(rows: Backend, trial: Trial, design: Design) -> tuple[Back
             sums = {
                 name: rows.real(rows.term(weight, design)) * values for name, values in sums.items()
             }
-        found = rows.aggregate(["segment"] * (segments > 1), sums=sums, **ends).collect()
+        keys = ["segment"] if segments > 1 else []
+        found = rows.aggregate(keys, sums=sums, **ends).collect()
         totals = per_segment(found.fill_null(0), segments)
         return {"N": totals["rows"]} | totals
 

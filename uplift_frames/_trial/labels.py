@@ -139,7 +139,8 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
         raise UpliftError(f"{labels.column} has {labels}; pass {needed} to say which is which.")
     if control in (*treated, *scored):
         raise UpliftError(
-            f"The label {labels.spellings[control][0]!r} is given as control and treated."
+            f"The label {labels.spellings[control][0]!r} is given as control and treated. Remove "
+            "it from one of the two."
         )
 
     others = [key for key in others if key != control]

@@ -203,7 +203,8 @@ class OnRows:
     def _ranking(self) -> tuple[str, list[str]]:
         """The columns of scores, and of the groups in which they are ranked."""
         within = [self.group_key(name) for name in self._form.within]
-        return self._add(self.own_score, "real"), [*[self.segment] * bool(self._form.by), *within]
+        segment = [self.segment] if self._form.by else []
+        return self._add(self.own_score, "real"), [*segment, *within]
 
     def in_top_share(self, priority: Expr, cut: Expr) -> Expr:
         """Each segment is ranked by its own score, so one ranking serves every `priority`."""
@@ -218,7 +219,7 @@ class OnRows:
 
 
 class _OnPeople(OnRows):
-    """A share counts `weight` and the people of `Totals`, and no window holds all the rows."""
+    """Takes a share by `weight` and by the people of `Totals`, with no window over all the rows."""
 
     @cached_property
     def _lowest(self) -> Expr:

@@ -32,7 +32,7 @@ _ROUNDING = 1e-6
 def refuse_running_totals(
     rows: Backend, study: Study, validated: Validated, segments: Segments
 ) -> None:
-    """Totals to date count each person again in every later period, which shrinks the errors."""
+    """Running totals count each person again in every period, which shrinks standard errors."""
     assert segments.nesting is not None
     count = rows.real(rows.col("count0"))
     sums = {"count": count}

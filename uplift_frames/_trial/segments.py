@@ -17,7 +17,7 @@ from uplift_frames._trial.selection import Census
 MOST_POOLED_GROUPS = 10_000
 _MOST_NESTED = 1_000_000
 _SPELLINGS = 100
-"""Spellings allowed per key: beyond this many times a limit, keys are refused untidied."""
+"""Keys are refused before they are tidied if there are this many times more than the limit."""
 
 
 @dataclass(frozen=True)

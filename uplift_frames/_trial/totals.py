@@ -13,8 +13,8 @@ _ROUNDING = 1e-6
 """Relative tolerance on a sum of squares, for totals stored as 32-bit floats."""
 _ROWS_LOOKED_AT = 200_000
 _FEWEST_BUYERS, _MOST_BUYERS = 0.98, 0.9
-"""Outcomes of one sign give at least one buyer, but for rounding. Past this share of a row, zeros
-are too few to matter, and halves keep the digits of an outcome that is far from 0."""
+"""A row is read as zero-inflated if its implied buyers are more than the first, a count of 1 less
+rounding, and less than the second, a share of the row. See `as_people`."""
 _MANY_REPEATS = 14
 """Where this many equal rows are expected, there are none with a chance of under 1 in a million."""
 
@@ -63,7 +63,7 @@ def impossible_totals(rows: Backend, study: Study) -> list[Fault]:
 def as_people(rows: Backend, study: Study) -> Backend:
     """Add `frequency` and `y`, in rows whose people all have the same outcome.
 
-    Successes part a row into those who responded and the rest. A sum and its squares may be those
+    Successes split a row into those who responded and the rest. A sum and its squares may be those
     of a zero-inflated outcome, and then become sum^2 / squares equal buyers, and zeros. Otherwise
     they become two halves, a standard deviation either side of the mean. Both keep the sums.
     """

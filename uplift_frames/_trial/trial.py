@@ -23,7 +23,7 @@ class Needs:
     """What a tally must hold. Smaller needs allow faster paths."""
 
     variance: bool
-    """Standard errors are wanted, so the products of the `features` are summed too."""
+    """Standard errors are wanted, so the Gram matrix of the `features` is summed too."""
     features: tuple[str, ...] = Z
     """The sums on which the estimates and their influence rest."""
     counts: tuple[str, ...] = ()
@@ -47,7 +47,7 @@ class Needs:
             squared = self.features
         elif design.weighted or design.propensity or design.ratio:
             squared = ("T", "C", "Dt", "Dc")  # for the treatment rate test, and effective sizes
-        counts = (*self.counts, *["surprise", "expected"] * design.propensity)
+        counts = (*self.counts, "surprise", "expected") if design.propensity else self.counts
         terms = design.terms((*self.features, *counts), squared)
         if design.weighted and design.propensity:  # for the test of the treatment rate
             terms = sorted({*terms, *design.terms(squared=("Nt", "Nc"))})

@@ -68,7 +68,7 @@ def check_kinds(rows: Backend, study: Study, held: pl.DataFrame | None = None) -
 def _text_message(column: InputColumn, values: pl.Series | None) -> str:
     start = f"{column} holds text, not numbers"
     if values is None:
-        return f"{start}. Cast it to a numeric type; if that fails, mend the stray text."
+        return f"{start}. Cast it to a numeric type; if that fails, correct the stray text."
     text = values.cast(pl.String).drop_nulls()
     if text.is_empty():
         return f"{column} has no values. Check the filters and how the data was read."
@@ -78,7 +78,7 @@ def _text_message(column: InputColumn, values: pl.Series | None) -> str:
     examples = listed([repr(value[:40]) for value in stray.unique().sort().head(3)])
     return (
         f"{start}, with {counted(len(stray), 'value')} such as {examples}. "
-        "Mend the stray text, and cast to a numeric type."
+        "Correct the stray text, and cast to a numeric type."
     )
 
 
@@ -119,10 +119,10 @@ def validate(rows: Backend, study: Study) -> Validated:
         flags = {name: flag & complete for name, flag in flags.items()} | {"complete": complete}
         counts = rows.aggregate([], counts=flags | required).collect().row(0, named=True)
         if not study.drop_missing:
-            gaps = {s: counts[s.key] for s in study.inputs if counts.get(s.key)}
-            for column in gaps:
+            absent = {s: counts[s.key] for s in study.inputs if counts.get(s.key)}
+            for column in absent:
                 _refuse_unknown_keys(rows, study, column)
-            _refuse_missing(gaps)
+            _refuse_missing(absent)
         keyless = [missing[column] for column in study.inner if counts.get(column.key)]
         placed = ~any_of(keyless) if keyless else None
     for i, fault in enumerate(faults):
@@ -168,6 +168,7 @@ def _arms(
 ) -> tuple[Backend, list[Expr], list[list[str]], dict[str, Expr], Hashable]:
     """Return the arms' rows, flags and keys, any flag of stray labels, and the control label."""
     if study.effects:
+        # A constant would not have a value for each row, so this is true by way of a column.
         everyone = ~missing[study.inputs[0]] | missing[study.inputs[0]]
         return rows, [~everyone, everyone], [["0"], ["1"]], {}, None
     (treatment,) = study.role("treatment")
@@ -176,7 +177,7 @@ def _arms(
         # 0/1 needs no look at the labels, unless the count of strays says otherwise.
         values = (False, True) if kind == "flag" else (0, 1)
         in_arm = [rows.is_in(treatment.key, [value]) for value in values]
-        explained = in_arm + [missing[treatment]] * _may_be_missing(rows, treatment)
+        explained = [*in_arm, missing[treatment]] if _may_be_missing(rows, treatment) else in_arm
         strays = {"stray": ~any_of(explained)}
         return rows, in_arm, [["0"], ["1"]], strays, None
     labels = find_labels(rows, treatment)
@@ -224,20 +225,21 @@ def _refuse_unknown_keys(rows: Backend, study: Study, column: InputColumn) -> No
     )
 
 
-def _refuse_missing(gaps: Mapping[InputColumn, int]) -> None:
-    if gaps:
-        found = listed([f"{counted(n, 'missing value')} in {column}" for column, n in gaps.items()])
-        filler = ""
-        if any(column.role == "adjust" for column in gaps):
-            filler += (
-                " For a covariate, any fixed filler, such as 0 or 'unknown', is valid in a "
-                "randomised trial, and keeps the rows."
-            )
-        if any(column.rule is not None for column in gaps):
-            filler += " A rule has no answer where a score, value or cost that it reads is missing."
-        raise UpliftError(
-            f"Found {found}. Fill them, or pass missing='drop' to leave those rows out.{filler}"
+def _refuse_missing(absent: Mapping[InputColumn, int]) -> None:
+    if not absent:
+        return
+    found = listed([f"{counted(n, 'missing value')} in {column}" for column, n in absent.items()])
+    filler = ""
+    if any(column.role == "adjust" for column in absent):
+        filler += (
+            " For a covariate, any fixed filler, such as 0 or 'unknown', is valid in a "
+            "randomised trial, and keeps the rows."
         )
+    if any(column.rule is not None for column in absent):
+        filler += " A rule has no answer where a score, value or cost that it reads is missing."
+    raise UpliftError(
+        f"Found {found}. Fill them, or pass missing='drop' to leave those rows out.{filler}"
+    )
 
 
 def is_missing(rows: Backend, used: InputColumn) -> Expr:
@@ -287,7 +289,10 @@ def _faults(rows: Backend, study: Study) -> list[Fault]:
 
 
 class Lopsided(NamedTuple):
-    """A column is refused if there are rows `without`, none is `filled`, and some `other` is."""
+    """A money column that is filled in for one side only, such as a cost for the treated alone.
+
+    It is refused if there are rows `without`, none of them is `filled`, and some `other` row is.
+    """
 
     message: str
     without: Expr
