@@ -173,7 +173,7 @@ def columns_reader(
     factors = sorted({"t" if factor == "c" else factor for term in terms for factor in term})
     flags = [name for name in factors if name in design.flags][-len(_BITS) :]
     reals, wide = [name for name in factors if name not in flags], rows.kinds.get(score) == "wide"
-    names = [*["segment"] * (segments > 1), *factors, score]
+    names = ["segment", *factors, score] if segments > 1 else [*factors, score]
     return names, lambda frame: Columns(frame, score, wide, flags, reals, segments)
 
 

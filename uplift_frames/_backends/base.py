@@ -198,8 +198,10 @@ class Backend(ABC):
         raise NotImplementedError
 
     def collect_clusters(self, starts: Index, columns: Sequence[str]) -> pl.DataFrame:
-        """From a row for each `segment`, `cluster` and `cell`: those rows, or else fewer made-up
-        clusters with the same sums of products of `columns`. Segment s starts at cell `starts[s]`.
+        """Collect a row for each `segment`, `cluster` and `cell`.
+
+        A backend may give fewer, synthetic clusters with the same Gram matrix of `columns`. Segment
+        s starts at cell `starts[s]`.
         """
         return self.collect()
 

@@ -34,7 +34,8 @@ def group_in_slices(
 
 
 def in_batches(plan: pl.LazyFrame, *, small: bool = False) -> Iterator[pl.DataFrame]:
-    for batch in plan.collect_batches(chunk_size=BATCH_ROWS // 8**small, engine="streaming"):
+    size = BATCH_ROWS // 8 if small else BATCH_ROWS
+    for batch in plan.collect_batches(chunk_size=size, engine="streaming"):
         count_rows(len(batch))
         yield batch
 

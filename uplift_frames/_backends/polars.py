@@ -95,7 +95,7 @@ def collect_as_written(plan: pl.LazyFrame) -> pl.DataFrame:
 def by_numpy(
     function: Callable[..., NDArray[Any]], columns: Sequence[pl.Expr], dtype: pl.DataType
 ) -> pl.Expr:
-    """A function of each row alone, which the engine may apply to any batch of rows."""
+    """A function of each row alone, which polars may apply to any batch of rows."""
 
     def apply(batch: Sequence[pl.Series]) -> pl.Series:
         return pl.Series(function(*(column.to_numpy() for column in batch)), dtype=dtype)
@@ -170,7 +170,7 @@ class PolarsBackend(Backend):
 
     def is_in(self, name: str, values: Sequence[object]) -> pl.Expr:
         if not values:
-            return pl.col(name).is_null() & False
+            return pl.col(name).is_null() & False  # unlike a literal, it has a value for each row
         first, *others = (pl.col(name).eq_missing(pl.lit(value)) for value in values)
         return pl.any_horizontal(first, *others) if others else first
 
@@ -359,7 +359,8 @@ class PolarsBackend(Backend):
             return labels.take(find(order_keys(scores), segment), mode="clip")
 
         columns = [score.cast(pl.Int64) if self.kinds[tree.score] == "wide" else score]
-        columns += [pl.col("segment")] * (tree.segments > 1)
+        if tree.segments > 1:
+            columns.append(pl.col("segment"))
         return self.with_columns({name: by_numpy(label, columns, pl.Int64())})
 
     def collect(self, most: int | None = None) -> pl.DataFrame:

@@ -222,8 +222,8 @@ class SparkBackend(Backend):
         table = logged_pass("Spark", lambda: pl.DataFrame(limited.toArrow()))
         if len(table) > MOST_COLLECTED:
             raise UpliftError(
-                f"The tally would bring more than {MOST_COLLECTED:,} rows of sums to the driver. "
-                "It grows with segments times resolution, so lower resolution= or use fewer "
+                f"This call would bring more than {MOST_COLLECTED:,} rows of sums to the driver. "
+                "That grows with segments times resolution, so lower resolution= or use fewer "
                 "segments; with cluster=, also ask for 200 points or bins at most."
             )
         return self.in_session_zone(table)

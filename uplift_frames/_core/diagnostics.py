@@ -1,4 +1,4 @@
-"""What the checks found: bias, and gaps, which are ranges of a ranking that lack an arm."""
+"""What the checks found: bias, and ranges of a ranking that have no overlap."""
 
 from __future__ import annotations
 

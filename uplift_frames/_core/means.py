@@ -58,7 +58,7 @@ class Contrast(NamedTuple):
 
     @property
     def features(self) -> tuple[str, ...]:
-        return (*Z, "Dt", "Dc", *["raw_c"] * self.relative)
+        return (*Z, "Dt", "Dc", "raw_c") if self.relative else (*Z, "Dt", "Dc")
 
     def value(self, treated: Sums, control: Sums) -> Floats:
         return (lift if self.relative else effect)(treated, control)

@@ -140,14 +140,15 @@ class Design:
 
     @property
     def inflation(self) -> float:
-        """Across folds each pair of rows meets twice, and an influence counts one meeting."""
+        """The factor on a variance across folds, where each pair of rows meets twice, not once."""
         return 2.0 if self.folded else 1.0
 
     @cached_property
     def flags(self) -> frozenset[str]:
         """The row columns that are true or false, and so equal their own square."""
-        outcome = ["y"] * (self.binary and not self.adjusted)
-        return frozenset(("t", "c", "hit", *outcome, *["counted"] * self.ratio))
+        outcome = ["y"] if self.binary and not self.adjusted else []
+        counted = ["counted"] if self.ratio else []
+        return frozenset(("t", "c", "hit", *outcome, *counted))
 
     @cached_property
     def _ones(self) -> frozenset[str]:
@@ -288,7 +289,9 @@ def _simplify(
         "y" if name in ("hit", "raw") and "y" in flags else name
         for name in term
         if name not in ones and name != "frequency"
-    ] + ["frequency"] * has_frequencies
+    ]
+    if has_frequencies:
+        factors.append("frequency")
     if effects:  # both arms hold everyone, and only the treated one has outcomes
         empty = "c" in factors and not _OUTCOMES.isdisjoint(factors)
         factors = ["c", "y"] if empty else ["t", *(f for f in factors if f not in ("c", "hit"))]

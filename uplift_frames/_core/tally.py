@@ -1,7 +1,4 @@
-"""The tally: cumulative sums down a ranking, with its scores, diagnostics and chunks.
-
-A *gap* is a range of the ranking with no overlap: one arm is missing.
-"""
+"""The tally: cumulative sums down a ranking, with its scores, diagnostics and chunks."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ from uplift_frames._inference.small_samples import Allowance, PairedAllowance, a
 from uplift_frames._trial.trial import Trial
 
 PLENTY = 30
-"""Clusters in an arm, or degrees of freedom. Past this, more hardly narrow an interval."""
+"""A number of clusters in an arm, or of degrees of freedom, past which more hardly matter."""
 
 
 def dof(trial: Trial) -> Floats:
@@ -163,7 +163,7 @@ def covariance_of(
 
 
 class Pairing:
-    """One estimate per segment from each of several tallies, which need not be held at once."""
+    """The joint covariance of several models' estimates, whose tallies are added one at a time."""
 
     def __init__(self, trial: Trial, *, alone: bool = False) -> None:
         """A tally that is `alone` needs no second pass over the rows."""
@@ -182,7 +182,8 @@ class Pairing:
             if self._units.closed.any():
                 self._rows.append(in_rows(self._trial, measured.estimates[0].influence()))
             self._allowance.add(measured.tally, measured.estimates[0])
-            self._repeated += [measured] * bool(self._units.few.any())
+            if self._units.few.any():
+                self._repeated.append(measured)
 
     def products(self) -> Floats:
         return gram_matrix(self._trial, self._rows)

@@ -48,7 +48,7 @@ from uplift_frames._inference.small_samples import allowance_of, arm_sizes, warn
 from uplift_frames._trial.trial import Trial
 
 _FEW_BUYERS = 50
-"""With more buyers in each arm of a slice, the delta method serves for a lift."""
+"""With more buyers in each arm of a slice, a lift takes the delta method."""
 _TIP = 0.0499
 """The share at the top of a curve where null standard errors raise no warning."""
 _ENDS = ("conf_low", "conf_high")
@@ -268,7 +268,7 @@ class Intervals:
             flat = [_lacks_noise(arms, error)]
         present = np.array([arms.present for arms in slices])
         constant: Flags = suspect & present.any(axis=0) & (flat | ~present).all(axis=0)
-        # A curve begins with one person in each arm, which is no news.
+        # A curve's first points have one person in each arm, so only its last point is warned of.
         deep = slices[0].treated.end.share == 1 if self._curve else True
         warn_of_null_bounds(
             trial,

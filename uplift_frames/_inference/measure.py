@@ -31,7 +31,7 @@ def is_known(tally: Tally, segment: Index, people: People) -> Flags:
 
 
 def has_overlap(tally: Tally, segment: Index, people: People) -> Flags:
-    """For each estimate: whether its segment has both arms, and its people meet no gap."""
+    """For each estimate: whether its segment has both arms, and its people have overlap."""
     if not (people.everyone or people.slices):
         return np.ones(len(segment), dtype=bool)
     known, diagnostics = tally.has_both_arms[segment], tally.inspected

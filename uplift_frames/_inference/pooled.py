@@ -1,7 +1,7 @@
 """Variances with the arms pooled, and covariances between segments.
 
 A small arm that happens to lack buyers shows both a low mean and a low variance, so its estimate
-looks far out and sure. With the arms pooled, both take the size-weighted mean of their two
+looks extreme and precise. With the arms pooled, both take the size-weighted mean of their two
 variances, each about its own mean. For a difference of means with arms of n1 and n0 people,
 
     (n1 s1^2 + n0 s0^2) / (n1 + n0) * (1/n1 + 1/n0)  =  s1^2/n1 * n1/n0  +  s0^2/n0 * n0/n1

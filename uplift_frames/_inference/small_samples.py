@@ -1,7 +1,7 @@
 """What the bounds of a Wald interval allow for, beyond the large-sample standard error.
 
 A small arm of a continuous outcome has a noisy variance, which is often too low. It takes
-Bessel's correction and Welch's degrees of freedom and at least the pooled variance.
+Bessel's correction, Welch's degrees of freedom, and at least the pooled variance.
 An arm with few responders may show no variance at all. Where no score limits apply, as in an area,
 it gains the variance of one pseudo-event, which is equally likely to fall on any of its rows.
 

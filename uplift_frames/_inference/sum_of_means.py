@@ -1,4 +1,4 @@
-"""The interval of an estimate that its caller has split into means, as no slice can."""
+"""The confidence interval of a sum of means that are not those of one slice, as in `allocate`."""
 
 from collections.abc import Sequence
 

@@ -52,7 +52,9 @@ def plot(
     legend: bool = True,
     **options: Any,
 ) -> Any:
-    """Draw a method's numbers, with a panel for each segment and outcome. A LazyFrame is collected.
+    """Plot a Qini curve, uplift curve, decile chart or any other method's result, with matplotlib.
+
+    Each segment and outcome has a panel, and a LazyFrame is collected.
 
     With `arms`, each arm has a line or bar; it has a panel of its own if it has several models.
 

@@ -1,4 +1,4 @@
-"""The forest plot of `across`: a block of rows for each column, with a row for each group."""
+"""The forest plot of `across`: a section for each column, with a row for each group."""
 
 from typing import Any
 

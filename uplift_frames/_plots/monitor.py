@@ -65,7 +65,7 @@ def _own_gains(panel: Panel, table: pl.DataFrame, style: Look) -> None:
 
 
 def _alarms(panel: Panel, table: pl.DataFrame, style: Look, periods: list[str]) -> None:
-    """A mark along the foot at each look with an alarm on, or with the status "negative".
+    """A mark along the foot at each period with an alarm on, or with the status "negative".
 
     A dotted line runs back to the last alarm's `since`.
     """

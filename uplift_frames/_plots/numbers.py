@@ -6,7 +6,8 @@ MINUS = "\N{MINUS SIGN}"
 
 
 def plain_number(value: float, _position: object = None) -> str:
-    return "0" if abs(value) < 1e-15 else MINUS * int(value < 0) + f"{abs(value):,.10g}"
+    sign = MINUS if value < 0 else ""
+    return "0" if abs(value) < 1e-15 else f"{sign}{abs(value):,.10g}"
 
 
 def percent(share: float, _position: object = None) -> str:
@@ -32,7 +33,7 @@ def places_within(estimate: float, low: float | None, high: float | None) -> int
 def fixed(value: float, places: int) -> str:
     size = round(abs(value), places)
     text = "\N{INFINITY}" if math.isinf(value) else f"{size:,.{max(places, 0)}f}"
-    return MINUS * (value < 0 < size) + text
+    return MINUS + text if value < 0 < size else text
 
 
 def rounded(value: float, digits: int = 3) -> str:

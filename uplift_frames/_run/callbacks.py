@@ -13,9 +13,9 @@ _STUB = pl.DataFrame({"done": [True]})
 def off_the_pool(work: Callable[[], _Result]) -> _Result:
     """The result of `work`, while the calling thread goes on serving polars' pool.
 
-    Polars may run a callback on a worker of its pool. Our own threads, and the one behind
+    Polars may run a callback on a worker of its pool. The library's own threads, and the one behind
     `collect_batches`, need a free worker, so with a callback on each they would wait for ever.
-    The in-memory engine runs a Python source on another thread, and lets the worker take other
+    Polars' in-memory engine runs a Python source on another thread, and lets the worker take other
     jobs meanwhile. On polars 1.44 no other kind of callback does.
     """
     result: Future[_Result] = Future()

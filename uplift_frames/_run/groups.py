@@ -13,7 +13,7 @@ from uplift_frames._trial.trial import Trial
 _MOST_CELLS = 2**20  # over all groups, when scores are pooled
 _ROWS_FOR_TIES = 100
 _GRAIN = 2.0**-40
-"""Sums of weights carry rounding, which must not part equal shares."""
+"""Sums of weights carry rounding, which must not separate equal shares."""
 
 
 def ranked_in_groups(trial: Trial) -> Trial:

@@ -32,7 +32,7 @@ class Arrays:
     def ask(
         self, method: Method[...], *, checked: bool = True, **options: Any
     ) -> dict[str, Floats]:
-        """The method's numeric columns. As in the originals, bias or a gap nulls nothing."""
+        """The method's numeric columns. As in the originals, a failed check only warns."""
         study = {"score": "uplift", "outcome": self._outcome, "biased": "keep"}
         checks = REPEATED_CHECKS._replace(enabled=checked, nulls=False)
         question = question_for(method, checks, **options, **study)

@@ -91,7 +91,7 @@ def _perfect_curve(
     places = perfect_places(kind, control_responders=counts[1], treated_non_responders=counts[2])
     place_of_kind = np.concatenate([places[row] for row in ("c0", "c1", "t0", "t1")])
     trial.columns["uplift"] = -place_of_kind[row_kind]
-    # The made-up score depends on the arm by design, so a warning of drift would be no news.
+    # The perfect score depends on the arm by design, so the treatment rate is not checked.
     return _curve(trial, kind, checked=False)
 
 

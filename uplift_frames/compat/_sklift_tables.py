@@ -97,7 +97,7 @@ def average_squared_deviation(
     strategy: _Strategy = "overall",
     bins: int = 10,
 ) -> float:
-    """The mean squared gap between a bin's effect in the training and in the validation rows."""
+    """The mean squared difference of each bin's effect between training and validation rows."""
     choice("strategy", strategy, "overall", "by_group")
     effects = []
     for name, arrays in (
@@ -192,8 +192,8 @@ class _Arm:
             np.diff(np.interp(edges, along, running)) for running in (self.size, self.responders)
         )
         if empty := [str(number + 1) for number in np.flatnonzero(size == 0)]:
-            where = f"bin{'s' * (len(empty) > 1)} {listed(empty)} of {bins:,}"
-            warn([f"No {self.label} rows in {where}, so what needs them is NaN. Use fewer bins."])
+            where = f"{'bins' if len(empty) > 1 else 'bin'} {listed(empty)} of {bins:,}"
+            warn([f"No {self.label} rows in {where}, so their rates are NaN. Use fewer bins."])
         divisor = np.where(size > 0, size, np.nan)
         rate = (responders / divisor).clip(0, 1)  # rounding must not make a variance negative
         whole = np.allclose(size, size.round(), rtol=1e-12, atol=0)
