@@ -114,3 +114,19 @@ def test_a_text_covariate_adjusts_as_its_indicators_do(adapter):
         adapter.allocate(data, adjust="kind", **options),
         adapter.allocate(data, adjust="big", **options),
     )
+
+
+@pytest.mark.usefixtures("quiet")
+@pytest.mark.parametrize(("arms", "tied"), [(3, True), (9, True), (20, False)])
+def test_walking_the_hull_in_numpy_gives_the_steps_of_the_expressions(monkeypatch, arms, tied):
+    rng, labels = np.random.default_rng(0), range(1, arms + 1)
+    data = {"treatment": np.arange(800) % (arms + 1), "outcome": rng.normal(size=800)}
+    for arm in labels:  # tied costs include 0, and the others make hulls of every arm
+        cost = rng.integers(4, size=800) if tied else np.full(800, arm)
+        score = rng.integers(-1, 5, 800) if tied else np.sqrt(cost) * (data["outcome"] + 1)
+        data |= {f"cost{arm}": cost, f"score{arm}": score}
+    columns = {name: {arm: f"{name}{arm}" for arm in labels} for name in ("score", "cost")}
+    trial = pl.DataFrame(data).uplift(control=0, **columns)
+    in_numpy = trial.allocate(points=10)
+    monkeypatch.delattr("uplift_frames._backends.polars.PolarsBackend.with_hull")
+    assert_same(in_numpy, trial.allocate(points=10))

@@ -16,6 +16,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from uplift_frames._backends.gram import AS_THEY_ARE, ModelMatrix, from_pairs
+from uplift_frames._backends.hull import walk_in_expressions
 from uplift_frames._backends.tree import KeyTree, Opening
 from uplift_frames._core.arrays import Floats, Index
 from uplift_frames._core.sums import Design, Term
@@ -232,6 +233,23 @@ class Backend(ABC):
         if size == 1:
             return self.with_columns({name: self.lit(v.item()) for name, v in columns.items()})
         return self.join(pl.DataFrame({index: np.arange(size), **columns}), [index])
+
+    def lookup_in_segment(self, index: str, tables: Mapping[str, NDArray[Any]]) -> Self:
+        """Attach `table[segment, number]`, where each row's number is in the column `index`."""
+        width = next(iter(tables.values())).shape[1]
+        rows = self.with_columns({"entry": self.col("segment") * self.lit(width) + self.col(index)})
+        return rows.lookup("entry", {name: table.ravel() for name, table in tables.items()})
+
+    def with_hull(
+        self, scores: Sequence[Expr], costs: Sequence[Expr], most_steps: int
+    ) -> tuple[Self, int]:
+        """Walk each row's upper-left concave hull of (cost, score), and count the steps walked.
+
+        Step k, from 1, adds `arm_k`, the point reached, counting from 1; its `cost_k`; and
+        `ratio_k`, the extra score per extra cost of getting there. Past the hull's end the ratio
+        is 0, and the other two mean nothing, except that they are 0 if no step is taken at all.
+        """
+        return walk_in_expressions(self, scores, costs, most_steps)
 
     def term(self, term: Term, design: Design) -> Expr:
         """Each row's value of a term: a flag if all its factors are, and otherwise a float."""

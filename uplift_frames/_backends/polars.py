@@ -26,6 +26,7 @@ from uplift_frames._backends.batches import (
     names_read,
 )
 from uplift_frames._backends.gram import AS_THEY_ARE, ModelMatrix, from_clusters, from_rows
+from uplift_frames._backends.hull import STEPS_AT_A_TIME, walk_in_arrays
 from uplift_frames._backends.streaming import sum_children
 from uplift_frames._backends.tree import KeyTree, Opening
 from uplift_frames._core.arrays import Floats, Index
@@ -330,6 +331,32 @@ class PolarsBackend(Backend):
             return from_rows([self.held(read)], names, segments, model)
         batches = in_batches(self.plan.select(read), small=True)
         return self._read(lambda: from_rows(batches, names, segments, model))
+
+    def with_hull(
+        self, scores: Sequence[pl.Expr], costs: Sequence[pl.Expr], most_steps: int
+    ) -> tuple[Self, int]:
+        points = {f"point{i}": self.real(each) for i, each in enumerate([*scores, *costs])}
+        rows, count = self.with_columns(points), len(scores)
+
+        def walked(steps: int) -> Self:
+            def walk(batch: Sequence[pl.Series]) -> pl.Series:
+                arrays = [column.to_numpy() for column in batch]
+                found = walk_in_arrays(arrays[:count], arrays[count:], steps)
+                return pl.DataFrame(found).to_struct()
+
+            dtype = walk([pl.Series(dtype=pl.Float64)] * len(points)).dtype
+            hull = pl.map_batches([*points], walk, dtype, is_elementwise=True)
+            return replace(rows, plan=rows.plan.with_columns(hull=hull).unnest("hull"))
+
+        steps = min(most_steps, 3 * STEPS_AT_A_TIME)
+        while most_steps > STEPS_AT_A_TIME:  # find the longest hull, since each step has a cost
+            moving = {f"step{k}": pl.col(f"ratio_{k}") > 0 for k in range(1, steps + 1)}
+            found = walked(steps).aggregate([], counts=moving).collect()[[*moving]].row(0)
+            if not found[-1] or steps == most_steps:
+                steps = max(sum(map(bool, found)), 1)
+                break
+            steps = most_steps
+        return walked(steps), steps
 
     def sum_leaves(
         self, tree: KeyTree, opening: Opening | None, terms: Sequence[Term], design: Design

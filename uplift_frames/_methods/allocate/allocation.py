@@ -8,14 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from uplift_frames._backends.base import per_segment, term_column
+from uplift_frames._backends.hull import FREE
 from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, running_sums, safe_divide
 from uplift_frames._core.cuts import ROUNDING, Cuts, cut_at_mass
 from uplift_frames._core.estimate import Estimate
 from uplift_frames._core.influence import Influence
 from uplift_frames._core.sums import Term
 from uplift_frames._core.tally import Tally
-from uplift_frames._inference.rowwise import sums_in_cells
-from uplift_frames._methods.allocate.upgrades import FREE, Offers
+from uplift_frames._methods.allocate.upgrades import Offers
+from uplift_frames._ranking.rank import tie_map
 from uplift_frames._trial.trial import Needs, Row, Trial
 
 
@@ -103,13 +105,37 @@ def edges_around(tally: Tally, ties: Index) -> Index:
 
 
 def with_terms(upgrades: Trial, cuts: Cuts, terms: Iterable[Term]) -> Cuts:
-    """Add further terms to the cuts' tally, summing them only between the cuts."""
-    tally, edges = cuts.tally, edges_around(cuts.tally, cuts.tie)
-    wanted = sorted({tally.design.simplify(term) for term in terms})
-    cells, pooled = sums_in_cells(upgrades, tally, edges, wanted), tally.pooled(edges)
-    further = {term: running_sums(cells.term(term), pooled.starts) for term in wanted}
+    """Add further terms to the cuts' tally, summing them only between the cuts.
+
+    Most terms concern the people whom the trial gave one arm, and come once for each arm. Summing
+    by cell and arm gives them all from one term, so the work does not grow with the arms squared.
+    """
+    tally, edges, design = cuts.tally, edges_around(cuts.tally, cuts.tie), cuts.tally.design
+    wanted = {term: _for_any_arm(term) for term in map(design.simplify, terms)}
+    arms, col = len(upgrades.arms), upgrades.rows.col
+    cells = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
+    rows = tie_map(tally).attach(upgrades.rows, {"cell": cells})
+    rows = rows.with_columns({"segment": col("cell") * rows.lit(arms) + col("arm")})
+    shared = sorted({term for term, _ in wanted.values()})
+    sums = per_segment(
+        rows.sum_terms(["segment"], shared, design).collect(), (len(edges) - 1) * arms
+    )
+    pooled, further = tally.pooled(edges), {}
+    for term, (summed, arm) in wanted.items():
+        by_arm = sums[term_column(summed)].reshape(-1, arms)
+        own = by_arm.sum(axis=1) if arm is None else by_arm[:, arm]
+        further[term] = running_sums(own, pooled.starts)
     pooled = replace(pooled, cumulative={**pooled.cumulative, **further})
     return replace(cuts, tally=pooled, tie=np.searchsorted(edges, cuts.tie))
+
+
+def _for_any_arm(term: Term) -> tuple[Term, int | None]:
+    """If the term is 0 outside one arm of the trial: its form for a row's own arm, and that arm."""
+    arm = next((name[5:] for name in term if name.startswith("given")), None)
+    if arm is None:
+        return term, None
+    own = {f"moved{arm}": "moved_own", f"seen{arm}": "seen_own"}
+    return tuple(sorted(own.get(name, name) for name in term if name != f"given{arm}")), int(arm)
 
 
 def moved(arm: int) -> Term:

@@ -10,6 +10,7 @@ cost. As with `Effects`, each row is its own treated person, so `Yt` sums the ga
     moved<a>    1 if it leads to arm a, -1 if it leaves it, and otherwise 0
     given<a>    1 if the trial gave the person arm a
     seen<a>     the same, times their ipw
+    moved_own, seen_own     those of the arm that the trial gave the person
     outcome     the person's outcome; `raw` is it as observed, and `responded` whether that is not 0
 
 Someone whom no arm is expected to help has one row of no steps, with a score of 0. So everybody
@@ -24,17 +25,13 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from uplift_frames._backends.base import Backend, Expr, Named
+from uplift_frames._backends.hull import FREE
 from uplift_frames._core.arrays import Floats
 from uplift_frames._core.sums import PLAIN, Design
 from uplift_frames._core.tally import Tally
 from uplift_frames._ranking.rank import tally_of
 from uplift_frames._study.columns import InputColumn
 from uplift_frames._trial.trial import Needs, Trial
-
-_STEPS_AT_A_TIME = 6
-"""Check for the end after this many steps: few hulls are longer, however many the arms."""
-FREE = 1e250
-"""The return on an upgrade that costs nothing: above any other, yet safe to add up."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +81,8 @@ def _upgrades_of(trial: Trial, offers: Offers) -> Trial:
 
     ipw = rows.col("ipw") if design.propensity else 1.0
     factors = {"t": ~rows.is_null(rows.col("arm"))}
+    to_own, from_own = (rows.real(rows.col(name) == rows.col("arm")) for name in ("new", "old"))
+    factors |= {"moved_own": to_own - from_own, "seen_own": rows.real(factors["t"]) * ipw}
     if "raw" in shared:
         factors["responded"] = rows.real(rows.col("raw") != 0)
     for arm in arms:
@@ -140,14 +139,16 @@ def steps_side_by_side(trial: Trial, offers: Offers) -> tuple[Backend, list[tupl
     costs = [col(p) if isinstance(p, str) else rows.lit(float(p)) for p in offers.prices]
     # Each step leads to a dearer arm, so there are no more steps than prices.
     most_steps = len(set(offers.prices))
-    rows, steps = _walk(rows, effects[1:] if offers.by_means else scores, costs, most_steps)
+    if offers.by_means:
+        of_arms = {f"effect_of_{arm}": each for arm, each in enumerate(effects.T[1:].copy(), 1)}
+        rows, scores = rows.lookup("segment", of_arms), [*map(col, of_arms)]
+    rows, steps = rows.with_hull(scores, costs, most_steps)
+    zero = rows.lit(0.0)
+    rows = rows.with_columns({"arm_0": rows.lit(0), "cost_0": zero, "gain_0": zero})
 
-    def gain(arm: Expr) -> Expr:
-        """Over no treatment: mean_a - mean_0 + ([arm = a] - [arm = 0]) (y - mean) / p."""
-        seen = rows.real(col("arm") == arm) - rows.real(col("arm") == 0)
-        return _pick(rows, arm, effects) + seen * col("residual")
-
-    rows = rows.with_columns({f"gain_{k}": gain(col(f"arm_{k}")) for k in range(1, steps + 1)})
+    for k in range(1, steps + 1):
+        rows = rows.lookup_in_segment(f"arm_{k}", {"effect": effects})
+        rows = rows.with_columns({f"gain_{k}": gain(rows, col(f"arm_{k}"), col("effect"))})
     variants: list[tuple[Expr, Named]] = []
     for k in range(1, steps + 1):
         # Equally good steps are bought together, so they are one upgrade, from the first's start.
@@ -175,76 +176,24 @@ def steps_side_by_side(trial: Trial, offers: Offers) -> tuple[Backend, list[tupl
     return rows, variants
 
 
-def _with_residual(trial: Trial, offers: Offers) -> tuple[Backend, list[Expr]]:
-    """Add `outcome` and `residual`, (y - mean) / p in the row's own arm. Also each arm's effect."""
-    constants = {"mean": offers.means, "scale": offers.scales}
-    constants["effect"] = offers.means - offers.means[0]
-    # A segment that lacks an arm is left out later. Until then, its rows need only be harmless.
-    named = {
-        f"{name}_of_{arm}": np.nan_to_num(values, posinf=0.0)
-        for name, of_arms in constants.items()
-        for arm, values in enumerate(of_arms)
-    }
-    rows, arms = trial.rows.lookup("segment", named), range(len(offers.means))
-    means, scales, effects = ([rows.col(f"{name}_of_{a}") for a in arms] for name in constants)
-    arm, outcome = rows.col("arm"), rows.real(rows.col("y"))
-    inverse = _pick(rows, arm, scales) * (rows.col("ipw") if trial.design.propensity else 1.0)
-    residual = (outcome - _pick(rows, arm, means)) * inverse
-    return rows.with_columns({"outcome": outcome, "residual": residual}), effects
+def gain(rows: Backend, arm: Expr, effect: Expr) -> Expr:
+    """Over no treatment: mean_a - mean_0 + ([arm = a] - [arm = 0]) (y - mean) / p."""
+    own = rows.col("arm")
+    return effect + (rows.real(own == arm) - rows.real(own == 0)) * rows.col("residual")
 
 
-def _pick(rows: Backend, place: Expr, values: Sequence[Expr]) -> Expr:
-    """For each row, `values[place]`."""
-    picked = values[0]
-    for number, each in enumerate(values[1:], start=1):
-        picked = rows.when(place == number, each, picked)
-    return picked
+def _with_residual(trial: Trial, offers: Offers) -> tuple[Backend, Floats]:
+    """Add `outcome` and `residual`, (y - mean) / p in the row's own arm.
 
-
-def _walk(
-    rows: Backend, scores: Sequence[Expr], costs: Sequence[Expr], most_steps: int
-) -> tuple[Backend, int]:
-    """Walk each row's upper-left concave hull of (cost, score), and count the steps walked.
-
-    Step k adds `arm_k`, its `score_k` and `cost_k`, and `ratio_k`, the extra score per extra cost
-    of getting there. Step 0 is the control, at (0, 0). Past the hull's end the ratio is 0.
+    Beside the rows are the arms' effects, as [segment, arm].
     """
-    col, zero, arms = rows.col, rows.lit(0.0), range(len(scores))
-    origin = {"arm_0": rows.lit(0), "score_0": zero, "gain_0": zero}
-    # Polars divides a column by a constant inexactly, which would part equal ratios. So every
-    # cost reached includes this 0, which polars holds as a constant only if the scores are too.
-    rows = rows.with_columns(origin | {"cost_0": sum((0.0 * score for score in scores), 0.0)})
-    for k in range(1, most_steps + 1):
-        extras = [cost - col(f"cost_{k - 1}") for cost in costs]
-        rises = [score - col(f"score_{k - 1}") for score in scores]
-        slopes = (
-            rows.when(extra > 0, rise / extra, rows.real(rise > 0) * FREE if k == 1 else 0.0)
-            for rise, extra in zip(rises, extras, strict=True)
-        )
-        rows = rows.with_columns({f"slope_{a}": slope for a, slope in enumerate(slopes)})
-        rows = rows.with_columns({"steepest": rows.greatest([col(f"slope_{a}") for a in arms])})
-
-        # Of the steepest arms take the cheapest, or if they are free the best; then the first.
-        steepest = col("steepest")
-        merits = [rows.when(extras[a] > 0, -extras[a], rises[a]) for a in arms]
-        near = {
-            f"near_{a}": rows.when(col(f"slope_{a}") == steepest, merits[a], -np.inf) for a in arms
-        }
-        rows = rows.with_columns(near)
-        rows = rows.with_columns({"nearest": rows.greatest([col(name) for name in near])})
-        arm = rows.lit(len(arms))
-        for a in reversed(arms[:-1]):
-            arm = rows.when(col(f"near_{a}") == col("nearest"), rows.lit(a + 1), arm)
-
-        ratio = rows.when(steepest > 0, steepest, 0.0)
-        if k > 1:  # rounding must not make a later step the better one
-            ratio = rows.when(ratio < col(f"ratio_{k - 1}"), ratio, col(f"ratio_{k - 1}"))
-        arm = rows.when(steepest > 0, arm, col(f"arm_{k - 1}"))
-        rows = rows.with_columns({f"arm_{k}": arm, f"ratio_{k}": ratio})
-        score, cost = (_pick(rows, col(f"arm_{k}"), [zero, *each]) for each in (scores, costs))
-        rows = rows.with_columns({f"score_{k}": score, f"cost_{k}": cost + col("cost_0")})
-        if k < most_steps and k % _STEPS_AT_A_TIME == 0:
-            moving = rows.aggregate([], counts={"moving": col(f"ratio_{k}") > 0})
-            if not moving.collect()["moving"].item():
-                break
-    return rows, k
+    # A segment that lacks an arm is left out later. Until then, its rows need only be harmless.
+    means, scales, effects = (
+        np.nan_to_num(each.T, posinf=0.0)
+        for each in (offers.means, offers.scales, offers.means - offers.means[0])
+    )
+    rows = trial.rows.lookup_in_segment("arm", {"mean": means, "scale": scales})
+    outcome = rows.real(rows.col("y"))
+    inverse = rows.col("scale") * (rows.col("ipw") if trial.design.propensity else 1.0)
+    residual = (outcome - rows.col("mean")) * inverse
+    return rows.with_columns({"outcome": outcome, "residual": residual}), effects

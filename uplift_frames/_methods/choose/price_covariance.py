@@ -18,6 +18,7 @@ from uplift_frames._methods.allocate.upgrades import (
     RETURN_ON_COST,
     Offers,
     Upgrades,
+    gain,
     steps_side_by_side,
 )
 from uplift_frames._methods.allocate.variance import arm_means, refitted_gain, without_one_cluster
@@ -87,9 +88,8 @@ def _gram(trial: Trial, offers: Offers, upgrades: Upgrades, value: float, lows: 
     col, (weight, people) = rows.col, _weights(trial, rows)
     whole = {}
     for arm, cost in enumerate(costs_of_arms(rows, offers), start=1):
-        seen = rows.real(col("arm") == arm) - rows.real(col("arm") == 0)
-        gain = col(f"effect_of_{arm}") + seen * col("residual")
-        whole[f"whole{arm}"] = weight * (value * gain - cost)
+        effect = float(offers.means[arm, 0] - offers.means[0, 0])
+        whole[f"whole{arm}"] = weight * (value * gain(rows, arm, effect) - cost)
     whole["whole0"] = weight
     rows, in_cells = rows.with_columns(whole | {"people": people}), []
     for step, (kept, factors) in enumerate(variants):
