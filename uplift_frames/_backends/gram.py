@@ -92,9 +92,9 @@ def from_pairs(
     """`pairs` has the sums for each `segment` and each `segment_2` that is not before it."""
     for at, part in _in_sets(pairs, sets):
         a, b = (part[name].to_numpy() - at.start for name in ("segment", "segment_2"))
-        products = np.zeros((len(names), at.stop - at.start, at.stop - at.start))
-        products[:, a, b] = products[:, b, a] = part.select(names).to_numpy().T
-        yield products
+        gram = np.zeros((len(names), at.stop - at.start, at.stop - at.start))
+        gram[:, a, b] = gram[:, b, a] = part.select(names).to_numpy().T
+        yield gram
 
 
 def from_clusters(

@@ -122,10 +122,10 @@ def gram_by_tie(influences: Sequence[Influence]) -> Floats:
             sums[a, b] = sums[b, a] = chunk.sums(both)
         return chunk.segments, sums
 
-    products = np.zeros((size, size, tally.segments))
+    gram = np.zeros((size, size, tally.segments))
     for segments, sums in tally.upwards(in_chunk):
-        products[:, :, segments] += sums
-    return products
+        gram[:, :, segments] += sums
+    return gram
 
 
 def prefix_products(left: Influence, right: Influence) -> Floats:

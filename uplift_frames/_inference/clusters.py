@@ -52,19 +52,19 @@ def cluster_gram(trial: Trial, influences: Sequence[Influence], segments: Flags)
         starts = np.searchsorted(edges, cuts.tally.starts)
         at = (segment, _cell_of(cuts, edges), cuts.fraction)
         return running_gram(entries.cluster, entries.cell, values, starts, at, above, everywhere)
-    products = np.zeros((len(influences), len(influences), len(segment)))
+    gram = np.zeros((len(influences), len(influences), len(segment)))
     for _, part, batch in _cluster_influences(entries, edges, influences):
-        products[:, :, part] += np.einsum("agq,bgq->abq", batch, batch)
-    return products
+        gram[:, :, part] += np.einsum("agq,bgq->abq", batch, batch)
+    return gram
 
 
 def cluster_joint_gram(trial: Trial, influence: Influence, segments: Flags) -> dict[int, Floats]:
     """For each segment, the sums for every pair of its estimates."""
     entries, edges = _entries(trial, [influence], segments)
-    products: dict[int, Floats] = {}
+    gram: dict[int, Floats] = {}
     for number, _, (batch,) in _cluster_influences(entries, edges, [influence]):
-        products[number] = products.get(number, 0.0) + batch.T @ batch
-    return products
+        gram[number] = gram.get(number, 0.0) + batch.T @ batch
+    return gram
 
 
 def running_gram(
@@ -83,9 +83,9 @@ def running_gram(
     and fraction; entries are sorted by cluster and cell.
     """
     segment, cut_cell, fraction = at
-    cells, products = int(starts[-1]), np.zeros((len(above), len(above), len(segment)))
+    cells, gram = int(starts[-1]), np.zeros((len(above), len(above), len(segment)))
     if not len(cluster):
-        return products
+        return gram
     first = np.flatnonzero(np.diff(cluster, prepend=-1))
     sizes = np.diff(first, append=len(cluster))
     # For each entry: its cluster's sum over the cells above it, and over all cells.
@@ -112,11 +112,11 @@ def running_gram(
         for a, b in product(range(len(above)), repeat=2):
             above_a, whole_a = above[a].get(i, 0.0), everywhere[a].get(i, 0.0)
             above_b, whole_b = above[b].get(j, 0.0), everywhere[b].get(j, 0.0)
-            products[a, b] += above_a * above_b * both_above + whole_a * whole_b * neither
+            gram[a, b] += above_a * above_b * both_above + whole_a * whole_b * neither
             once = above_a * whole_b * one_above
-            products[a, b] += once
-            products[b, a] += once
-    return products
+            gram[a, b] += once
+            gram[b, a] += once
+    return gram
 
 
 def _cluster_influences(

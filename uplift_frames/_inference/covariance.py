@@ -80,20 +80,20 @@ class Units(NamedTuple):
         self,
         segment: Index,
         size: int,
-        products: Callable[[], Floats],
+        gram: Callable[[], Floats],
         changes: Callable[[], Iterable[Floats]],
     ) -> Floats:
         """[a, b, place]: the covariance of `size` estimates, by the route of each place's segment.
 
         Args:
-            products: Gives the Gram matrices of the influences, for the closed form.
+            gram: Gives the Gram matrices of the influences, for the closed form.
             changes: Gives [a, place] for each cluster in turn: how far the estimates move when
                 it is left out.
         """
         count, closed, few = self.size[segment], self.closed[segment], self.few[segment]
         matrix = np.full((size, size, len(segment)), np.nan)
         if closed.any():
-            matrix = products() * null_unless(closed, count / (count - 1))
+            matrix = gram() * null_unless(closed, count / (count - 1))
         if few.any():
             own = (np.where(turn < count, each, 0.0) for turn, each in enumerate(changes()))
             matrix = np.where(few, jackknifed(own, count), matrix)
@@ -103,12 +103,12 @@ class Units(NamedTuple):
         self,
         segment: int,
         size: int,
-        products: Callable[[], Floats],
+        gram: Callable[[], Floats],
         changes: Callable[[], Floats],
     ) -> Floats:
-        """`covariance` for one segment: `products` is [a, b] and `changes` is [cluster, a]."""
+        """`covariance` for one segment: `gram` is [a, b] and `changes` is [cluster, a]."""
         return self.covariance(
-            np.array([segment]), size, lambda: products()[..., None], lambda: changes()[..., None]
+            np.array([segment]), size, lambda: gram()[..., None], lambda: changes()[..., None]
         )[..., 0]
 
 
@@ -143,18 +143,16 @@ def units_in(trial: Trial, tally: Tally) -> Units:
     return units_of(trial, tally.total["rows"], tally.has_both_arms)
 
 
-def covariance_of(
-    trial: Trial, measured: Measurement, products: Floats | None = None
-) -> Covariance:
+def covariance_of(trial: Trial, measured: Measurement, gram: Floats | None = None) -> Covariance:
     """The covariance of a measurement's lists of estimates, position by position.
 
-    `products` is their influences' Gram matrix, if the caller has a more precise one.
+    `gram` is their influences' Gram matrix, if the caller has a more precise one.
     """
     units = units_in(trial, measured.tally)
 
     def summed() -> Floats:
-        if products is not None:
-            return products
+        if gram is not None:
+            return gram
         influences = [estimate.influence() for estimate in measured.estimates]
         return influence_gram(trial, influences, units.closed)
 
@@ -185,7 +183,7 @@ class Pairing:
             if self._units.few.any():
                 self._repeated.append(measured)
 
-    def products(self) -> Floats:
+    def gram(self) -> Floats:
         return gram_matrix(self._trial, self._rows)
 
     def covariance(self) -> Covariance:
@@ -194,9 +192,7 @@ class Pairing:
             (measured,) = self._repeated
             allowance = allowance_of(trial, measured.tally, measured.estimates[0])
             return replace(covariance_of(trial, measured), allowance=allowance)
-        found = _of_estimates(
-            trial, self._units, segment, self.values, self.products, self._repeated
-        )
+        found = _of_estimates(trial, self._units, segment, self.values, self.gram, self._repeated)
         return replace(found, allowance=self._allowance.found())
 
 
@@ -205,11 +201,11 @@ def _of_estimates(
     units: Units,
     segment: Index,
     values: Sequence[Floats],
-    products: Callable[[], Floats],
+    gram: Callable[[], Floats],
     repeated: Sequence[Measurement],
 ) -> Covariance:
     matrix = units.covariance(
-        segment, len(values), products, lambda: _jackknife_changes(trial, repeated, units.few)
+        segment, len(values), gram, lambda: _jackknife_changes(trial, repeated, units.few)
     )
     defined = np.isfinite(values)
     if not defined.all():
@@ -228,10 +224,10 @@ def influence_gram(trial: Trial, influences: Sequence[Influence], segments: Flag
         return cluster_gram(trial, influences, segments)
     if not at_cuts:
         return gram_by_tie(influences)
-    products = np.empty((len(influences), len(influences), len(first.segment)))
+    gram = np.empty((len(influences), len(influences), len(first.segment)))
     for a, b in combinations_with_replacement(range(len(influences)), 2):
-        products[a, b] = products[b, a] = prefix_products(influences[a], influences[b])
-    return products
+        gram[a, b] = gram[b, a] = prefix_products(influences[a], influences[b])
+    return gram
 
 
 def joint_covariances(

@@ -117,7 +117,7 @@ class Intervals:
         method: "auto", or the "wald" or "newcombe" that a caller insists on.
         curve: The estimates are the points of a curve, the first of which rest on a few rows.
         band: A simultaneous critical value, used where it exceeds the pointwise one.
-        products: The influences' Gram matrix, if the caller has a more precise one.
+        gram: The influences' Gram matrix, if the caller has a more precise one.
         covariance: The estimates' covariance, if the caller has it already.
     """
 
@@ -129,13 +129,13 @@ class Intervals:
         method: str = "auto",
         curve: bool = False,
         band: Floats | None = None,
-        products: Floats | None = None,
+        gram: Floats | None = None,
         covariance: Covariance | None = None,
     ) -> None:
         self._trial, self._tally, self._estimates = trial, measured.tally, measured.estimates
         self._method, self._curve, self._band = method, curve, band
-        self._own_sums = products is not None
-        self.covariance = covariance or covariance_of(trial, measured, products)
+        self._own_sums = gram is not None
+        self.covariance = covariance or covariance_of(trial, measured, gram)
         self._dofs: dict[Arms, Floats] = {}
         self._critical_values: dict[int, Floats] = {}
         self._choices: dict[int, _Choice] = {}

@@ -85,10 +85,10 @@ def correlations(trial: Trial, *estimates: Sequence[Influence]) -> Iterator[tupl
     sets = trial.nesting.siblings if trial.nesting else [slice(0, trial.segments)]
     if trial.design.clustered:
         by_row = [[in_rows(trial, part) for part in parts] for parts in estimates]
-        products = gram_between(trial.rows, by_row, sets)
+        gram = gram_between(trial.rows, by_row, sets)
     else:
-        products = (np.zeros((len(estimates), *[at.stop - at.start] * 2)) for at in sets)
-    for at, matrix in zip(sets, products, strict=True):
+        gram = (np.zeros((len(estimates), *[at.stop - at.start] * 2)) for at in sets)
+    for at, matrix in zip(sets, gram, strict=True):
         scale = np.sqrt(np.diagonal(matrix, axis1=1, axis2=2))
         found = np.nan_to_num(safe_divide(matrix, scale[:, :, None] * scale[:, None, :]))
         yield at, np.where(np.eye(found.shape[1], dtype=bool), 1.0, found)

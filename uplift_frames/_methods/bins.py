@@ -93,7 +93,7 @@ class Bins(PerModel):
         measured = measure(trial, tally, statistic, required=False)
         table = _places(self.shares, rows) | _scores(trial, rows) | arms(rows.sums, rows.sums)
         if trial.level is not None:
-            table |= Intervals(trial, measured, products=self._exact_squares(trial, rows)).of()
+            table |= Intervals(trial, measured, gram=self._exact_squares(trial, rows)).of()
         overall = overall_effect(tally, measured.segment, self.contrast)  # a plot's baseline
         return table | {"estimate": measured.value, "overall": with_nulls(tally, overall)}
 

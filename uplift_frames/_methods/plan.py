@@ -337,20 +337,20 @@ def _squares(trial: Trial, pilot: _Pilot, base: _Pilot | None) -> Floats:
     if base is None:
         usable = pilot.tally.has_both_arms
         if trial.design.clustered:
-            products = influence_gram(trial, pilot.arms, usable)
+            gram = influence_gram(trial, pilot.arms, usable)
         else:
             alone = [influence_gram(trial, [arm], usable)[0] for arm in pilot.arms]
-            products = np.array(alone) * np.eye(arms)[:, :, None]
-        squares, known = products.sum(axis=1), np.isfinite(pilot.value)
+            gram = np.array(alone) * np.eye(arms)[:, :, None]
+        squares, known = gram.sum(axis=1), np.isfinite(pilot.value)
     else:
         rows = [in_rows(trial, arm) for arm in (*pilot.arms, *base.arms)]
-        products = gram_matrix(trial, rows)
-        with_paired = products[:, :arms].sum(axis=1) - products[:, arms:].sum(axis=1)
+        gram = gram_matrix(trial, rows)
+        with_paired = gram[:, :arms].sum(axis=1) - gram[:, arms:].sum(axis=1)
         squares, known = (
             with_paired[:arms] - with_paired[arms:],
             np.isfinite(pilot.value + base.value),
         )
-    floor = _CANCELLED * np.trace(products)
+    floor = _CANCELLED * np.trace(gram)
     return null_unless(known, np.where(squares > floor, squares, 0.0))
 
 

@@ -18,10 +18,10 @@ _RING: dict[str, Any] = {"fillstyle": "none", "markersize": 11, "markeredgewidth
 def with_every_group(table: pl.DataFrame) -> pl.DataFrame:
     """Panels share their rows, so each gets a `line` for every group, with or without numbers.
 
-    Lines count from the top, and one is left free above each block for the column's name.
+    Lines count from the top, and one is left free above each section for the column's name.
     """
-    block = pl.col("column").cast(pl.Enum(table["column"].unique(maintain_order=True)))
-    groups = table.select("column", "place", "label").unique().sort(block, "place")
+    section = pl.col("column").cast(pl.Enum(table["column"].unique(maintain_order=True)))
+    groups = table.select("column", "place", "label").unique().sort(section, "place")
     groups = groups.with_columns(line=pl.int_range(pl.len()) + pl.col("column").rle_id() + 1)
     series = table.select(pl.col("^(segment|outcome|arm|model|metric|share|binary)$"))
     series = series.unique(maintain_order=True)
@@ -58,23 +58,23 @@ def across(panel: Panel, table: pl.DataFrame) -> None:
 
 
 def _name_rows(panel: Panel, table: pl.DataFrame) -> np.ndarray:
-    """Each block begins with a shaded line, which holds the test that its groups are alike.
+    """Each section begins with a shaded line, which holds the test that its groups are alike.
 
     Returns the place of each `line` on the Axes, where earlier calls may have put rows.
     """
     ax, history, keys = panel.ax, panel.history, list[tuple[str, ...]]()
-    blocks = table.partition_by("column", maintain_order=True)
-    for block in blocks:
-        column, labels = block["column"][0], block.unique("line").sort("line")["label"]
+    sections = table.partition_by("column", maintain_order=True)
+    for section in sections:
+        column, labels = section["column"][0], section.unique("line").sort("line")["label"]
         keys += [(column,), *((column, label) for label in labels.fill_null(MISSING))]
     places = history.place(keys)
-    for block in blocks:
-        _heading(panel, places[block["line"][0] - 1], _heterogeneity(panel, block))
+    for section in sections:
+        _heading(panel, places[section["line"][0] - 1], _heterogeneity(panel, section))
 
     names, column = [], ""
     for key in history.names:
         column = key[0] if len(key) == 1 else column
-        # A group that a later call adds to an earlier block stands under another heading.
+        # A group that a later call adds to an earlier section stands under another heading.
         names.append(key[-1] if key[0] == column else ": ".join(key))
     panel.row_axis(names)
     ax.grid(False, axis="y")
@@ -97,10 +97,10 @@ def _heading(panel: Panel, place: float, tests: list[tuple[str, str]]) -> None:
     text.set(fontsize="small", va="center")
 
 
-def _heterogeneity(panel: Panel, block: pl.DataFrame) -> list[tuple[str, str]]:
-    """For each series, the p-value of the test that all the block's groups are alike."""
+def _heterogeneity(panel: Panel, section: pl.DataFrame) -> list[tuple[str, str]]:
+    """For each series, the p-value of the test that all the section's groups are alike."""
     tests = []
-    for name, _, rows in panel.series(block):
+    for name, _, rows in panel.series(section):
         p = rows.select(pl.max("p_any")).item()
         test = "no test" if p is None else "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
         tests.append((test, name))

@@ -7,7 +7,7 @@ from uplift_frames._plots.numbers import percent, plain_number
 from uplift_frames._plots.panel import Panel
 from uplift_frames._plots.series import plan_axes
 from uplift_frames._plots.slices import METRICS
-from uplift_frames._plots.subject import trait_name
+from uplift_frames._plots.subject import covariate_name
 
 _LOG_FROM = 20
 _ROOM = 0.6
@@ -16,7 +16,7 @@ _ROOM = 0.6
 def profile(panel: Panel, table: pl.DataFrame) -> None:
     ax = panel.ax
     for name, style, rows in panel.series(table):
-        places = panel.history.place([trait_name(row) for row in rows.iter_rows(named=True)])
+        places = panel.history.place([covariate_name(row) for row in rows.iter_rows(named=True)])
         y, difference = places + _ROOM * style.offset, rows.select(estimate="standardized")
         stems = ax.hlines(y, 0, difference["estimate"].to_numpy(), [style.colour], linewidth=1)
         panel.name(panel.points(places, difference, style, _ROOM, sideways=True), name)

@@ -66,8 +66,8 @@ class Subject:
         )
 
 
-def trait_name(row: Mapping[str, Any]) -> str:
-    """Of a row of `profile`."""
+def covariate_name(row: Mapping[str, Any]) -> str:
+    """The label of a row of `profile`: its column, with the category if it has one."""
     if row["holds"] != "categories":
         return str(row["column"])
     return f"{row['column']}: {MISSING if row['label'] is None else row['label']}"

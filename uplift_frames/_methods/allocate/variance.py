@@ -43,21 +43,21 @@ def covariance_at_budgets(
     """The variance of the gain per person at each budget."""
     segment, influence = gain.segment, gain.influence()
 
-    def products() -> Floats:
+    def gram() -> Floats:
         if trial.design.clustered:
             return cluster_gram(upgrades.trial, [influence], units.closed)
-        return _person_products(influence, detailed)[None, None]
+        return _gram_of_people(influence, detailed)[None, None]
 
     def changes() -> Iterator[Floats]:
         for each in _gains_without_one_cluster(trial, upgrades, segment, budgets, units.few):
             yield (each - gain.value)[None]
 
-    matrix = units.covariance(segment, 1, products, changes) * trial.design.inflation
+    matrix = units.covariance(segment, 1, gram, changes) * trial.design.inflation
     return Covariance(matrix, dof(trial)[segment])
 
 
 def _weighted_sum(influence: Influence, detailed: Cuts) -> Floats:
-    """The sum over people of w^2 x, with x as in `_person_products`."""
+    """The sum over people of w^2 x, with x as in `_gram_of_people`."""
     ((_, above),) = influence.prefixes
     parts = [
         above[name] * detailed.sums.term(("w", "w", own)) for name, (own, _) in _FACTORS.items()
@@ -66,7 +66,7 @@ def _weighted_sum(influence: Influence, detailed: Cuts) -> Floats:
     return total
 
 
-def _person_products(influence: Influence, detailed: Cuts) -> Floats:
+def _gram_of_people(influence: Influence, detailed: Cuts) -> Floats:
     """The sum over people of f^2.
 
     A person has f = w (x + e), where x sums z = K . (gain, cost) over their upgrades above the

@@ -121,7 +121,7 @@ class Contest:
         return np.array([c for c in self.baselines if np.isfinite(self.affordable[c])])
 
     @property
-    def too_dear(self) -> list[int]:
+    def over_budget(self) -> list[int]:
         return [column for column in self.baselines if column not in self.fitting]
 
     def place(self, column: int) -> int:
@@ -151,7 +151,7 @@ class Contest:
         estimate = self.profit[column] - self.optimism(self.fitting)
         if estimate > 0:
             return Pick(column, estimate, self.baselines[column])
-        return Pick(0, 0.0, RANDOM if self._profitable_but_too_dear else NOBODY)
+        return Pick(0, 0.0, RANDOM if self._profitable_but_over_budget else NOBODY)
 
     @cached_property
     def with_models(self) -> Pick:
@@ -166,7 +166,7 @@ class Contest:
             return simple
         at_random = {
             column: self.profit[column] * self.fractions(column)[peak]
-            for column in self._profitable_but_too_dear
+            for column in self._profitable_but_over_budget
         }
         if at_random and (not simple.column or max(at_random.values()) > simple.estimate):
             other = max(at_random, key=lambda column: at_random[column])
@@ -175,8 +175,8 @@ class Contest:
         return Pick(peak, estimate, simple.baseline, estimate - simple.estimate, simple.column)
 
     @cached_property
-    def _profitable_but_too_dear(self) -> list[int]:
-        return [c for c in self.too_dear if self.profit[c] > self.optimism([0, c])]
+    def _profitable_but_over_budget(self) -> list[int]:
+        return [c for c in self.over_budget if self.profit[c] > self.optimism([0, c])]
 
     def _optimism_of_random(self, baseline: int) -> float:
         """A random pick shares rows with the peak, and so shares some of its winner's curse."""

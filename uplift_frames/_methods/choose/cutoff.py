@@ -137,7 +137,7 @@ def _by_name(models: Sequence[Depths]) -> list[int]:
 
 
 def contests(trial: Trial, models: Sequence[Depths]) -> Iterator[Contest]:
-    products = knot_gram(trial, [each.knots for each in models]) if models[1:] else np.empty(0)
+    gram = knot_gram(trial, [each.knots for each in models]) if models[1:] else np.empty(0)
     order = _by_name(models)
     for segment, found in enumerate(zip(*(each.curves() for each in models), strict=True)):
         curves = {m: curve for m in order if (curve := found[m])}
@@ -150,7 +150,7 @@ def contests(trial: Trial, models: Sequence[Depths]) -> Iterator[Contest]:
                 knots.append(on_curve)
                 rows.append(m * len(places) + nth)
             kept = np.concatenate(rows)
-            noise = paired_draws(covariances, knots, products[segment][np.ix_(kept, kept)])
+            noise = paired_draws(covariances, knots, gram[segment][np.ix_(kept, kept)])
         elif curves:
             noise = normal_draws(covariances[0], zeros=1)
         else:

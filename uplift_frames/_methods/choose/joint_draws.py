@@ -79,10 +79,10 @@ def knots_of(influence: Influence, lowest: Floats, fits: Flags, models: int) -> 
     return Knots(tally.name, place, at_knots(lowest), above, everywhere)
 
 
-def paired_draws(covariances: Sequence[Floats], knots: Sequence[Index], products: Floats) -> Floats:
+def paired_draws(covariances: Sequence[Floats], knots: Sequence[Index], gram: Floats) -> Floats:
     """[draw, candidate]: a column of zeros, and then every curve's errors, drawn together.
 
-    Curve m has covariance `covariances[m]`, and knots at its candidates `knots[m]`. `products` is
+    Curve m has covariance `covariances[m]`, and knots at its candidates `knots[m]`. `gram` is
     proportional to the covariance of all those knots, in order.
 
     A curve's errors are R e, for its root R and standard normals e. A few directions of e settle
@@ -93,13 +93,13 @@ def paired_draws(covariances: Sequence[Floats], knots: Sequence[Index], products
     models, sizes = len(covariances), [len(each) for each in covariances]
     edges = np.cumsum([0, *map(len, knots)])
     blocks = [slice(start, stop) for start, stop in pairwise(edges)]
-    between = _between_curves(products, blocks)
+    between = _between_curves(gram, blocks)
 
     pairs = min(max(_PAIRS_IN_ALL // models, _FEWEST_PAIRS), PAIRS)
     normals = standard_normals(len(between) + models * max(sizes), pairs)
     at_knots = symmetric_root(between) @ normals[: len(between)]  # [knot, draw]
     others = normals[len(between) :].reshape(models, -1, pairs)
-    bends = _share_bends(others, products, blocks, knots[int(np.argmax(sizes))])
+    bends = _share_bends(others, gram, blocks, knots[int(np.argmax(sizes))])
 
     draws, starts = np.zeros((pairs, 1 + sum(sizes))), np.cumsum([1, *sizes])
     for model, covariance in enumerate(covariances):
@@ -113,9 +113,9 @@ def paired_draws(covariances: Sequence[Floats], knots: Sequence[Index], products
     return draws
 
 
-def _between_curves(products: Floats, blocks: Sequence[slice]) -> Floats:
+def _between_curves(gram: Floats, blocks: Sequence[slice]) -> Floats:
     """The knots' correlations, once each curve's own knots have been made independent."""
-    between, _ = correlation_of(products)
+    between, _ = correlation_of(gram)
     for block in blocks:
         whitening = symmetric_root(between[block, block], inverse=True)
         between[block] = whitening @ between[block]
@@ -123,7 +123,7 @@ def _between_curves(products: Floats, blocks: Sequence[slice]) -> Floats:
     return between
 
 
-def _share_bends(normals: Floats, products: Floats, blocks: Sequence[slice], ends: Index) -> Floats:
+def _share_bends(normals: Floats, gram: Floats, blocks: Sequence[slice], ends: Index) -> Floats:
     """Correlate [model, candidate, draw] across models, in the ranges that stop at `ends`.
 
     In each range, two curves' bends take the square of the correlation of their steps from knot
@@ -132,12 +132,12 @@ def _share_bends(normals: Floats, products: Floats, blocks: Sequence[slice], end
     """
     bends = np.empty_like(normals)
     for nth, (start, stop) in enumerate(pairwise([0, *ends[:-1] + 1, normals.shape[1]])):
-        steps = np.zeros((len(blocks), len(products)))  # [model, knot]: a knot less the one before
+        steps = np.zeros((len(blocks), len(gram)))  # [model, knot]: a knot less the one before
         for model, block in enumerate(blocks):
             knot = min(block.start + nth, block.stop - 1)
             steps[model, knot] = 1.0
             steps[model, knot - 1] -= knot > block.start
-        likeness = correlation_of(steps @ products @ steps.T)[0] ** 2
+        likeness = correlation_of(steps @ gram @ steps.T)[0] ** 2
         np.fill_diagonal(likeness, 1.0)
         bends[:, start:stop] = np.tensordot(symmetric_root(likeness), normals[:, start:stop], 1)
     return bends
@@ -197,15 +197,15 @@ def gram_in_batches(
     batches: Iterable[pl.DataFrame], knots: Sequence[Knots], clustered: bool
 ) -> Floats:
     """`knot_gram` from batches of rows in memory. A cluster's rows must all be in one batch."""
-    products, keys = _zeros(knots), ["segment", "cluster"] if clustered else ["segment"]
+    gram, keys = _zeros(knots), ["segment", "cluster"] if clustered else ["segment"]
     for batch in batches:
         in_order = not clustered and batch["segment"].is_sorted()
         rows = batch if in_order else batch.sort(keys, maintain_order=True)
         for segment, part in runs(rows["segment"].to_numpy()):
             by_row = _influences(rows[part], knots, segment)
             for f in _cluster_totals(by_row, rows["cluster"][part]) if clustered else by_row:
-                products[segment] += f @ f.T
-    return products
+                gram[segment] += f @ f.T
+    return gram
 
 
 def _influences(rows: pl.DataFrame, knots: Sequence[Knots], segment: int) -> Iterator[Floats]:

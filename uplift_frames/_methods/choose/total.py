@@ -69,7 +69,7 @@ def parts_of_total(contest: Contest, variance: Floats) -> dict[str, tuple[float,
     peak, _ = redrawn_peaks(noise, contest.affordable / _BLUR)
     wins = contest.needs_model[peak] & (blurred(peak, contest.optimism()) > to_beat)
     chosen, reference = np.where(wins, peak, simple), simple
-    for column in contest.too_dear:
+    for column in contest.over_budget:
         reference = np.where(blurred(column, contest.optimism([0, column])) > 0, column, reference)
 
     gain, gain_variance = np.zeros((2, len(draw)))

@@ -28,7 +28,7 @@ def rates_differ(
     one, other = (
         strata.total("T", strata.in_arm(side, arm)) / strata.total("N", side) for side in sides
     )
-    shares, gap = [one.value, other.value], one - other
+    shares, difference = [one.value, other.value], one - other
     nearest_half = np.clip(0.5, np.minimum(*shares), np.maximum(*shares))
     bernoulli = nearest_half * (1 - nearest_half)
     contrast, variance = [], np.zeros(trial.segments)
@@ -37,11 +37,11 @@ def rates_differ(
         each = safe_divide(sign, sums["N"])
         variance += bernoulli * sums.products({"T": each, "C": each}, {"T": each, "C": each})
         contrast.append((side, {"N": each * np.sqrt(bernoulli)}))
-    differs = where & (_chance(gap.value, variance) < limit)
+    differs = where & (_chance(difference.value, variance) < limit)
     if differs.any() and (trial.design.clustered or trial.design.weighted):
-        influences = [gap.influence(), strata.influence(*contrast)]
+        influences = [difference.influence(), strata.influence(*contrast)]
         variances = np.diagonal(influence_gram(trial, influences, differs))
-        differs &= _chance(gap.value, variances.max(axis=1)) < limit
+        differs &= _chance(difference.value, variances.max(axis=1)) < limit
     return differs, shares
 
 
