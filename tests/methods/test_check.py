@@ -129,11 +129,12 @@ def test_summary_sorts_models_and_agrees_with_the_other_methods(adapter):
     verdicts = dict(table.select("model", "verdict").rows())
     assert verdicts["upside_down"] == "worse than random; behind the best"
     assert (
-        "noise" not in models or verdicts["noise"] == "cannot be told from random; behind the best"
+        "noise" not in models
+        or verdicts["noise"] == "not significantly different from random; behind the best"
     )
     assert table["verdict"].to_list()[:2] == [
         "better than random; has the highest Qini",
-        "better than random; cannot be told from the best",
+        "better than random; not significantly behind the best",
     ]
     if adapter.session:
         return

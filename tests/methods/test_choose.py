@@ -237,7 +237,7 @@ def test_a_verdict_against_random_allows_for_unlike_models_but_not_for_copies():
     table = trial.uplift.summary(score=list(noise))
     lucky = table.filter(pl.col("p_value") < 0.04)
     assert len(lucky)
-    assert table["verdict"].str.starts_with("cannot be told from random").all()
+    assert table["verdict"].str.starts_with("not significantly different from random").all()
     copies = {f"copy{n}": lucky["model"][0] for n in range(20)}
     assert trial.uplift.summary(score=copies)["verdict"].str.contains("than random").all()
 

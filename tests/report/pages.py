@@ -7,6 +7,7 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import numpy as np
+import polars as pl
 
 
 def story(effect, n=6_000, seed=0, chance=lambda score: 0.5):
@@ -103,3 +104,13 @@ class Page(HTMLParser):
 def saved(report, folder):
     report.save(folder / "page.html")
     return Page((folder / "page.html").read_text(encoding="utf-8"))
+
+
+def trial_of_arms(seed, labels=("none", "mail", "call"), strength=0.4):
+    """Each treated arm's effect is its score, times `strength` / 0.4."""
+    rng = np.random.default_rng(seed)
+    arm, (mail, call) = rng.integers(3, size=6_000), 0.4 * rng.random((2, 6_000))
+    bought = rng.random(6_000) < 0.2 + np.choose(arm, [0, mail, call]) * strength / 0.4
+    given, fee = np.array(labels)[arm], 1 + rng.random(6_000)
+    columns = {"treatment": given, "outcome": bought, "mail": mail, "call": call, "fee": fee}
+    return pl.DataFrame(columns | {"group": rng.integers(2, size=6_000)})

@@ -71,13 +71,53 @@ def test_one_choice_and_one_profit_stand_in_every_sentence_table_and_plot():
     assert_shows(sentence(report, f'by "{rule.model}", for a'), 100 * rule.share, *profit)
     (mark,) = (text for text in page.drawn("Profit") if "profit " in text)
     assert_shows(mark, 100 * rule.share, rule.profit)
-    worth, cost, seen, luck, net = (number(row[1]) for row in page.table("How the profit"))
-    assert (worth + cost, seen + luck, net) == (seen, net, round(rule.profit))
-    assert luck < 0
+    worth, cost, seen, optimism, net = (number(row[1]) for row in page.table("How the profit"))
+    assert (worth + cost, seen + optimism, net) == (seen, net, round(rule.profit))
+    assert optimism < 0
     assert_shows(sentence(report, "Sums are for"), 90_000, 10, 1, 30_000)
     # The curve has the table's basis: its axis reaches the extra outcome that the table counts.
     ticks = [number(text) for text in page.drawn("Uplift") if text.replace(",", "").isdigit()]
     assert 1 < max(ticks) / rule.segments[0]["incremental"] * 1.2 < 2.4
+
+
+@pytest.mark.usefixtures("_no_pictures")
+@pytest.mark.parametrize(
+    ("effect", "budget", "baseline", "verdict"),
+    [
+        (lambda score: 0.6 * score - 0.1, None, "treating everybody", "is significant"),
+        (lambda score: 0.25 * score, None, "treating everybody", "is not significant"),
+        (
+            lambda score: 0.6 * score - 0.1,
+            1_000,
+            "a random pick of the same cost",
+            "is significant",
+        ),
+    ],
+)
+def test_the_advice_says_what_the_model_adds_to_the_baseline(effect, budget, baseline, verdict):
+    report = pl.DataFrame(story(effect)).uplift.report(budget=budget, **MONEY)
+    rule, said = report.rule, sentence(report, "The model adds")
+    without = round(rule.profit) - round(rule.gain)
+    assert_shows(said, rule.gain, 95, rule.gain_low, rule.gain_high, without)
+    assert said.endswith(f"expected from {baseline}. That gain {verdict}.")
+    assert (rule.gain_low > 0) == (verdict == "is significant")
+
+
+def test_a_share_lies_inside_its_own_range():
+    """The budget runs out at a third, where fewer digits would end the range at 33%."""
+    frame = pl.DataFrame(story(lambda score: 0.2 * score + 0.1, seed=3))
+    report = frame.uplift.report(budget=2_000, **MONEY)
+    _, (high, _) = numbers(sentence(report, "may lie anywhere"))
+    assert number(sentence(report, "Treat the top")) == high == 33.3
+
+
+def test_a_ranking_by_profit_is_named_and_its_mark_explained():
+    frame = GOOD.with_columns(worth=40 * pl.col("noise") ** 3)
+    report = frame.uplift.report(value="worth", cost=1, rank_by="profit")
+    assert "by predicted return on cost" in sentence(report, "Treat the top")
+    page = page_of(report)
+    assert "lies off the curves" in page.text
+    assert selected(frame, page.code[0]) == number(sentence(report, "That is"))
 
 
 def test_a_model_with_a_lower_qini_is_advised_with_the_reason():
@@ -88,7 +128,7 @@ def test_a_model_with_a_lower_qini_is_advised_with_the_reason():
     )
     report = frame.uplift.report(score=["broad", "sharp"], **MONEY)
     assert report.rule.model == "sharp"
-    assert '"broad" has the highest Qini score' in sentence(report, '"sharp" earns more')
+    assert '"broad" has the highest Qini coefficient' in sentence(report, '"sharp" earns more')
 
 
 def test_an_expression_gets_advice_but_no_rule():
@@ -119,7 +159,7 @@ def test_no_verdict_means_no_advice_anywhere_and_is_explained_once(frame, option
     assert page.text.count("For the analyst") == len(caught) == 1
     assert page.text.count(str(caught[0].message)) == 1
     assert "p = 0)" not in page.text
-    assert "=" not in str(report)
+    assert str(caught[0].message) in str(report)
 
 
 @pytest.mark.usefixtures("_no_pictures")
@@ -150,12 +190,15 @@ def test_segments_lead_with_one_table_whose_rules_select_its_people_and_whose_su
     report = frame.uplift.report(**options)
     page, rule = page_of(report), report.rule
     assert rule == frame.uplift.choose(**options)
-    _, east, north, west, parts, luck, total = page.tables[0]
+    _, east, north, west, parts, optimism, total = page.tables[0]
     for row, condition in zip((east, north), page.code, strict=True):
         assert selected(frame.filter(region=row[0]), condition) == number(row[3])
     assert west[2] == "nobody"
+    for row in (east, north, total):
+        _, low, _ = (each for each, _ in numbers(row[5]))
+        assert row[6] == ("yes" if low > 0 else "no")
     assert number(east[5]) + number(north[5]) == number(parts[5])
-    assert number(parts[5]) + number(luck[5]) == number(total[5])
+    assert number(parts[5]) + number(optimism[5]) == number(total[5])
     assert_shows(total[5], rule.profit, rule.profit_low, rule.profit_high)
     assert "a budget of 4,500, divided among the segments by their size" in page.text
     links = [each["href"][1:] for tag, each in page.tags if tag == "a" and "download" not in each]

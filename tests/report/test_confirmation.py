@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.report.pages import Page, assert_shows, number, sentence, story
+from tests.report.pages import Page, assert_shows, number, sentence, story, trial_of_arms
 from tests.scans import counted_scan
 from uplift_frames import Rule, UpliftWarning
 
 pytestmark = pytest.mark.any_version
 
+BEST_ARM = "Over giving everybody the best single treatment"
 MONEY = {"value": 10, "cost": 1}
 TRIAL, HELD_OUT = (pl.DataFrame(story(lambda s: 0.6 * s - 0.2, n, n)) for n in (6_000, 4_000))
 
@@ -24,6 +25,10 @@ def terms(table):
 
 def with_level(values):
     return values[0], 95, *values[1:]
+
+
+def promise_of(rule):
+    return rule.profit, rule.profit_low, rule.profit_high
 
 
 @pytest.fixture(scope="module")
@@ -38,15 +43,15 @@ def test_a_rule_of_each_form_earns_what_policy_says(options):
     report = HELD_OUT.uplift.report(rule=rule, profile="twin", **money)
     found = terms(HELD_OUT.uplift.policy(rule, **money))
     assert report.rule is rule
-    assert_shows(str(report).splitlines()[0], *with_level(found["profit"]))
+    promised = [each * 50_000 / len(TRIAL) for each in promise_of(rule)]
+    assert_shows(str(report).splitlines()[0], *with_level(found["profit"]), promised[0])
     share = found["share"][0]
     assert_shows(
         sentence(report, "It selects"), 50_000 * share, 100 * share, found["total_cost"][0]
     )
     assert_shows(sentence(report, "everybody"), *with_level(found["vs_everybody"]))
     assert_shows(sentence(report, "random"), *with_level(found["vs_random"]))
-    each = with_level([value / 50_000 for value in found["profit"]])
-    assert_shows(sentence(report, "Per person"), *each, rule.profit / len(TRIAL))
+    assert_shows(sentence(report, "it promised"), *with_level(promised), 100 * rule.share)
     means = rule.apply(HELD_OUT).group_by("treat").agg(pl.col("twin").mean()).sort("treat")
     assert_shows(sentence(report, "differs from"), *means["twin"][::-1])
 
@@ -60,7 +65,7 @@ def test_the_page_states_the_rule_and_its_sums_add_up(chosen):
     found = terms(HELD_OUT.uplift.policy(chosen, **MONEY))
     gains = " ".join(gain for _, gain in page.table("Against other")[1:])
     assert_shows(gains, *found["profit"], *found["vs_everybody"], *found["vs_random"])
-    assert {"Nobody", "Everybody", "At random"} <= set(page.drawn("The rule's gain"))
+    assert "Gain over treating everybody" in " ".join(page.drawn("The rule's gain"))
 
 
 @pytest.mark.either_client
@@ -78,14 +83,31 @@ def test_the_rules_score_and_a_bound_one_are_read_once(chosen):
     assert [sorted(columns) for columns in reads] == [["noise", "outcome", "score", "treatment"]]
 
 
-def test_a_rule_that_fails_is_not_replaced_by_a_better_one(chosen):
-    report = str(
-        HELD_OUT.with_columns(score=1 - pl.col("score")).uplift.report(rule=chosen, **MONEY)
-    )
-    assert report.startswith("The rule does not pay: it loses")
-    assert "falls short of" in report
-    assert "less than was expected" in report
-    assert "Treat the" not in report
+@pytest.mark.parametrize(
+    ("effect", "people", "headline", "tone"),
+    [
+        (lambda s: 0.6 * s - 0.2, 6_000, "The rule held up: it earns", "good"),
+        (lambda s: 0.15, 40_000, "The rule fell short: it earns", "unsure"),
+        (lambda s: 0.13, 6_000, "The rule fell short: its profit is", "unsure"),
+        (lambda s: 0.0, 6_000, "The rule failed: it loses", "bad"),
+        (lambda s: 0.6 * s - 0.2, 200, "The test is inconclusive", "unsure"),
+        (lambda s: 0.3, 6_000, "But treating everybody would earn more.", "unsure"),
+    ],
+)
+def test_the_headline_says_how_the_rule_fared(chosen, effect, people, headline, tone, monkeypatch):
+    monkeypatch.setattr("uplift_frames._report.pictures.of_rule", lambda _: [])
+    report = pl.DataFrame(story(effect, people, seed=5)).uplift.report(rule=chosen)
+    assert headline in str(report).splitlines()[0]
+    assert "Treat the" not in str(report)
+    boxes = (each.get("class", "") for _, each in Page(report._repr_html_()).tags)
+    assert next(each for each in boxes if each.startswith("finding")) == f"finding {tone}"
+
+
+@pytest.mark.parametrize(("cost", "is_over"), [(0.9, False), (1.1, True)])
+def test_a_cost_above_the_scaled_budget_is_a_caution(cost, is_over):
+    rule = TRIAL.uplift.choose(budget=1_200, **MONEY)
+    report = HELD_OUT.uplift.report(rule=rule, cost=cost, population=60_000)
+    assert ("above its budget of 12,000" in str(report).partition("Read with care")[2]) == is_over
 
 
 @pytest.mark.parametrize("by", [None, "group"])
@@ -97,10 +119,33 @@ def test_the_rows_that_chose_a_rule_do_not_confirm_it(by):
     assert "pays" not in report
 
 
-def test_other_prices_than_those_of_the_choice_are_named(chosen):
-    report = HELD_OUT.uplift.report(rule=chosen, value=20, cost=1)
-    assert_shows(sentence(report, "differ in their prices"), 10, 1)
-    assert "than was expected" not in str(report)
+def test_the_promise_is_repriced(chosen):
+    report = HELD_OUT.uplift.report(rule=chosen, value=20, cost=3)
+    treated = chosen.share * len(TRIAL)
+    outcomes = [(profit + 1 * treated) / 10 for profit in promise_of(chosen)]
+    promised = [(20 * each - 3 * treated) * len(HELD_OUT) / len(TRIAL) for each in outcomes]
+    assert_shows(sentence(report, "it promised"), *with_level(promised), 100 * chosen.share)
+    assert_shows(sentence(report, "repriced"), 10, 1)
+
+
+def test_a_promise_that_cannot_be_repriced_is_not_compared(chosen):
+    report = HELD_OUT.with_columns(worth=20 * pl.col("noise")).uplift.report(
+        rule=chosen, value="worth"
+    )
+    assert str(report).startswith("The rule pays")
+    assert_shows(sentence(report, "cannot be compared"), 10, 1)
+
+
+def test_a_capped_rule_and_an_edited_one_promise_nothing(chosen, tmp_path):
+    chosen.save(path := tmp_path / "rule.json")
+    path.write_text(path.read_text().replace(repr(chosen.threshold), "0.7", 1))
+    for rule, change in (
+        (chosen.for_audience(HELD_OUT, n=500), "audience"),
+        (Rule.load(path), "edited"),
+    ):
+        report = HELD_OUT.uplift.report(rule=rule)
+        assert str(report).startswith("The rule pays")
+        assert change in sentence(report, "no promise to keep")
 
 
 def test_a_column_and_a_rule_made_by_hand_expect_nothing():
@@ -141,7 +186,8 @@ def test_the_total_over_segments_is_their_sum(chosen, cluster):
     margins = (parts["conf_high"] - parts["estimate"]).to_numpy()
     total, margin = parts["estimate"].sum(), margins.sum() if cluster else np.hypot(*margins)
     report = str(frame.uplift.report(rule=chosen, **options)).partition("All segments\n")[2]
-    assert_shows(report.splitlines()[0], total, 95, total - margin, total + margin)
+    promised = chosen.profit * len(frame) / len(TRIAL)
+    assert_shows(report.splitlines()[0], total, 95, total - margin, total + margin, promised)
 
 
 def test_a_segment_that_lacks_an_arm_is_left_out_of_the_total(chosen):
@@ -153,18 +199,8 @@ def test_a_segment_that_lacks_an_arm_is_left_out_of_the_total(chosen):
     assert_shows(sentence(report, "leaves out"), len(frame.filter(group=0)), 1)
 
 
-def of_arms(seed, labels=("none", "mail", "call")):
-    rng = np.random.default_rng(seed)
-    arm, (mail, call) = rng.integers(3, size=6_000), 0.4 * rng.random((2, 6_000))
-    bought = rng.random(6_000) < 0.2 + np.choose(arm, [0, mail, call])
-    given, fee = np.array(labels)[arm], 1 + rng.random(6_000)
-    return pl.DataFrame(
-        {"treatment": given, "outcome": bought, "mail": mail, "call": call, "fee": fee}
-    )
-
-
 def test_a_rule_of_arms_keeps_its_labels_and_knows_the_costs_it_was_chosen_at():
-    trial, held_out = (of_arms(seed, ["No offer", "Mail", "SMS"]) for seed in (0, 1))
+    trial, held_out = (trial_of_arms(seed, ["No offer", "Mail", "SMS"]) for seed in (0, 1))
     rule = trial.uplift.choose(
         score={"Mail": "mail", "SMS": "call"},
         value=10,
@@ -173,23 +209,23 @@ def test_a_rule_of_arms_keeps_its_labels_and_knows_the_costs_it_was_chosen_at():
     )
     same = str(held_out.uplift.report(rule=rule, value=10, cost={"sms": "fee", "mail": 1}))
     assert all(f'"{label}" to ' in same for label in ("Mail", "SMS", "No offer"))
-    assert "differ in their prices" not in same
+    assert "repriced" not in same
     for cost in (0, {"Mail": 2, "SMS": "fee"}):
         other = str(held_out.uplift.report(rule=rule, value=10, cost=cost))
-        assert re.search('differ in their prices: .* 1 for "Mail" or the amount in "fee"', other)
+        assert re.search('repriced: .* 1 for "Mail" or the amount in "fee"', other)
 
 
 def test_a_rule_of_arms_shows_each_arms_share():
     money = {"value": 10, "cost": {"mail": 1, "call": "fee"}, "control": "none"}
     rule, held_out = (
-        of_arms(0).uplift.choose(score={"mail": "mail", "call": "call"}, **money),
-        of_arms(1),
+        trial_of_arms(0).uplift.choose(score={"mail": "mail", "call": "call"}, **money),
+        trial_of_arms(1),
     )
     page = Page(held_out.uplift.report(rule=rule, **money)._repr_html_())
     given = dict(rule.apply(held_out)["treat"].value_counts().rows())
     assert {arm: number(n) for arm, _, n in page.table("Who gets")[1:]} == given
     assert page.code == [f"call - {rule.threshold!r} * fee", f"mail - {rule.threshold!r} * 1"]
     assert '1 for "mail" or the amount in "fee" for "call"' in page.text
-    assert_shows(
-        page.table("How the profit")[-1][1], *terms(held_out.uplift.policy(rule, **money))["profit"]
-    )
+    found = terms(held_out.uplift.policy(rule, **money))
+    assert_shows(page.table("How the profit")[-1][1], *found["profit"])
+    assert_shows(dict(page.table("Against other"))[BEST_ARM], *found["vs_best_arm"])

@@ -33,10 +33,10 @@ def test_a_good_model_gets_its_effects_and_its_depth_as_the_methods_give_them(ea
 
 def test_a_trial_with_no_effect_claims_nothing():
     report = text(NOTHING, value=10, cost=1)
-    assert '"score" cannot be told from random targeting.' in report
-    assert "not shown to pay at any depth" in report
-    assert "Treating everyone would lose" in report
-    assert report.count("cannot be told from zero") == 2
+    assert '"score" is not significantly different from random targeting.' in report
+    assert "Treat nobody: no cutoff is expected to earn a profit" in report
+    assert "Treating everybody would lose" in report
+    assert report.count("is not significantly different from zero") == 2
     assert not any(word in report for word in ("better", "raises", "lowers", "Treat the"))
     assert "small beside this trial's noise" in report
     assert report.isascii()
@@ -51,7 +51,7 @@ def test_a_backwards_model_is_called_worse_than_random(eager):
     )
 
 
-def test_a_profit_that_may_be_luck_is_not_recommended(eager):
+def test_a_profit_that_may_be_chance_is_not_recommended(eager):
     money = {"value": 10, "cost": 4.2}
     choice = eager.cutoff(GOOD, **money)
     assert choice["share"].item() > 0
@@ -67,7 +67,7 @@ def test_beating_random_while_harming_everyone_is_said_plainly():
     assert "better than random" in lines[0]
     assert lines[1].startswith("The treatment harms every group")
     assert "harmed least" in lines[2]
-    assert "not shown to pay" in lines[3]
+    assert "Treat nobody" in lines[3]
 
 
 def test_harm_to_some_and_no_gain_to_any_is_not_called_harm_to_all():
@@ -78,8 +78,8 @@ def test_harm_to_some_and_no_gain_to_any_is_not_called_harm_to_all():
 
 def test_a_gain_for_everyone_is_not_credited_to_the_ranking():
     report = text(story(lambda score: 0.2, seed=1), value=10, cost=0.5)
-    assert "cannot be told from random" in report
-    assert "Treat everyone, for a profit of" in report
+    assert "is not significantly different from random" in report
+    assert "Treat everybody, for a profit of" in report
 
 
 def test_each_rival_is_set_against_the_best_and_against_random():
@@ -87,7 +87,7 @@ def test_each_rival_is_set_against_the_best_and_against_random():
     best, other = ("score", "twin") if report.startswith('The model "score"') else ("twin", "score")
     assert f'ahead of "noise" and "backwards", but too close to "{other}"' in report
     assert (
-        f'"{other}" also beats random; "noise" cannot be told from random; '
+        f'"{other}" also beats random; "noise" is not significantly different from random; '
         '"backwards" is worse than random.' in report
     )
     assert f'top 20% by "{best}"' in report
@@ -99,8 +99,8 @@ def test_the_best_of_many_useless_models_or_segments_is_not_taken_at_face_value(
     assert eager.summary(NOTHING | models, score=list(models))["p_value"][0] < 0.05
     assert text(NOTHING | models, score=list(models)).startswith("No model is shown to rank")
     shops = NOTHING | {"shop": np.arange(6_000) % 20}
-    assert "among 20 rankings tested, it could be luck" in text(shops, by="shop", score="noise")
-    assert "luck" not in text(GOOD, score=["score", "noise"], by="group")
+    assert "among 20 rankings tested, it could be chance" in text(shops, by="shop", score="noise")
+    assert "chance" not in text(GOOD, score=["score", "noise"], by="group")
 
 
 def test_drift_withholds_every_claim_until_the_propensity_is_given():
@@ -119,10 +119,10 @@ def test_a_deployments_log_gets_no_verdict_and_claims_only_above_the_gap():
         report = text(data, score=["twin", "noise", "score"], k=0.3, value=10, cost=1)
     assert report.startswith("No verdict: part of the ranking")
     assert "lacks either treated people or controls" in report
-    assert "Only the depths above it" in report
+    assert "Only the cutoffs above it" in report
     assert next(numbers(sentence(report, "Treat the top")))[0] <= 51
     assert "treatment raises" in sentence(report, "In the top 30%")
-    assert not any(word in report for word in ("random", "everyone", "noise"))
+    assert not any(word in report for word in ("random", "every", "noise"))
 
 
 def test_a_gap_with_drift_above_it_leaves_no_claim():
@@ -147,14 +147,14 @@ def test_each_segment_gets_its_own_findings_and_an_empty_one_gets_none():
     with pytest.warns(UpliftWarning, match="one arm"):
         good, none, empty, care = text(frame, by="market", value=10, cost=1).split("\n\n")
     assert good.startswith('market: good\n  The model "score" ranks people better')
-    assert none.startswith('market: none\n  The model "score" cannot be told')
+    assert none.startswith('market: none\n  The model "score" is not sig')
     assert empty == "market: one arm\n  No verdict: these rows are too few, or lack an arm."
     assert "too few people stand behind them. This concerns market: one arm." in care
 
 
 def test_an_amount_is_per_person_and_a_level_is_named():
     report = text(GOOD | {"spend": 2_000 * GOOD["outcome"]}, outcome="spend", level=0.9, k=1)
-    assert "per person (90% interval" in sentence(report, "Across everyone")
+    assert "per person (90% confidence interval" in sentence(report, "Across everyone")
     assert "percentage" not in report
     assert "top" not in report
 

@@ -42,7 +42,7 @@ def test_the_tables_hold_the_methods_own_numbers(eager, tmp_path, design):
         data |= {"worth": 6 * data["cost"], "coupon": 0.3 * data["treatment"] * data["outcome"]}
         money |= {"value": "worth", "incurred": "coupon"}
     page = saved(eager.frame(data).uplift.report(k=0.3, **money, **study), tmp_path)
-    models, fifths = page.table("The models")[1:], page.table("The effect in each")[1:]
+    models, fifths = page.table("The models")[1:], page.table("The treatment effect in each")[1:]
     for place, row in enumerate(eager.summary(data, 0.3, **study).iter_rows(named=True)):
         own = study | {"score": row["model"]}
         name, verdict, qini, top, advantage = models[place]
@@ -71,7 +71,9 @@ def test_the_answer_comes_first_then_every_warning_and_failed_check(eager, tmp_p
         failed = eager.check(data, **study).filter(status="warn")["detail"]
     assert caught[0].filename == __file__
     assert len(failed) >= 2
-    answer, evidence = (page.text.index(part) for part in ("better than random", "Qini score"))
+    answer, evidence = (
+        page.text.index(part) for part in ("better than random", "Qini coefficient")
+    )
     for caution in (*(str(each.message) for each in caught), *failed):
         assert answer < page.text.index(caution) < evidence < page.text.index("Method")
     assert f"uplift-frames {version('uplift-frames')}" in page.text
@@ -95,7 +97,7 @@ def test_the_page_stands_alone(report, tmp_path):
     assert "<title>Spring mailing</title>" in page.html
     assert [image["src"][:5] for image in page.images] == ["data:"] * 3
     assert not any(word in page.html for word in ("<script", "<link", "http", "url(", "@import"))
-    assert "passed every check" in page.text
+    assert "No check of the data raised a warning" in page.text
     assert not plt.get_fignums()
 
 
@@ -154,7 +156,7 @@ def test_drawing_neither_reads_nor_changes_matplotlibs_settings(eager, report, m
 
 
 def test_ticks_in_percentage_points_have_no_percent_sign(report):
-    drawn = Page(report._repr_html_()).drawn("Effect in each")
+    drawn = Page(report._repr_html_()).drawn("Treatment effect in each")
     assert "percentage points" in " ".join(drawn)
     assert [text for text in drawn if text.endswith("%")] == [f"{20 * n}%" for n in range(6)]
 

@@ -74,6 +74,8 @@ def _check_treatment_rate(
 ) -> tuple[Finding, ...]:
     """Above any gap, the treatment rate must be constant, or follow the propensity."""
     design, name = trial.design, tally.name
+    if any(each.constant for each in trial.study.role("score")):
+        return ()  # it stands in for no score, and the trial as a whole has been checked
     # With a propensity this is one of three tests of it, and otherwise there are two tests here.
     level = trial.check_level / (3 if design.propensity else 2) / len(trial.models)
     limit = level / trial.tests

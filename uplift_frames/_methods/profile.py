@@ -257,6 +257,8 @@ class ProfileOfRule:
     """Profiles the people that a fixed rule treats."""
 
     factor: str
+    arm: int | None = None
+    """With a rule of arms, the number of the one whose people are profiled."""
 
     columns = _COLUMNS
 
@@ -265,7 +267,12 @@ class ProfileOfRule:
 
     def parts(self, trial: Trial) -> Iterator[Table]:
         """Treat the rule as a ranking of two tie groups: the selected, then the rest."""
-        strata: Stratifier = (lambda row: row.when(row.arm(self.factor) > 0, 0, 1), 2)
+
+        def stratum(row: Row) -> Any:
+            given = row.arm(self.factor)
+            return row.when(given > 0 if self.arm is None else given == self.arm, 0, 1)
+
+        strata: Stratifier = (stratum, 2)
         tally = unranked(trial, Needs(False), self.factor, strata)
         share = tally.through(tally.starts[:-1])["N"] / tally.total["N"]
         yield _described(

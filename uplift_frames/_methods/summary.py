@@ -26,7 +26,7 @@ from uplift_frames._trial.trial import Needs, Trial
 AGAINST_RANDOM = {
     "better": "better than random",
     "worse": "worse than random",
-    "same": "cannot be told from random",
+    "same": "not significantly different from random",
     "no_overlap": "no verdict: a stretch of the ranking lacks an arm",
     "biased": "no verdict: the arms are not comparable",
     "unknown": "",
@@ -34,7 +34,7 @@ AGAINST_RANDOM = {
 AGAINST_BEST = {
     "highest": "has the highest Qini",
     "tied": "ties for the highest Qini",
-    "close": "cannot be told from the best",
+    "close": "not significantly behind the best",
     "behind": "behind the best",
     "unknown": "",
 }
@@ -62,7 +62,7 @@ def summary(k: float = 0.2, **study: Unpack[StudyArguments]) -> Question:
         Its p-value is adjusted over all pairs, since the best was picked from the same data.
         `slope` is from `calibration`, and null for a constant or infinite score. The verdict
         against random allows for the number of models, so it can disagree with `p_value` and
-        `qini_low`, which are each model's own. `choose` shows how much of the winner is luck.
+        `qini_low`, which are each model's own. `choose` corrects for the winner's curse.
 
     Examples:
         >>> df = uplift_frames.datasets.make_campaign()

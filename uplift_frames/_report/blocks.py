@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 Tone: TypeAlias = Literal["good", "unsure", "bad", "neutral"]
+TONES: dict[int, Tone] = {1: "good", 0: "unsure", -1: "bad"}
+"""By the sign of a confidence interval."""
 
 
 class Finding(NamedTuple):

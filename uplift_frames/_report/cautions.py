@@ -12,17 +12,17 @@ _MEANINGS = {
     "own_rows": "The rule was picked because it looked best on these very people, so they would "
     "flatter it.",
     "drift": "Some kinds of people were treated more often than others. A difference between the "
-    "treated and the controls may then come from who they are, and not from the treatment.",
-    "propensity": "The numbers treated do not match the chances of treatment that were given. "
-    "Every effect rests on those chances, so none is given.",
+    "treated and the control group may then come from who they are, and not from the treatment.",
+    "propensity": "There is a sample ratio mismatch: the numbers treated do not match the planned "
+    "chances of treatment. Every treatment effect rests on those chances, so none is given.",
     "gap": "Some kinds of people were all treated, or all left alone. The trial says nothing of "
     "what treatment does for them.",
-    "covariate": "The treated and the controls differ in a column that should be alike in both. "
-    "Either the treatment changed it, or it decided who was treated.",
+    "covariate": "The treated and the control group differ in a column that should be alike in "
+    "both. Either the treatment changed it, or it decided who was treated.",
     "dropped": "More incomplete rows were left out of one arm than of the other. Those who remain "
     "may not be alike, which would bias every effect.",
-    "costs": "The cost given differs between the treated and the controls. It may be money "
-    "already spent, so no amount of money is given.",
+    "costs": "The cost given differs between the treated and the control group. It may be "
+    "money already spent, so no amount of money is given.",
     "clusters": "Too few groups of people were assigned to each arm. Some findings therefore "
     "have no confidence interval.",
     "no_answer": "Some figures are left out, because too few people stand behind them.",
@@ -36,10 +36,10 @@ _MEANINGS = {
     "responders": "Few people responded, or few did not. Figures for small groups are rough.",
     "outcome_concentration": "A few very large outcomes dominate. Figures for small groups are "
     "rough, and may change much in another trial.",
-    "detectable_effect": "The effect across all people is small beside this trial's noise. Where "
+    "detectable_effect": "The average treatment effect is small beside this trial's noise. Where "
     "the page finds no difference, there may still be one.",
     "ties": "Many people share one score. A share such as a fifth of the ranking may split them "
-    "by lot; a rule keeps them together.",
+    "at random; a rule keeps them together.",
 }
 _WARNING_OF_CHECK = {
     "treated_share_drift": "drift",
@@ -76,7 +76,7 @@ class Caution:
         return [*self.warnings, *self.checks[:_MOST_CHECKS], *rest]
 
 
-def cautions(sections: Sequence[Section]) -> list[Caution]:
+def of_data(sections: Sequence[Section]) -> list[Caution]:
     """A check that fails for the same reason as a warning adds nothing, and is left out."""
     found = {kind: Caution(meaning, kind in BIAS) for kind, meaning in _MEANINGS.items()}
     for warning in sections[0].contents.warnings:

@@ -1,27 +1,30 @@
 """What a rule that was fixed beforehand earns on these rows. Nothing here chooses."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from uplift_frames._errors import counted
 from uplift_frames._plots.numbers import percent, rounded_percent
-from uplift_frames._report.blocks import Entry, Finding, Grid, Tone
+from uplift_frames._report.advice import arms_grid, shares_of_arms
+from uplift_frames._report.blocks import TONES, Entry, Finding, Grid, Tone
+from uplift_frames._report.cautions import Caution
 from uplift_frames._report.contents import Contents
+from uplift_frames._report.effects import effect_on
 from uplift_frames._report.grids import segment_entry, segment_header
 from uplift_frames._report.money import Money
-from uplift_frames._report.ranking import effect_on
+from uplift_frames._report.promise import Promise, is_significantly_below, promise, scaled_budget
 from uplift_frames._report.section import Section
-from uplift_frames._report.wording import NO_ESTIMATE, Amount, Row, headcount, people, quoted
+from uplift_frames._report.wording import NO_ESTIMATE, Amount, Row, headcount, people
 from uplift_frames._rules.forms import Allocation
 
 _RIVALS = {
     "profit": "treating nobody",
     "vs_everybody": "treating everybody",
+    "vs_best_arm": "giving everybody the best single treatment",
     "vs_random": "a random pick of as many",
 }
 """The term of `policy` that is the rule's gain over each."""
-_TONES: dict[int, Tone] = {1: "good", 0: "unsure", -1: "bad"}
+_BASELINES = ("vs_everybody", "vs_best_arm")
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,14 @@ class Earnings:
     terms: Mapping[str, Row]
     people: float
     selected: float
+    is_whole: bool
+    """Whether it covers the whole campaign, of which alone a rule promises anything."""
 
     @classmethod
     def of(cls, section: Section) -> "Earnings":
         terms = {row["term"]: row for row in section.rows("policy")}
         selected = (terms["share"]["estimate"] or 0) * section.people
-        return cls(section.contents, terms, section.people, selected)
+        return cls(section.contents, terms, section.people, selected, not section.title)
 
     @classmethod
     def over(cls, sections: Sequence[Section]) -> "Earnings":
@@ -45,7 +50,8 @@ class Earnings:
         each, contents = [cls.of(section) for section in sections], sections[0].contents
         each = [own for own in each if own.profit.estimate is not None] or each
         terms = {row["term"]: row for row in contents.tables["total"].iter_rows(named=True)}
-        return cls(contents, terms, sum(e.people for e in each), sum(e.selected for e in each))
+        size, selected = sum(own.people for own in each), sum(own.selected for own in each)
+        return cls(contents, terms, size, selected, len(each) == len(sections))
 
     @property
     def share(self) -> float:
@@ -65,7 +71,7 @@ class Earnings:
 
     def rival(self, term: str) -> str:
         at_random = self.of_arms and term == "vs_random"
-        return "the same arms given at random" if at_random else _RIVALS[term]
+        return "the same treatments given at random" if at_random else _RIVALS[term]
 
     @property
     def gains(self) -> dict[str, Amount]:
@@ -73,31 +79,118 @@ class Earnings:
         same = {0.0: ["profit", "vs_random"], 1.0: ["vs_everybody", "vs_random"]}
         left_out = [] if self.of_arms and self.share else same.get(self.share, [])
         names = [name for name in _RIVALS if name in self.terms and name not in left_out]
-        return {name: self.money.amount(self.terms[name]) for name in names}
+        gains = {name: self.money.amount(self.terms[name]) for name in names}
+        form = self.contents.rule.form if self.contents.rule else None
+        if isinstance(form, Allocation) and form.everybody is not None:
+            gains.pop("vs_random", None)
+        return gains
 
     @property
-    def per_person(self) -> Amount:
-        return Amount.of(self.terms["profit"], scale=1 / self.people)
+    def cost(self) -> float:
+        return float(self.terms["total_cost"]["estimate"])
+
+    @property
+    def promise(self) -> Promise | None:
+        if not (self.is_whole and self.selected):
+            return None
+        return promise(self.contents, self.people, self.cost / self.selected)
 
 
 def earned(found: Earnings) -> Iterator[Finding]:
-    profit, level, basis = found.profit, found.contents.level, found.money.basis(found.people)
-    if profit.estimate is None:
-        yield Finding("unsure", "No verdict: some of those selected lack one of the arms.")
+    basis = found.money.basis(found.people)
+    if found.profit.estimate is None:
+        why = "those selected lack either treated people or a control group"
+        yield Finding("unsure", f"No verdict: {why}.")
         return
     if not found.share:
         yield Finding("unsure", "The rule selects nobody, so it earns and costs nothing.", [basis])
     else:
-        answer = {
-            1: f"The rule pays: it earns {profit.said(level)}.",
-            0: f"The rule is not shown to pay: its profit is {profit.said(level)}.",
-            -1: f"The rule does not pay: it loses {(-profit).said(level)}.",
-        }[profit.sign]
-        cost = found.money(found.terms["total_cost"]["estimate"])
         who = f"{people(found.selected)} ({rounded_percent(found.share)})"
-        details = [f"It selects {who}, at a cost of {cost}.", basis]
-        yield Finding(_TONES[profit.sign], answer, details)
+        scale = f"It selects {who}, at a cost of {found.money(found.cost)}."
+        yield Finding(*_headline(found), [*_expected(found), scale, basis])
     yield from _against_others(found)
+
+
+def _headline(found: Earnings) -> tuple[Tone, str]:
+    """A rule fell short if the profit that was expected lies above this test's interval."""
+    profit, level, promised = found.profit, found.contents.level, found.promise
+    then = promised.profit if promised else None
+    earns = (
+        f"it earns {profit.said(level)}" if profit.sign else f"its profit is {profit.said(level)}"
+    )
+    earns = f"it loses {(-profit).said(level)}" if profit.sign < 0 else earns
+    if then is None:
+        verdict = {1: "pays", 0: "is not shown to pay", -1: "failed"}[profit.sign]
+        tone, answer = TONES[profit.sign], f"The rule {verdict}: {earns}."
+    else:
+        assert profit.estimate is not None
+        tone, verdict = "good", "The rule held up"
+        if profit.sign < 0 or (_is_short(profit, then) and profit.estimate <= 0):
+            tone, verdict = "bad", "The rule failed"
+        elif _is_short(profit, then):
+            tone, verdict = "unsure", "The rule fell short"
+        elif not profit.sign:
+            tone, verdict = "unsure", "The test is inconclusive"
+        answer = f"{verdict}: {earns}, where {then.value} was expected."
+    for name in _BASELINES:
+        if profit.sign > 0 and name in found.gains and found.gains[name].sign < 0:
+            return "unsure", f"{answer} But {found.rival(name)} would earn more."
+    return tone, answer
+
+
+def _is_short(profit: Amount, then: Amount) -> bool:
+    return profit.high is not None and then.estimate is not None and profit.high < then.estimate
+
+
+def _expected(found: Earnings) -> Iterator[str]:
+    record, promised = found.contents.rule and found.contents.rule.record, found.promise
+    if promised is None:
+        if record and found.is_whole and record.origin != "choose":
+            change = "edited" if record.origin == "edit" else "fitted to an audience"
+            yield f"The rule was {change} after it was chosen, so it has no promise to keep."
+        return
+    prices = promised.chosen_at and found.money.prices(promised.chosen_at)
+    if (then := promised.profit) is None:
+        yield f"It was chosen with {prices}, so its promise cannot be compared with this profit."
+        return
+    now = found.profit
+    if _is_short(now, then):
+        pays = "It still pays, but" if now.sign > 0 else "A loss cannot be ruled out, and"
+        if is_significantly_below(now, then):
+            said = "the shortfall is more than chance would explain."
+        else:
+            said = "the promise was too high, perhaps by chance in the first trial."
+        yield said.capitalize() if now.sign < 0 else f"{pays} {said}"
+    elif is_significantly_below(then, now):
+        yield "That is significantly more than was expected."
+    elif now.low is None:
+        yield "Too few people responded for a test of that profit."
+    elif now.sign > 0:
+        yield "The two are not significantly different."
+    elif not now.sign:
+        yield "Neither a loss nor the expected profit can be ruled out. A larger trial would tell."
+    yield (
+        f"For a campaign of this size it promised {then.said(promised.level)}, from treating "
+        f"{rounded_percent(promised.share)} of people."
+    )
+    if prices:
+        yield f"That promise is repriced: the rule was chosen with {prices}."
+
+
+def over_budget(found: Earnings) -> Iterator[Caution]:
+    budget = scaled_budget(
+        found.contents.rule.record if found.contents.rule else None, found.people
+    )
+    money = found.money
+    if budget is None or found.terms["total_cost"]["estimate"] is None:
+        return
+    if money.round(found.cost) > money.round(budget):
+        yield Caution(
+            f"The rule costs {money(found.cost)}, which is above its budget of {money(budget)} for "
+            "a campaign of this size.",
+            withholds=False,
+            warnings=["rule.for_audience(df, budget=...) gives a rule that keeps to a budget."],
+        )
 
 
 def _against_others(found: Earnings) -> Iterator[Finding]:
@@ -112,56 +205,15 @@ def _against_others(found: Earnings) -> Iterator[Finding]:
 
 
 def _against(rival: str, gain: Amount, level: float) -> str:
+    if gain.is_exact and not gain.estimate:
+        return f"It earns the same as {rival}."
+    if gain.low is None:
+        return f"Its gain over {rival} is {gain.said(level)}."
     if not gain.sign:
-        return f"It cannot be told from {rival}: its gain is {gain.said(level)}."
-    verb, size = ("beats", gain) if gain.sign > 0 else ("falls short of", -gain)
-    return f"It {verb} {rival} by {size.said(level)}."
-
-
-def expected(found: Earnings) -> Iterator[Finding]:
-    """Per person, since the two trials may differ in size."""
-    record = found.contents.rule.record if found.contents.rule else None
-    if record is None or record.profit is None or not record.share or found.profit.estimate is None:
-        return
-    now, profit = found.per_person, (record.profit, record.profit_low, record.profit_high)
-    estimate, low, high = (None if each is None else each / record.people for each in profit)
-    terms = found.money.terms
-    cost = _costs_of_arms(found.contents) if record.cost is None else record.cost
-    chosen_at = terms._replace(value=record.value, cost=cost, incurred=record.incurred)
-    then = Amount(estimate, low, high, now.places if chosen_at == terms else None)
-    answer = (
-        f"Per person in the campaign, it earns {now.said(found.contents.level)}, where "
-        f"{then.value} was expected when it was chosen."
-    )
-    if chosen_at != terms:
-        why = f"The two differ in their prices: it was chosen with {found.money.prices(chosen_at)}."
-    elif _is_below(now, then) or _is_below(then, now):
-        why = f"That is clearly {'less' if _is_below(now, then) else 'more'} than was expected."
-    else:
-        why = "Any difference could be chance."
-    yield Finding(
-        "neutral",
-        answer,
-        [why, f"In that trial it selected {rounded_percent(record.share)} of people."],
-    )
-
-
-def _costs_of_arms(contents: Contents) -> dict[str, float | str]:
-    """Those that a rule of arms was chosen at. An arm that it never gives keeps the call's."""
-    assert contents.rule is not None
-    assert contents.terms is not None
-    form, now = contents.rule.form, contents.terms.cost
-    arms = form.arms if isinstance(form, Allocation) else ()
-    own = {str(a.label): a.cost if isinstance(a.cost, float) else str(a.cost) for a in arms}
-    return {**now, **own} if isinstance(now, Mapping) else own
-
-
-def _is_below(one: Amount, other: Amount) -> bool:
-    """By more than the margins of two independent estimates allow."""
-    if one.estimate is None or one.high is None or other.estimate is None or other.low is None:
-        return False
-    margin = math.hypot(one.high - one.estimate, other.estimate - other.low)
-    return other.estimate - one.estimate > margin
+        return f"It is not significantly different from {rival}: its gain is {gain.said(level)}."
+    if gain.sign > 0:
+        return f"It beats {rival} by {gain.said(level)}."
+    return f"It earns {(-gain).said(level)} less than {rival}."
 
 
 def effect(section: Section) -> Iterator[Finding]:
@@ -181,19 +233,7 @@ def left_out(sections: Sequence[Section]) -> Iterator[Finding]:
 
 def arms(sections: Sequence[Section]) -> Iterator[Finding]:
     """Each arm's share, for a rule of arms."""
-    if given := _given(sections):
-        everyone = sum(given.values())
-        parts = [f"{quoted(arm)} to {rounded_percent(n / everyone)}" for arm, n in given.items()]
-        yield Finding("neutral", f"It gives {', '.join(parts[:-1])} and {parts[-1]}.")
-
-
-def _given(sections: Sequence[Section]) -> dict[str, float]:
-    given: dict[str, float] = {}
-    for row in (row for section in sections for row in section.rows("arms")):
-        given[row["given_arm"]] = (
-            given.get(row["given_arm"], 0) + row["n"] * sections[0].contents.scale
-        )
-    return given
+    return (Finding("neutral", said) for said in shares_of_arms(sections))
 
 
 def grids(section: Section) -> Iterator[Grid]:
@@ -201,18 +241,13 @@ def grids(section: Section) -> Iterator[Grid]:
     money, profit = found.money, found.profit
     if profit.estimate is None:
         return
-    rows = [[Entry(found.rival(n).capitalize()), gain.entry] for n, gain in found.gains.items()]
-    note = f"{money.basis(found.people)} Each gain stands above its {level} interval."
-    yield Grid("Against other choices", note, ["Choice", "The rule's gain"], rows)
+    rows = [[Entry(f"Over {found.rival(n)}"), gain.entry] for n, gain in found.gains.items()]
+    note = f"{money.basis(found.people)} Each gain stands above its {level} confidence interval."
+    yield Grid("Against other choices", note, ["Comparison", "The rule's gain"], rows)
     if found.share:
         treated = {name: found.terms[name]["estimate"] for name in ("incremental", "total_cost")}
         yield money.ledger(found.people, treated | {"n": found.selected}, profit)
-    if given := _given([section]):
-        rows = [
-            [Entry(arm), Entry(rounded_percent(n / found.people)), Entry(headcount(n))]
-            for arm, n in given.items()
-        ]
-        yield Grid("Who gets which arm", "", ["Arm", "Share", "People"], rows)
+    yield from arms_grid(section)
 
 
 def segments(sections: Sequence[Section], total: Earnings | None) -> Grid:
@@ -222,8 +257,8 @@ def segments(sections: Sequence[Section], total: Earnings | None) -> Grid:
             return [Entry(NO_ESTIMATE), *[Entry("")] * 4]
         if not found.share:
             return [Entry("nobody"), *[Entry("")] * 4]
-        pays = Entry({1: "yes", 0: "no", -1: "no, it loses"}[profit.sign], tone=_TONES[profit.sign])
-        cost = Entry(money(found.terms["total_cost"]["estimate"]))
+        pays = Entry({1: "yes", 0: "no", -1: "no, it loses"}[profit.sign], tone=TONES[profit.sign])
+        cost = Entry(money(found.cost))
         return [share, Entry(headcount(found.selected)), cost, profit.entry, pays]
 
     money, blank = Money.of(sections[0].contents), [Entry("no verdict"), *[Entry("")] * 4]
@@ -231,7 +266,7 @@ def segments(sections: Sequence[Section], total: Earnings | None) -> Grid:
     return Grid(
         "The segments",
         f"{money.basis(sum(each.people for each in sections))} Each profit stands above its "
-        f"{percent(sections[0].level)} interval, and is rounded on its own.",
+        f"{percent(sections[0].level)} confidence interval, and is rounded on its own.",
         [segment_header(sections[0]), "Selected", "People", "Cost", "Profit", "Shown to pay"],
         rows,
         2,

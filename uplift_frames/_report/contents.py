@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from uplift_frames._plots.subject import Subject, Tables
+from uplift_frames._rule import Rule
 from uplift_frames._rules.forms import Form, Record
 
 
@@ -24,6 +25,7 @@ class Warned(NamedTuple):
     """The `kind` that its check gave it."""
     segments: Collection[int]
     """Empty if it is about the whole frame."""
+    arm: str | None
 
 
 class ShownRule(NamedTuple):
@@ -31,8 +33,8 @@ class ShownRule(NamedTuple):
 
     form: Form
     record: Record | None
-    saved: str | None
-    """Its JSON. None if it reads an expression, and so cannot be applied to another frame."""
+    usable: Rule | None
+    """None if it reads an expression, and so cannot be applied to another frame."""
     expressions: Collection[str] = ()
     """The models whose scores are expressions. Their names may be those of other columns."""
 
@@ -47,9 +49,20 @@ class Contents:
     settings: Mapping[str, str]
     """The arguments of the call that bear on the numbers, by name."""
     terms: Terms | None
-    rule: ShownRule | None
-    """None without `value`, and for a yes/no column."""
+    money_places: int
+    """All sums on a page share their decimal places, so they add up and read the same anywhere."""
     version: str
+    rule: ShownRule | None = None
+    """None without `value`, and for a yes/no column."""
+    arms: Sequence[str] = ()
+    """With `arms`, their labels. Each segment of the tables is then one arm of one `by` segment."""
+    campaign: "Contents | None" = None
+    """With `arms` and `value`, the advice on all the arms together, as one segment."""
+
+    @property
+    def ranks(self) -> bool:
+        """Whether the call has a score. Otherwise the page is about the average effect."""
+        return "score" in self.settings and not self.confirms
 
     @property
     def confirms(self) -> bool:
@@ -60,10 +73,3 @@ class Contents:
     def advice(self) -> Record | None:
         """What `choose` found on these rows."""
         return self.rule.record if self.rule and not self.confirms else None
-
-    @property
-    def scale(self) -> float:
-        """People in the campaign for each person in the trial."""
-        if self.terms is None or self.terms.population is None:
-            return 1.0
-        return self.terms.population / float(self.tables["headcount"]["n"].sum())

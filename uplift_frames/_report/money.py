@@ -11,23 +11,24 @@ from uplift_frames._report.wording import Amount, Row, people, quoted
 
 @dataclass(frozen=True)
 class Money:
-    """All sums on a page share their decimal places, so they add up and read the same anywhere."""
-
     terms: Terms
     outcome: str
     split: bool
     places: int
+    lower_is_better: bool
 
     @classmethod
     def of(cls, contents: Contents) -> "Money":
-        """Whole units, unless the largest sum is under 100."""
         assert contents.terms is not None
-        table = contents.tables["policy" if contents.confirms else "profit"]
-        if contents.confirms:
-            table = table.filter(table["term"].is_in(["total_cost", "profit", "vs_everybody"]))
-        largest = max(table["estimate"].drop_nulls().abs(), default=0.0)
-        outcome, split = quoted(contents.subject.outcomes[0]), contents.subject.split is not None
-        return cls(contents.terms, outcome, split, max(places_for(largest, 3), 0))
+        subject = contents.subject
+        is_divided = subject.split is not None and not contents.arms
+        outcome, places = quoted(subject.outcomes[0]), contents.money_places
+        return cls(contents.terms, outcome, is_divided, places, subject.lower_is_better)
+
+    @property
+    def gained(self) -> str:
+        """What treatment brings about, as a thing to count."""
+        return f"{self.outcome} avoided" if self.lower_is_better else f"extra {self.outcome}"
 
     def __call__(self, amount: float) -> str:
         return fixed(amount, self.places if amount else 0)
@@ -35,8 +36,8 @@ class Money:
     def round(self, amount: float) -> float:
         return round(amount, self.places)
 
-    def amount(self, row: Row) -> Amount:
-        return replace(Amount.of(row), given_places=self.places)
+    def amount(self, row: Row, name: str = "estimate") -> Amount:
+        return replace(Amount.of(row, name), given_places=self.places)
 
     def basis(self, campaign: float) -> str:
         """The sentence that stands beside every sum."""
@@ -47,7 +48,7 @@ class Money:
         return f"{said} There is a budget of {plain_number(self.terms.budget)}{divided}."
 
     def prices(self, terms: Terms) -> str:
-        worth = f"each extra {self.outcome} worth {_price(terms.value)}"
+        worth = f"each {self.gained} worth {_price(terms.value)}"
         if isinstance(terms.cost, Mapping):
             arms = " or ".join(f"{_price(cost)} for {quoted(a)}" for a, cost in terms.cost.items())
             cost = f"a cost per person of {arms}"
@@ -60,22 +61,25 @@ class Money:
     def ledger(
         self, campaign: float, treated: Row, profit: Amount, seen: float | None = None
     ) -> Grid:
-        """`treated` has `n`, `incremental` and `total_cost`. `seen` is the profit before luck.
+        """`treated` has `n`, `incremental` and `total_cost`. `seen` is the uncorrected profit.
 
-        The worth and the luck are differences of rounded sums, so that each line follows exactly.
+        The worth and the optimism are differences of rounded sums, so that the lines add up.
         """
         assert profit.estimate is not None
         cost, net = self.round(treated["total_cost"]), self.round(profit.estimate)
         gross = net if seen is None else self.round(seen)
         gained = treated["incremental"]
-        extra = f"{fixed(gained, max(places_for(gained, 4), 0))} extra {self.outcome}"
+        extra = f"{fixed(gained, max(places_for(gained, 4), 0))} {self.gained}"
         lines = [
             (Entry(f"The worth of {extra}"), gross + cost),
             (Entry(f"The cost of treating {people(treated['n'])}"), -cost),
         ]
-        if seen is not None:
+        if gross != net:
             why = "The best of many choices looks better than it is."
-            lines += [(Entry("Profit in these rows"), gross), (Entry("Luck", why), net - gross)]
+            lines += [
+                (Entry("Profit in these rows"), gross),
+                (Entry("Winner's curse", why), net - gross),
+            ]
         return Grid(
             "How the profit adds up",
             self.basis(campaign),

@@ -18,22 +18,30 @@ class _Profiled(NamedTuple):
     rows: list[Row]
 
 
-def _profiled(section: Section) -> _Profiled:
+def _profiled(section: Section) -> Iterator[_Profiled]:
     """Those to be treated. Where that is nobody, everybody or unknown, the top of the ranking."""
-    if section.contents.confirms:
-        return _Profiled("those selected", section.rows("selected"))
-    if (choice := section.choice) and 0 < choice["share"] < 1:
-        model, rows = choice["model"], section.rows("selected", choice["model"])
-    elif section.leader in section.constant:
-        return _Profiled("", [])
-    else:
+    selected = section.rows("selected")
+    if "arms" in section.contents.tables:
+        for arm in dict.fromkeys(row["given_arm"] for row in selected if 0 < row["share"] < 1):
+            rows = [row for row in selected if row["given_arm"] == arm]
+            yield _Profiled(f"the group that gets {quoted(arm)}", rows)
+    elif section.contents.confirms:
+        yield _Profiled("the group selected", selected)
+    elif section.models and section.leader not in section.constant:
         model, rows = section.leader, section.rows("profile", section.leader)
-    top = rounded_percent(rows[0]["share"]) if rows else ""
-    return _Profiled(f"those in the top {top}{section.by_model(model)}", rows)
+        if section.uses_model and (choice := section.choice):
+            model, rows = choice["model"], section.rows("selected", choice["model"])
+        top = rounded_percent(rows[0]["share"]) if rows else ""
+        yield _Profiled(f"the top {top}{section.by_model(model)}", rows)
 
 
 def covariate_findings(section: Section) -> Iterator[Finding]:
-    who, rows = _profiled(section)
+    said = [text for each in _profiled(section) for text in _differences(*each)]
+    if said:
+        yield Finding("neutral", said[0], said[1:])
+
+
+def _differences(who: str, rows: list[Row]) -> Iterator[str]:
     if not (rows := [row for row in rows if row["standardized"] is not None]):
         return
     # Of a column's categories, the one that is most over-represented.
@@ -48,8 +56,7 @@ def covariate_findings(section: Section) -> Iterator[Finding]:
         if covariates
         else "looks much like the rest in the columns profiled"
     )
-    group = "the group selected" if section.contents.confirms else who.removeprefix("those in ")
-    yield Finding("neutral", f"In this trial {group} {said}.")
+    yield f"In this trial {who} {said}."
 
 
 def covariate_grids(section: Section) -> Iterator[Grid]:
@@ -58,14 +65,22 @@ def covariate_grids(section: Section) -> Iterator[Grid]:
         gaps = ("" if row[n] is None else fixed(row[n], 2) for n in ("standardized", "imbalance"))
         return [Entry(text) for text in (name, *_means(row), *gaps)]
 
-    who, rows = _profiled(section)
-    if any(row["top"] is not None for row in rows):
+    for who, rows in _profiled(section):
+        if any(row["top"] is not None for row in rows):
+            yield Grid(
+                f"About {who}",
+                "Difference is these people less the rest. Imbalance is the treated less the "
+                "control group among them, and should be near 0. Both are in standard deviations.",
+                ["Column", "These", "The rest", "Difference", "Imbalance"],
+                [entries(row) for row in rows],
+            )
+    if not section.contents.ranks and (rows := section.rows("profile")):
         yield Grid(
-            f"About {who}",
-            "Difference is these people less the rest. Imbalance is the treated less the controls "
-            "among them, and should be near 0. Both are in standard deviations.",
-            ["Column", "These", "The rest", "Difference", "Imbalance"],
-            [entries(row) for row in rows],
+            "About the people in the trial",
+            "Imbalance is the treated less the control group, in standard deviations. It should "
+            "be near 0.",
+            ["Column", "Mean", "Imbalance"],
+            [[name, mean, imbalance] for name, mean, _, _, imbalance in map(entries, rows)],
         )
 
 
@@ -89,7 +104,12 @@ def _means(row: Row) -> list[str]:
     is_share = row["holds"] != "numbers"
     if is_share or not row["standardized"]:
         return [
-            "" if m is None else rounded_percent(m) if is_share else rounded(m, 6) for m in means
+            ""
+            if m is None
+            else rounded_percent(m)
+            if is_share
+            else rounded(m, 6 if row["rest"] is not None else 4)
+            for m in means
         ]
     deviation = (row["top"] - row["rest"]) / row["standardized"]
     return [fixed(mean, max(places_for(deviation, 3), 0)) for mean in means]

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from uplift_frames._plots.numbers import rounded_percent
 from uplift_frames._report.blocks import Finding
+from uplift_frames._report.effects import LARGER_TRIAL
 from uplift_frames._report.section import Section
 from uplift_frames._report.wording import Row, joined, quoted
 
@@ -15,17 +15,19 @@ OWN_ROWS = Finding(
 
 
 def no_verdict(section: Section) -> Iterator[Finding]:
-    """For a segment whose arms are unlike."""
+    """For a segment whose arms are not comparable."""
     if section.warned_of("own_rows"):
         yield OWN_ROWS
         return
     if section.gaps:
         yield _gap(section)
         if not any(row["identified"] for row in section.rows("uplift")):
-            return  # it begins at the top, so nothing lies above it to test for drift
+            return  # it begins at the top, so nothing lies above it to check
     advice = " on the rule" if section.contents.confirms else ", and no advice"
     advice *= section.contents.terms is not None
-    yield Finding("unsure", f"No verdict{advice}: the treated and the controls are not alike.")
+    yield Finding(
+        "unsure", f"No verdict{advice}: the treated and the control group are not comparable."
+    )
 
 
 def verdicts(section: Section) -> list[Finding]:
@@ -42,26 +44,28 @@ def _ranking(section: Section) -> Finding:
     if section.models[0]["qini"] is not None and _never_varies(section):
         return Finding("unsure", f"No verdict: {section.outcome} is the same for everyone.")
     if better := section.judged("better"):
-        luck = _optimism(section, better[0])
-        answer = f"{leader} ranks people better than random targeting{luck}."
-        return Finding("unsure" if luck else "good", answer, list(_rivals(section)))
+        caveat = _multiplicity(section, better[0])
+        answer = f"{leader} ranks people better than random targeting{caveat}."
+        return Finding("unsure" if caveat else "good", answer, list(_rivals(section)))
     if len(worse := section.judged("worse")) == len(models):
-        who, luck = leader if len(models) == 1 else "Every model", _optimism(section, worse[0])
-        answer = f"{who} ranks people worse than random targeting{luck}."
+        who = leader if len(models) == 1 else "Every model"
+        caveat = _multiplicity(section, worse[0])
+        end = "lowest" if section.contents.subject.lower_is_better else "highest"
+        answer = f"{who} ranks people worse than random targeting{caveat}."
         return Finding(
-            "bad", answer, ["The highest scores go to people who gain less from treatment."]
+            "bad", answer, [f"The {end} scores go to people who gain less from treatment."]
         )
     if not section.judged("same") and not worse:
         return Finding("unsure", "No verdict: these rows are too few, or lack an arm.")
     one = len(models) == 1
     return Finding(
         "unsure",
-        f"{leader} cannot be told from random targeting."
+        f"{leader} is not significantly different from random targeting."
         if one
         else "No model is shown to rank people better than random targeting.",
         [
             *(() if one else _against_random(section, models)),
-            "A larger trial might still show a difference that this one is too small to see.",
+            LARGER_TRIAL,
         ],
     )
 
@@ -79,18 +83,20 @@ def _gap(section: Section) -> Finding:
         f"No verdict: part of the ranking{by} lacks either treated people or controls.",
         [
             "The effect there is unknown, so no ranking can be judged as a whole.",
-            *["Only the depths above it are weighed for profit."] * weighs_profit,
+            *["Only the cutoffs above it are weighed for profit."] * weighs_profit,
         ],
     )
 
 
-def _optimism(section: Section, row: Row) -> str:
-    """A verdict allows for the models, but a reader will also pick out the best segment."""
-    if not section.title:
+def _multiplicity(section: Section, row: Row) -> str:
+    """A verdict allows for the models and arms, but a reader also picks out the best segment."""
+    if section.contents.tables["headcount"]["by_segment"].n_unique() == 1:
         return ""
     verdicts = section.contents.tables["summary"]["p_value"].count()
     narrow = row["p_value"] * verdicts >= 1 - section.level
-    return f", but narrowly: among {verdicts:,} rankings tested, it could be luck" if narrow else ""
+    return (
+        f", but narrowly: among {verdicts:,} rankings tested, it could be chance" if narrow else ""
+    )
 
 
 def _rivals(section: Section) -> Iterator[str]:
@@ -98,9 +104,9 @@ def _rivals(section: Section) -> Iterator[str]:
     behind = [row for row in others if row["against_best"] == "behind"]
     level = [row for row in others if row["against_best"] in ("close", "tied")]
     if section.models[0]["qini"] > section.rows("summary", section.leader)[0]["qini"]:
-        yield f"{_names(section.models[:1])} has a higher Qini score, but a less certain one."
+        yield f"{_names(section.models[:1])} has a higher Qini coefficient, but a less certain one."
     elif others:
-        parts = [f"clearly ahead of {_names(behind)}"] if behind else []
+        parts = [f"significantly ahead of {_names(behind)}"] if behind else []
         parts += [f"too close to {_names(level)} to say which is better"] if level else []
         if parts:
             yield f"It is {', but '.join(parts)}."
@@ -110,7 +116,10 @@ def _rivals(section: Section) -> Iterator[str]:
 def _against_random(section: Section, models: Sequence[Row]) -> Iterator[str]:
     phrases = {
         "better": ("also beats random", "also beat random"),
-        "same": ("cannot be told from random",) * 2,
+        "same": (
+            "is not significantly different from random",
+            "are not significantly different from random",
+        ),
         "worse": ("is worse than random", "are worse than random"),
         "no": ("has no verdict", "have no verdict"),
         "constant": ("gives everyone the same score", "give everyone the same score"),
@@ -137,44 +146,19 @@ def _harm(section: Section) -> Finding | None:
     if all(each.sign < 0 for each in effects):
         return Finding(
             "bad",
-            f"The treatment harms every group: it lowers {outcome} in each fifth of the ranking.",
+            f"The treatment harms every group: it {section.verb(-1)}s {outcome} in each fifth of "
+            "the ranking.",
             ["Beating random here only means finding the people who are harmed least."] * beats,
         )
     top = section.effect(section.rows("at_k", section.leader)[0])
     if beats and top.sign <= 0 and any(each.sign < 0 for each in effects):
         return Finding(
             "bad",
-            f"The treatment is not shown to raise {outcome} in any fifth of the ranking.",
-            ["It lowers it in some, so the model may only be finding those who are not harmed."],
+            f"The treatment is not shown to {section.verb(1)} {outcome} in any fifth of the "
+            "ranking.",
+            ["It does harm in some, so the model may only be finding those who are spared."],
         )
     return None
-
-
-def effects(section: Section) -> Iterator[Finding]:
-    """In the top of the leading model's ranking, and across everyone."""
-    said: list[str] = []
-    for row in section.rows("at_k", section.leader):
-        if row["share"] == 1:
-            said += effect_on(section, "Across everyone", row)
-        elif section.leader not in section.constant:
-            top = f"In the top {rounded_percent(row['share'])}{section.by_model(section.leader)}"
-            said += effect_on(section, top, row)
-    if said:
-        yield Finding("neutral", said[0], said[1:])
-
-
-def effect_on(section: Section, who: str, row: Row) -> Iterator[str]:
-    effect, outcome = section.effect(row), section.outcome
-    if effect.estimate is None:
-        return
-    if effect.is_exact and not effect.estimate:
-        yield f"{who}, treatment makes no difference to {outcome} in these rows."
-    elif not effect.sign:
-        size = effect.said(section.level, section.unit)
-        yield f"{who}, the effect on {outcome} cannot be told from zero: {size}."
-    else:
-        verb, up = ("raises", effect) if effect.sign > 0 else ("lowers", -effect)
-        yield f"{who}, treatment {verb} {outcome} by {up.said(section.level, section.unit)}."
 
 
 def _names(rows: Sequence[Row]) -> str:

@@ -8,7 +8,6 @@ from typing import Any
 
 from uplift_frames._plots.numbers import MINUS
 from uplift_frames._report.blocks import Finding
-from uplift_frames._report.cautions import cautions
 from uplift_frames._report.contents import Contents
 from uplift_frames._report.outline import outline
 from uplift_frames._report.wording import headcount, people, printable
@@ -25,8 +24,9 @@ class Page:
     def text(self) -> str:
         page = self.outline
         blocks = [list(_lines(each.title, page.findings(each))) for each in page.sections]
-        last = list(_lines("All segments", page.totals())) if self._contents.subject.split else []
-        if found := cautions(page.sections):
+        title = "All treatments" if self._contents.arms else "All segments"
+        last = list(_lines(title, page.totals())) if self._contents.subject.split else []
+        if found := page.cautions():
             last.append("Read with care:")
         for caution in found:
             last.append(f"  {caution.said}")
@@ -58,7 +58,8 @@ class Page:
             "totals": page.totals() if split else [],
             "segments": page.segments() if split else None,
             "rule": page.rule(),
-            "cautions": cautions(page.sections),
+            "campaign_grids": page.campaign_grids(),
+            "cautions": page.cautions(),
             "sections": [
                 {
                     "title": each.title,
@@ -68,7 +69,7 @@ class Page:
                 }
                 for each in page.sections
             ],
-            "advises": any(each.choice for each in page.sections),
+            "advises": self._contents.campaign is not None or any(s.choice for s in page.sections),
             # A notebook may hold several reports, whose links must not lead into each other.
             "anchor": "segment-" + hashlib.sha256(printable(self.text()).encode()).hexdigest()[:6],
         }
@@ -93,6 +94,8 @@ def _lines(title: str | None, findings: Iterable[Finding]) -> Iterator[str]:
 def _people(contents: Contents) -> str:
     """Who was analysed."""
     table = contents.tables["headcount"]
-    size, treated, control = (float(table[n].sum()) for n in ("n", "n_treated", "n_control"))
+    once = table.unique("by_segment")  # the arms of a segment share its control group
+    size, control = (float(once[name].sum()) for name in ("trial", "n_control"))
+    treated = float(table["n_treated"].sum())
     arms = f": {headcount(treated)} treated and {headcount(control)} in the control group"
     return people(size) + arms * bool(treated or control)

@@ -8,6 +8,7 @@ import polars as pl
 from uplift_frames._errors import BIAS
 from uplift_frames._report.contents import Contents
 from uplift_frames._report.wording import Amount, Row, quoted
+from uplift_frames._rules.forms import Allocation, Targeting
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,25 @@ class Section:
     @property
     def people(self) -> float:
         """In this segment of the campaign."""
-        return float(self.table("headcount")["n"].sum()) * self.contents.scale
+        return float(self.table("headcount")["campaign"].item())
+
+    @property
+    def scale(self) -> float:
+        """People in the campaign for each person whom this section analyses."""
+        return self.people / float(self.table("headcount")["n"].item())
+
+    @property
+    def budget(self) -> float | None:
+        """`choose` divides the budget among the segments in proportion to their size."""
+        terms, everyone = self.contents.terms, self.contents.tables["headcount"]["campaign"].sum()
+        if terms is None or terms.budget is None:
+            return None
+        return terms.budget * (self.people / float(everyone))
+
+    @property
+    def arm(self) -> str:
+        assert self.contents.subject.split is not None
+        return self.contents.subject.split.keys[self.segment][-1]
 
     @property
     def level(self) -> float:
@@ -49,7 +68,22 @@ class Section:
 
     @property
     def unit(self) -> str:
+        if self.contents.subject.ratios:
+            return ""
         return "percentage points" if self.binary else "per person"
+
+    @property
+    def effect_name(self) -> str:
+        return "Reduction" if self.contents.subject.lower_is_better else "Treatment effect"
+
+    def verb(self, sign: int) -> str:
+        """What a treatment does to the outcome, where its estimate has this sign."""
+        return "raise" if (sign > 0) != self.contents.subject.lower_is_better else "lower"
+
+    @cached_property
+    def overall(self) -> Row:
+        """The average treatment effect, with each arm's size and mean."""
+        return (self.rows("effect") or self.rows("at_k", self.leader))[-1]
 
     def effect(self, row: Row, name: str = "estimate") -> Amount:
         return Amount.of(row, name, 100 if self.binary else 1)
@@ -90,9 +124,13 @@ class Section:
         """Whether a check found bias, and so left this segment without estimates."""
         if not any(map(self.warned_of, BIAS)):
             return False
+        if self.contents.advice and self.contents.arms:
+            return self.contents.advice.share is None or self.contents.advice.profit is None
         if self.contents.confirms:
             return self.table("policy").filter(term="profit")["estimate"].item() is None
-        return not self._answered
+        return (
+            not self._answered if self.models else self.table("effect")["estimate"].item() is None
+        )
 
     @cached_property
     def withholds(self) -> bool:
@@ -109,6 +147,24 @@ class Section:
         row = self.contents.advice.segments[self.segment]
         return None if row["share"] is None else row
 
+    @property
+    def uses_model(self) -> bool:
+        """Whether the rule that is advised reads a score in this segment."""
+        if self.contents.rule is None or self.choice is None:
+            return False
+        form = self.contents.rule.form
+        return (
+            bool(form.scores)
+            if isinstance(form, Allocation)
+            else form.selections[self.segment].ranks
+        )
+
+    @property
+    def ranks_by_profit(self) -> bool:
+        """Whether that rule ranks by the return on cost, rather than by the score itself."""
+        form = self.contents.rule.form if self.contents.rule else None
+        return isinstance(form, Targeting) and form.selections[self.segment].by_profit is not None
+
     @cached_property
     def leader(self) -> str:
         """The model that the sentences on the ranking are about."""
@@ -121,6 +177,6 @@ class Section:
         )
         return str(first["model"])
 
-    def by_model(self, model: str) -> str:
+    def by_model(self, model: str, preposition: str = "by") -> str:
         """Names it, where there are others."""
-        return f" by {quoted(model)}" * (len(self.models) > 1)
+        return f" {preposition} {quoted(model)}" * (len(self.models) > 1)

@@ -34,9 +34,9 @@ def statement(rule: ShownRule, withheld: Collection[int] = ()) -> Statement:
         found = Statement(f"It selects {whom(rule, 0)}.", _condition(rule, form.selections[0]))
     if isinstance(form, Targeting):
         found = found._replace(notes=" ".join(_notes(rule, form)))
-    if rule.saved is None or withheld:
+    if rule.usable is None or withheld:
         return found
-    file = base64.b64encode(rule.saved.encode(errors="backslashreplace"))
+    file = base64.b64encode(rule.usable._text.encode(errors="backslashreplace"))
     return found._replace(file_in_base64=file.decode())
 
 
@@ -52,20 +52,22 @@ def whom(rule: ShownRule, segment: int) -> str:
     elif selection.model not in (None, str(selection.score)):
         score += f" (the model {quoted(selection.model)})"
     score += _times_return(selection, quoted)
+    end, side = ("lowest", "less") if rule.form.lower_is_better else ("top", "more")
     if selection.kind == "threshold":
-        return f"each person whose {score} is {in_full(selection.number)} or more"
+        return f"each person whose {score} is {in_full(selection.number)} or {side}"
     share = rule.record.segments[segment]["share"] if rule.record else None
     size = percent(selection.number) if share is None else rounded_percent(share)
     groups = [quoted(column) for column in rule.form.within]
-    return f"the top {size} by {score}" + (f" inside each {joined(groups)}" if groups else "")
+    return f"the {end} {size} by {score}" + (f" inside each {joined(groups)}" if groups else "")
 
 
 def _condition(rule: ShownRule, selection: Selection) -> str:
+    compares, ahead = ("<=", "lower") if rule.form.lower_is_better else (">=", "higher")
     if selection.kind == "threshold":
         computed = selection.model in rule.expressions
         score = "(the expression)" if computed else _column(selection.score)
-        return f"{score}{_times_return(selection, _column)} >= {in_full(selection.number)}"
-    return f"(higher + equal / 2) / n < {in_full(selection.number)}" if selection.ranks else ""
+        return f"{score}{_times_return(selection, _column)} {compares} {in_full(selection.number)}"
+    return f"({ahead} + equal / 2) / n < {in_full(selection.number)}" if selection.ranks else ""
 
 
 def _times_return(selection: Selection, column: Callable[[Any], str]) -> str:
@@ -96,7 +98,8 @@ def _of_segments(rule: ShownRule, form: Targeting, withheld: Collection[int]) ->
         ]
 
     rows = [entries(segment) for segment in range(len(form.selections))]
-    grid = Grid("", "", [", ".join(map(str, form.by)), "Selects", "Condition"], rows, 3)
+    header = [", ".join(map(str, form.by)), "Selects", *["Condition"] * bool(form.scores)]
+    grid = Grid("", "", header, [row[: len(header)] for row in rows], 3)
     return Statement(f"It has a part for each of {counted(len(rows), 'segment')}.", grid=grid)
 
 
@@ -109,9 +112,10 @@ def _notes(rule: ShownRule, form: Targeting) -> Iterator[str]:
                 "It is a share because each fold of the trial was scored by its own fit of the "
                 "model, so no one score marks the cut."
             )
+        ahead = "lower" if form.lower_is_better else "higher"
         yield (
-            "Of the n people ranked together, higher counts those with a higher score, and equal "
-            "those with the same score, the person included. So a tie stays whole."
+            f"Of the n people ranked together, {ahead} counts those with a {ahead} score, and "
+            "equal those with the same score, the person included. So a tie stays whole."
         )
     elif form.scores:
         yield "Copy every digit, since a rounded threshold selects other people."
@@ -124,23 +128,23 @@ def _notes(rule: ShownRule, form: Targeting) -> Iterator[str]:
         yield "Where a person's cost is 0, leave out the division."
     if form.by:
         yield "It has no answer in any other segment."
-    if rule.saved is None:
+    if rule.usable is None:
         yield "It reads an expression. To get it as a file, add that to the frame as a column."
 
 
 def _of_arms(form: Allocation) -> Statement:
     if form.price == math.inf:
-        return Statement(f"It treats nobody: everyone gets {quoted(form.control)}.")
+        return Statement(f"It treats nobody: everybody gets {quoted(form.control)}.")
     if form.everybody is not None:
-        return Statement(f"It gives everyone {quoted(form.everybody)}, and reads no score.")
+        return Statement(f"It gives everybody {quoted(form.everybody)}, and reads no score.")
     rows = []
     for arm in form.arms:
         cost = in_full(arm.cost) if isinstance(arm.cost, int | float) else _column(arm.cost)
-        code = f"{_column(arm.score)} - {in_full(form.price)} * {cost}"
+        code = f"{'-' * form.lower_is_better}{_column(arm.score)} - {in_full(form.price)} * {cost}"
         rows.append([Entry(str(arm.label)), Entry(code, is_code=True)])
     return Statement(
-        f"It gives each person the arm with the largest net score, or {quoted(form.control)} if "
-        "none is above 0.",
-        grid=Grid("", "", ["Arm", "Net score"], rows, 2),
-        notes="A tie goes to the cheaper arm, and then to the first listed.",
+        "It gives each person the treatment with the largest net score, or "
+        f"{quoted(form.control)} if none is above 0.",
+        grid=Grid("", "", ["Treatment", "Net score"], rows, 2),
+        notes="A tie goes to the cheaper treatment, and then to the first listed.",
     )

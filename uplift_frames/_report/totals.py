@@ -6,10 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from uplift_frames._core.arrays import Table
+from uplift_frames._methods.profile import ProfileOfRule
 from uplift_frames._run.metric import typed
 from uplift_frames._trial.trial import Needs, Trial
+
+_SUMS = ("incremental", "total_cost", "profit", "vs_everybody", "vs_random")
+"""The terms of `policy` that add up over segments. Each segment has its own best arm."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,32 @@ class GivenArms:
                 "given_arm": self.labels.get(trial.arms[arm], trial.arms[arm]),
                 "n": found[f"n{arm}"],
             }
+
+
+@dataclass(frozen=True)
+class ProfileOfArms:
+    """Profiles the people who get each treated arm from a rule, against all the others."""
+
+    given: GivenArms
+
+    columns = typed("given_arm", str) | ProfileOfRule.columns
+
+    def needs(self, uncertain: bool) -> Needs:
+        return Needs(False)
+
+    def parts(self, trial: Trial) -> Iterator[Table]:
+        for number, key in enumerate(trial.arms[1:], start=1):
+            for part in ProfileOfRule(self.given.factor, number).parts(trial):
+                yield part | {"given_arm": self.given.labels.get(key, key)}
+
+
+def total_of_terms(earnings: pl.DataFrame, dependent: bool) -> pl.DataFrame:
+    """The terms of `policy` that add up, over the segments that have a profit, if any has."""
+    known = earnings.filter(term="profit").drop_nulls("estimate")["segment"].to_list()
+    earnings = earnings.filter(pl.col("segment").is_in(known)) if known else earnings
+    terms = earnings.filter(pl.col("term").is_in(_SUMS)).partition_by("term", as_dict=True)
+    sums = {term: interval_of_sum(rows.to_dicts(), dependent) for (term,), rows in terms.items()}
+    return pl.DataFrame([{"term": term} | total for term, total in sums.items()])
 
 
 def interval_of_sum(parts: Sequence[Mapping[str, Any]], dependent: bool) -> dict[str, float | None]:

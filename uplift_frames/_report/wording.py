@@ -49,7 +49,10 @@ class Amount:
 
     @property
     def value(self) -> str:
-        return NO_ESTIMATE if self.estimate is None else fixed(self.estimate, self.places)
+        if self.estimate is None:
+            return NO_ESTIMATE
+        # Rounded to 0, an estimate would lie outside an interval that excludes 0.
+        return self._bound(self.estimate) if self.sign else fixed(self.estimate, self.places)
 
     @property
     def bounds(self) -> str:
@@ -66,7 +69,8 @@ class Amount:
 
     def said(self, level: float, unit: str = "") -> str:
         """As a sentence has it."""
-        interval = f"({percent(level)} interval {self.bounds})" if self.bounds else "(no interval)"
+        name = f"{percent(level)} confidence interval"
+        interval = f"({name} {self.bounds})" if self.bounds else "(no confidence interval)"
         return " ".join(filter(None, [self.value, unit, "" if self.is_exact else interval]))
 
     @property
