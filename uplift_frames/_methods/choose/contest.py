@@ -17,9 +17,9 @@ from uplift_frames._core.cuts import ROUNDING
 from uplift_frames._core.draws import optimism_of_peak, redrawn_peaks
 
 NOBODY, EVERYBODY, RANDOM = "nobody", "everybody", "random"
-HURDLE = 1.1
+HURDLE = 1.05
 """A model's peak must exceed its optimism by this factor. A baseline gives a losing treatment a
-second chance of being chosen, and this margin more than offsets that."""
+second chance of being chosen, and this margin offsets that."""
 
 
 class Candidates(NamedTuple):

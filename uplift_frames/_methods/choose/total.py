@@ -140,7 +140,9 @@ class Total:
 
     @property
     def treats(self) -> bool:
-        return self.uses_models or (self._any_baseline and self._parts["baseline"].sum() > 0)
+        """The baselines are no second chance for a campaign that loses with the models."""
+        profit, baseline = (self._parts[name].sum() for name in ("profit", "baseline"))
+        return self.uses_models or (self._any_baseline and bool(min(profit, baseline) > 0))
 
     def columns(self, has_baseline: bool) -> dict[str, Any]:
         """The columns in `CAMPAIGN`. If every baseline is nobody, the gain is the profit."""

@@ -33,7 +33,7 @@ def over_best_arm(
     gains = np.array([measured.estimates[place].value for place in places]) + 0.0
     rows = [strata.sums(strata.layout.own == arm)["rows_t"] for arm in strata.layout.arms]
     present = np.array(rows) > 0
-    known = (np.isfinite(gains) | ~present).all(axis=0) & present.any(axis=0)
+    known = np.asarray((np.isfinite(gains) | ~present).all(axis=0) & present.any(axis=0))
     if intervals is None or trial.level is None:
         return {"estimate": null_unless(known, np.where(present, gains, np.inf).min(axis=0))}
     each = [intervals.of(place) for place in places]
