@@ -29,7 +29,7 @@ from uplift_frames._trial.trial import Needs, Row, Stratifier, Trial
 
 @method
 def profile(columns: NamedColumns, k: float = 0.2, **study: Unpack[StudyArguments]) -> Question:
-    """Who is in the top of the ranking, and whether the arms are alike there.
+    """Covariate profile and balance: who is in the top of the ranking, and are the arms alike.
 
     It reads the score and the treatment, and no outcome. It gives no intervals, so `level` and
     `adjust` are refused.

@@ -51,7 +51,7 @@ _FROM_TOP = {
 
 @method
 def summary(k: float = 0.2, **study: Unpack[StudyArguments]) -> Question:
-    """One row per model, best Qini first, with a verdict in plain words.
+    """Model comparison table: each model's Qini coefficient, uplift@k and verdict, best first.
 
     Args:
         k: The share at which uplift@k is reported.

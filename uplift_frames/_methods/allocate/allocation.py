@@ -52,7 +52,7 @@ def _after_the_free(cuts: Cuts) -> Cuts:
 
 
 def gain_at_margin(cuts: Cuts) -> Floats:
-    """lambda: the gain per cost of the 2 sqrt(steps) steps on each side of each cut."""
+    """The marginal gain per cost, estimated from 2 sqrt(steps) steps on each side of each cut."""
     place, reach = cuts.sums["steps"], 2 * np.sqrt(cuts.total["steps"])
     ends = ((place + side * reach).clip(min=0) for side in (-1, 1))
     above, below = (

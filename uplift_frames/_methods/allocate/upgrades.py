@@ -1,6 +1,6 @@
 """Turns a trial of several arms into one with a row per upgrade.
 
-An upgrade moves one person to a dearer and better arm. Its score is the extra score per extra
+An upgrade moves one person to a costlier and better arm. Its score is the extra score per extra
 cost. As with `Effects`, each row is its own treated person, so `Yt` sums the gains. Its factors:
 
     y, cost0                the extra outcome, and the extra cost
@@ -137,7 +137,7 @@ def steps_side_by_side(trial: Trial, offers: Offers) -> tuple[Backend, list[tupl
     col = rows.col
     scores = [rows.real(col(column.key)) for column in trial.study.role("score")]
     costs = [col(p) if isinstance(p, str) else rows.lit(float(p)) for p in offers.prices]
-    # Each step leads to a dearer arm, so there are no more steps than prices.
+    # Each step leads to a costlier arm, so there are no more steps than prices.
     most_steps = len(set(offers.prices))
     if offers.by_means:
         of_arms = {f"effect_of_{arm}": each for arm, each in enumerate(effects.T[1:].copy(), 1)}
