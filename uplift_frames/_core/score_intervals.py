@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uplift_frames._core.arrays import Floats, safe_divide
+from uplift_frames._core.arrays import Floats, Index, safe_divide
 from uplift_frames._core.cuts import Cuts, cut_at_end
 from uplift_frames._core.estimate import Arms, Slice
 from uplift_frames._core.influence import Influence, added
@@ -29,6 +29,7 @@ class Mean(NamedTuple):
     arm: str
     """"t" or "c"."""
     slope: Floats
+    """(estimates,), or [part, estimate] for several means at once, as the two sums then are."""
     sums: Sums
     squared: Sums
     """As `Slice.squared`."""
@@ -83,11 +84,24 @@ def _in_strata(influence: Influence) -> Iterator[Mean]:
     slopes = _on_outcome(influence.per_tie(), tally.total.take(segment))
     for arm in (arm for arm in "tc" if f"Y{arm}" in slopes):
         by_stratum = np.nan_to_num(slopes[f"Y{arm}"]).reshape(tally.segments, -1)
-        distinct, which = np.unique(by_stratum, axis=1, return_inverse=True)
-        for number in np.flatnonzero(distinct.any(axis=0)):
-            chosen = ties.reshape(tally.segments, -1)[:, which.ravel() == number]
-            sums = tally.total.alike(lambda term, at=chosen: within.term(term)[at].sum(axis=1))  # type: ignore[misc]
-            yield Mean(arm, distinct[:, number], sums, sums, tally.total, order)
+        # One segment's slopes are sorted as numbers, which is far faster than as columns.
+        axis = 1 if tally.segments > 1 else None
+        distinct, which = np.unique(by_stratum, axis=axis, return_inverse=True)
+        distinct = distinct.reshape(tally.segments, -1)
+        by_slope = np.argsort(which.ravel(), kind="stable")
+        firsts = np.searchsorted(which.ravel()[by_slope], np.arange(distinct.shape[1]))
+
+        def read(term: Term, by_slope: Index = by_slope, firsts: Index = firsts) -> Floats:
+            own = within.term(term).reshape(tally.segments, -1)[:, by_slope]
+            return np.add.reduceat(own, firsts, axis=1).T
+
+        sums = tally.total.alike(read)
+        yield Mean(arm, distinct.T, sums, sums, tally.total, order)
+
+
+def over_parts(values: Floats) -> Floats:
+    """Add up what was worked out for each of the means that one `Mean` holds."""
+    return values if values.ndim == 1 else values.sum(axis=0)
 
 
 def _on_outcome(slopes: Coefficients, total: Sums) -> Coefficients:
@@ -140,10 +154,10 @@ def score_distances(
             down, up = -mean * np.log1p(-np.minimum(down / mean, 1)), mean * np.log1p(up / mean)
         # `slope` is per unit of the arm's sum, so this is per unit of its mean.
         weight = np.nan_to_num(each.slope * _sum(each.sums, each.arm, "denominator"))
-        below += (weight * np.where(weight > 0, down, up)) ** 2
-        above += (weight * np.where(weight > 0, up, down)) ** 2
-        explained += weight**2 * variance
-        unseen += (weight * least) ** 2
+        below += over_parts((weight * np.where(weight > 0, down, up)) ** 2)
+        above += over_parts((weight * np.where(weight > 0, up, down)) ** 2)
+        explained += over_parts(weight**2 * variance)
+        unseen += over_parts((weight * least) ** 2)
     # Adjustment may leave less variance than the means explain: the distances shrink alike,
     # but only towards those of an arm in which no event was seen.
     # A cut or clusters may add some: that part is added as in Wald's interval.

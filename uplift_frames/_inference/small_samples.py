@@ -18,7 +18,7 @@ from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, safe_d
 from uplift_frames._core.estimate import Estimate
 from uplift_frames._core.influence import Influence, added, gram_by_tie, prefix_products
 from uplift_frames._core.intervals import FEW_EVENTS
-from uplift_frames._core.score_intervals import Mean, means_of
+from uplift_frames._core.score_intervals import Mean, means_of, over_parts
 from uplift_frames._core.sums import TERMS, Coefficients, Sums
 from uplift_frames._core.tally import Tally
 from uplift_frames._inference.clusters import cluster_gram
@@ -162,7 +162,7 @@ def size_of_sum(means: Sequence[Mean]) -> Floats:
         divisor = mean.sums.design.divisors[mean.arm == "c"]
         part = np.nan_to_num(mean.slope) ** 2 * mean.squared.term(TERMS[divisor] * 2)
         spare = (_size(mean.sums, mean.squared, mean.arm) - 1).clip(min=1)
-        total, noise = total + part, noise + part**2 / spare
+        total, noise = total + over_parts(part), noise + over_parts(part**2 / spare)
     return np.where(total > 0, 1 + safe_divide(total**2, noise), 0.0)
 
 

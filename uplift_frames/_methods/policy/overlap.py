@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from itertools import product
 
+import numpy as np
+
 from uplift_frames._core.arrays import Flags
 from uplift_frames._methods.policy.strata import Strata
 from uplift_frames._ranking.rank import arm_counts
@@ -22,9 +24,11 @@ def require_arms_in_groups(trial: Trial, strata: Strata, assigns: bool, unwarned
     layout, warnings, answered = strata.layout, trial.warnings, strata.tally.has_both_arms
     labels = group_names(trial, repr(strata.tally.name), assigns)
 
+    lacking_by_arm = {arm: np.greater(*strata.by_group(arm)) for arm in layout.arms}
+
     def lacks(given: int, arm: int) -> Flags:
-        group = layout.given == given
-        return strata.lacks_arm(group, arm) & ~strata.is_unseen(group, arm)
+        """The group lacks the arm, and is too large for its effect to count as 0."""
+        return lacking_by_arm[arm][given]  # type: ignore[no-any-return]
 
     def describe(given: int, arm: int) -> Callable[[int], str]:
         group = layout.given == given
@@ -47,6 +51,8 @@ def require_arms_in_groups(trial: Trial, strata: Strata, assigns: bool, unwarned
     answered &= unwarned
     complete = answered.copy()
     for given, arm in product((0, *layout.arms), layout.arms):
+        if not lacks(given, arm).any():
+            continue
         lacking = lacks(given, arm) & (strata.share(arm).value > 0)
         warnings.caution(
             "The comparisons that need an effect on other people are null: {}. That is so in a "

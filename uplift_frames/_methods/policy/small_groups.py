@@ -18,15 +18,13 @@ from uplift_frames._trial.trial import Row, Trial
 
 def worst_cases(trial: Trial, strata: Strata, prices: Sequence[Prices]) -> dict[str, Floats]:
     """How far the unseen effects could move each term, per person. Empty if none is unseen."""
-    arms, given = strata.layout.arms, strata.layout.given
-    own, anywhere = np.zeros((2, trial.segments))
-    for group in (0, *arms) if len(arms) > 1 else ():
-        unseen = {arm: strata.is_unseen(given == group, arm) for arm in arms}
-        share = strata.share(group).value
-        own += share * unseen.get(group, False)
-        anywhere += share * np.any([*unseen.values()], axis=0)
-    if not anywhere.any():
+    arms = strata.layout.arms
+    unseen = np.array([strata.by_group(arm)[1] for arm in arms])  # [arm, arm given, segment]
+    if not unseen.any():
         return {}
+    shares = np.array([strata.share(group).value for group in (0, *arms)])
+    own = (shares[1:] * unseen[:, 1:].diagonal().T).sum(axis=0)
+    anywhere = (shares * unseen.any(axis=0)).sum(axis=0)
 
     def amounts(row: Row) -> dict[str, Any]:
         found = {"outcome": row["raw"]}

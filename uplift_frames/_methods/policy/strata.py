@@ -5,9 +5,9 @@ control last, so the selected are the top of the tally, as they are in a thresho
 """
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from uplift_frames._core.arrays import Flags, Floats, Index
 from uplift_frames._core.cuts import cut_after
 from uplift_frames._core.estimate import NOBODY, Estimate, People, Slice
-from uplift_frames._core.influence import Influence, added
+from uplift_frames._core.influence import Influence, added, scaled
 from uplift_frames._core.sums import Coefficients, Sums, Term
 from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._methods.money import Amount, is_known
@@ -57,7 +57,7 @@ class Layout:
     def __len__(self) -> int:
         return len(self.given)
 
-    @property
+    @cached_property
     def arms(self) -> range:
         """The treated arms."""
         return range(1, int(self.given.max()) + 1)
@@ -116,28 +116,86 @@ class Strata:
 
         return Influence(self.tally, self.segment, {}, (), by_tie)
 
+    def in_groups(self, chosen: Flags | bool = True) -> Sums:
+        """The sums of these strata in each of the rule's groups, as (segments * groups,).
+
+        Groups are in the order of the strata, so the control's is each segment's last.
+        """
+        groups, centre = len(self.layout.arms) + 1, self.tally.total.centre
+
+        def read(term: Term) -> Floats:
+            own = (self._within.term(term) * chosen).reshape(self.tally.segments * groups, -1)
+            return own.sum(axis=1)  # type: ignore[no-any-return]
+
+        return Sums(self.tally.design, read, None if centre is None else centre.repeat(groups))
+
+    @cached_property
+    def _groups(self) -> Sums:
+        return self.in_groups()
+
+    def by_group(self, arm: int) -> tuple[Flags, Flags]:
+        """Whether each group lacks the arm, and whether it is `_unseen`: [arm given, segment]."""
+        people, treated = self._groups, self.in_groups(self.layout.own == arm)
+        found = np.array([~is_known(people, treated), self._unseen(people, treated)])
+        lacks, unseen = found.reshape(2, self.tally.segments, -1).swapaxes(1, 2)[:, ::-1]
+        return lacks, unseen
+
+    def _amount(
+        self, amount: Amount, people: Sums, treated: Sums
+    ) -> tuple[Floats, Callable[[], tuple[Coefficients, Coefficients]]]:
+        """`Amount.total` and `Amount.gradient`, in which an unseen effect counts as 0."""
+        value, unseen = amount.total(people, treated), self._unseen(people, treated)
+        if not unseen.any():
+            return value, lambda: amount.gradient(people, treated)
+        certain = Amount(known=amount.known)
+
+        def gradient() -> tuple[Coefficients, Coefficients]:
+            both = amount.gradient(people, treated), certain.gradient(people, treated)
+            of_people, of_treated = (
+                {name: np.where(unseen, known.get(name, 0.0), v) for name, v in part.items()}
+                for part, known in zip(*both, strict=True)
+            )
+            return of_people, of_treated
+
+        return np.where(unseen, certain.total(people, treated), value), gradient
+
     def per_person(self, amount: Amount, chosen: Flags, arm: int = 1) -> Estimate:
         """The amount from giving `arm` to these strata, per person in the segment."""
         in_arm, size = self.in_arm(chosen, arm), self.tally.total["N"]
-        people, treated = self.sums(chosen), self.sums(in_arm)
-        value, unseen = amount.total(people, treated) / size, self.is_unseen(chosen, arm)
-        certain = Amount(known=amount.known)
-        if unseen.any():
-            value = np.where(unseen, certain.total(people, treated) / size, value)
+        total, gradient = self._amount(amount, self.sums(chosen), self.sums(in_arm))
+        value = total / size
 
         def influence() -> Influence:
-            of_people, of_treated = amount.gradient(people, treated)
-            if unseen.any():
-                of_people, of_treated = (
-                    {name: np.where(unseen, known.get(name, 0.0), v) for name, v in part.items()}
-                    for part, known in zip(
-                        (of_people, of_treated), certain.gradient(people, treated), strict=True
-                    )
-                )
-            own = self.influence((chosen, of_people), (in_arm, of_treated))
+            own = self.influence(*zip((chosen, in_arm), gradient(), strict=True))
             return replace(own, everywhere={"N": -value}).times(1 / size)
 
         return Estimate(self.segment, value, influence, amount.rests_on(self._people(chosen)))
+
+    def _in_every_group(self, amount: Amount, arm: int) -> Estimate:
+        """`per_person`, added up over the rule's groups, which are worked out together."""
+        in_arm, size = self.layout.own == arm, self.tally.total["N"]
+        totals, gradient = self._amount(amount, self._groups, self.in_groups(in_arm))
+        value = totals.reshape(len(size), -1).sum(axis=1) / size
+
+        def influence() -> Influence:
+            each = len(self.layout) // (len(self.layout.arms) + 1)
+            of_people, of_treated = (
+                {name: v.repeat(each) for name, v in part.items()} for part in gradient()
+            )
+            ties = added(of_people, scaled(of_treated, np.tile(in_arm, len(size))))
+            return self._from_table(ties, {"N": -value}).times(1 / size)
+
+        return Estimate(self.segment, value, influence, amount.rests_on(self._everybody))
+
+    def _from_table(self, ties: Coefficients, everywhere: Coefficients) -> Influence:
+        def by_tie(chunk: Chunk, factor: Floats) -> Coefficients:
+            return scaled({n: v[chunk.ties] for n, v in ties.items()}, chunk.broadcast(factor))
+
+        return Influence(self.tally, self.segment, everywhere, (), by_tie)
+
+    @cached_property
+    def _everybody(self) -> People:
+        return reduce(operator.or_, (People.of(self.given[a]) for a in (0, *self.layout.arms)))
 
     def total(self, name: str, chosen: Flags) -> Estimate:
         return self.per_person(Amount(known={name: 1.0}), chosen)
@@ -146,13 +204,14 @@ class Strata:
         """Whether there are people in these strata, and nothing to tell that arm's effect by."""
         return ~is_known(self.sums(chosen), self.sums(self.in_arm(chosen, arm)))
 
-    def is_unseen(self, chosen: Flags, arm: int) -> Flags:
-        """Whether these strata lack the arm, but are so small a part of a rule of several arms
+    def _unseen(self, people: Sums, treated: Sums) -> Flags:
+        """Whether these people lack the arm, but are so small a part of a rule of several arms
         that their effect counts as 0. `small_groups.py` widens the intervals for that."""
         if len(self.layout.arms) == 1:
-            return np.zeros(self.tally.segments, dtype=bool)
-        is_small: Flags = self.sums(chosen)["N"] < SMALL_GROUP * self._treated_by_rule
-        return is_small & self.lacks_arm(chosen, arm) if is_small.any() else is_small
+            return np.zeros(len(people["N"]), dtype=bool)
+        whole = self._treated_by_rule.repeat(len(people["N"]) // self.tally.segments)
+        is_small: Flags = people["N"] < SMALL_GROUP * whole
+        return is_small & ~is_known(people, treated) if is_small.any() else is_small
 
     @cached_property
     def _treated_by_rule(self) -> Floats:
@@ -173,8 +232,9 @@ class Strata:
 
     def _people(self, chosen: Flags) -> People:
         """The rule's group that these strata make up. Those of a reference cut across them."""
-        groups = (arm for arm in self.given if (chosen == (self.layout.given == arm)).all())
-        return reduce(operator.or_, (People.of(self.given[arm]) for arm in groups), NOBODY)
+        first = int(self.layout.given[chosen.argmax()])
+        is_group = (chosen == (self.layout.given == first)).all()
+        return People.of(self.given[first]) if is_group else NOBODY
 
     def share(self, arm: int) -> Estimate:
         return self.total("N", self.layout.given == arm)
@@ -182,16 +242,22 @@ class Strata:
     def earned(self, amounts: Sequence[Amount], given: Index) -> Estimate:
         """The amount from following a rule, given one for each treated arm."""
         parts = (self.per_person(amounts[arm - 1], given == arm, arm) for arm in self.layout.arms)
-        return summed(parts)
+        total = summed(parts)
+        if len(self.layout.arms) == 1:
+            return total
+        # Each arm's comparison reads this influence, so its many parts are added up once.
+        return replace(
+            total, influence=cache(lambda: self._from_table(total.influence().per_tie(), {}))
+        )
 
     def reference_is_known(self) -> Flags:
         """False where the reference treats people in a group that lacks the arm, as in a log."""
-        given, known = self.layout.given, np.ones(self.tally.segments, dtype=bool)
+        known = np.ones(self.tally.segments, dtype=bool)
         for arm in self.layout.arms:
             treats = self.layout.reference == arm
             known &= ~self.lacks_arm(treats, arm)
-            for group in (given == each for each in (0, *self.layout.arms)):
-                known &= ~self.lacks_arm(group, arm) | (self.sums(group & treats)["rows"] == 0)
+            treated = self.in_groups(treats)["rows"].reshape(len(known), -1).T[::-1]
+            known &= (~self.by_group(arm)[0] | (treated == 0)).all(axis=0)
         return known
 
     def over_everybody(self, amount: Amount) -> Estimate:
@@ -203,11 +269,7 @@ class Strata:
 
         It is added up over the rule's groups, so their control groups may differ in share.
         """
-        groups = [self.layout.given == arm for arm in (0, *self.layout.arms)]
-        return [
-            summed(self.per_person(amounts[arm - 1], each, arm) for each in groups)
-            for arm in self.layout.arms
-        ]
+        return [self._in_every_group(amounts[arm - 1], arm) for arm in self.layout.arms]
 
     def at_random(self, to_everybody: Sequence[Estimate]) -> Estimate:
         """The amount from giving each arm at random to as many people as the rule does."""
