@@ -70,8 +70,8 @@ def nearest(name: object, known: Iterable[object]) -> str:
 
 
 Trouble: TypeAlias = Literal[
-    "drift",  # the treatment rate varies with the score, or between pooled groups
-    "gap",  # no overlap: a range of a ranking, or a rule's group, lacks an arm
+    "rate_varies",  # the treatment rate varies with the score, or between pooled groups
+    "no_overlap",  # no overlap: a range of a ranking, or a rule's group, lacks an arm
     "propensity",  # sample ratio mismatch
     "covariate",  # the arms differ in what `adjust` subtracts
     "dropped",  # the arms lost different shares of their rows
@@ -84,7 +84,14 @@ Trouble: TypeAlias = Literal[
 ]
 """The kind of a warning, by which a report says what it means for the decision."""
 
-BIAS: tuple[Trouble, ...] = ("drift", "propensity", "covariate", "dropped", "costs", "own_rows")
+BIAS: tuple[Trouble, ...] = (
+    "rate_varies",
+    "propensity",
+    "covariate",
+    "dropped",
+    "costs",
+    "own_rows",
+)
 """The kinds of warning that make estimates null because they would be biased."""
 
 

@@ -48,7 +48,9 @@ def warned(frame, rule, design):
     study = {"score": "other", "reference": pl.col("other") > 0.7, "by": "trial", **design}
     question = policy.question(rule, **study)
     found = ask_now(frame, replace(question, checks=question.checks._replace(tests=1))).warnings
-    return len(set().union(*(each.segments for each in found if each.kind in (*BIAS, "gap"))))
+    return len(
+        set().union(*(each.segments for each in found if each.kind in (*BIAS, "no_overlap")))
+    )
 
 
 if __name__ == "__main__":

@@ -338,7 +338,7 @@ class PolarsBackend(Backend):
         points = {f"point{i}": self.real(each) for i, each in enumerate([*scores, *costs])}
         rows, count = self.with_columns(points), len(scores)
 
-        def walked(steps: int) -> Self:
+        def walked(steps: int) -> Any:
             def walk(batch: Sequence[pl.Series]) -> pl.Series:
                 arrays = [column.to_numpy() for column in batch]
                 found = walk_in_arrays(arrays[:count], arrays[count:], steps)

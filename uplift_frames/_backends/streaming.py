@@ -66,7 +66,8 @@ def sum_children(
     sums = _Sums(int(stops[-1]), no_rows.every_pattern(), terms, weight)
 
     def placed(piece: Columns) -> _Placed:
-        scores, kept = piece.scores(), []
+        kept: list[tuple[pl.DataFrame, Index]] = []
+        scores = piece.scores()
         keys = order_keys(scores)
         leaf = find(keys, piece.segment()).astype(np.intp, copy=False)
         if any_kept and len(rows := np.flatnonzero(opening.fully.take(leaf, mode="clip"))):
@@ -80,8 +81,8 @@ def sum_children(
     pieces = (batch.take(at) for batch in batches for at in chunks(len(batch)))
     kept: list[tuple[pl.DataFrame, Index]] = [(no_rows.frame, np.arange(0))]
     for piece in in_threads(placed, pieces, pl.thread_pool_size(), busy=True):
-        for how, *arguments in piece.additions:
-            how.at(*arguments)
+        for how, into, at, values in piece.additions:
+            how.at(into, at, values)
         kept += piece.kept
     frames, leaves = zip(*kept, strict=True)
     own, leaf = (

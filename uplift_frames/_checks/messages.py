@@ -10,7 +10,7 @@ from uplift_frames._core.diagnostics import Finding
 from uplift_frames._errors import Trouble, Warnings
 from uplift_frames._trial.trial import Trial
 
-GAP_REMEDY = (
+OVERLAP_REMEDY = (
     "analyse the rows where both arms occur, or pass cluster= if whole groups were assigned"
 )
 _BY_DESIGN = "If the chance of treatment differed by design, pass strata= or propensity="
@@ -42,14 +42,14 @@ _BIAS = {
         "received, as a bandit's log does, flip it for the controls, to 1 - p. Other causes are "
         "rows lost from one arm, other arms left out, and a badly fitted propensity",
     ),
-    "drift": _Wording(
-        "drift",
+    "rate_varies": _Wording(
+        "rate_varies",
         "The treatment rate varies with the score",
         f"{_BY_DESIGN}. If everyone had the same chance, the model may have been fitted on these "
         "rows",
     ),
     "groups": _Wording(
-        "drift",
+        "rate_varies",
         "The treatment rate differs between groups that are pooled",
         f"{_BY_DESIGN}, or by= the column that sets it. Leave out any group that lacks an arm",
     ),
@@ -75,31 +75,32 @@ _BIAS = {
 }
 """One cause often fails several checks, so a segment is told only of the first kind here.
 
-Three kinds are not listed. "gap" has its own warning, which also explains "beside_gap": a result
-that mixes another score's gap into its slices. "strata" is refused when the trial is built.
+Three kinds are not listed. "no_overlap" has its own warning, which also explains
+"pools_no_overlap": a result that mixes another score's one-arm range into its slices. "strata" is
+refused when the trial is built.
 """
 
 
 def warn_of(trial: Trial, findings: Sequence[Finding]) -> None:
-    """Warn of gaps and of bias."""
+    """Warn of a lack of overlap, and of bias."""
     warnings, kinds = trial.warnings, {each.kind for each in findings}
     told = {each.segment for each in findings if each.kind == "strata"}
-    if "gap" in kinds:
-        # A metric that ranks nobody pools a gap's rows, which is a bias that can be kept.
+    if "no_overlap" in kinds:
+        # A metric that ranks nobody pools a one-arm range's rows, which is a bias that can be kept.
         is_pooled = not (trial.study.ranks or trial.checks.by_group)
         is_kept = not trial.checks.nulls or (is_pooled and trial.study.keep_biased)
         result = "is unreliable" if is_kept else "is null"
-        if "beside_gap" in kinds and not trial.study.keep_biased:
+        if "pools_no_overlap" in kinds and not trial.study.keep_biased:
             result += ", as is any result that does not rank by that score"
         template = (
             f"The arms do not overlap: {{}}. Any estimate that includes those people {result}; "
-            f"{GAP_REMEDY}."
+            f"{OVERLAP_REMEDY}."
         )
         _warn(
             warnings,
             template,
-            "gap",
-            [f for f in findings if f.kind == "gap" and f.segment not in told],
+            "no_overlap",
+            [f for f in findings if f.kind == "no_overlap" and f.segment not in told],
         )
     for kind in (kind for kind in _BIAS if kind in kinds):
         new = [each for each in findings if each.kind == kind and each.segment not in told]
@@ -113,7 +114,7 @@ def _template(trial: Trial, kind: str) -> str:
     follows = f"The {what} that this would bias are null"
     if trial.study.keep_biased:
         follows = f"This biases the {what}"
-    if kind == "drift" and not trial.design.clustered:
+    if kind == "rate_varies" and not trial.design.clustered:
         remedy += ", or households or stores were randomised together, which needs cluster="
     return f"{found}: {{}}. {follows}. {remedy}."
 

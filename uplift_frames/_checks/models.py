@@ -14,7 +14,7 @@ import numpy as np
 from uplift_frames._backends.base import Expr, per_segment
 from uplift_frames._checks.groups import check_groups
 from uplift_frames._checks.messages import warn_of
-from uplift_frames._checks.ranking import in_gaps, inspect_ranking, score_factor
+from uplift_frames._checks.ranking import inspect_ranking, lacks_overlap, score_factor
 from uplift_frames._checks.trial import check_trial
 from uplift_frames._core.arrays import Flags, Floats
 from uplift_frames._core.diagnostics import Diagnostics, Finding, findings_in
@@ -57,22 +57,23 @@ def diagnostics_along(trial: Trial, name: str, tally: Tally | None = None) -> Di
 def diagnosed_together(trial: Trial) -> dict[str, Diagnostics]:
     """Every model's diagnostics, with the trial's own findings, and warn of them all.
 
-    A deployment's log has a gap along the score that was deployed, and its arms differ along any
-    other score and in any covariate. So where a model has a gap and is otherwise sound, it stands
-    alone: the other models are null, and the balance checks are repeated without the gap's rows.
+    A deployment's log has a one-arm range along the score that was deployed, and its arms differ
+    along any other score and in any covariate. So where a model has a one-arm range and is
+    otherwise sound, it stands alone: the other models are null, and the balance checks are repeated
+    without the range's rows.
     """
     own = {name: _inspected(trial, name) for name in trial.models}
     deployed = {name: ~each.whole & ~each.biased for name, each in own.items()}
     is_log: Flags = np.any([*deployed.values()], axis=0)
     everything = (*trial.findings, *(f for each in own.values() for f in each.findings))
-    shared = [f for f in everything if f.kind != "gap" and not is_log[f.segment]]
+    shared = [f for f in everything if f.kind != "no_overlap" and not is_log[f.segment]]
     shared += [f for f in trial.findings if f.kind == "strata" and is_log[f.segment]]
     result = {}
     for name, found in own.items():
-        kept = [each for each in found.findings if each.kind == "gap"]
-        kept += findings_in("beside_gap", is_log & ~deployed[name], lambda _: "")
+        kept = [each for each in found.findings if each.kind == "no_overlap"]
+        kept += findings_in("pools_no_overlap", is_log & ~deployed[name], lambda _: "")
         if trial.findings and deployed[name].any():
-            outside = trial.only(partial(_outside_gaps, trial, name, found))
+            outside = trial.only(partial(_has_overlap, trial, name, found))
             again = check_trial(outside) + (check_groups(outside) if trial.design.grouped else ())
             kept += [each for each in again if deployed[name][each.segment]]
         result[name] = replace(found, findings=(*shared, *kept))
@@ -84,10 +85,10 @@ def along_given_scores(trial: Trial) -> tuple[Finding, ...]:
     """For a metric that pools everyone: what the scores that the call was given show."""
     scored = replace(trial, study=replace(trial.study, ranks=True, separate_arms=False))
     found = [each for name in scored.models for each in inspect_ranking(scored, name).findings]
-    gapped = {each.segment for each in found if each.kind == "gap"}
-    # A gap makes the treatment rate vary along every other score, which is no news.
-    found = [each for each in found if each.kind == "gap" or each.segment not in gapped]
-    return (*found, *(Finding("beside_gap", segment, "") for segment in sorted(gapped)))
+    lacking = {each.segment for each in found if each.kind == "no_overlap"}
+    # A one-arm range makes the treatment rate vary along every other score, so that is not told.
+    found = [each for each in found if each.kind == "no_overlap" or each.segment not in lacking]
+    return (*found, *(Finding("pools_no_overlap", segment, "") for segment in sorted(lacking)))
 
 
 def _inspected(trial: Trial, name: str, tally: Tally | None = None) -> Diagnostics:
@@ -95,19 +96,21 @@ def _inspected(trial: Trial, name: str, tally: Tally | None = None) -> Diagnosti
     if trial.study.separate_arms:
         trial = against_control(trial, trial.models.index(name) + 1)
     found = inspect_ranking(trial, name, tally)
-    return _with_wider_gap(trial, name, found) if trial.design.grouped else found
+    return _with_wider_range(trial, name, found) if trial.design.grouped else found
 
 
-def _with_wider_gap(trial: Trial, name: str, found: Diagnostics) -> Diagnostics:
+def _with_wider_range(trial: Trial, name: str, found: Diagnostics) -> Diagnostics:
     """With `within` or `fold`, each group of a log loses an arm at a depth of its own.
 
-    The treatment rate then tapers off above the gap. If it is constant down to the first of those
-    depths, the gap begins there, and nothing above it is biased.
+    The treatment rate then tapers off above the one-arm range. If it is constant down to the first
+    of those depths, the range begins there, and nothing above it is biased.
     """
-    tapers = found.biased & (np.bincount(found.gaps.segment, minlength=trial.segments) == 1)
+    tapers = found.biased & (
+        np.bincount(found.one_arm_ranges.segment, minlength=trial.segments) == 1
+    )
     if not tapers.any():
         return found
-    rows, rank, gaps = trial.rows, score_factor(trial, name), found.gaps
+    rows, rank, ranges = trial.rows, score_factor(trial, name), found.one_arm_ranges
     arms = rows.aggregate(["segment", "group", "t"], lows={"last": rows.col(rank)})
     edges = arms.aggregate(["segment"], highs={"edge": arms.col("last")}).collect()
     edge = per_segment(edges, trial.segments)["edge"]
@@ -118,19 +121,25 @@ def _with_wider_gap(trial: Trial, name: str, found: Diagnostics) -> Diagnostics:
     above = trial.only(is_above)
     again = inspect_ranking(above, name)
     depth = above.totals(lambda row: {"weight": row["w"]})["weight"]
-    tapers &= again.whole & ~again.biased & (depth < gaps.spread(gaps.start, trial.segments, 0.0))
-    moved, highest = tapers[gaps.segment], np.nextafter(edge, 0)[gaps.segment]
-    start = np.where(moved, depth[gaps.segment], gaps.start)
+    tapers &= (
+        again.whole & ~again.biased & (depth < ranges.spread(ranges.start, trial.segments, 0.0))
+    )
+    moved, highest = tapers[ranges.segment], np.nextafter(edge, 0)[ranges.segment]
+    start = np.where(moved, depth[ranges.segment], ranges.start)
     return replace(
         found,
-        findings=tuple(f for f in found.findings if f.kind == "gap" or not tapers[f.segment]),
-        gaps=gaps._replace(start=start, highest=np.where(moved, highest, gaps.highest)),
+        findings=tuple(
+            f for f in found.findings if f.kind == "no_overlap" or not tapers[f.segment]
+        ),
+        one_arm_ranges=ranges._replace(
+            start=start, highest=np.where(moved, highest, ranges.highest)
+        ),
         sound_depth=np.where(tapers, depth, cast(Floats, found.sound_depth)),
     )
 
 
-def _outside_gaps(trial: Trial, name: str, found: Diagnostics, row: Row) -> Expr:
-    return ~in_gaps(row, score_factor(trial, name), found)
+def _has_overlap(trial: Trial, name: str, found: Diagnostics, row: Row) -> Expr:
+    return ~lacks_overlap(row, score_factor(trial, name), found)
 
 
 def against_control(trial: Trial, arm: int) -> Trial:

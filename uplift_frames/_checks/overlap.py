@@ -1,10 +1,11 @@
-"""Find *gaps*: ranges of a ranking with no overlap, as in a deployment's log.
+"""The overlap check: find *one-arm ranges* of a ranking, such as a deployment's log has.
 
 There are three steps, and a sound trial pays only for the first:
 
 1. `Outline` pools the tally into about 64 cells. Runs of cells with one arm are the `suspects`.
 2. `long_runs` splits each suspect's end cells into tie groups, to find its true ends.
-3. `find_gaps` keeps the runs that are too long for chance, counting the units that were assigned.
+3. `find_one_arm_ranges` keeps the runs that are too long for chance, counting the units that were
+assigned.
 """
 
 from __future__ import annotations
@@ -15,20 +16,20 @@ from typing import NamedTuple
 import numpy as np
 
 from uplift_frames._core.arrays import Flags, Floats, Index, even_parts, runs, safe_divide, sum_by
-from uplift_frames._core.diagnostics import Gaps
+from uplift_frames._core.diagnostics import OneArmRanges
 from uplift_frames._core.sums import Sums
 from uplift_frames._core.tally import Chunk, Tally
 from uplift_frames._inference.rowwise import clusters_in_cells
 from uplift_frames._trial.trial import Trial
 
 _LEAST_SHARE = 0.05
-"""A gap holds more than this share of its segment's weight."""
+"""A one-arm range holds more than this share of its segment's weight."""
 _CELLS, _WIDEST_CELL, _FINER = 64, 0.02, 16
-"""A gap is over twice as wide as a cell, so it holds a whole one."""
+"""A one-arm range is over twice as wide as a cell, so it holds a whole one."""
 _MIXED = 0.75
 """If each arm occurs in more than this share of clusters, over half hold both."""
 _BEYOND_CHANCE, _BEYOND_SHUFFLING = np.log(1e9), np.log(1e8)
-"""A run's surprise is -ln of its chance. A gap's exceeds both; see `_surprise`."""
+"""A run's surprise is -ln of its chance. A one-arm range's exceeds both; see `_surprise`."""
 _CELL_ENDS = np.arange(1, _CELLS + 1)[:, None]
 
 
@@ -76,13 +77,13 @@ class Outline:
 
     @cached_property
     def wide(self) -> Index:
-        """The cells that hold too much of their segment to rule out a gap."""
+        """The cells that hold too much of their segment to rule out a one-arm range."""
         return np.flatnonzero(
             self.within["N"] > self.cells.broadcast(_WIDEST_CELL * self.tally.total["N"])
         )
 
     @property
-    def may_hide_gaps(self) -> bool:
+    def may_lack_overlap(self) -> bool:
         """Whether a wide cell pools several scores."""
         scores = self.tally.scores
         if scores.highest_keys is None:
@@ -110,7 +111,7 @@ class Outline:
 
     @cached_property
     def suspects(self) -> Runs:
-        """Runs of cells that could be gaps, each widened by the cell on either side."""
+        """Runs of cells that could be one-arm ranges, each widened by the cell on either side."""
         found, starts = self._one_arm_runs(), self.pooled.starts
         if not len(found.first):
             return found
@@ -136,31 +137,31 @@ class Outline:
         return found.take(long & np.isin(found.segment, suspects.segment))
 
 
-def find_gaps(trial: Trial, outline: Outline) -> tuple[Runs, Gaps]:
-    """The runs that are gaps, and the weight above the start and the end of each.
+def find_one_arm_ranges(trial: Trial, outline: Outline) -> tuple[Runs, OneArmRanges]:
+    """The runs that are one-arm ranges, and the weight above the start and the end of each.
 
-    A gap begins, and ends, where the run has become too long for chance, some 30 rows in. A cut
-    at a deployment's own threshold thus keeps its answer.
+    A one-arm range begins, and ends, where the run has become too long for chance, some 30 rows in.
+    A cut at a deployment's own threshold thus keeps its answer.
     """
     tally, found = outline.tally, outline.long_runs()
     surprise, shuffled = _surprise(trial, tally, found)
-    is_gap = (surprise > _BEYOND_CHANCE) & (shuffled > _BEYOND_SHUFFLING)
-    gaps, margin = found.take(is_gap), _BEYOND_CHANCE / surprise[is_gap]
-    if tally.design.clustered and is_gap.any():
-        margin = np.minimum(margin, _rows_until_clusters(trial, tally, gaps, margin))
+    unlikely = (surprise > _BEYOND_CHANCE) & (shuffled > _BEYOND_SHUFFLING)
+    ranges, margin = found.take(unlikely), _BEYOND_CHANCE / surprise[unlikely]
+    if tally.design.clustered and unlikely.any():
+        margin = np.minimum(margin, _rows_until_clusters(trial, tally, ranges, margin))
 
     axis = "surprise" if tally.design.propensity else "rows"
-    above, length = tally.before(gaps.first, gaps.segment)[axis], gaps.sums(tally)[axis]
+    above, length = tally.before(ranges.first, ranges.segment)[axis], ranges.sums(tally)[axis]
     first, last = (
-        tally.first_tie(gaps.segment, lambda sums, part=part: sums[axis] > above + part * length)  # type: ignore[misc]
+        tally.first_tie(ranges.segment, lambda sums, part=part: sums[axis] > above + part * length)  # type: ignore[misc]
         for part in (margin, np.maximum(margin, 1 - margin))
     )
-    first = np.where(gaps.first == tally.starts[gaps.segment], gaps.first, first)
-    at_bottom = gaps.stop == tally.starts[gaps.segment + 1]
-    last = np.where(at_bottom, gaps.stop - 1, np.minimum(last, gaps.stop - 1))
-    start, end = tally.before(first, gaps.segment)["N"], tally.through(last)["N"]
+    first = np.where(ranges.first == tally.starts[ranges.segment], ranges.first, first)
+    at_bottom = ranges.stop == tally.starts[ranges.segment + 1]
+    last = np.where(at_bottom, ranges.stop - 1, np.minimum(last, ranges.stop - 1))
+    start, end = tally.before(first, ranges.segment)["N"], tally.through(last)["N"]
     scores = tally.scores.highest(first), tally.scores.lowest(last)
-    return gaps, Gaps(gaps.segment, start, end, *scores)
+    return ranges, OneArmRanges(ranges.segment, start, end, *scores)
 
 
 def _surprise(trial: Trial, tally: Tally, found: Runs) -> tuple[Floats, Floats]:
@@ -168,7 +169,7 @@ def _surprise(trial: Trial, tally: Tally, found: Runs) -> tuple[Floats, Floats]:
 
     The first takes r units in a row at their arm's share q outside the run, q^r, or else their own
     propensities. The second is the run's chance if the segment's arms were shuffled. It keeps a
-    short segment from being all gap because its few rows happen to sort by arm.
+    short segment from failing only because its few rows happen to sort by arm.
     """
     from scipy.special import gammaln
 
@@ -218,19 +219,19 @@ def _units(trial: Trial, tally: Tally, edges: Index, found: Runs) -> tuple[Float
     return counts[0], counts[1]
 
 
-def _rows_until_clusters(trial: Trial, tally: Tally, gaps: Runs, share: Floats) -> Floats:
-    """For each gap, the part of its rows that pass before `share` of its clusters have appeared.
+def _rows_until_clusters(trial: Trial, tally: Tally, ranges: Runs, share: Floats) -> Floats:
+    """For each range, the part of its rows that pass before `share` of its clusters appear.
 
-    Clusters that lie all along the ranking appear within a few rows, so the gap begins early.
-    `ends` and `seen` are (gaps, steps), with steps that grow geometrically from the gap's top.
+    Clusters that lie all along the ranking appear within a few rows, so the range begins early.
+    `ends` and `seen` are (ranges, steps), with steps that grow geometrically from the range's top.
     """
-    steps = np.geomspace(1, gaps.stop - gaps.first, _CELLS).T.round().astype(np.intp)
-    ends = gaps.first[:, None] + steps
-    outer = np.unique(np.concatenate([tally.starts, gaps.first, gaps.stop]))
+    steps = np.geomspace(1, ranges.stop - ranges.first, _CELLS).T.round().astype(np.intp)
+    ends = ranges.first[:, None] + steps
+    outer = np.unique(np.concatenate([tally.starts, ranges.first, ranges.stop]))
     edges = np.union1d(outer, ends)
     spans = np.searchsorted(outer, edges[:-1], side="right")
     seen = np.append(0.0, np.add(*clusters_in_cells(trial, tally, edges, spans)).cumsum())
-    seen = seen[np.searchsorted(edges, ends)] - seen[np.searchsorted(edges, gaps.first), None]
+    seen = seen[np.searchsorted(edges, ends)] - seen[np.searchsorted(edges, ranges.first), None]
     enough = ends[np.arange(len(ends)), (seen >= share[:, None] * seen[:, -1:]).argmax(axis=1)]
-    above = tally.before(enough - 1, gaps.segment) - tally.before(gaps.first, gaps.segment)
-    return above["rows"] / gaps.sums(tally)["rows"]
+    above = tally.before(enough - 1, ranges.segment) - tally.before(ranges.first, ranges.segment)
+    return above["rows"] / ranges.sums(tally)["rows"]

@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 
 from uplift_frames._backends.base import Expr, any_of
-from uplift_frames._checks.overlap import Outline, Runs, find_gaps, is_plainly_mixed
+from uplift_frames._checks.overlap import Outline, Runs, find_one_arm_ranges, is_plainly_mixed
 from uplift_frames._checks.treatment_rate import RatesAlong, cautious_p_value, is_plainly_even
 from uplift_frames._core.arrays import Floats
-from uplift_frames._core.diagnostics import Diagnostics, Finding, Gaps, findings_in
+from uplift_frames._core.diagnostics import Diagnostics, Finding, OneArmRanges, findings_in
 from uplift_frames._core.tally import Tally
 from uplift_frames._ranking.rank import (
     refuse_light_weights,
@@ -53,12 +53,16 @@ def inspect_ranking(trial: Trial, name: str, tally: Tally | None = None) -> Diag
 
     if not is_plainly_mixed(tally):
         outline, is_pooled = Outline.of(tally), tally.scores.highest_keys is not None
-        if is_pooled and (len(outline.suspects.first) or outline.may_hide_gaps):
+        if is_pooled and (len(outline.suspects.first) or outline.may_lack_overlap):
             outline = Outline.of(tally := finer())
         if len(outline.suspects.first):
-            runs, gaps = find_gaps(trial, outline)
-            diagnostics = replace(diagnostics, gaps=gaps, sound_depth=_depth_above(tally, runs))
-            diagnostics = diagnostics.plus(_describe_gaps(tally, runs, trial.study.lower_is_better))
+            runs, ranges = find_one_arm_ranges(trial, outline)
+            diagnostics = replace(
+                diagnostics, one_arm_ranges=ranges, sound_depth=_depth_above(tally, runs)
+            )
+            diagnostics = diagnostics.plus(
+                _describe_ranges(tally, runs, trial.study.lower_is_better)
+            )
     found = _check_treatment_rate(trial, tally, finer, diagnostics.sound_depth)
     return diagnostics.plus(found) if found else diagnostics
 
@@ -72,7 +76,7 @@ def score_factor(trial: Trial, name: str) -> str:
 def _check_treatment_rate(
     trial: Trial, tally: Tally, finer: Callable[[], Tally], depth: Floats | None
 ) -> tuple[Finding, ...]:
-    """Above any gap, the treatment rate must be constant, or follow the propensity."""
+    """Above any one-arm range, the treatment rate must be constant, or follow the propensity."""
     design, name = trial.design, tally.name
     if any(each.constant for each in trial.study.role("score")):
         return ()  # it stands in for no score, and the trial as a whole has been checked
@@ -107,41 +111,44 @@ def _check_treatment_rate(
         others = "those people's strata" if design.propensity else "all"
         return f"it is {found:.1%} {where} {name!r}, against {expected:.1%} in {others}"
 
-    return findings_in("propensity" if is_mismatch else "drift", uneven | steady, evidence)
+    return findings_in("propensity" if is_mismatch else "rate_varies", uneven | steady, evidence)
 
 
 def in_words(p_value: float, digits: int = 1) -> str:
     return f"= {p_value:.{digits}g}" if p_value > 1e-99 else "< 1e-99"
 
 
-def _depth_above(tally: Tally, gaps: Runs) -> Floats | None:
+def _depth_above(tally: Tally, ranges: Runs) -> Floats | None:
     depth = tally.total["N"].copy()
-    np.minimum.at(depth, gaps.segment, tally.before(gaps.first, gaps.segment)["N"])
-    return depth if len(gaps.first) else None
+    np.minimum.at(depth, ranges.segment, tally.before(ranges.first, ranges.segment)["N"])
+    return depth if len(ranges.first) else None
 
 
-def _describe_gaps(tally: Tally, gaps: Runs, lower_is_better: bool) -> Iterator[Finding]:
-    total = tally.total["N"][gaps.segment]
-    top, bottom = tally.before(gaps.first, gaps.segment)["N"], tally.through(gaps.stop - 1)["N"]
-    highest, lowest = tally.scores.highest(gaps.first), tally.scores.lowest(gaps.stop - 1)
+def _describe_ranges(tally: Tally, ranges: Runs, lower_is_better: bool) -> Iterator[Finding]:
+    total = tally.total["N"][ranges.segment]
+    top, bottom = (
+        tally.before(ranges.first, ranges.segment)["N"],
+        tally.through(ranges.stop - 1)["N"],
+    )
+    highest, lowest = tally.scores.highest(ranges.first), tally.scores.lowest(ranges.stop - 1)
     if lower_is_better:
         highest, lowest = 0.0 - lowest, 0.0 - highest
-    for i, segment in enumerate(gaps.segment.tolist()):
+    for i, segment in enumerate(ranges.segment.tolist()):
         scores = f", with scores from {lowest[i]:.6g} to {highest[i]:.6g}"
         evidence = (
-            f"there are no {'controls' if gaps.treated[i] else 'treated rows'} from "
+            f"there are no {'controls' if ranges.treated[i] else 'treated rows'} from "
             f"{top[i] / total[i]:.1%} to {bottom[i] / total[i]:.1%} of the way down "
             f"{tally.name!r}{'' if tally.design.grouped else scores}"
         )
-        yield Finding("gap", segment, evidence)
+        yield Finding("no_overlap", segment, evidence)
 
 
-def in_gaps(row: Row, score: str, diagnostics: Diagnostics) -> Expr:
-    """Whether the row's score lies in one of the gaps, of which there must be some."""
+def lacks_overlap(row: Row, score: str, diagnostics: Diagnostics) -> Expr:
+    """Whether the row's score lies in a one-arm range, of which there must be some."""
 
-    def inside(gaps: Gaps) -> Expr:
-        lowest = row.per_segment(gaps.spread(gaps.lowest, diagnostics.segments, np.inf))
-        highest = row.per_segment(gaps.spread(gaps.highest, diagnostics.segments, -np.inf))
+    def inside(ranges: OneArmRanges) -> Expr:
+        lowest = row.per_segment(ranges.spread(ranges.lowest, diagnostics.segments, np.inf))
+        highest = row.per_segment(ranges.spread(ranges.highest, diagnostics.segments, -np.inf))
         return (row[score] >= lowest) & (row[score] <= highest)
 
-    return any_of(map(inside, diagnostics.gaps.turns()))
+    return any_of(map(inside, diagnostics.one_arm_ranges.turns()))

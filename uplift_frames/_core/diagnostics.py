@@ -31,24 +31,27 @@ def findings_in(
     return tuple(Finding(kind, s, evidence(s), pooled) for s in np.flatnonzero(where).tolist())
 
 
-class Gaps(NamedTuple):
-    """Gap i runs from `start[i]` to `end[i]`, in weight from the top of `segment[i]`."""
+class OneArmRanges(NamedTuple):
+    """Ranges of a ranking that hold only one arm, and so have no overlap.
+
+    Range i runs from `start[i]` to `end[i]`, in weight from the top of `segment[i]`.
+    """
 
     segment: Index = np.arange(0)
     start: Floats = np.zeros(0)
     end: Floats = np.zeros(0)
     highest: Floats = np.zeros(0)
     lowest: Floats = np.zeros(0)
-    """The scores at the gap's two ends, where the tally has scores."""
+    """The scores at the range's two ends, where the tally has scores."""
 
-    def turns(self) -> Iterator[Gaps]:
-        """All segments' first gaps, then their second gaps, and so on."""
+    def turns(self) -> Iterator[OneArmRanges]:
+        """All segments' first ranges, then their second ranges, and so on."""
         turn = np.arange(len(self.segment)) - np.searchsorted(self.segment, self.segment)
         for number in range(turn.max(initial=-1) + 1):
-            yield Gaps(*(each[turn == number] if len(each) else each for each in self))  # type: ignore[arg-type]
+            yield OneArmRanges(*(each[turn == number] if len(each) else each for each in self))  # type: ignore[arg-type]
 
     def spread(self, values: Floats, segments: int, otherwise: float) -> Floats:
-        """One value for each segment, from those of one turn's gaps."""
+        """One value for each segment, from those of one turn's ranges."""
         found = np.full(segments, otherwise)
         found[self.segment] = values
         return found
@@ -62,9 +65,9 @@ class Diagnostics:
     findings: tuple[Finding, ...] = ()
     keep: bool = False
     """Biased estimates are returned all the same, as `biased="keep"` asks."""
-    gaps: Gaps = field(default_factory=Gaps)
+    one_arm_ranges: OneArmRanges = field(default_factory=OneArmRanges)
     sound_depth: Floats | None = None
-    """Per segment, the weight above the first row of any gap's run. None without gaps."""
+    """Per segment, the weight above the first one-arm range's rows. None if there is none."""
 
     def plus(self, findings: Iterable[Finding]) -> Diagnostics:
         return replace(self, findings=(*self.findings, *findings))
@@ -79,7 +82,7 @@ class Diagnostics:
     @cached_property
     def biased(self) -> Flags:
         """The segments whose arms are not comparable."""
-        return self._segments_of(f for f in self.findings if f.kind not in ("gap", "costs"))
+        return self._segments_of(f for f in self.findings if f.kind not in ("no_overlap", "costs"))
 
     @cached_property
     def nulled(self) -> Flags:
@@ -93,14 +96,16 @@ class Diagnostics:
 
     @property
     def whole(self) -> Flags:
-        """The segments that have no gap."""
-        return ~np.bincount(self.gaps.segment, minlength=self.segments).astype(bool)
+        """The segments that have no one-arm range."""
+        return ~np.bincount(self.one_arm_ranges.segment, minlength=self.segments).astype(bool)
 
     def clear(self, segment: Index, end: Floats, start: Floats | float = 0.0) -> Flags:
-        """Which slices, given in weight from the top of their segments, meet no gap."""
+        """Which slices, given in weight from the top of their segments, meet no one-arm range."""
         clear = np.ones(len(segment), dtype=bool)
-        for gaps in self.gaps.turns():
-            top, bottom = (gaps.spread(at, self.segments, np.inf) for at in (gaps.start, gaps.end))
+        for ranges in self.one_arm_ranges.turns():
+            top, bottom = (
+                ranges.spread(at, self.segments, np.inf) for at in (ranges.start, ranges.end)
+            )
             clear &= (end <= top[segment] * (1 + _SLACK)) | (
                 start >= bottom[segment] * (1 - _SLACK)
             )

@@ -35,7 +35,7 @@ def has_overlap(tally: Tally, segment: Index, people: People) -> Flags:
     if not (people.everyone or people.slices):
         return np.ones(len(segment), dtype=bool)
     known, diagnostics = tally.has_both_arms[segment], tally.inspected
-    if diagnostics is None or not len(diagnostics.gaps.segment):
+    if diagnostics is None or not len(diagnostics.one_arm_ranges.segment):
         return known
     # An arm's own top is a share of all that arm's rows, wherever they lie.
     if people.everyone or any(arms.treated is not arms.control for arms in people.slices):

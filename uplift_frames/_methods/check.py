@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from uplift_frames._checks.messages import GAP_REMEDY
+from uplift_frames._checks.messages import OVERLAP_REMEDY
 from uplift_frames._checks.models import ranked
 from uplift_frames._checks.ranking import in_words
 from uplift_frames._checks.treatment_rate import trend_p_value
@@ -171,8 +171,8 @@ def _rate_trend(trial: Trial, tally: Tally) -> Check:
         depth = np.where(depth > 0, depth, tally.total["N"])
     p_values = trend_p_value(trial, tally, depth)
     steady, weighted = p_values < TREND_LEVEL, tally.design.propensity
-    reasons = tally.diagnostics.evidence("drift", "groups")
-    varies = steady | tally.diagnostics.has("drift", "groups")
+    reasons = tally.diagnostics.evidence("rate_varies", "groups")
+    varies = steady | tally.diagnostics.has("rate_varies", "groups")
 
     def found(s: int) -> str:
         if varies[s] and not steady[s]:
@@ -201,8 +201,8 @@ def _rate_trend(trial: Trial, tally: Tally) -> Check:
 
 def _overlap(trial: Trial, tally: Tally) -> Check:
     diagnostics = tally.diagnostics
-    gaps = diagnostics.gaps
-    share = sum_by(gaps.segment, gaps.end - gaps.start, tally.segments) / tally.total["N"]
+    ranges = diagnostics.one_arm_ranges
+    share = sum_by(ranges.segment, ranges.end - ranges.start, tally.segments) / tally.total["N"]
     return Check(
         "overlap",
         share,
@@ -212,7 +212,7 @@ def _overlap(trial: Trial, tally: Tally) -> Check:
             if share[s]
             else "Both arms occur all along the ranking"
         ),
-        f"estimates that include those people are null, so {GAP_REMEDY}",
+        f"estimates that include those people are null, so {OVERLAP_REMEDY}",
     )
 
 

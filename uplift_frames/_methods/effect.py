@@ -80,7 +80,7 @@ class Effect:
 
     def _p_value(self, estimate: Floats, bounds: Table, intervals: Intervals) -> Floats:
         """Wald's test, with the error that the bound on the side of 0 implies."""
-        near = np.where(estimate > 0, bounds["conf_low"], bounds["conf_high"])
+        near: Floats = np.where(estimate > 0, bounds["conf_low"], bounds["conf_high"])
         if self.contrast.relative:
             estimate, near = np.log1p(estimate), np.log1p(near)
         error = np.abs(estimate - near) / intervals.critical_value()

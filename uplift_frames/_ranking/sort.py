@@ -90,7 +90,7 @@ def order_of(
         return loses_bits
 
     def unpack(at: slice) -> None:
-        low = words[at].astype(np.uint32 if low_bits <= 32 else _U64)  # narrower is faster
+        low: Index = words[at].astype(np.uint32 if low_bits <= 32 else _U64)  # narrower is faster
         low &= low.dtype.type(2**low_bits - 1)
         np.bitwise_and(low.astype(np.uint8), 2**pattern_bits - 1, out=order.patterns[at])
         np.right_shift(low, low.dtype.type(pattern_bits), out=order.rows[at], casting="unsafe")

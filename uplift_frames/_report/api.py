@@ -17,9 +17,9 @@ from uplift_frames._rule import Rule
 from uplift_frames._run.dispatch import AnyFrame
 from uplift_frames._run.method import check_keywords, default_score, own_parameters, publish
 from uplift_frames._study.arms import is_amount
-from uplift_frames._study.columns import DEFAULTS, entries, unbound
+from uplift_frames._study.columns import DEFAULTS, entries
 from uplift_frames._study.keywords import Name, NamedColumns, StudyArguments
-from uplift_frames._study.study import unbiased
+from uplift_frames._study.study import refuse_kept_bias
 
 _OTHER_FORMATS = (".pdf", ".png", ".jpg", ".svg", ".docx", ".pptx", ".xlsx", ".csv", ".md", ".txt")
 
@@ -82,7 +82,7 @@ def report(
         >>> fresh.uplift.report(rule=review.rule).save("decision.html")
     """
     check_keywords("report()", study, [*own_parameters(report), *DEFAULTS])
-    study = unbiased("report", study)
+    refuse_kept_bias("report", study)
     if not isinstance(title, str | None):
         raise UpliftError(f"title must be text, not {shown(title)}.")
     recorded = (
@@ -95,12 +95,12 @@ def report(
     ranking = None if rank_by == "score" else rank_by
     if value is None:
         _refuse_without_value(money | {"budget": budget, "rank_by": ranking, "rule": rule})
-    if unbound(study.get("level", DEFAULTS["level"])) is None:
+    if study.get("level", DEFAULTS["level"]) is None:
         raise UpliftError(
             "A report says how sure its findings are, so it needs a level such as 0.95, not None."
         )
     # Checked first, as the methods beneath would refuse it in their own names.
-    if (outcomes := len(entries("outcome", unbound(study.get("outcome"))))) > 1:
+    if (outcomes := len(entries("outcome", study.get("outcome")))) > 1:
         raise UpliftError(f"report takes one outcome, not {outcomes}; call it for each.")
     if rule is None:
         arguments = _of_trial(frame, study, cost, k=None if k is _TOP else k, rank_by=ranking)

@@ -11,12 +11,13 @@ _MEANINGS = {
     # The kinds of warning, the gravest first.
     "own_rows": "The rule was picked because it looked best on these very people, so they would "
     "flatter it.",
-    "drift": "Some kinds of people were treated more often than others. A difference between the "
-    "treated and the control group may then come from who they are, and not from the treatment.",
+    "rate_varies": "Some kinds of people were treated more often than others. A difference "
+    "between the treated and the control group may then come from who they are, and not from the "
+    "treatment.",
     "propensity": "There is a sample ratio mismatch: the numbers treated do not match the planned "
     "chances of treatment. Every treatment effect rests on those chances, so none is given.",
-    "gap": "Some kinds of people were all treated, or all left alone. The trial says nothing of "
-    "what treatment does for them.",
+    "no_overlap": "Some kinds of people were all treated, or all left alone. The trial says "
+    "nothing of what treatment does for them.",
     "covariate": "The treated and the control group differ in a column that should be alike in "
     "both. Either the treatment changed it, or it decided who was treated.",
     "dropped": "More incomplete rows were left out of one arm than of the other. Those who remain "
@@ -42,12 +43,12 @@ _MEANINGS = {
     "at random; a rule keeps them together.",
 }
 _WARNING_OF_CHECK = {
-    "treated_share_drift": "drift",
-    "overlap": "gap",
+    "treated_share_drift": "rate_varies",
+    "overlap": "no_overlap",
     "propensity": "propensity",
     "clusters": "clusters",
 }
-_CHECK_ALONE = {"overlap": "gap", "propensity": "extreme_propensity"}
+_CHECK_ALONE = {"overlap": "no_overlap", "propensity": "extreme_propensity"}
 _MOST_CHECKS = 2
 
 

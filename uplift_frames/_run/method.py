@@ -40,6 +40,8 @@ class Method(Protocol[P]):
 
     def __call__(self, frame: Frame, *args: P.args, **kwargs: P.kwargs) -> Frame: ...
 
+    def __hash__(self) -> int: ...
+
     def question(self, *args: P.args, **kwargs: P.kwargs) -> Question:
         """What a call with these arguments would ask of a frame."""
 

@@ -300,17 +300,6 @@ def rule_inputs(forms: Sequence[Form]) -> list[InputColumn]:
     ]
 
 
-@dataclass(frozen=True)
-class Bound:
-    """A score or outcome from `df.uplift(...)`, which a method that has no use for it may skip."""
-
-    value: Any
-
-
-def unbound(value: Any) -> Any:
-    return value.value if isinstance(value, Bound) else value
-
-
 def is_expression(value: object) -> bool:
     of_pandas_or_spark = type(value).__name__ in ("Expression", "Column")
     return isinstance(value, pl.Expr) or of_pandas_or_spark or callable(value)

@@ -18,7 +18,6 @@ from uplift_frames._study.columns import (
     NOT_VALUES,
     ROLES,
     TALLIED,
-    Bound,
     Limit,
     RuleInput,
     entries,
@@ -27,7 +26,6 @@ from uplift_frames._study.columns import (
     is_expression,
     is_several,
     rule_inputs,
-    unbound,
 )
 from uplift_frames._study.columns import InputColumn as InputColumn
 from uplift_frames._study.outcomes import Effects, Form, Totals, form_of
@@ -213,7 +211,7 @@ def make_study(
     Roles in `by_arm` map arms to columns, with more limits. Only a method that compares the arms'
     means takes `ratios` as outcomes.
     """
-    given = {name: unbound(value) for name, value in {**DEFAULTS, **arguments}.items()}
+    given = {**DEFAULTS, **arguments}
     valid.choice("missing", given["missing"], "raise", "drop")
     valid.choice("biased", given["biased"], "null", "keep")
     level, resolution = given["level"], given["resolution"]
@@ -234,10 +232,10 @@ def make_study(
         name for name in ("score", "outcome") if name in columns and columns[name] is None
     ]
     outcome = arguments.get("outcome")
-    if "outcome" in unread and not isinstance(outcome, Bound | None) and not shapes_rows(outcome):
+    if "outcome" in unread and outcome is not None and not shapes_rows(outcome):
         raise UpliftError("This call reads no outcome; leave out outcome=.")
     if "score" in unread:  # the checks still look along a score that the call was given
-        columns["score"] = unbound(arguments.get("score"))
+        columns["score"] = arguments.get("score")
     given |= columns | {"count": _shared_count(outcomes)}
     if "effects" in forms:
         if not (given["treatment"] is None or str(given["treatment"]) == DEFAULTS["treatment"]):
@@ -408,15 +406,14 @@ def _check_combination(study: Study, given: Mapping[str, Any]) -> None:
         )
 
 
-def unbiased(caller: str, arguments: Mapping[str, Any]) -> Any:
-    """The study arguments of a method that gives advice, which biased numbers must not enter."""
+def refuse_kept_bias(caller: str, arguments: Mapping[str, Any]) -> None:
+    """A method that gives advice must not base it on biased estimates."""
     given = arguments.get("biased", "null")
     if isinstance(given, str) and given == "keep":
         raise UpliftError(
             f"{caller} does not take biased='keep', since advice from biased estimates would be "
             "wrong. Pass strata= or propensity=, or read the numbers from profit or policy."
         )
-    return {**arguments, "biased": "null" if isinstance(given, Bound) else given}
 
 
 def shapes_rows(outcome: object) -> bool:

@@ -23,7 +23,7 @@ from uplift_frames._run.method import method
 from uplift_frames._run.metric import INTERVAL, Column, Columns, Question, rescaled, typed
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.arms import by_arm, label_key, of_listed_arms, study_of_arms
-from uplift_frames._study.columns import FINITE, unbound
+from uplift_frames._study.columns import FINITE
 from uplift_frames._study.keywords import AllocationArguments, Name
 from uplift_frames._study.study import Study
 from uplift_frames._trial.trial import Needs, Trial
@@ -94,7 +94,7 @@ def study_and_menu(
 ) -> tuple[Study, Menu]:
     cost = of_listed_arms("cost", cost, study.get("arms"))
     study = {**study, "score": of_listed_arms("score", study.get("score"), study.get("arms"))}
-    scores = by_arm("score", unbound(study.get("score")), "{'e-mail': 'email_score'}")
+    scores = by_arm("score", study.get("score"), "{'e-mail': 'email_score'}")
     costs = by_arm("cost", cost, "{'e-mail': 0.1}")
     limits = {"score": (FINITE,)}
     checked, prices = study_of_arms(study, costs, limits, {})

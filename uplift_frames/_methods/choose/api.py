@@ -20,7 +20,7 @@ from uplift_frames._run.metric import Question
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.columns import DEFAULTS, FINITE, InputColumn
 from uplift_frames._study.keywords import ChoiceArguments, Name
-from uplift_frames._study.study import make_study, unbiased
+from uplift_frames._study.study import make_study, refuse_kept_bias
 from uplift_frames._trial.segments import Segments
 
 _MOST_CANDIDATES = 50_000
@@ -77,7 +77,7 @@ def choose(
         ('score', True)
     """
     check_keywords("choose()", study, [*own_parameters(choose), *DEFAULTS])
-    study = unbiased("choose", study)
+    refuse_kept_bias("choose", study)
     has_arms = isinstance(cost, Mapping) or study.get("arms") is not None
     ask: Callable[..., Question] = price_question if has_arms else choice_question
     question = ask(

@@ -15,7 +15,6 @@ from uplift_frames._run.execute import Answer
 from uplift_frames._run.metric import Question
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.arms import is_amount, label_key
-from uplift_frames._study.columns import unbound
 
 
 def price_question(
@@ -41,7 +40,7 @@ def price_question(
             "as the outcome, with scores that predict it, and value=1."
         )
     valid.choice("rank_by", rank_by, "score", "profit")
-    if isinstance(scores := unbound(study.get("score")), Mapping):
+    if isinstance(scores := study.get("score"), Mapping):
         # The draws and the ties follow the arms' order, which must not be that of the listing.
         study["score"] = {arm: scores[arm] for arm in sorted(scores, key=label_key)}
     checked, menu = study_and_menu("choose with several arms", study, cost, population)

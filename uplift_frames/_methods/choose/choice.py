@@ -16,9 +16,10 @@ from uplift_frames._methods.choose.rankings import with_returns_on_cost
 from uplift_frames._methods.choose.selections import selections
 from uplift_frames._methods.choose.total import CAMPAIGN, Total
 from uplift_frames._methods.policy.own_rows import trial_totals
+from uplift_frames._rules.forms import MOST_SEGMENTS
 from uplift_frames._trial.trial import Needs, Trial
 
-MOST_MODELS, MOST_SEGMENTS = 200, 1_000
+MOST_MODELS = 200
 _MOST_CURVES = 20_000
 """The limit on models times segments. Each curve takes milliseconds, and its knots memory."""
 _SUMMED = ("n", "incremental", "total_cost")

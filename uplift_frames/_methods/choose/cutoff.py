@@ -28,7 +28,7 @@ from uplift_frames._run.metric import (
 )
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.keywords import Name, StudyArguments
-from uplift_frames._study.study import unbiased
+from uplift_frames._study.study import refuse_kept_bias
 from uplift_frames._trial.trial import Needs, Trial
 
 NEEDS_LEVEL = (
@@ -82,7 +82,8 @@ def cutoff(
         >>> best["pays"].item(), best["estimate"].item() < best["naive"].item()
         (True, True)
     """
-    checked, prices = study_and_prices("cutoff", unbiased("cutoff", study), value, cost, incurred)
+    refuse_kept_bias("cutoff", study)
+    checked, prices = study_and_prices("cutoff", study, value, cost, incurred)
     return Question(checked, Cutoff(search_of("cutoff", prices, budget, population, points)))
 
 

@@ -260,7 +260,7 @@ class Policy:
             strata = self._strata(trial, rule, prices)
             checks = RuleChecks(trial, rule, strata, views, assigns=self.assigns)
             strata, clear = checks.run()
-            require_arms_in_groups(trial, strata, self.assigns, checks.without_gaps)
+            require_arms_in_groups(trial, strata, self.assigns, checks.has_overlap)
             for term, columns in self._terms(trial, rule, strata, prices, clear):
                 yield {"segment": strata.segment, "rule": rule.name, "term": term} | columns
 

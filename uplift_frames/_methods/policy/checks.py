@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from uplift_frames._checks.messages import warn_of
-from uplift_frames._checks.ranking import GLANCE, in_gaps, inspect_ranking, score_factor
+from uplift_frames._checks.ranking import GLANCE, inspect_ranking, lacks_overlap, score_factor
 from uplift_frames._checks.treatment_rate import reads_rows, uneven_groups
 from uplift_frames._checks.trial import check_trial
 from uplift_frames._core.arrays import Flags, Floats
-from uplift_frames._core.diagnostics import Diagnostics, Finding, Gaps
+from uplift_frames._core.diagnostics import Diagnostics, Finding, OneArmRanges
 from uplift_frames._core.sums import Sums
 from uplift_frames._methods.policy.overlap import group_names
 from uplift_frames._methods.policy.own_rows import own_rows
@@ -93,7 +93,7 @@ class RuleChecks:
                 group.findings += found
         # Overlap comes first, since a lack of it would fail each later check under a wrong name.
         for view in self._views:
-            self._place_gaps(view)
+            self._check_overlap(view)
         self._check_balance()
         for view in self._views:
             self._check_along(view)
@@ -110,11 +110,11 @@ class RuleChecks:
         return replace(self._strata, tally=tally), known
 
     @property
-    def without_gaps(self) -> Flags:
+    def has_overlap(self) -> Flags:
         """The segments in which no warning has told of a lack of overlap."""
-        return ~Diagnostics(self._trial.segments, (*self._to_tell(),)).has("gap", "strata")
+        return ~Diagnostics(self._trial.segments, (*self._to_tell(),)).has("no_overlap", "strata")
 
-    def _place_gaps(self, view: View) -> None:
+    def _check_overlap(self, view: View) -> None:
         """A group lacks overlap if it has anyone in a one-armed range of the score that was cut.
 
         A few sound people may lie in another score's one-armed range by chance, so that takes a
@@ -126,14 +126,16 @@ class RuleChecks:
             return
 
         def counts(row: Row) -> dict[str, Any]:
-            inside = in_gaps(row, score_factor(view.trial, view.name), view.diagnostics)
+            inside = lacks_overlap(row, score_factor(view.trial, view.name), view.diagnostics)
             return {f"group{n}": inside & group.holds(row) for n, group in enumerate(groups)}
 
         totals = view.trial.totals(counts)
         for number, group in enumerate(groups):
             inside = totals[f"group{number}"] > 0
-            gaps = (f for f in view.diagnostics.findings if f.kind == "gap" and inside[f.segment])
-            group.findings += view.in_call(gaps)
+            ranges = (
+                f for f in view.diagnostics.findings if f.kind == "no_overlap" and inside[f.segment]
+            )
+            group.findings += view.in_call(ranges)
 
     @cached_property
     def _rates_differ(self) -> Flags:
@@ -160,8 +162,10 @@ class RuleChecks:
         """
         kinds = {(each.kind, each.segment) for each in findings}
         failed = np.isin(np.arange(len(apart)), [each.segment for each in findings])
-        gapped = np.isin(np.arange(len(apart)), [f.segment for f in findings if f.kind == "gap"])
-        afresh, traced = apart | gapped, set()
+        lacking = np.isin(
+            np.arange(len(apart)), [f.segment for f in findings if f.kind == "no_overlap"]
+        )
+        afresh, traced = apart | lacking, set()
         for group in (each for each in self._groups if (failed & each.unfaulted).any()):
             found = repeat(group, np.where(afresh, len(self._groups), 1 / laxer))
             group.add(
@@ -196,7 +200,7 @@ class RuleChecks:
                 return found
             # A group that only reaches into another score's one-armed range has a biased estimate,
             # which biased="keep" can show.
-            return [f._replace(kind="drift") if f.kind == "gap" else f for f in found]
+            return [f._replace(kind="rate_varies") if f.kind == "no_overlap" else f for f in found]
 
         if findings := view.in_call(view.diagnostics.findings):
             self._trace(findings, repeat, self._rates_differ, laxer=100)
@@ -262,20 +266,24 @@ class RuleChecks:
         if not group.findings:
             return np.zeros(self._trial.segments, dtype=bool)
         found = Diagnostics(self._trial.segments, (*group.findings,), self._trial.study.keep_biased)
-        void = found.nulled | found.has("gap") | (found.unpriced & priced)
+        void = found.nulled | found.has("no_overlap") | (found.unpriced & priced)
         return void & (self._strata.sums(group.strata)["rows"] > 0)
 
     def _diagnostics(self) -> Diagnostics:
         """Mark each group whose terms are null as a range without overlap in the strata's tally."""
-        gaps, costs = [], []
+        ranges, costs = [], []
         for group in self._own:
             rows = self._strata.given[group.arm]
             start = np.zeros(self._trial.segments) if rows.start is None else rows.start.mass
             # The rest enter only the comparisons, which are in money if there is a cost.
             void = self._is_void(group, priced=group.arm == 0)
-            gaps += [(s, start[s], rows.end.mass[s]) for s in np.flatnonzero(void)]
+            ranges += [(s, start[s], rows.end.mass[s]) for s in np.flatnonzero(void)]
             costs += [each for each in group.findings if each.kind == "costs" and group.arm]
-        where = Gaps(*map(np.array, zip(*sorted(gaps), strict=True))) if gaps else Gaps()
+        where = (
+            OneArmRanges(*map(np.array, zip(*sorted(ranges), strict=True)))
+            if ranges
+            else OneArmRanges()
+        )
         return Diagnostics(self._trial.segments, (*costs,), self._trial.study.keep_biased, where)
 
 

@@ -60,7 +60,7 @@ def require_arms_in_groups(trial: Trial, strata: Strata, assigns: bool, unwarned
             "treated. To compare, keep each arm in each group.",
             answered & lacking,
             describe(given, arm),
-            kind="gap",
+            kind="no_overlap",
         )
         complete &= ~lacking
     if layout.reference.any():

@@ -8,7 +8,7 @@ from uplift_frames._rule import Rule
 from uplift_frames._rules.forms import Allocation
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.arms import label_key
-from uplift_frames._study.columns import entries, unbound
+from uplift_frames._study.columns import entries
 from uplift_frames._study.study import Study
 
 
@@ -21,7 +21,7 @@ def costs_to_use(
     """
     if value is None or cost is not None or incurred is not None:
         return 0 if cost is None else cost, incurred
-    treated = {*map(label_key, valid.as_list(unbound(study.get("treated"))))} - {""}
+    treated = {*map(label_key, valid.as_list(study.get("treated")))} - {""}
     each = (rule for given in rules for _, rule in entries("rule", given))
     found = [costs for rule in each if isinstance(rule, Rule) and (costs := _costs(rule, treated))]
     if other := next((costs for costs in found if costs != found[0]), None):
