@@ -23,6 +23,8 @@ from uplift_frames._core.tally import Chunk, Tally
 Prefix: TypeAlias = tuple[Cuts, Coefficients]
 ByTie: TypeAlias = Callable[[Chunk, Floats], Coefficients]
 """A chunk's K, times a factor for each segment, which costs least where K is formed."""
+_FEW = 12
+"""Beyond this many influences, one product of matrices is faster than a product for each pair."""
 
 
 def scaled(coefficients: Coefficients, factor: Floats | float) -> Coefficients:
@@ -113,10 +115,14 @@ def gram_by_tie(influences: Sequence[Influence]) -> Floats:
 
     def in_chunk(chunk: Chunk) -> tuple[slice, Floats]:
         forms, within = [influence.at(chunk) for influence in influences], chunk.within
-        # A one-row tie group's sums are that row's z, so no squares are needed.
-        alone = not within.design.has_frequencies and (within["rows"] == 1).all()
-        values = [within.dot(form) for form in forms] if alone else []
         sums = np.empty((size, size, chunk.segments.stop - chunk.segments.start))
+        # A one-row tie group's sums are that row's z, so no squares are needed.
+        alone = tally.one_person_each or (
+            not within.design.has_frequencies and (within["rows"] == 1).all()
+        )
+        if size > _FEW and not alone and sums.shape[2] == 1:
+            return chunk.segments, _as_matrices(forms, within)[..., None]
+        values = [within.dot(form) for form in forms] if alone else []
         for a, b in combinations_with_replacement(range(size), 2):
             both = values[a] * values[b] if alone else within.products(forms[a], forms[b])
             sums[a, b] = sums[b, a] = chunk.sums(both)
@@ -126,6 +132,18 @@ def gram_by_tie(influences: Sequence[Influence]) -> Floats:
     for segments, sums in tally.upwards(in_chunk):
         gram[:, :, segments] += sums
     return gram
+
+
+def _as_matrices(forms: Sequence[Coefficients], within: Sums) -> Floats:
+    """[a, b]: the products of every pair of forms, summed over the tie groups of one segment."""
+    forms = [centred(form, within.centre) for form in forms]
+    names, size = sorted({name for form in forms for name in form}), len(within["rows"])
+    # [form, sum, tie group]: K, and then the tie group's sums of (K . z) z.
+    k = np.array([[np.broadcast_to(form.get(n, 0.0), size) for n in names] for form in forms])
+    own, stacked = Sums(within.design, within.term), dict(zip(names, k.swapaxes(0, 1), strict=True))
+    moments = [own.products(stacked, {name: np.ones(1)}) + 0 * k[:, 0] for name in names]
+    found: Floats = np.stack(moments, axis=1).reshape(len(k), -1) @ k.reshape(len(k), -1).T
+    return (found + found.T) / 2
 
 
 def prefix_products(left: Influence, right: Influence) -> Floats:

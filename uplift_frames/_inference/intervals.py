@@ -15,6 +15,8 @@ the thinnest slice's degrees of freedom. With folds, score limits only ever wide
 doubling of the variance is an allowance that they do not model.
 """
 
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +68,9 @@ class _Choice(NamedTuple):
     score: Flags
 
 
-def _choose(trial: Trial, estimate: Estimate, method: str) -> _Choice:
+def _choose(
+    trial: Trial, estimate: Estimate, method: str, is_rare: Callable[[Arms], Flags]
+) -> _Choice:
     design, none = trial.design, np.zeros(len(estimate.segment), dtype=bool)
     if method == "newcombe":
         return _Choice(~none, none)
@@ -85,7 +89,7 @@ def _choose(trial: Trial, estimate: Estimate, method: str) -> _Choice:
         return _Choice(none, zero_inflated)
     few = none.copy()
     for arms in estimate.people.slices:
-        few |= (fewest_events(arms) < FEW_EVENTS) & arms.present & binary
+        few |= is_rare(arms) & binary
     is_plain_effect = estimate.kind == "effect" and design.plain
     return _Choice(few, zero_inflated) if is_plain_effect else _Choice(none, few | zero_inflated)
 
@@ -138,6 +142,7 @@ class Intervals:
         self.covariance = covariance or covariance_of(trial, measured, gram)
         self._dofs: dict[Arms, Floats] = {}
         self._critical_values: dict[int, Floats] = {}
+        self._is_rare = cache(lambda arms: (fewest_events(arms) < FEW_EVENTS) & arms.present)
         self._choices: dict[int, _Choice] = {}
         self._widened: dict[int, tuple[Floats, Floats]] = {}
 
@@ -291,7 +296,9 @@ class Intervals:
 
     def _choice(self, which: int) -> _Choice:
         if which not in self._choices:
-            self._choices[which] = _choose(self._trial, self._estimates[which], self._method)
+            self._choices[which] = _choose(
+                self._trial, self._estimates[which], self._method, self._is_rare
+            )
         return self._choices[which]
 
     def _bounds(self, estimate: Estimate, error: Floats, z: Floats, choice: _Choice) -> Table:
