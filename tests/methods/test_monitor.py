@@ -299,7 +299,7 @@ def test_a_real_loss_is_caught():
     [
         (
             {"horizon": 2},
-            "3 distinct values, and horizon=2.*new watch.*truncate.*changes the earlier",
+            "3 distinct values, and horizon=2.*new call.*truncate.*changes the earlier",
         ),
         ({"time": "score"}, "distinct values, and horizon=52"),
         ({"horizon": 401}, "horizon.*400"),

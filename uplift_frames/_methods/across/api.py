@@ -90,7 +90,7 @@ def across(
     if not checked.has("across"):
         raise UpliftError("across needs a column to split by, or a list of them.")
     if checked.level is None:
-        raise UpliftError("across needs a confidence level; pass level=0.95, not None.")
+        raise UpliftError("across needs a level for its tests; pass level=0.95, not None.")
     for column in checked.role("across"):
         for other in checked.role("treatment", "outcome"):
             if not (column.computed or other.computed) and column.source == other.source:

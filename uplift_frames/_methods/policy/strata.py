@@ -201,7 +201,7 @@ class Strata:
         return self.per_person(Amount(known={name: 1.0}), chosen)
 
     def lacks_arm(self, chosen: Flags, arm: int) -> Flags:
-        """Whether there are people in these strata, and nothing to tell that arm's effect by."""
+        """Whether these strata have people, but lack either that arm or the control group."""
         return ~is_known(self.sums(chosen), self.sums(self.in_arm(chosen, arm)))
 
     def _unseen(self, people: Sums, treated: Sums) -> Flags:
