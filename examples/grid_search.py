@@ -1,7 +1,6 @@
 """Tune an uplift model by Qini in scikit-learn, with the treatment passed by metadata routing."""
 
 import numpy as np
-import polars as pl
 import sklearn
 from sklearn.base import BaseEstimator
 from sklearn.metrics import make_scorer
@@ -28,11 +27,6 @@ class TwoTrees(BaseEstimator):
         return self.trees_[1].predict(X) - self.trees_[0].predict(X)
 
 
-def qini_score(outcome, score, treatment):
-    fold = pl.DataFrame({"score": score, "treatment": treatment, "outcome": outcome})
-    return uplift_frames.qini(fold, level=None)["estimate"].item()
-
-
 df = uplift_frames.datasets.make_campaign()
 noise = np.random.default_rng(0).random((len(df), 3))
 features = np.column_stack([df["score"], noise])
@@ -41,7 +35,7 @@ with sklearn.config_context(enable_metadata_routing=True):
     search = GridSearchCV(
         TwoTrees().set_fit_request(treatment=True),
         {"max_depth": [1, 3, 20]},
-        scoring=make_scorer(qini_score).set_score_request(treatment=True),
+        scoring=make_scorer(uplift_frames.metrics.qini).set_score_request(treatment=True),
         error_score="raise",
     )
     search.fit(features, df["outcome"].to_numpy(), treatment=df["treatment"].to_numpy())

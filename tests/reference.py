@@ -128,6 +128,7 @@ def blocks():
     yield from ("## Polars expressions", *docstring(EXPRESSIONS))
     for method in own_methods(EXPRESSIONS):
         yield from function(f"Expr.uplift.{method.__name__}", method, "pl.")
+    yield from ("## Metrics for tuning loops", *a_module(uplift_frames.metrics))
     yield from ("## Data sets", *a_module(uplift_frames.datasets))
     yield from ("## Array functions", *a_module(sklift), *a_module(tuiml))
 

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import polars as pl
 import pytest
 
-from tests.benchmarks import kernels, measuring, memory, speed
+from tests.benchmarks import growth, kernels, measuring, memory, speed
 from tests.benchmarks.cases import CASES
 
 ROWS = 2_000
-HEADERS = ("Work", "---")
+HEADERS = ("Work", "Dimension", "---")
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc"),
@@ -45,6 +45,21 @@ def test_speed_runs_a_peer_and_agrees_with_it(printed_rows):
 
 def test_every_case_of_memory_runs(printed_rows):
     assert len(printed_rows(memory)) == len(memory.RUNS)
+
+
+@pytest.mark.parametrize("case", growth.CASES, ids=lambda case: f"{case.method} {case.dimension}")
+def test_every_case_of_growth_runs(case):
+    frame, options = case.make(ROWS, min(case.size, 3))
+    assert getattr(frame.uplift, case.method)(**case.options, **options) is not None
+
+
+def test_growth_prints_a_row_and_fails_past_its_bound(printed_rows, monkeypatch):
+    monkeypatch.setattr(growth, "timed", lambda work, *_, **__: (1.0, work()))
+    monkeypatch.setattr(growth, "resident_megabytes", lambda _: 0)
+    assert len(printed_rows(growth, "--only", "periods")) == 1
+    monkeypatch.setattr(growth, "MOST_GROWTH", 0.5)
+    with pytest.raises(SystemExit, match="monitor by periods"):
+        printed_rows(growth, "--only", "periods")
 
 
 def test_every_kernel_runs_and_agrees_with_polars(printed_rows):

@@ -18,6 +18,7 @@ DOCUMENTED = [
     *reference.METHODS,
     *(kind for kind in reference.CLASSES if ">>>" in kind.__doc__),
     uplift_frames.datasets.make_campaign,
+    *(getattr(uplift_frames.metrics, name) for name in uplift_frames.metrics.__all__),
     reference.EXPRESSIONS,
 ]
 # The reference's examples are the docstrings', and the gallery has a test of its own.

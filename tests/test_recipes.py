@@ -219,3 +219,30 @@ def test_a_process_pool_gives_the_numbers_of_one_process(tmp_path):
     printed = subprocess.check_output([sys.executable, script], env=environment, timeout=300)
     expected = [make_campaign(seed=seed).uplift.qini()["estimate"].item() for seed in range(4)]
     np.testing.assert_allclose(ast.literal_eval(printed.decode()), expected)
+
+
+def test_the_scorer_passes_each_fold_its_own_treatment():
+    import sklearn
+    from sklearn.linear_model import LinearRegression
+
+    names, df = {"uplift_frames": uplift_frames}, make_campaign(2_000)
+    exec(code("Tuning in scikit-learn"), names)
+    features, outcome = df.select("score").to_numpy(), df["outcome"].to_numpy()
+    model = LinearRegression().fit(features, df["score"])
+    with sklearn.config_context(enable_metadata_routing=True):
+        found = names["scorer"](model, features, outcome, treatment=df["treatment"])
+    assert found == pytest.approx(df.uplift.qini()["estimate"].item())
+
+
+def test_lightgbm_stops_at_the_best_qini_of_the_validation_set():
+    names = {"df": make_campaign(), "uplift_frames": uplift_frames}
+    for block in re.findall(
+        r"^```python\n(.*?)^```", SECTIONS["Early stopping in LightGBM"], re.M | re.S
+    ):
+        exec(block, names)
+    booster, valid = names["booster"], names["valid"]
+    assert 0 < booster.best_iteration < 400
+    scored = names["df"].filter(valid).with_columns(score=booster.predict(names["features"][valid]))
+    qini = scored.uplift.qini()
+    assert booster.best_score["valid_0"]["qini"] == pytest.approx(qini["estimate"].item())
+    assert qini["conf_low"].item() > 0

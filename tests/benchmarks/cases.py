@@ -13,7 +13,9 @@ from tests.benchmarks.measuring import trial
 
 
 class Data:
-    def __init__(self, rows, scores="uniform", models=1, segments=0, outcome="binary", traits=0):
+    def __init__(
+        self, rows, scores="uniform", models=1, segments=0, outcome="binary", traits=0, texts=0
+    ):
         columns, rng = (
             trial(rows, "uniform" if scores == "tied" else scores),
             np.random.default_rng(1),
@@ -26,6 +28,8 @@ class Data:
             columns["group"] = rng.integers(segments, size=rows)
         self.traits = [f"trait{i}" for i in range(traits)]
         columns |= {name: rng.integers(10, size=rows) for name in self.traits}
+        self.texts = [f"text{i}" for i in range(texts)]
+        columns |= {name: rng.integers(50, size=rows).astype(str) for name in self.texts}
         others = {f"model{i}": columns["score"] + i * rng.random(rows) for i in range(1, models)}
         self.columns, self.models = columns | others, ["score", *others]
         self.arrays = (columns["outcome"], columns["score"], columns["treatment"])
@@ -96,6 +100,35 @@ def call(method, *arguments, adapter="polars", **options):
 
 def of_models(method, **options):
     return lambda data: getattr(data.polars.uplift, method)(score=data.models, **options)
+
+
+def on_arrays(name, **options):
+    def work(data):
+        from uplift_frames import metrics
+
+        return getattr(metrics, name)(*data.arrays, **options)
+
+    return work
+
+
+def compat(name, *options):
+    def work(data):
+        from uplift_frames.compat import sklift
+
+        return getattr(sklift, name)(*data.arrays, *options)
+
+    return work
+
+
+def adjusted_effect(data):
+    return data.polars.uplift.effect(adjust=data.texts)
+
+
+def ordinary_least_squares(data):
+    from statsmodels.api import OLS
+
+    dummies = pd.get_dummies(data.pandas[["treatment", *data.texts]], drop_first=True, dtype=float)
+    return OLS(data.pandas["outcome"], dummies.assign(one=1.0)).fit().params["treatment"]
 
 
 def lazy_qini(data):
@@ -233,6 +266,33 @@ TIMED = {
         SMALL,
     ),
     "small_at_k": Case("`at_k(0.2)`, {rows:,} rows", call("at_k", 0.2), AT_K, SMALL),
+    "metrics_at_k": Case(
+        "`metrics.at_k`, {rows:,} rows", on_arrays("at_k"), AT_K, SMALL, released=False
+    ),
+    "metrics_qini": Case(
+        "`metrics.qini`, {rows:,} rows", on_arrays("qini"), QINI, SMALL, released=False
+    ),
+    "compat_at_k": Case(
+        "`compat.sklift.uplift_at_k`, {rows:,} rows",
+        compat("uplift_at_k", "overall", 0.2),
+        AT_K,
+        SMALL,
+    ),
+    "compat_qini": Case(
+        "`compat.sklift.qini_auc_score`, {rows:,} rows",
+        compat("qini_auc_score"),
+        QINI._replace(ours=None),
+        SMALL,
+    ),
+    "adjust": Case(
+        "`effect(adjust=)` of ten columns with 50 categories each, {rows:,} rows",
+        adjusted_effect,
+        # Our fit weights each arm by its share, so the two agree only closely.
+        Peer("statsmodels `OLS`", ordinary_least_squares, tolerance=1e-2),
+        rows=20_000,
+        data={"texts": 10},
+        released=False,
+    ),
     **{
         f"apply_{adapter}": Case(
             f"`Rule.apply` of a threshold, on {adapter}",
@@ -307,6 +367,7 @@ WEIGHED = {
         "compare_five",
         "choose_fifty",
         "allocate",
+        "adjust",
     )
 }
 CASES = TIMED | WEIGHED

@@ -113,12 +113,27 @@ def labels(count):
     return lambda: total(PolarsBackend.with_leaf_labels), lambda: total(Backend.with_leaf_labels)
 
 
+def hulls(count, arms=8):
+    """A tenth of the rows, since each has a score for every arm."""
+    scores = pl.DataFrame(np.random.default_rng(0).standard_normal((count // 10, arms)))
+    rows = PolarsBackend(scores.lazy(), {}, streamed=False)
+    points = [*map(pl.col, scores.columns)], [pl.lit(1.0 + arm) for arm in range(arms)]
+
+    def steps(way):
+        walked, count = way(rows, *points, arms)
+        taken = pl.sum_horizontal(pl.col(f"ratio_{k + 1}") > 0 for k in range(count))
+        return walked.aggregate([], sums={"steps": taken}).collect()["steps"].to_numpy()
+
+    return lambda: steps(PolarsBackend.with_hull), lambda: steps(Backend.with_hull)
+
+
 CASES = {
     "The order of the rows": order,
     "Sums in the cells of `at_k`": cells,
     "Sums in the strata of a rule": strata,
     "A pass of `resolution`": leaves,
     "Each row's cell, with `resolution`": labels,
+    "Each person's upgrades among eight arms": hulls,
 }
 
 

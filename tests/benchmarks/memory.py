@@ -61,7 +61,7 @@ def streamed(parts, method):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--earlier", metavar="REVISION", help="also time compare at this revision")
+    parser.add_argument("--earlier", metavar="REVISION", help="also time this git revision")
     parser.add_argument("--rows", type=int, default=200_000_000)
     parser.add_argument("--only", nargs="+", choices=RUNS, default=list(RUNS))
     options = parser.parse_args()
@@ -77,9 +77,9 @@ def main():
         print_header("Work", "Rows", "Seconds", "Peak, MB")
         for method, scans in map(RUNS.get, options.only):
             report(CALLS[method][0], parts, method, scans)
-        if earlier and "compare" in options.only:
-            label = f"{CALLS['compare'][0]} at {options.earlier}"
-            report(label, parts, "compare", 1, folder=earlier)
+            if earlier:
+                label = f"{CALLS[method][0]} at {options.earlier}"
+                report(label, parts, method, scans, folder=earlier)
 
 
 if __name__ == "__main__":
