@@ -61,9 +61,9 @@ def advice(section: Section, total: Row | None) -> Iterator[Finding]:
     rule = f"The rule selects {whom(section.contents.rule, section.segment)}." if states else ""
     action, earns = _action(section, choice), money.amount(choice).said(section.level)
     details = [
-        *_against_baseline(section, choice, money),
-        *shares_of_arms([section] * is_model),
         _scale(choice, money),
+        *shares_of_arms([section] * is_model),
+        *_against_baseline(section, choice, money),
         *_optimism(choice, money),
         *_other_model(section, choice, within),
     ]
@@ -94,6 +94,7 @@ def _action(section: Section, choice: Row) -> str:
     if not section.uses_model:
         return "treat everybody"
     top = f"treat the top {rounded_percent(choice['share'])}"
+    top += " (the lowest scores)" * section.contents.subject.lower_is_better
     if section.ranks_by_profit:
         return f"{top} by predicted return on cost{section.by_model(choice['model'], 'from')}"
     return top + section.by_model(choice["model"])
@@ -130,9 +131,9 @@ def total_advice(sections: Sequence[Section], total: Row | None) -> Finding:
     who = "everybody" if total["share"] == 1 else who
     earns, details = money.amount(total).said(level), [_scale(total, money), basis]
     if any(each.uses_model for each in sections):
-        details.insert(0, _gain(total, money, level))
+        details.insert(1, _gain(total, money, level))
     elif sections[0].contents.ranks:
-        details.insert(0, _NO_MODEL)
+        details.insert(1, _NO_MODEL)
     if total["pays"]:
         return Finding("good", f"Treat {who}, for a profit of {earns}.", details)
     answer, why = _unproven(total)
@@ -152,7 +153,7 @@ def _against_baseline(section: Section, choice: Row, money: Money) -> Iterator[s
         if section.contents.ranks:
             yield _NO_MODEL
     elif choice["baseline"] == "nobody" and choice["gain_low"] == choice["conf_low"]:
-        yield "Without a model the best choice is to treat nobody, so the model adds all of that."
+        yield "Without a model the best choice is to treat nobody, so the model adds all the profit."
     else:
         yield _gain(choice, money, section.level)
 

@@ -131,7 +131,7 @@ def _headline(found: Earnings) -> tuple[Tone, str]:
             tone, verdict = "unsure", "The rule fell short"
         elif not profit.sign:
             tone, verdict = "unsure", "The test is inconclusive"
-        answer = f"{verdict}: {earns}, where {then.value} was expected."
+        answer = f"{verdict}: {earns}, where a profit of {then.value} was expected."
     for name in _BASELINES:
         if profit.sign > 0 and name in found.gains and found.gains[name].sign < 0:
             return "unsure", f"{answer} But {found.rival(name)} would earn more."
@@ -213,7 +213,7 @@ def _against(rival: str, gain: Amount, level: float) -> str:
         return f"It is not significantly different from {rival}: its gain is {gain.said(level)}."
     if gain.sign > 0:
         return f"It beats {rival} by {gain.said(level)}."
-    return f"It earns {(-gain).said(level)} less than {rival}."
+    return f"It does worse than {rival}, by {(-gain).said(level)}."
 
 
 def effect(section: Section) -> Iterator[Finding]:
