@@ -141,6 +141,24 @@ def test_each_arm_is_judged_by_its_own_score_and_priced_for_the_whole_campaign()
     assert_shows(mail[-1], estimate, *bounds)
 
 
+@pytest.mark.usefixtures("_no_pictures")
+def test_arms_that_drop_different_rows_are_priced_for_one_campaign():
+    frame = OFFERS.with_columns(mail=pl.when(pl.col("fee") > 1.1).then("mail"))
+    report = frame.uplift.report(missing="drop", budget=1_000, **ARMS, **SCORES, **MONEY)
+    people = f"{frame['mail'].count():,}"
+    assert str(report).count(f"to all {people} people, which costs {people} and so is over") == 2
+    assert f"a campaign of {people} people" in str(report)
+
+
+@pytest.mark.parametrize("by", [None, "group"])
+def test_a_rule_of_arms_is_tested_at_one_cost_for_all_and_against_the_best_arm(by):
+    rule = trial_of_arms(1).uplift.report(**ARMS, **SCORES, **MONEY).rule
+    said = str(OFFERS.uplift(**ARMS, **MONEY).report(rule=rule, by=by)).split("All segments")[-1]
+    assert "The rule held up" in said
+    assert "best single treatment" in said
+    assert "repriced" not in said
+
+
 def test_with_no_score_the_best_arm_goes_to_everybody(tmp_path):
     report = OFFERS.uplift.report(value=10, cost={"mail": 1.5, "call": 0}, control="none")
     assert '"mail" and "call" raise "outcome"' in str(report)

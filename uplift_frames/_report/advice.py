@@ -104,7 +104,9 @@ def _nobody(section: Section, choice: Row, within: str, details: Sequence[str]) 
     if choice["baseline"] == "random":
         answer = "Treating everybody is expected to earn a profit, but is over budget."
         unranked = f"No cutoff of a ranking{within} is expected to earn one."
-        return Finding("unsure", answer, [*[unranked] * section.contents.ranks, *details])
+        pick = "A random pick that fits the budget would earn its share of that profit."
+        said = [*[unranked] * section.contents.ranks, *[pick] * bool(section.contents.arms)]
+        return Finding("unsure", answer, [*said, *details])
     if section.title and section.contents.advice and not section.contents.advice.share:
         answer = "Nobody is selected here, as the campaign as a whole is not shown to pay."
         return Finding("bad", answer, details)
@@ -153,7 +155,7 @@ def _against_baseline(section: Section, choice: Row, money: Money) -> Iterator[s
         if section.contents.ranks:
             yield _NO_MODEL
     elif choice["baseline"] == "nobody" and choice["gain_low"] == choice["conf_low"]:
-        yield "Without a model the best choice is to treat nobody, so the model adds all the profit."
+        yield "With no model the best choice is to treat nobody, so the model adds all the profit."
     else:
         yield _gain(choice, money, section.level)
 
@@ -247,10 +249,8 @@ def _everybody_pays(section: Section, choice: Row, money: Money) -> bool:
 def _treating_everybody(section: Section, choice: Row, money: Money) -> Iterator[str]:
     if (row := _everybody(section)) is None or (choice["share"] and not section.uses_model):
         return
-    profit, budget = money.amount(row), section.budget
-    is_too_dear = budget is not None and row["total_cost"] > budget
-    cost = f", which costs {money(row['total_cost'])} and so is over budget," * is_too_dear
-    yield f"Treating everybody{cost} {_would_earn(profit, section.level)}."
+    earns, budget = _would_earn(money.amount(row), section.level), section.budget
+    yield f"Treating everybody{_over_budget(section, row, money)} {earns}."
     if budget is not None and choice["baseline"] == "random" and not choice["share"]:
         part = budget / row["total_cost"]
         own = replace(Amount.of(row, scale=part), given_places=money.places)
@@ -258,7 +258,14 @@ def _treating_everybody(section: Section, choice: Row, money: Money) -> Iterator
         yield f"{pick}, and {_would_earn(own, section.level)}."
 
 
+def _over_budget(section: Section, row: Row, money: Money) -> str:
+    is_over = section.budget is not None and row["total_cost"] > section.budget
+    return f", which costs {money(row['total_cost'])} and so is over budget," * is_over
+
+
 def _would_earn(profit: Amount, level: float) -> str:
+    if profit.low is None:
+        return f"shows a profit of {profit.said(level)}"
     if profit.sign < 0:
         return f"would lose {(-profit).said(level)}"
     if profit.sign > 0 or profit.is_exact:
@@ -268,8 +275,9 @@ def _would_earn(profit: Amount, level: float) -> str:
 
 def arm_for_everybody(section: Section) -> Iterator[Finding]:
     if section.contents.arms and (row := _everybody(section)):
-        earns = _would_earn(Money.of(section.contents).amount(row), section.level)
-        who = f"all {people(section.people)}"
+        money = Money.of(section.contents)
+        earns = _would_earn(money.amount(row), section.level)
+        who = f"all {people(section.people)}{_over_budget(section, row, money)}"
         yield Finding("neutral", f"Giving {quoted(section.arm)} to {who} {earns}.")
 
 

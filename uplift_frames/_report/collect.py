@@ -18,10 +18,9 @@ from uplift_frames._report.contents import Contents, ShownRule, Terms, Warned
 from uplift_frames._report.questions import Questions, Request
 from uplift_frames._report.totals import total_of_terms
 from uplift_frames._rule import Rule
-from uplift_frames._rules.forms import Allocation, Targeting
+from uplift_frames._rules.forms import Allocation, Record, Targeting
 from uplift_frames._run.arms import for_each_arm
 from uplift_frames._run.dispatch import AnyFrame, ask_now
-from uplift_frames._run.metric import Question
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.arms import is_amount, label_key
 from uplift_frames._study.columns import RuleInput
@@ -82,26 +81,28 @@ def _of_arms(frame: AnyFrame, request: Request) -> Contents:
     ready = {arm: _ready(request, questions) for arm, questions in by_arm.items()}
     found = gather_arms(frame, ready, max(valid.MOST_PANELS // len(ready), 1))
     study = next(iter(by_arm.values()))["headcount"].study
-    contents = _contents(request, study, found, choice.study if choice else None)
-    contents = _arms_as_segments(contents)
-    return contents if choice is None else _with_advice_on_arms(frame, request, contents, choice)
+    if choice is None:
+        return _arms_as_segments(_contents(request, study, found))
+    answer = ask_now(frame, choice if request.has_score else ask.with_constant_scores(choice))
+    rule = rule_of_arms(choice, answer)
+    # Arms may drop different incomplete rows, so the advice says how large the campaign is.
+    people = cast(Record, rule._record).people
+    contents = _arms_as_segments(_contents(request, study, found, choice.study, people))
+    return _with_advice_on_arms(frame, request, contents, rule, answer.warnings)
 
 
 def _with_advice_on_arms(
-    frame: AnyFrame, request: Request, contents: Contents, choice: Question
+    frame: AnyFrame, request: Request, contents: Contents, rule: Rule, warnings: Sequence[str]
 ) -> Contents:
-    answer = ask_now(frame, choice if request.has_score else ask.with_constant_scores(choice))
-    rule, tables = rule_of_arms(choice, answer), {}
-    form = cast(Allocation, rule._form)
-    if rule._record is not None and rule._record.share:
+    form, record = cast(Allocation, rule._form), cast(Record, rule._record)
+    tables = {"headcount": contents.tables["headcount"].head(1)}
+    if record.share:
         questions = ask.of_advised_arms(request, rule, {arm.label: arm.cost for arm in form.arms})
         tables = dict(gather(frame, questions, 1).tables)
-    people = contents.tables["headcount"].unique("by_segment")["campaign"].sum()
-    counts = tables.get("headcount", contents.tables["headcount"].head(1))
-    tables["headcount"] = counts.with_columns(campaign=people)
+    tables["headcount"] = _with_campaign(tables["headcount"], record.people)
 
     told = {each.kind for each in contents.warnings}
-    own = [each._replace(segments=()) for each in map(_warned, answer.warnings)]
+    own = [each._replace(segments=()) for each in map(_warned, warnings)]
     whole = replace(contents, tables=tables, subject=replace(contents.subject, split=None))
     return replace(
         contents,
@@ -137,11 +138,17 @@ def _without_models(rule: Rule) -> Rule:
 
 
 def _contents(
-    request: Request, study: Study, found: Gathered, priced: Study | None = None
+    request: Request,
+    study: Study,
+    found: Gathered,
+    priced: Study | None = None,
+    people: float | None = None,
 ) -> Contents:
-    """`priced` is the study that holds the columns of money, if that is another."""
+    """With arms, `priced` holds all their columns of cost, and `people` are in the campaign."""
     terms = None if request.money["value"] is None else _terms(priced or study, request)
-    counts = _with_campaign(found.tables["headcount"], terms and terms.population)
+    counts = _with_campaign(
+        found.tables["headcount"], people or (terms.population if terms else None)
+    )
     tables = {**found.tables, "headcount": counts}
     kind = "Uplift review" if request.has_score else "A/B test"
     return Contents(

@@ -70,6 +70,8 @@ class Earnings:
         return "vs_everybody" not in self.terms
 
     def rival(self, term: str) -> str:
+        if term == "vs_best_arm" and self.contents.subject.split:
+            return "giving everybody their segment's best single treatment"
         at_random = self.of_arms and term == "vs_random"
         return "the same treatments given at random" if at_random else _RIVALS[term]
 

@@ -46,7 +46,7 @@ class OfTrial:
         if self.contents.advice:
             return [advice.total_advice(self.sections, self._total)]
         found = []
-        if not self.contents.ranks and len(self.sections) == len(self.contents.arms):
+        if not self.contents.ranks and 1 < len(self.contents.arms) == len(self.sections):
             found.append(effects.of_arms(self.sections))
         if self.contents.campaign is None:
             return found

@@ -52,13 +52,15 @@ def promise(contents: Contents, people: float, cost_per_treated: float) -> Promi
     )
 
 
-def _costs_of_arms(contents: Contents, now: Terms) -> dict[str, float | str]:
+def _costs_of_arms(contents: Contents, now: Terms) -> float | str | Mapping[str, float | str]:
     """Those that a rule of arms was chosen at. An arm that it never gives keeps the call's."""
     assert contents.rule is not None
     form = contents.rule.form
     arms = form.arms if isinstance(form, Allocation) else ()
     own = {str(a.label): a.cost if isinstance(a.cost, float) else str(a.cost) for a in arms}
-    return {**now.cost, **own} if isinstance(now.cost, Mapping) else own
+    if isinstance(now.cost, Mapping):
+        return {**now.cost, **own}
+    return now.cost if set(own.values()) == {now.cost} else own
 
 
 def scaled_budget(record: Record | None, people: float) -> float | None:

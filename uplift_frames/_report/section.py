@@ -44,10 +44,10 @@ class Section:
     @property
     def budget(self) -> float | None:
         """`choose` divides the budget among the segments in proportion to their size."""
-        terms, everyone = self.contents.terms, self.contents.tables["headcount"]["campaign"].sum()
+        terms, counts = self.contents.terms, self.contents.tables["headcount"]
         if terms is None or terms.budget is None:
             return None
-        return terms.budget * (self.people / float(everyone))
+        return terms.budget * (self.people / float(counts.unique("by_segment")["campaign"].sum()))
 
     @property
     def arm(self) -> str:

@@ -13,8 +13,8 @@ from uplift_frames._methods.profile import ProfileOfRule
 from uplift_frames._run.metric import typed
 from uplift_frames._trial.trial import Needs, Trial
 
-_SUMS = ("incremental", "total_cost", "profit", "vs_everybody", "vs_random")
-"""The terms of `policy` that add up over segments. Each segment has its own best arm."""
+_SUMS = ("incremental", "total_cost", "profit", "vs_everybody", "vs_best_arm", "vs_random")
+"""The terms of `policy` that add up over segments."""
 
 
 @dataclass(frozen=True)
