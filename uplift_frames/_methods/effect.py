@@ -80,7 +80,8 @@ class Effect:
 
     def _p_value(self, estimate: Floats, bounds: Table, intervals: Intervals) -> Floats:
         """Wald's test, with the error that the bound on the side of 0 implies."""
-        near: Floats = np.where(estimate > 0, bounds["conf_low"], bounds["conf_high"])
+        low, high = (np.asarray(bounds[end]) for end in ("conf_low", "conf_high"))
+        near = np.where(estimate > 0, low, high)
         if self.contrast.relative:
             estimate, near = np.log1p(estimate), np.log1p(near)
         error = np.abs(estimate - near) / intervals.critical_value()
