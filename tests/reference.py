@@ -10,6 +10,7 @@ import textwrap
 import polars as pl
 
 import uplift_frames
+from tests import arguments
 from tests.trials import ROOT
 from uplift_frames._run.method import STUDY_HELP
 from uplift_frames._study.columns import DEFAULTS, ROLES
@@ -27,8 +28,8 @@ OPENING = """\
 # API reference
 
 Each method is also a function that takes the frame first: `df.uplift.qini(...)` is
-`uplift_frames.qini(df, ...)`. Calling `df.uplift(...)` binds study arguments and returns a new
-accessor. The examples assume `import uplift_frames` and `import polars as pl`."""
+`uplift_frames.qini(df, ...)`. Calling `df.uplift(...)` binds study arguments and prices, and
+returns a new accessor. The examples assume `import uplift_frames` and `import polars as pl`."""
 
 STUDY = """\
 These keywords are what `**study` stands for. See also [labels](input.md#labels-and-types),
@@ -40,6 +41,12 @@ A table is long, and of the caller's kind. The `by` columns come first, in their
 `model` is the name of the score column. Rows are ordered by segment (null last), model and depth.
 The columns depend on the arguments, never on the data. Numbers are Float64, except `bin`. In
 pandas, null is NaN and the index is new."""
+
+AGAINST = """\
+Every method takes the study arguments that this table does not list. "Ignored" means that the
+argument cannot affect the answer: it is skipped if it was bound, and refused if it is passed.
+So is `biased="keep"` wherever a method gives advice, which must not rest on biased estimates.
+`plot` follows the method that it draws, and `report(rule=)` follows `policy`."""
 
 
 def table(header, rows):
@@ -113,12 +120,36 @@ def a_module(module):
         yield from function(f"{short}.{name}", getattr(module, name))
 
 
+def methods_against_arguments():
+    """Methods that treat every argument alike share a row."""
+    found, rows = arguments.uses(), {}
+    listed = [
+        n
+        for n in arguments.ARGUMENTS
+        if any(own[n][0] != arguments.TAKES for own in found.values())
+    ]
+    for name, own in found.items():
+        rows.setdefault(tuple(own[argument][0] for argument in listed), []).append(f"`{name}`")
+    yield AGAINST
+    yield table(
+        ["Method", *(f"`{n}`" for n in listed)], [(", ".join(m), *row) for row, m in rows.items()]
+    )
+    reasons = [
+        (f"`{name}`", f"`{n}`", why)
+        for name, own in found.items()
+        for n, (_, why) in own.items()
+        if why
+    ]
+    yield table(["Method", "Argument", "Why it is refused"], reasons)
+
+
 def blocks():
     yield OPENING
     index = [(f"[`{m.__name__}`](#{m.__name__})", m.__doc__.split("\n\n")[0]) for m in METHODS]
     yield table(["Method", "Gives"], index)
     study = [(f"`{n}`", f"`{literal(default)}`", ROLES[n].help) for n, default in DEFAULTS.items()]
     yield from ("## Study arguments", STUDY, table(["Argument", "Default", "Meaning"], study))
+    yield from ("## Which method takes which argument", *methods_against_arguments())
     yield from ("## Results", RESULTS, "## Methods")
     for method in METHODS:
         yield from function(method.__name__, method, "df.uplift.")

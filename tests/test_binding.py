@@ -1,5 +1,7 @@
 """`df.uplift(...)` binds prices too, and a method ignores what cannot affect its answer."""
 
+import inspect
+
 import polars as pl
 import pytest
 
@@ -66,3 +68,12 @@ def test_a_plot_takes_the_bound_prices_of_its_kind():
     assert (drawn[0].lines[0].get_xydata() == drawn[1].lines[0].get_xydata())[-1].all()
     assert TRIAL.plot("qini").lines
     plt.close("all")
+
+
+def test_the_references_table_covers_every_method_and_argument():
+    from tests import arguments, reference
+
+    covered = {method for method, _ in arguments.METHODS.values()}
+    assert covered == {method.__name__ for method in reference.METHODS} - {"plot"}
+    name_the_data = {"score", "treatment", "outcome", "control", "treated"}
+    assert {*arguments.ARGUMENTS, *name_the_data} == set(inspect.signature(FRAME.uplift).parameters)

@@ -88,6 +88,16 @@ def test_grid_search_prefers_neither_the_stump_nor_the_overgrown_tree():
     assert "Best: {'max_depth': 3}" in example("grid_search.py")
 
 
-def test_hillstrom_goes_from_scores_to_a_decision(tmp_path):
-    assert "Whom to mail" in example("hillstrom.py", data_file("hillstrom.csv"))
-    assert len(list(tmp_path.glob("hillstrom_*.png"))) == 4
+def test_hillstrom_ends_with_which_email_to_send_to_whom(tmp_path):
+    printed = example("hillstrom.py", data_file("hillstrom.csv"))
+    assert "better than random" in printed
+    rule = uplift_frames.Rule.load(tmp_path / "hillstrom_rule.json")
+    assert "womens e-mail" in str(rule)
+    assert "Which e-mail to send to whom" in (tmp_path / "hillstrom_report.html").read_text("utf-8")
+
+
+def test_churn_goes_from_the_trial_to_sql_and_to_monitor():
+    printed = example("churn.py")
+    assert 'lowers "churned"' in printed
+    assert re.search(r'SELECT .*"churn_change".* FROM customers', printed)
+    assert "gain" in printed.splitlines()[-2]

@@ -41,7 +41,7 @@ def profile(columns: NamedColumns, k: float = 0.2, **study: Unpack[StudyArgument
         k: The share at the top, below 1.
 
     Returns:
-        `model, share, column, label, top, rest, standardized, imbalance`. `standardized` is
+        `model, column, label, share, top, rest, standardized, imbalance`. `standardized` is
         `top - rest` over the column's standard deviation in the segment. `imbalance` is treated
         less control inside the top, on the same scale and weighted by any `propensity`; it should
         be near 0. Both are null for a column that does not vary.
@@ -191,7 +191,7 @@ def _unless_missing(rows: Backend, column: InputColumn, filler: Expr) -> Expr:
     return rows.when(_is_missing(rows, column), filler, rows.real(rows.col(column.key)))
 
 
-_COLUMNS = typed("share") | typed("column label", str) | typed("top rest standardized imbalance")
+_COLUMNS = typed("column label", str) | typed("share top rest standardized imbalance")
 
 
 @dataclass(frozen=True)
