@@ -201,7 +201,7 @@ def count_by_number(
         """Sum one chunk of rows, as (products, size), and fill in their codes."""
         piece = columns.take(at)
         factors, segment, code = piece.factors(), piece.segment(), codes[at]
-        code[:] = number_of(piece.scores())
+        code[:] = number_of(piece.scores()) if count > 1 else 0
         code *= columns.segments * patterns
         if segment is not None:
             code += segment.astype(code.dtype) * code.dtype.type(patterns)

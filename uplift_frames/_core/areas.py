@@ -52,9 +52,9 @@ def area(kind: Gain, tally: Tally) -> Estimate:
         here, factor = chunk.broadcast(ratio), chunk.broadcast(factor)
         empty = chunk.broadcast(as_zero)
         heights = gain(kind, chunk.through, here, empty)
-        heights += chunk.shifted(heights, gain(kind, chunk.above, here[:1], empty[:1]))
+        heights = chunk.with_previous(heights, gain(kind, chunk.above, here[:1], empty[:1]))
         heights *= factor / 2
-        steps = scaled(gain_gradient(kind, chunk.through, here, empty), _trapezoid(chunk, factor))
+        steps = gain_gradient(kind, chunk.through, here, empty, _trapezoid(chunk, factor))
         return added(chunk.tail_sums(steps), {"N": heights})
 
     def influence() -> Influence:

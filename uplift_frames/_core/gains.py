@@ -53,22 +53,32 @@ def _gain(kind: Gain, sums: Sums, overall_ratio: Floats) -> Floats:
 
 
 def gain_gradient(
-    kind: Gain, sums: Sums, overall_ratio: Floats, as_zero: Floats | None = None
+    kind: Gain,
+    sums: Sums,
+    overall_ratio: Floats,
+    as_zero: Floats | None = None,
+    factor: Floats | None = None,
 ) -> Coefficients:
-    """D, the gradient of g(S) with the overall ratio held fixed."""
-    return _counted(_gain_gradient(kind, sums, overall_ratio), sums, as_zero)
+    """D, the gradient of g(S) with the overall ratio held fixed, times any `factor`."""
+    factor = np.ones(sums["Yt"].shape) if factor is None else factor
+    return _counted(_gain_gradient(kind, sums, overall_ratio, factor), sums, as_zero)
 
 
-def _gain_gradient(kind: Gain, sums: Sums, overall_ratio: Floats) -> Coefficients:
-    ones = np.broadcast_to(1.0, sums["N"].shape)
+def _gain_gradient(kind: Gain, sums: Sums, overall_ratio: Floats, factor: Floats) -> Coefficients:
     if kind == "qini_global":
-        return {"Yt": ones, "Yc": -overall_ratio * ones}
+        return {"Yt": factor, "Yc": -overall_ratio * factor}
     mean_control = sums.per("Yc", "C")
     if kind == "qini":
-        ratio = sums.per("T", "C")
-        return {"T": -mean_control, "C": mean_control * ratio, "Yt": ones, "Yc": -ratio}
+        ratio, negative = sums.per("T", "C"), -factor
+        by_controls = mean_control * ratio * factor
+        return {
+            "T": mean_control * negative,
+            "C": by_controls,
+            "Yt": factor,
+            "Yc": ratio * negative,
+        }
     effect = sums.per("Yt", "T") - mean_control
-    return {"N": effect, **scaled(effect_gradient(sums), sums["N"])}
+    return {"N": effect * factor, **scaled(effect_gradient(sums), sums["N"] * factor)}
 
 
 def arm_ratio(total: Sums) -> Floats:

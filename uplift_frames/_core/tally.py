@@ -251,11 +251,13 @@ class Chunk:
         """Sums through the one tie group before the chunk, if that is in the same segment."""
         return self.tally.through(np.array([max(self.ties.start - 1, 0)]))
 
-    def shifted(self, values: Floats, above: Floats) -> Floats:
-        """Each tie group's predecessor's value; 0 at the top of a segment."""
-        previous = np.concatenate([above, values[:-1]])
-        previous[self.openers] = 0.0
-        return previous
+    def with_previous(self, values: Floats, above: Floats) -> Floats:
+        """Each tie group's value plus its predecessor's, which is 0 at the top of a segment."""
+        both = np.empty_like(values)
+        both[:1] = values[:1] + above
+        np.add(values[1:], values[:-1], out=both[1:])
+        both[self.openers] = values[self.openers]
+        return both
 
     @property
     def after(self) -> Sums:
@@ -272,12 +274,14 @@ class Chunk:
         """Sums over each tie group alone."""
 
         def read(term: Term) -> Floats:
+            if not term and self.tally.one_person_each:
+                return np.broadcast_to(1.0, self.ties.stop - self.ties.start)
             wider = self._wider.term(term)
             own = wider[1:-1] - wider[:-2]
             own[self.openers] = wider[1:][self.openers]
             return own
 
-        return self.through.alike(read)
+        return self._window(read) if self.tally.one_person_each else self.through.alike(read)
 
     def weight_with_next(self) -> Floats:
         """The weight within each tie group and the next one of its segment."""

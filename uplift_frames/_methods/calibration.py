@@ -114,20 +114,21 @@ def _standardised(
     trial: Trial, score: str, needs: Needs, name: str
 ) -> tuple[Tally, Floats, Floats]:
     """Sums with d = (score - centre) / scale, and each segment's centre and scale."""
+    sums = {"score": f"w*{score}"} | ({"weight": "w"} if trial.design.weighted else {})
     found = trial.totals(
-        lambda row: {"score": row[f"w*{score}"], "weight": row["w"]},
+        lambda row: {name: row[product] for name, product in sums.items()},
         lambda row: {"score": row[score]},
     )
     low, high = found["low_score"], found["high_score"]
     scale = high - low
-    centre = (found["score"] / found["weight"]).clip(low, high)
+    centre = (found["score"] / found.get("weight", found["rows"])).clip(low, high)
     finite = np.isfinite(scale) & np.isfinite(centre)
     centre, scale = null_unless(finite, centre), null_unless(finite, scale)
 
     def centred(row: Row) -> dict[str, Any]:
         unit = row.per_segment(np.nan_to_num(safe_divide(1.0, scale)))
         d = (row[score] - row.per_segment(np.nan_to_num(centre))) * unit
-        return {"d": row.when(unit > 0, d, 0.0)}
+        return {"d": d if finite.all() else row.when(unit > 0, d, 0.0)}
 
     tally = unranked(trial, needs, name, factors=centred)
     return tally.with_diagnostics(diagnostics_along(trial, name)), centre, scale
