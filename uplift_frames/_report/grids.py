@@ -106,8 +106,9 @@ def segments(sections: Sequence[Section]) -> Grid:
         top = f"Effect in the top {rounded_percent(first.rows('at_k')[0]['share'])}"
         columns[top] = lambda each: each.effect(each.rows("at_k", each.leader)[0]).entry
     elif first.overall["mean_treated"] is not None or first.overall["mean_control"] is not None:
-        columns["Treated"] = lambda each: Entry(effects.mean_outcomes(each)[0])
-        columns["Control group"] = lambda each: Entry(effects.mean_outcomes(each)[1])
+        mean = "Rate" if first.binary else "Mean"
+        columns[f"{mean} if treated"] = lambda each: Entry(effects.mean_outcomes(each)[0])
+        columns[f"{mean} in control group"] = lambda each: Entry(effects.mean_outcomes(each)[1])
     columns["Average effect"] = lambda each: each.effect(each.overall).entry
     if contents.terms is not None:
         money = Money.of(contents)

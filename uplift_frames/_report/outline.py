@@ -66,7 +66,8 @@ class OfTrial:
         if self.contents.campaign is None or self._total is None:
             return []
         (whole,) = self._advised
-        return [*advice.arms_grid(whole), *advice.ledger(whole), *covariate_grids(whole)]
+        shares = advice.arms_grid(whole) if whole.uses_model else ()
+        return [*shares, *advice.ledger(whole), *covariate_grids(whole)]
 
     def cautions(self) -> list[Caution]:
         return cautions.of_data(self.sections)
