@@ -75,7 +75,7 @@ def test_a_design_that_changes_nothing_leaves_the_interval_alone(eager, argument
 
 def test_an_outcome_with_few_zeros_keeps_walds(eager):
     data = spend()
-    row = eager.at_k(data | {"outcome": data["outcome"] + 1}, 0.2).row(0, named=True)
+    row = eager.at_k(data | {"outcome": data["outcome"].clip(max=5) + 1}, 0.2).row(0, named=True)
     assert row["conf_high"] - row["estimate"] == pytest.approx(Z * row["std_error"])
 
 
@@ -94,12 +94,29 @@ def test_a_relative_effect_on_few_buyers_combines_the_logarithms_of_the_limits(e
         assert table.select("conf_low", "conf_high").row(0) == pytest.approx(wanted, rel=1e-3)
 
 
-def test_a_chosen_depth_takes_the_same_limits_as_its_profit(eager):
+def cautious_error(data, money):
+    """The largest of three errors of the difference in means, over the plain one.
+
+    They are its own, that with the arms pooled, and that with the variance per buyer pooled.
+    """
+    weight = data.get("weight", np.ones(len(money)))
+    arms = [data["treatment"] == arm for arm in (1, 0)]
+    own = np.array([np.cov(money[arm], aweights=weight[arm], ddof=0) for arm in arms])
+    kish = np.array([weight[arm].sum() ** 2 / (weight[arm] ** 2).sum() for arm in arms])
+    rows, buyers = np.array([(arm.sum(), (data["outcome"][arm] > 0).sum()) for arm in arms]).T
+    pooled = np.average(own, weights=kish) * (1 / kish).sum() / (own / kish).sum()
+    per_buyer = rows @ own / buyers.sum() * (buyers / rows**2).sum() / (own / rows).sum()
+    return np.sqrt(max(1, pooled, per_buyer))
+
+
+def test_a_chosen_depth_takes_the_limits_of_its_profit_or_the_bound_that_decides_pays(eager):
     data = spend() | {"score": np.zeros(4_000)}
     data["outcome"] = data["outcome"] * (1 + 4 * data["treatment"])
     row = eager.cutoff(data, value=1, cost=0).row(0, named=True)
     optimism = row["naive"] - row["estimate"]
-    wanted = np.multiply(expected(data, np.ones(4_000, dtype=bool)), 4_000) - optimism
+    low, high = np.multiply(expected(data, np.ones(4_000, dtype=bool)), 4_000) - optimism
+    deciding = row["naive"] - Z * row["std_error"] * cautious_error(data, data["outcome"])
+    wanted = min(low, deciding), high
     assert (row["conf_low"], row["conf_high"]) == pytest.approx(wanted, rel=1e-3)
 
 
@@ -110,6 +127,9 @@ def test_a_chosen_depth_with_columns_of_money_has_the_limits_of_its_profit(eager
     data["rebate"] = 0.1 * data["outcome"] * data["treatment"]
     money = {"value": "margin", "cost": 0, "incurred": "rebate"} | {name: name for name in design}
     chosen, everyone = eager.cutoff(data, **money), eager.profit(data, points=1, **money)[1]
-    for end in ("conf_low", "conf_high"):
-        distances = ((table[end] - table["estimate"]).item() for table in (chosen, everyone))
-        assert next(distances) == pytest.approx(next(distances), rel=0.01)
+    chosen, everyone = chosen.row(0, named=True), everyone.row(0, named=True)
+    down, up = (everyone[end] - everyone["estimate"] for end in ("conf_low", "conf_high"))
+    error = chosen["std_error"] * cautious_error(data, data["outcome"])
+    deciding = chosen["naive"] - Z * error - chosen["estimate"]
+    found = [chosen[end] - chosen["estimate"] for end in ("conf_low", "conf_high")]
+    assert found == pytest.approx([min(down, deciding), up], rel=0.01)

@@ -57,6 +57,30 @@ def test_a_small_arm_has_at_least_the_pooled_variance():
     assert margin(two_arms(treated, control).uplift.at_k(1)) == pytest.approx(expected, rel=2e-3)
 
 
+@pytest.mark.parametrize(("outliers", "need"), [(400, 0), (150, 0.4), (80, 0.9), (30, 1)])
+def test_a_skewed_outcome_takes_the_pooled_variance_by_degrees(outliers, need):
+    """The controls lack the large values. Adding a constant changes nothing."""
+    row = np.arange(900)
+    treated, control = row % 2 + 50.0 * (row < outliers) + 2, row[:100] % 2 + 2.0
+    skew = stats.skew(np.r_[treated, control]) * (1 / 100**2 - 1 / 900**2) / (1 / 90) ** 1.5
+    share = np.clip((skew - 0.1) / 0.2, 0, 1)
+    assert share == pytest.approx(need, abs=0.1)
+    pooled = (900 * treated.var() + 100 * control.var()) / 998
+    own = treated.var() / 900 + control.var() / 100
+    safe = np.array([treated.var() / 899, pooled / 100])
+    variance = own + share * (safe.sum() - own)
+    degrees = variance**2 / max(share * (safe**2 / [899, 99]).sum(), 1e-9)
+    expected = stats.t.ppf(0.975, degrees) * np.sqrt(variance)
+    found = [margin(two_arms(treated + c, control + c).uplift.at_k(1)) for c in (0, 1e9)]
+    assert found == pytest.approx([expected] * 2, rel=1e-3)
+
+
+@pytest.mark.parametrize("call", ["at_k(1)", "allocate"])
+def test_a_skewed_outcome_with_100_controls_is_covered(call):
+    found = hard.CASES[f"Lognormal, 100 controls: `{call}`"].coverage("plain", 1_000)[0]
+    assert not outside({"lognormal": found}, 95, 1_000, only="low")
+
+
 @pytest.mark.either_client
 def test_an_area_without_responders_has_the_variance_of_one_event_in_each_arm(any_adapter):
     row = np.arange(1_000)

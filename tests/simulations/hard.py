@@ -141,6 +141,8 @@ CASES = {
     "Lognormal, 10 controls: `at_k(1)`": Case(skewed, 100, 10, top(1)),
     "Lognormal, 40 controls: `at_k(1)`": Case(skewed, 400, 40, top(1)),
     "Lognormal, 100 controls: `at_k(1)`": Case(skewed, 1_000, 100, top(1)),
+    "Lognormal, 300 controls: `at_k(1)`": Case(skewed, 2_000, 300, top(1)),
+    "Lognormal, 100 controls: `allocate`": Case(skewed, 1_000, 100, allocate, ("fold",)),
     "Lognormal, 20 controls: `policy`": Case(skewed, 200, 20, profit, ("fold",)),
     "Normal, 6 controls: `auuc`": Case(normal, 100, 6, area("auuc")),
     "Normal, 6 controls: `compare`": Case(normal, 100, 6, compare),

@@ -210,6 +210,8 @@ class Distribution:
     """Where the outcome is mostly 0, so takes score intervals."""
     orders: Floats | None = None
     """Sum y^2 / sum |y|, signed as sum y is; 0 where y has shown no scale."""
+    skewness: Floats | None = None
+    """Of the outcome as observed, over both arms; 0 where it does not vary."""
     signed: bool = False
     """See `Design.signed`."""
     swamped: Flags | None = None

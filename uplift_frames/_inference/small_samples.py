@@ -2,6 +2,7 @@
 
 A small arm of a continuous outcome has a noisy variance, which is often too low. It takes
 Bessel's correction, Welch's degrees of freedom, and at least the pooled variance.
+The more skewed the outcome, the larger the arms that need this.
 An arm with few responders may show no variance at all. Where no score limits apply, as in an area,
 it gains the variance of one pseudo-event, which is equally likely to fall on any of its rows.
 
@@ -28,7 +29,12 @@ from uplift_frames._trial.distribution import without_scale
 from uplift_frames._trial.trial import Trial
 
 SMALL_ARM = 100
-"""From this many people, an arm's variance is its own, and its mean is taken as normal."""
+"""From this many people, an arm needs no allowance unless the outcome is skewed."""
+_SKEWED = (0.1, 0.3)
+"""Between these skewnesses of an estimate, larger arms go from no allowance to all of it.
+
+Halfway is Cochran's rule, by which a mean is near enough normal from n = 25 g^2.
+"""
 _SIZE_OF = {"Yt": "T", "Yc": "C", "dYt": "dT", "dYc": "dC"}
 
 Pick: TypeAlias = Callable[[Floats], Floats]
@@ -49,6 +55,8 @@ class Allowance:
     """The covariance that the pseudo-events add."""
     scale: Floats | float = 1.0
     """The factor on the error; see `thin_arm_factor`."""
+    need: Floats | float = 1.0
+    """How much of the allowance for small arms applies, from 0 to 1."""
 
     def widened(
         self, error: Floats, dof: Floats, pick: Pick = lambda matrix: matrix[0, 0]
@@ -60,10 +68,12 @@ class Allowance:
             sizes, spare = self.sizes, (self.sizes - 1).clip(min=1)
             own = np.array([pick(each) for each in self.by_arm]).clip(0, error**2) * (sizes > 0)
             pooled = (own * sizes**2).sum(axis=0) / (sizes - 1).clip(min=0).sum(axis=0).clip(min=1)
-            least = safe_divide(pooled * (sizes < SMALL_ARM), sizes)
+            is_small = (sizes < SMALL_ARM) | (sizes < sizes.max(axis=0))
+            least = safe_divide(pooled * is_small, sizes)
             safe = np.maximum(own * np.maximum(sizes / spare, 1), least)
-            error = np.sqrt(error**2 + (safe - own).sum(axis=0))
-            dof = np.fmin(dof, (error**4 / (safe**2 / spare).sum(axis=0)).clip(min=1))
+            error = np.sqrt(error**2 + self.need * (safe - own).sum(axis=0))
+            noise = self.need * (safe**2 / spare).sum(axis=0)
+            dof = np.fmin(dof, (error**4 / noise).clip(min=1))
         return null_unless(~self.null, error * self.scale), dof
 
 
@@ -95,10 +105,12 @@ def allowance_of(
             _over_rows(trial, [in_rows(trial, events)]) if clustered else _squares(trial, events)
         )
         found = replace(found, events=squares)
-    if not (continuous := _is_continuous(tally, estimate)).any():
+    if not _is_continuous(tally, estimate).any():
         return found
-    sizes = _if_small(arm_sizes(tally, estimate) if sizes is None else sizes, continuous)
-    if not len(at := np.flatnonzero(sizes.any(axis=0))):
+    sizes = arm_sizes(tally, estimate) if sizes is None else sizes
+    need = _need(tally, segment, sizes)
+    sizes = np.where(need > 0, sizes, 0.0)
+    if not len(at := np.flatnonzero(need)):
         return found
     influence, by_arm = estimate.influence(), np.zeros((2, 1, 1, len(segment)))
     for own, arm in zip(by_arm, "tc", strict=True):
@@ -106,7 +118,22 @@ def allowance_of(
             own[:] = _squares(trial, _in_arm(influence, arm))
         else:  # only a long curve's first points need it
             own[..., at] = _squares(trial, _in_arm(influence.take(at), arm))
-    return replace(found, sizes=sizes, by_arm=list(by_arm * trial.design.inflation))
+    return replace(found, sizes=sizes, by_arm=list(by_arm * trial.design.inflation), need=need)
+
+
+def allowance_of_means(trial: Trial, segment: Index, means: Sequence[Mean]) -> Allowance:
+    """For a sum of means whose residuals are about each arm's overall mean."""
+    found = Allowance(np.zeros(len(segment), dtype=bool), scale=thin_arm_factor(trial)[segment])
+    sizes = _sizes_of_means(means, segment)
+    if not (need := _need(trial, segment, sizes)).any():
+        return found
+    by_arm = np.zeros((2, 1, 1, len(segment)))
+    for mean in means:
+        outcome, size, slope = f"Y{mean.arm}", mean.arm.upper(), np.nan_to_num(mean.slope)
+        residual = {outcome: slope, size: -slope * mean.total.per(outcome, size)}
+        by_arm["tc".index(mean.arm)] += mean.squared.products(residual, residual)
+    sizes = np.where(need > 0, sizes, 0.0)
+    return replace(found, sizes=sizes, by_arm=list(by_arm * trial.design.inflation), need=need)
 
 
 class PairedAllowance:
@@ -124,7 +151,8 @@ class PairedAllowance:
         # A top share's expected sizes, unlike its own, are the same in every ranking.
         share = estimate.people.slices[0].treated.end.share if estimate.people.slices else 1.0
         sizes = _sizes_in(tally.total) * np.round(share, 9)
-        self._sizes = _if_small(sizes, _is_continuous(tally, estimate))
+        self._need = _need(tally, estimate.segment, sizes)
+        self._sizes = np.where(self._need > 0, sizes, 0.0)
         if self._sizes.any():
             for own, arm in zip(self._by_arm, "tc", strict=True):
                 own.append(in_rows(trial, _in_arm(estimate.influence(), arm)))
@@ -135,7 +163,9 @@ class PairedAllowance:
             events = np.zeros((count, count, trial.segments))
             events[np.ix_(places, places)] = _over_rows(trial, [*filter(None, self._events)])
         by_arm = [gram_matrix(trial, own) * trial.design.inflation for own in self._by_arm if own]
-        return Allowance(self._null, self._sizes, by_arm, events, thin_arm_factor(trial))
+        return Allowance(
+            self._null, self._sizes, by_arm, events, thin_arm_factor(trial), self._need
+        )
 
 
 def arm_sizes(tally: Tally, estimate: Estimate) -> Floats:
@@ -144,9 +174,7 @@ def arm_sizes(tally: Tally, estimate: Estimate) -> Floats:
     if not slices:
         return _sizes_in(tally.total.take(estimate.segment))
     if len(slices) > 1:
-        means = means_of(estimate.influence())
-        parts = ([mean for mean in means if mean.arm == arm] for arm in "tc")
-        sizes = np.array([size_of_sum(each) * np.ones(len(estimate.segment)) for each in parts])
+        sizes = _sizes_of_means(means_of(estimate.influence()), estimate.segment)
     else:
         sizes = np.zeros((2, len(estimate.segment)))
         for rows, arm in slices[0].sides:
@@ -155,7 +183,12 @@ def arm_sizes(tally: Tally, estimate: Estimate) -> Floats:
     return sizes
 
 
-def size_of_sum(means: Sequence[Mean]) -> Floats:
+def _sizes_of_means(means: Sequence[Mean], segment: Index) -> Floats:
+    parts = ([mean for mean in means if mean.arm == arm] for arm in "tc")
+    return np.array([_size_of_sum(each) * np.ones(len(segment)) for each in parts])
+
+
+def _size_of_sum(means: Sequence[Mean]) -> Floats:
     """Satterthwaite's degrees of freedom plus 1, for a sum of means whose people vary alike."""
     total, noise = np.zeros(1), np.zeros(1)
     for mean in means:
@@ -177,9 +210,19 @@ def _sizes_in(sums: Sums) -> Floats:
     return np.array([treated, control * (not sums.design.effects)])
 
 
-def _if_small(sizes: Floats, continuous: Flags) -> Floats:
-    small = ((sizes > 0) & (sizes < SMALL_ARM)).any(axis=0)
-    return np.where(small & continuous, sizes, 0.0)
+def _need(source: Trial | Tally, segment: Index, sizes: Floats) -> Floats:
+    """See `Allowance.need`. If both arms have the skewness g, the difference of their means has
+
+        g (1/n1^2 - 1/n0^2) / (1/n1 + 1/n0)^1.5
+
+    So arms of equal size cancel each other's skewness.
+    """
+    need: Floats = ((sizes > 0) & (sizes < SMALL_ARM)).any(axis=0).astype(np.float64)
+    if (skewness := source.distribution.skewness) is not None:
+        one, zero = safe_divide(np.ones_like(sizes), sizes)
+        skew = skewness[segment] * safe_divide(one**2 - zero**2, (one + zero) ** 1.5)
+        need = np.fmax(need, np.interp(np.abs(skew), _SKEWED, (0.0, 1.0)))
+    return need * ~source.distribution.is_sparse(source.design, segment)
 
 
 def _is_continuous(tally: Tally, estimate: Estimate) -> Flags:

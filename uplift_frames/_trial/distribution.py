@@ -38,7 +38,7 @@ def with_distribution(rows: Backend, trial: Trial, design: Design) -> tuple[Back
     scorable = not design.effects
     if study.independent and scorable and not design.ratio:
         counts["graded"] = rows.real((y != 0) & (y != 1))
-    counts |= {"y": y, "size": rows.when(y < 0, -y, y), "square": y * y}
+    counts |= {"y": y, "size": rows.when(y < 0, -y, y), "square": y * y, "cube": y * y * y}
     found = summed(rows, counts, lows={"low": y}, highs={"high": y})
     low, high = found["low"], found["high"]
     if 0 < np.maximum(-low, high).max() < 1 / LARGEST:
@@ -51,6 +51,8 @@ def with_distribution(rows: Backend, trial: Trial, design: Design) -> tuple[Back
     if "graded" in found:  # as in `without_scale`, for a segment that is binary on its own
         square = square * (_so_far(trial, found["zero"] + found["graded"]) > 0)
     described = replace(PLAIN, orders=np.where(net < 0, -1, 1) * safe_divide(square, size))
+    if scorable:
+        described = replace(described, skewness=_skewness(found))
     zero_inflated = found["zero"] > found["N"] / 2
     if zero_inflated.any() and scorable:
         described = replace(described, zero_inflated=zero_inflated)
@@ -75,8 +77,18 @@ def with_distribution(rows: Backend, trial: Trial, design: Design) -> tuple[Back
     if centres.any():
         rows = rows.lookup("segment", {"centre": centres})
         rows = rows.with_columns({"y": y - rows.col("centre")})
-        described = replace(described, centres=centres)
+        # Powers of values so far from 0 had lost the digits that show their skewness.
+        y = rows.col("y")
+        powers = summed(rows, {"y": y, "square": y * y, "cube": y * y * y})
+        described = replace(described, centres=centres, skewness=_skewness(powers))
     return rows, described
+
+
+def _skewness(sums: dict[str, Floats]) -> Floats:
+    mean, square, cube = (safe_divide(sums[name], sums["N"]) for name in ("y", "square", "cube"))
+    variance = square - mean**2
+    variance *= variance > 1e-8 * square  # under that, the third moment is rounding error
+    return safe_divide(cube - 3 * mean * variance - mean**3, variance**1.5)
 
 
 def without_scale(trial: Trial, ones: Floats, zeros: Floats) -> Flags:

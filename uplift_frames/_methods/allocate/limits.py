@@ -12,7 +12,7 @@ from uplift_frames._core.arrays import Floats, Table, null_unless
 from uplift_frames._core.cuts import Cuts
 from uplift_frames._core.estimate import Slice
 from uplift_frames._core.score_intervals import Mean
-from uplift_frames._core.sums import Sums, Term, score_limit_terms
+from uplift_frames._core.sums import TERMS, Sums, Term, score_limit_terms
 from uplift_frames._inference.covariance import Covariance
 from uplift_frames._inference.small_samples import warn_of_no_scale
 from uplift_frames._inference.sum_of_means import interval_of_means
@@ -34,8 +34,14 @@ def limit_terms(trial: Trial) -> Iterator[Term]:
     """The further sums that `interval_of_gain` reads at the cuts."""
     design = trial.design
     terms = score_limit_terms(design)
-    if not (design.binary or design.zero_inflated):  # only the arms' sizes are read
+    if not (design.binary or design.zero_inflated):  # no score limits are taken
         terms = {term for term in terms if {"y", "raw", "hit"}.isdisjoint(term)}
+    if not design.binary:  # for each arm's own variance
+        terms |= {
+            design.simplify(TERMS[f"Y{arm}"] + factor)
+            for arm in "tc"
+            for factor in ((), TERMS[arm.upper()], TERMS[f"Y{arm}"])
+        }
     for arm in range(len(trial.arms)):
         for among in ("first", f"moved{arm}"):
             yield from (_on_upgrades(term, arm, among) for term in terms)
