@@ -146,7 +146,8 @@ def register(functions: Iterable[Callable[..., Any]]) -> None:
 def _forwarding(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def forward(self: Uplift, *arguments: Any, **keywords: Any) -> Any:
-        keywords = arguments_for(function, self._bound, arguments, keywords)
+        if self._bound:
+            keywords = arguments_for(function, self._bound, arguments, keywords)
         return function(self._frame, *arguments, **keywords)
 
     signature = inspect.signature(function)

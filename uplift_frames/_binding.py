@@ -27,8 +27,6 @@ def arguments_for(
     keywords: Mapping[str, Any],
 ) -> dict[str, Any]:
     """The keywords of a call: its own, and the bound ones that it uses."""
-    if not bound:
-        return dict(keywords)
     name, options = function.__name__, options_of(function)
     call = {n: p.default for n, p in options.items()} | dict(zip(options, arguments, strict=False))
     call = {**call, **bound, **keywords}

@@ -64,7 +64,6 @@ TERMS: dict[str, Term] = {
     "people": ("w", "first"),  # this and the next serve allocate/upgrades.py
     "steps": ("steps",),
     "value": ("w", "value0"),
-    "dcost": ("d", "w", "cost0"),
     "ddN": ("d", "d", "w"),
 }
 TERMS |= {f"d{name}": ("d", *TERMS[name]) for name in Z}

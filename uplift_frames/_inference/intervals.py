@@ -404,6 +404,7 @@ def _lacks_noise(arms: Arms, error: Floats | None = None) -> Flags:
         mean = {outcome: gradient[outcome], divisor: -centre * gradient[outcome]}
         precision = _PRECISION if error is None else _PRECISION_OF_OWN_SUMS
         floor = floor + precision * through.products(mean, mean)
+        floor = floor + np.spacing(centre) ** 2  # deviations from the centre are rounded as it is
         if error is None:
             variance = variance + rows.squared.products(gradient, gradient)
     return (variance if error is None else error**2) <= floor

@@ -63,5 +63,5 @@ class ChoiceArguments(TrialArguments, total=False):
 
 class PolicyArguments(TrialArguments, total=False):
     score: NamedColumns
-    propensity: Name | Mapping[Any, Name] | None
+    propensity: Name | float | Mapping[Any, Name | float] | None
     resolution: int | None

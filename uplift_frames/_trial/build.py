@@ -35,7 +35,9 @@ _KEPT = ("score", "adjust", "profile", "rule_score")
 def build_trials(rows: Backend, study: Study, most_segments: int | None = None) -> Iterator[Trial]:
     """Yield a trial for each inner key and outcome, all on the same rows."""
     rows = with_rules(rows, study) if any(s.rule for s in study.inputs) else rows
-    rows, census = only_selected(rows, study)
+    census = None
+    if selector := next((each for each in study.inputs if each.filters), None):
+        rows, census = only_selected(rows, study, selector)
     validated, warnings = validate(rows, study), Warnings(None)
     placed = validated
     if validated.placed is not None:

@@ -18,14 +18,11 @@ class Census(NamedTuple):
     """The people in `everyone` and `selected`, and the rows of `unknown` size among the rest."""
 
 
-def only_selected(rows: Backend, study: Study) -> tuple[Backend, Census | None]:
+def only_selected(rows: Backend, study: Study, column: InputColumn) -> tuple[Backend, Census]:
     """Drop unselected rows before validation, as they may lack an arm, outcome or propensity.
 
     Rows whose answer is neither yes nor no stay, for validation to report.
     """
-    column = next((each for each in study.inputs if each.filters), None)
-    if column is None:
-        return rows, None
     no, yes = _no_and_yes(rows, column)
     return rows.filter(~no), _census(rows, study, yes)
 
