@@ -8,9 +8,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from uplift_frames._backends.base import per_segment, term_column
+from uplift_frames._backends.base import term_column
 from uplift_frames._backends.hull import FREE
-from uplift_frames._core.arrays import Flags, Floats, Index, null_unless, running_sums, safe_divide
+from uplift_frames._core.arrays import (
+    Flags,
+    Floats,
+    Index,
+    null_unless,
+    running_sums,
+    safe_divide,
+    sum_by,
+)
 from uplift_frames._core.cuts import ROUNDING, Cuts, cut_at_mass
 from uplift_frames._core.estimate import Estimate
 from uplift_frames._core.influence import Influence
@@ -117,13 +125,14 @@ def with_terms(upgrades: Trial, cuts: Cuts, terms: Iterable[Term]) -> Cuts:
     rows = tie_map(tally).attach(upgrades.rows, {"cell": cells})
     rows = rows.with_columns({"segment": col("cell") * rows.lit(arms) + col("arm")})
     shared = sorted({term for term, _ in wanted.values()})
-    sums = per_segment(
-        rows.sum_terms(["segment"], shared, design).collect(), (len(edges) - 1) * arms
-    )
+    table = rows.sum_terms(["segment"], shared, design).collect().sort("segment")
+    cell, given = np.divmod(table["segment"].to_numpy(), arms)
+    of_arm: dict[int | None, Index | slice] = {a: np.flatnonzero(given == a) for a in range(arms)}
+    of_arm[None] = slice(None)
     pooled, further = tally.pooled(edges), {}
     for term, (summed, arm) in wanted.items():
-        by_arm = sums[term_column(summed)].reshape(-1, arms)
-        own = by_arm.sum(axis=1) if arm is None else by_arm[:, arm]
+        at = of_arm[arm]
+        own = sum_by(cell[at], table[term_column(summed)].to_numpy()[at], len(pooled))
         further[term] = running_sums(own, pooled.starts)
     pooled = replace(pooled, cumulative={**pooled.cumulative, **further})
     return replace(cuts, tally=pooled, tie=np.searchsorted(edges, cuts.tie))
