@@ -1,5 +1,5 @@
 site_name: uplift-frames
-site_description: Evaluate uplift models on pandas, polars and Spark frames, with intervals.
+site_description: Evaluate uplift models on pandas, polars and Spark frames, with confidence intervals.
 strict: true
 use_directory_urls: false
 validation:
@@ -17,25 +17,29 @@ markdown_extensions:
       permalink: true
 nav:
   - Home: index.md
-  - Guides:
-      - tutorial.md
+  - Guide:
+      - scores.md
+      - evaluation.md
+      - experiments.md
+      - designs.md
       - decisions.md
-      - rules.md
-      - report.md
-      - uncertainty.md
-      - gallery.md
+      - deployment.md
       - recipes.md
-      - spark.md
-      - migration.md
   - Look-up:
       - reference.md
-      - definitions.md
+      - glossary.md
+      - gallery.md
+      - migration.md
       - input.md
+      - checks.md
+      - rules.md
+      - report.md
+      - scale.md
+      - spark.md
+  - Evidence:
       - methods.md
-  - Measurements:
       - coverage.md
       - performance.md
-      - scale.md
-  - Contributing:
+  - The project:
       - changelog.md
       - architecture.md

@@ -4,10 +4,13 @@ python -m tests.manual
 """
 
 import doctest
+import os
 import re
 from contextlib import chdir
+from unittest.mock import patch
 
 import matplotlib.pyplot as plt
+import pandas as pd
 
 from tests import reference
 from tests.trials import ROOT
@@ -22,14 +25,15 @@ def code_blocks(page):
 def run_session(text, names, title):
     """Each `>>>` line must print what follows it."""
     test = doctest.DocTestParser().get_doctest(text, names, title, None, 0)
-    result = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(
-        test, clear_globs=False
-    )
+    runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
+    with pd.option_context("display.show_dimensions", False):
+        result = runner.run(test, clear_globs=False)
     assert result.attempted
     assert not result.failed
     names.update(test.globs)
 
 
+@patch.dict(os.environ, COLUMNS="80")  # pandas fits a printed table to the terminal
 def run_page(page):
     """Later blocks see the names that earlier ones made."""
     names = {}

@@ -33,7 +33,7 @@ returns a new accessor. The examples assume `import uplift_frames` and `import p
 
 STUDY = """\
 These keywords are what `**study` stands for. See also [labels](input.md#labels-and-types),
-[missing values](input.md#missing-values), [trial designs](uncertainty.md#trial-designs) and
+[missing values](input.md#missing-values), [trial designs](input.md#trial-designs) and
 [pooled scores](scale.md#pooling-scores)."""
 
 RESULTS = """\

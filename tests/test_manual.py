@@ -21,8 +21,8 @@ DOCUMENTED = [
     *(getattr(uplift_frames.metrics, name) for name in uplift_frames.metrics.__all__),
     reference.EXPRESSIONS,
 ]
-# The reference's examples are the docstrings', and the gallery has a test of its own.
-GUIDES = [page for page in PAGES if page.stem not in ("reference", "gallery")]
+# The reference's examples are the docstrings', and the gallery and recipes have their own tests.
+GUIDES = [page for page in PAGES if page.stem not in ("reference", "gallery", "recipes")]
 
 
 @pytest.fixture(autouse=True)
