@@ -271,7 +271,7 @@ def test_a_gain_that_is_known_exactly_raises_no_alarm_by_rounding():
     assert set(found["status"]) == {"gain"}
 
 
-@pytest.mark.parametrize("name", ["spend, rare", "rare, no buyers without treatment"])
+@pytest.mark.parametrize("name", ["Spend, 0.2% base rate", "No control buys"])
 def test_periods_that_lack_buyers_raise_few_false_alarms(name):
     found = rates(WORLDS[name], 200)
     assert max(found["loss"], found["drop"]) <= 0.035
@@ -289,7 +289,7 @@ def test_a_period_of_few_rows_takes_students_multiplier():
 
 
 def test_a_real_loss_is_caught():
-    found = rates(WORLDS["a fall half-way"], 200)
+    found = rates(WORLDS["A fall half-way"], 200)
     assert found["loss"] >= 0.8
     assert found["drop"] >= 0.99
 

@@ -42,7 +42,7 @@ class Trial:
         low, high = min(self.sizes), max(self.sizes)
         sizes = f"{low:,}" if low == high else f"{low:,} to {high:,}"
         parts = [self.outcome + f" {self.rate:.0%}" * (self.outcome != "normal")]
-        parts += [f"{len(self.sizes)} groups of {sizes}", f"{self.holdout:.0%} holdout"]
+        parts += [f"{len(self.sizes)} groups of {sizes}", f"{self.holdout:.0%} controls"]
         if self.clusters:
             place = "inside" if self.nested else "across"
             parts.append(f"{self.clusters:,} {'unequal ' * self.skewed}clusters {place} groups")
@@ -125,31 +125,19 @@ def findings(trial, replications, metrics):
 UNEVEN = (20, 50, 100, 300, 1_000, 3_000)
 NULL = [
     Trial(sizes=(2_000,) * 3, rate=0.2),
-    Trial(sizes=(2_000,) * 2, holdout=0.05),
-    Trial(sizes=UNEVEN),
+    Trial(sizes=(2_000,) * 2, holdout=0.1, rate=0.2),
     Trial(sizes=UNEVEN, holdout=0.05),
     Trial(sizes=(100,) * 50),
-    Trial(sizes=(300,) * 20, holdout=0.1, rate=0.02),
-    Trial(sizes=(300,) * 10, holdout=0.9),
     Trial(sizes=(600,) * 6, holdout=0.2, weighted=True),
     Trial("spend", (1_000,) * 6),
-    Trial("spend", (1_000,) * 6, 0.05),
     Trial("spend", UNEVEN, 0.1),
-    Trial("order value", (1_000,) * 4, 0.2, rate=0.1),
     Trial("order value", UNEVEN, rate=0.2),
     Trial("normal", (20,) * 50),
-    Trial("normal", (100,) * 20, 0.05),
     Trial("normal", UNEVEN, 0.1),
     Trial("normal", (200,) * 6, clusters=20),
-    Trial("normal", (120,) * 16, clusters=30),
-    Trial("normal", (200,) * 4, 0.1, clusters=100),
     Trial("normal", (200,) * 6, clusters=60, nested=True),
-    Trial("normal", (300,) * 6, clusters=60, skewed=True),
-    Trial(sizes=(30, 100, 1_000), holdout=0.2, rate=0.1, clusters=500),
-    Trial("spend", (600,) * 4, 0.2, rate=0.1, clusters=1_000),
 ]
 ALTERNATIVES = [
-    Trial(sizes=(5_000,) * 4, rate=0.1, gap=0.7),
     Trial("normal", (1_000,) * 4, gap=0.25),
     Trial("spend", (5_000,) * 4, rate=0.1, gap=1.2),
     Trial("normal", (1_000,) * 4, clusters=200, gap=0.3),

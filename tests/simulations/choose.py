@@ -1,18 +1,19 @@
 """Measures what `choose` claims for the best of many models, and `summary`'s verdict on them.
 
-python -m tests.simulations.choose [--only TABLE ...] [--replications N]
+python -m tests.simulations.choose [--replications N]
 """
 
 import argparse
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 import polars as pl
 from scipy.special import ndtr, ndtri
 
+from tests.benchmarks.measuring import print_header, print_row
+from tests.simulations.tables import coverage_cell
 from tests.simulations.worlds import ORDER_SPREAD, ORDER_VALUE
 from uplift_frames._checks.models import ranked
 from uplift_frames._methods.choose.api import choice_question
@@ -127,25 +128,11 @@ def one_rule(market, replications):
         found.append(pl.DataFrame({name: table[name] for name in columns} | {"truth": truth}))
     treats, truth = pl.col("share") > 0, pl.col("truth")
     holds = truth.is_between(pl.col("conf_low").fill_nan(-np.inf), "conf_high")
-    luck = ((pl.col("naive", "estimate") - truth) / pl.col("std_error")).filter(treats).mean()
+    optimism = ((pl.col("naive", "estimate") - truth) / pl.col("std_error")).filter(treats).mean()
     figures = {"holds": holds.or_(~treats), "if treating": holds.filter(treats), "treats": treats}
     figures["pays"] = pl.col("pays")
     percentages = {name: 100 * flags.mean() for name, flags in figures.items()}
-    return pl.concat(found).select(luck, **percentages).row(0, named=True)
-
-
-def total(market, replications):
-    rng, found = np.random.default_rng(0), []
-    for _ in range(replications):
-        frame, skills = market.draw(rng)
-        rule = frame.uplift.choose(score=market.names, by="segment", **market.money)
-        truth = sum(
-            market.earned(skills[market.names.index(row["model"])], row["threshold"])
-            for row in rule.segments
-        )
-        found.append([rule.profit_low > truth, rule.profit_high < truth, rule.share > 0, rule.pays])
-    names = ("low above", "high below", "treats", "pays")
-    return dict(zip(names, 100 * np.mean(found, axis=0), strict=True))
+    return pl.concat(found).select(optimism, **percentages).row(0, named=True)
 
 
 def verdicts(market, replications):
@@ -160,41 +147,44 @@ def verdicts(market, replications):
     return pl.concat(found).select(pl.col("verdict", "p_value").mean() * 100).row(0, named=True)
 
 
-def _markets(profits=("gain", "even", "lose"), holdouts=(0.5, 0.1), **settings):
-    each = product(profits, ("binary", "spend"), holdouts)
-    return [Market(*world, **settings) for world in each]
-
-
-_RARE = [
-    Market(profit, holdout=holdout, rows=20_000, baseline=baseline, lift=lift * baseline)
-    for (profit, lift), baseline in product((("even", 0.05), ("gain", 1)), (0.01, 0.05))
-    for holdout in (0.1, 0.05)
+RULES = [
+    *(Market(profit, "binary", 0.5) for profit in ("gain", "even", "lose")),
+    *(
+        Market(profit, outcome, 0.1)
+        for outcome in ("binary", "spend")
+        for profit in ("gain", "even")
+    ),
+    Market("lose", "binary", 0.1),
+    *(Market(profit, "binary", 0.1, models=5, points=25) for profit in ("gain", "even")),
+    Market("gain", models=20, points=25),
+    Market("even", models=5, folded=True, points=25),
 ]
-TABLES = {
-    "1": (one_rule, _markets(), 400),
-    "5": (one_rule, _markets(("gain", "even"), models=5), 250),
-    "50": (one_rule, _markets(("gain", "even"), models=50, points=25), 200),
-    "folds": (one_rule, _markets(("gain", "even"), models=5, folded=True), 200),
-    "rare": (one_rule, _RARE, 500),
-    "segments": (total, _markets(("even",), rows=1_000, segments=30), 100),
-    "summary": (verdicts, _markets(("even",), models=50), 200),
-}
+_WORLDS = {"gain": "Some gain", "even": "All break even", "lose": "All lose"}
+
+
+def _label(market):
+    models = f"{market.models}{', `fold`' * market.folded}"
+    return models, _WORLDS[market.profit], market.outcome, f"{market.holdout:.0%}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int)
-    parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
-    parser.add_argument("--rows", nargs="+", type=int, help="of each table, counted from 0")
-    options = parser.parse_args()
+    parser.add_argument("--replications", type=int, default=200)
+    replications = parser.parse_args().replications
     warnings.simplefilter("ignore")
-    for title in options.only:
-        measure, markets, replications = TABLES[title]
-        for market in [markets[row] for row in options.rows or range(len(markets))]:
-            found = measure(market, options.replications or replications)
-            world = f"{market.profit}, {market.outcome}, {market.baseline:g}, {market.holdout:g}"
-            figures = (f"{name} {value:.1f}" for name, value in found.items() if value is not None)
-            print(f"| {title} | {world} | {' | '.join(figures)} |", flush=True)
+    keys = "Models", "World", "Outcome", "Controls"
+    holds = "Holds the rule's true profit", "Where it treats someone"
+    print_header(
+        *keys, *holds, "Treats someone", "`pays`", "`naive` overstates by", "Corrected, by"
+    )
+    for market in RULES:
+        found = one_rule(market, replications)
+        held = (coverage_cell(found[name]) for name in ("holds", "if treating"))
+        others = (f"{found[name]:.1f}" for name in ("treats", "pays", "naive", "estimate"))
+        print_row(*_label(market), *held, *others)
+    print_header(*keys, "By `summary`'s verdict", "By its own `p_value`")
+    for market in (Market("even", o, h, 20, 4_000) for o, h in (("binary", 0.5), ("spend", 0.1))):
+        print_row(*_label(market), *(f"{x:.1f}" for x in verdicts(market, replications).values()))
 
 
 if __name__ == "__main__":

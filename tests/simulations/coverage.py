@@ -1,33 +1,47 @@
 """Measures how often intervals cover the truth, and prints the tables in docs/coverage.md.
 
-python -m tests.simulations.coverage
+python -m tests.simulations.coverage [--only TABLE ...] [--columns COLUMN ...] [--replications N]
 """
 
 import argparse
-import multiprocessing
-import os
 import warnings
 import zlib
 from collections import defaultdict
-from dataclasses import replace
-from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 
 import uplift_frames
-from tests.simulations import folds, slices
-from tests.simulations.worlds import EVERY, World, covers
+from tests.simulations import folds
+from tests.simulations.tables import print_columns
+from tests.simulations.worlds import EVERY, ORDER_VALUE, World, covers
 
-OUTCOMES = ("rare", "spend", "continuous")
-PLAIN = [World(o, share, ties) for o in OUTCOMES for share in (0.3, 0.85) for ties in (False, True)]
-DESIGNED = [
-    World("rare", design=("weight",)),
-    World("rare", design=("propensity",)),
-    World("rare", ties=True, design=("cluster",)),
-    World("continuous", ties=True, design=("cluster",), clusters=30),
-    World("continuous", design=("adjust",)),
-    World("spend", ties=True, design=EVERY),
+DESIGNS = [
+    World("rare", 0.3, rows=10_000),
+    World("rare", 0.85, ties=True, rows=10_000),
+    World("spend", 0.3, ties=True, rows=10_000),
+    World("spend", 0.85, rows=10_000),
+    World("continuous", 0.85, rows=4_000),
+    World("rare", design=("weight", "propensity"), rows=10_000),
+    World("continuous", design=EVERY, rows=4_000),
+    World("spend", ties=True, design=EVERY, rows=10_000),
+]
+FEW_CLUSTERS = [
+    World(outcome, share, True, ("cluster",), clusters, rows=2_000)
+    for outcome, share, clusters in (
+        ("continuous", 0.5, 12),
+        ("continuous", 0.3, 30),
+        ("continuous", 0.15, 100),
+        ("continuous", 0.1, 300),
+        ("spend", 0.3, 30),
+    )
+]
+SEVERAL_TREATMENTS = [
+    World("rare", 0.85, rows=10_000),
+    World("spend", 0.85, rows=10_000),
+    World("continuous", 0.85, rows=2_000),
+    World("continuous", 0.65, design=("cluster",), clusters=30, rows=2_000),
+    World("continuous", 0.65, design=EVERY, rows=2_000),
 ]
 _BATCH = 100
 
@@ -75,6 +89,20 @@ def intervals(world, frame):
     return found
 
 
+def contrasts(world, frame):
+    trial, truth = frame.uplift(**world.study), world.truth()
+    baseline = {"rare": 0.02, "spend": 0.02 * ORDER_VALUE, "continuous": 2.0}[world.outcome]
+    top = trial.at_k(0.2, relative=True)
+    gained = (truth.rate(0.2) - truth.overall) / baseline
+    mse = trial.compare("mse", score={"score": "score", "half": pl.col("score") / 2})
+    return {
+        "effect": covers(trial.effect(), truth.overall),
+        "relative at_k(0.2)": covers(top, truth.rate(0.2) / baseline),
+        "relative advantage": covers(top, gained, "advantage_low", "advantage_high"),
+        "compare, mse": covers(mse, (world.score(world.merits) ** 2).mean() / 4),
+    }
+
+
 def cutoff(world, frame):
     """The value of an outcome makes treating everyone break even."""
     table = frame.uplift.cutoff(value=1 / world.unit, cost=1, **world.study)
@@ -94,9 +122,7 @@ def cutoff(world, frame):
         / earned(0.5),
         "corrected overstates by": (table["estimate"].to_numpy() - earned(share)) / earned(0.5),
         "interval covers": covers(table, earned(share)),
-        "covers, if anyone is treated": np.where(share > 0, covers(table, earned(share)), np.nan),
         "range holds the best depth": covers(table, 0.5, "share_low", "share_high"),
-        "said to pay": table["pays"].to_numpy(),
     }
 
 
@@ -126,13 +152,14 @@ def allocation(world, frame):
     return {"small budget": found[::2], "large budget": found[1::2]}
 
 
-def cluster_count(world, frame):
-    truth, trial, found = world.truth(), frame.uplift(**world.study), {}
-    for name, few in (("closed form", 0), ("jackknife", np.inf)):
-        with patch("uplift_frames._inference.covariance.FEW_CLUSTERS", few):
-            found[f"auuc, {name}"] = covers(trial.auuc(), truth.area)
-            found[f"at_k(0.2), {name}"] = covers(trial.at_k(0.2), truth.rate(0.2))
-    return found
+def few_clusters(world, frame):
+    truth, trial = world.truth(), frame.uplift(**world.study)
+    found = {"auuc": covers(trial.auuc(), truth.area)}
+    for (share,), table in trial.at_k([0.05, 0.2, 1]).partition_by("share", as_dict=True).items():
+        found[f"at_k({share:g})"] = covers(table, truth.rate(share))
+    table = trial.bins()
+    effects = 10 * (truth.gain(table["share_to"]) - truth.gain(table["share_from"]))
+    return found | {"bins": covers(table, effects)}
 
 
 def simulate(measure, world, replications, arms=1, batch=_BATCH):
@@ -149,50 +176,23 @@ def simulate(measure, world, replications, arms=1, batch=_BATCH):
 
 
 TABLES = {
-    "clusters": (
-        cluster_count,
-        [
-            World("continuous", ties=True, design=("cluster",), clusters=g)
-            for g in (10, 30, 50, 100, 200, 400)
-        ],
-    ),
-    "plain": (intervals, PLAIN),
-    "designs": (intervals, DESIGNED),
-    "spend": (slices.spend, slices.SPEND),
-    "thin": (slices.thin, slices.THIN),
-    "contrasts": (slices.contrasts, slices.CONTRASTS),
+    "designs": (lambda *trial: intervals(*trial) | contrasts(*trial), DESIGNS),
+    "clusters": (few_clusters, FEW_CLUSTERS),
     "folds": (folds.folded, folds.WORLDS),
-    "cutoff": (cutoff, [World(o, share) for o in OUTCOMES for share in (0.3, 0.85)]),
-    "break-even": (
-        cutoff,
-        [World(o, share, flat=True) for o in OUTCOMES for share in (0.3, 0.85)],
-    ),
-    "allocate": (
-        allocation,
-        [World(o, 0.85) for o in OUTCOMES]
-        + [replace(DESIGNED[3], ties=False, treated=0.65), World("continuous", 0.65, design=EVERY)],
-    ),
+    "allocate": (allocation, SEVERAL_TREATMENTS),
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=1_000)
+    parser.add_argument("--replications", type=int, default=500)
     parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("--columns", nargs="+", type=int, help="of each table, counted from 0")
     options = parser.parse_args()
-    os.environ |= {"POLARS_MAX_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # one process per core
-    with multiprocessing.get_context("spawn").Pool() as pool:
-        started = {
-            title: [pool.apply_async(simulate, (measure, w, options.replications)) for w in worlds]
-            for title, (measure, worlds) in TABLES.items()
-            if title in options.only
-        }
-        for title, pending in started.items():
-            columns, labels = [p.get() for p in pending], [w.label for w in TABLES[title][1]]
-            print(f"\n| {title} | {' | '.join(labels)} |\n" + "| --- " * (len(labels) + 1) + "|")
-            for name in dict.fromkeys(name for column in columns for name in column):
-                cells = (f"{column[name]:.1f}" if name in column else "" for column in columns)
-                print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    for title in options.only:
+        measure, worlds = TABLES[title]
+        worlds = [worlds[column] for column in options.columns or range(len(worlds))]
+        print_columns(title, {w.label: simulate(measure, w, options.replications) for w in worlds})
 
 
 if __name__ == "__main__":

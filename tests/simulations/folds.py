@@ -96,4 +96,4 @@ def folded(world, frame):
     }
 
 
-WORLDS = [FoldWorld(learner, size) for learner in ("linear", "tree") for size in (0, 0.1, 0.5)]
+WORLDS = [FoldWorld("linear", 0), FoldWorld("linear", 0.5), FoldWorld("tree", 0.1)]

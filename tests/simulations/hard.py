@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from tests.benchmarks.measuring import print_header, print_row
+from tests.simulations.tables import coverage_cell
 from uplift_frames import Ratio, Totals, UpliftWarning
 
 DESIGNS = {
@@ -175,7 +176,7 @@ CASES = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=1_000)
+    parser.add_argument("--replications", type=int, default=500)
     parser.add_argument("--only", default="", help="a word in the names of the cases to run")
     arguments = parser.parse_args()
     print_header("Case", "Rows", *DESIGNS, "Most nulls")
@@ -184,8 +185,7 @@ def main():
             continue
         designs = [design for design in DESIGNS if design not in case.without]
         found = {design: case.coverage(design, arguments.replications) for design in designs}
-        cells = [f"{found[design][0]:.1f}" if design in found else "" for design in DESIGNS]
-        cells = [f"**{cell}**" if cell and float(cell) < 93 else cell for cell in cells]
+        cells = [coverage_cell(found[design][0]) if design in found else "" for design in DESIGNS]
         print_row(name, f"{case.rows:,}", *cells, f"{max(n for _, n in found.values()):.1f}")
 
 

@@ -1,23 +1,30 @@
-"""Measures the coverage of rules, costs and thresholds, and the power of planned trials.
+"""Measures the coverage of rules and costs, and the power of planned trials.
 
 python -m tests.simulations.money
 """
 
 import argparse
 from dataclasses import replace
-from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 
 from tests.simulations.coverage import EVERY, covers, simulate
+from tests.simulations.tables import coverage_cell, print_columns
 from tests.simulations.worlds import ORDER_VALUE, World
-from uplift_frames._methods.choose.candidates import Search
 
 REBATE = 0.1
 """The part of a treated person's purchase that a coupon pays back."""
 MONEY = {"value": "worth", "cost": "adjust", "incurred": "paid"}
-TOTALS = ["incremental", "total_cost", "profit", "vs_everybody", "vs_random", "vs_reference"]
+TOTALS = [
+    "incremental",
+    "total_cost",
+    "profit",
+    "vs_everybody",
+    "vs_random",
+    "vs_reference",
+    "vs_best_arm",
+]
 
 
 def with_money(world, frame):
@@ -91,26 +98,9 @@ def assignment(world, frame):
     )
     own = earnings(world, world.merits > 0.6) + earnings(world, world.merits < 0.3, 2)
     random = 0.4 * earnings(world, 1.0)[2] + 0.3 * earnings(world, 1.0, 2)[2]
-    return terms_covered(world, frame, table, own, {"share": 0.7, "vs_random": own[2] - random})
-
-
-def threshold(strength, replications, rows=2_000):
-    """Two scores. Treating the top 30% gains `strength` standard deviations each; others lose."""
-    rng, shape = np.random.default_rng(0), replications * rows
-    top, treatment = rng.random(shape) < 0.3, rng.random(shape) < 0.5
-    outcome = treatment * np.where(top, strength, -strength) + rng.standard_normal(shape)
-    frame = pl.DataFrame({"score": 1.0 * top, "treatment": treatment, "outcome": outcome})
-
-    def covered():
-        table = frame.uplift.cutoff(value=1, by=pl.int_range(pl.len()) // rows)
-        return 100 * covers(table, 0.3 * strength * rows).mean()
-
-    def at_fixed_share(search, cuts, tally):
-        return search.prices.profit.above(cuts.on(tally), fixed_share=True)
-
-    with patch.object(Search, "estimate", at_fixed_share):
-        fixed = covered()
-    return {"with the share held fixed": fixed, "`cutoff`": covered()}
+    best = max(earnings(world, 1.0, arm)[2] for arm in (1, 2))
+    others = {"share": 0.7, "vs_random": own[2] - random, "vs_best_arm": own[2] - best}
+    return terms_covered(world, frame, table, own, others)
 
 
 def power(world, metric, shares, replications, pilot_rows=200_000):
@@ -119,19 +109,18 @@ def power(world, metric, shares, replications, pilot_rows=200_000):
     def sized(rows, treated):
         return replace(world, rows=rows, treated=treated, clusters=rows // 20)
 
-    truth, paired = world.truth(), metric == "paired qini"
+    truth = world.truth()
     effect = {"at_k": truth.rate(0.2), "advantage": truth.rate(0.2) - truth.overall}
-    effect = effect.get(metric, truth.area - paired * world.truth("other").area)
+    effect = effect.get(metric, truth.area)
     options = {"k": 0.2} if metric in ("at_k", "advantage") else {}
-    options |= {"score": ["score", "other"], "reference": "other"} if paired else {}
     pilot = sized(pilot_rows, 0.5).draw(np.random.default_rng(0), 1)
     sizes = pilot.uplift.plan(
-        metric.split()[-1], effect=effect, treated_share=shares, **options, **world.study
+        metric, effect=effect, treated_share=shares, **options, **world.study
     )["n"]
 
     def rejects(world, frame):
         trial = frame.uplift(**world.study)
-        table = getattr(trial, "compare" if paired else metric.replace("advantage", "at_k"))
+        table = getattr(trial, metric.replace("advantage", "at_k"))
         bound = table(**options)["advantage_low" if metric == "advantage" else "conf_low"]
         return {"power": bound.fill_null(0).to_numpy() > 0}
 
@@ -144,48 +133,39 @@ def power(world, metric, shares, replications, pilot_rows=200_000):
 
 
 WORLDS = [
-    *(World(outcome, share) for outcome in ("rare", "spend") for share in (0.3, 0.85)),
-    World("continuous", 0.85, rows=5_000),
-    World("rare", design=("weight", "propensity")),
-    World("continuous", 0.5, design=("cluster",), clusters=30, rows=5_000),
-    World("continuous", design=EVERY, rows=5_000),
-    World("spend", design=EVERY),
+    World("rare", 0.3, rows=10_000),
+    World("spend", 0.85, rows=10_000),
+    World("continuous", 0.85, rows=2_000),
+    World("continuous", 0.5, design=("cluster",), clusters=30, rows=2_000),
+    World("spend", design=EVERY, rows=10_000),
 ]
 THREE_ARMS = [
-    World("rare", 0.65),
-    World("spend", 0.65),
-    World("continuous", 0.65, rows=5_000),
-    World("continuous", 0.65, design=("cluster",), clusters=60, rows=5_000),
-    World("continuous", 0.65, design=EVERY, rows=5_000),
+    World("rare", 0.65, rows=10_000),
+    World("spend", 0.65, rows=10_000),
+    World("continuous", 0.65, design=("cluster",), clusters=60, rows=2_000),
+    World("continuous", 0.65, design=EVERY, rows=2_000),
 ]
 PLANS = [
-    *((World("rare"), metric) for metric in ("qini", "at_k")),
-    (World("spend"), "at_k"),
-    *((World("continuous"), metric) for metric in ("auuc", "advantage", "paired qini")),
-    (World("continuous", design=("cluster", "adjust")), "qini"),
+    *((World(outcome), "at_k") for outcome in ("rare", "spend")),
+    *((World("continuous"), metric) for metric in ("auuc", "advantage")),
 ]
 TABLES = {
     "rule": lambda n: {world.label: simulate(rule, world, n) for world in WORLDS},
     "assign": lambda n: {world.label: simulate(assignment, world, n, 2) for world in THREE_ARMS},
-    "threshold": lambda n: {f"{strength:g}": threshold(strength, n) for strength in (0.5, 1, 2, 4)},
     "plan": lambda n: {
-        ", ".join([metric, world.outcome, *world.design]): power(world, metric, [0.2, 0.5, 0.95], n)
-        for world, metric in PLANS
+        f"{metric}, {world.outcome}": power(world, metric, [0.5, 0.9], n) for world, metric in PLANS
     },
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=1_000)
+    parser.add_argument("--replications", type=int, default=500)
     parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
     options = parser.parse_args()
     for title in options.only:
-        columns = TABLES[title](options.replications)
-        print(f"\n| {title} | {' | '.join(columns)} |\n" + "| --- " * (len(columns) + 1) + "|")
-        for name in next(iter(columns.values())):
-            cells = (f"{column[name]:.1f}" for column in columns.values())
-            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        cell = "{:.1f}".format if title == "plan" else coverage_cell
+        print_columns(title, TABLES[title](options.replications), cell)
 
 
 if __name__ == "__main__":

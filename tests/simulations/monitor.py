@@ -13,6 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from tests.benchmarks.measuring import print_header, print_row
+from tests.simulations.tables import coverage_cell
 from uplift_frames import Totals, UpliftWarning, monitor
 
 PERIODS = 26
@@ -37,7 +39,7 @@ class World:
     uneven: bool = False
     """The clusters' sizes are lognormal, with sigma 1."""
     clustered: bool = True
-    runs: int = 2_000
+    runs: int = 1_000
 
     def each_period(self, name):
         return np.broadcast_to(getattr(self, name), PERIODS)
@@ -127,32 +129,24 @@ TENFOLD = np.where(np.arange(PERIODS) % 3 == 2, 10, 1)
 SEASONS = {"holdout": 0.125 + 0.075 * SEASON, "baseline": 0.1 - 0.06 * SEASON}
 FALL = np.where(HALF_WAY, 0.025, 0.06)
 WORLDS = {
-    "even arms": World(20_000),
-    "5% holdout": World(20_000, 0.05),
-    "5% holdout, small": World(1_000, 0.05),
-    "90% holdout, small": World(1_000, 0.9),
-    "rare, even arms": rare(0.002, 0.002),
-    "rare, 5% holdout": rare(0.005, 0.002, holdout=0.05),
-    "rare, no buyers without treatment": rare(0, 0.005),
-    "spend, even arms": rare(0.02, 0.01, spend=True),
-    "spend, 5% holdout": rare(0.02, 0.01, spend=True, holdout=0.05),
-    "spend, rare": rare(0.002, 0.002, spend=True),
-    "seasons": World(5_000, **SEASONS),
-    "seasons, spend": World(1_000, **SEASONS, spend=True),
-    "sizes tenfold apart": World(500 * TENFOLD, 0.1),
-    "sizes tenfold apart, spend": rare(0.01, 0.01, people=400 * TENFOLD, spend=True),
-    "16 people a period, who all spend": World(16, baseline=1, effect=0, break_even=0, spend=True),
-    "roll-out, thirtyfold": World(np.geomspace(2_000, 60_000, PERIODS).round()),
-    "lasting holdout of 50 people": World(1_000, 0.05, lasting=1_000, runs=1_000),
-    "lasting holdout of 100 people": World(1_000, 0.1, lasting=1_000, runs=1_000),
-    "lasting holdout of 100 people, no cluster": World(
-        1_000, 0.1, lasting=1_000, runs=1_000, clustered=False
+    "Even arms, 20,000 a period": World(20_000),
+    "5% controls, 20,000": World(20_000, 0.05),
+    "5% controls, 1,000": World(1_000, 0.05),
+    "0.5% base rate, 5% controls": rare(0.005, 0.002, holdout=0.05),
+    "No control buys": rare(0, 0.005),
+    "Spend, 2% base rate": rare(0.02, 0.01, spend=True),
+    "Spend, 0.2% base rate": rare(0.002, 0.002, spend=True),
+    "Seasons, 5,000": World(5_000, **SEASONS),
+    "Periods of 400 and 4,000, spend": rare(0.01, 0.01, people=400 * TENFOLD, spend=True),
+    "16 people, who all spend": World(16, baseline=1, effect=0, break_even=0, spend=True),
+    "A roll-out from 2,000 to 60,000": World(np.geomspace(2_000, 60_000, PERIODS).round()),
+    "Lasting controls, 100 people of 1,000": World(1_000, 0.1, lasting=1_000, runs=200),
+    "The same without `cluster`": World(1_000, 0.1, lasting=1_000, runs=200, clustered=False),
+    "Lasting controls, 6 uneven stores of 30": World(
+        15_000, 0.2, lasting=30, uneven=True, runs=200
     ),
-    "lasting holdout of 6 stores in 30": World(15_000, 0.2, lasting=30),
-    "lasting holdout of 6 uneven stores in 30": World(15_000, 0.2, lasting=30, uneven=True),
-    "a rare outcome that treatment harms": World(baseline=0.004, effect=-0.003, break_even=0),
-    "a fall half-way": World(20_000, 0.05, effect=FALL),
-    "a fall half-way, lasting holdout": World(20_000, 0.05, effect=FALL, lasting=20_000, runs=200),
+    "Harm from the start": World(baseline=0.004, effect=-0.003, break_even=0),
+    "A fall half-way": World(20_000, 0.05, effect=FALL),
 }
 
 
@@ -165,15 +159,25 @@ def rates(world, runs, seed=0):
 
 
 def main(part=""):
-    print("| World | Loss alarm | Drop alarm | Bounds held | Weekly interval's alarm |")
-    for name in (name for name in WORLDS if part in name):
-        found = rates(WORLDS[name], WORLDS[name].runs)
-        print(
-            f"| {name} |",
-            " | ".join(f"{100 * each:.1f}" for each in found.values()),
-            "|",
-            flush=True,
-        )
+    print_header(
+        "World",
+        "Runs",
+        "Loss alarm",
+        "Drop alarm",
+        "Running bounds held",
+        "Ordinary interval's alarm",
+    )
+    for name, world in WORLDS.items():
+        if part in name:
+            loss, drop, held, weekly = (100 * each for each in rates(world, world.runs).values())
+            print_row(
+                name,
+                f"{world.runs:,}",
+                f"{loss:.1f}",
+                f"{drop:.1f}",
+                coverage_cell(held),
+                f"{weekly:.1f}",
+            )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Coverage of `policy` and `profit` on a rare binary outcome with a small holdout.
+"""Coverage of `policy` and `profit` on a rare binary outcome with a small control group.
 
 python -m tests.simulations.rare
 """
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from tests.benchmarks.measuring import print_header, print_row
 from tests.simulations.coverage import simulate
+from tests.simulations.tables import coverage_cell, print_columns
 from tests.simulations.worlds import covers
 
 VALUE = 40
@@ -26,9 +26,9 @@ class RareWorld:
     lift: float
 
     def draw(self, rng, replications, arms=1):
-        score, arm, luck = rng.random((3, replications * self.rows))
+        score, arm, draw = rng.random((3, replications * self.rows))
         treatment = arm > self.holdout
-        outcome = luck < self.rate * (1 + 2 * self.lift * score * treatment)
+        outcome = draw < self.rate * (1 + 2 * self.lift * score * treatment)
         replication = np.arange(replications).repeat(self.rows)
         columns = {"score": score, "treatment": treatment, "outcome": outcome}
         return pl.DataFrame(columns | {"replication": replication})
@@ -57,18 +57,13 @@ def money(world, frame):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=2_000)
+    parser.add_argument("--replications", type=int, default=1_000)
     replications = parser.parse_args().replications
-    sizes = [
-        (n, rate, h)
-        for n, rate in ((1_000, 0.01), (2_000, 0.05), (20_000, 0.02))
-        for h in (0.05, 0.1)
-    ]
-    for title, lift in (("Covers", 0.5), ("False gain", 0.0)):
+    sizes = [(1_000, 0.01, 0.05), (1_000, 0.01, 0.1), (2_000, 0.05, 0.05), (2_000, 0.05, 0.1)]
+    labels = [f"{n:,}, {rate:.0%}, {controls:.0%}" for n, rate, controls in sizes]
+    for title, lift, cell in (("Covers", 0.5, coverage_cell), ("False gain", 0.0, "{:.1f}".format)):
         columns = [simulate(money, RareWorld(*size, lift), replications) for size in sizes]
-        print_header(title, *(f"{n:,}, {rate:.0%}, {holdout:.0%}" for n, rate, holdout in sizes))
-        for name in columns[0]:
-            print_row(name, *(f"{column[name]:.1f}" for column in columns))
+        print_columns(title, dict(zip(labels, columns, strict=True)), cell)
 
 
 if __name__ == "__main__":

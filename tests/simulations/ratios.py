@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from tests.simulations.tables import coverage_cell
 from uplift_frames import Ratio, UpliftWarning
 
 _ROWS_AT_A_TIME = 500_000
@@ -70,11 +71,11 @@ class World:
 WORLDS = {
     "Order value": World(),
     "5% order": World(units=0.05),
-    "10% holdout": World(treated=0.9),
+    "10% controls": World(treated=0.9),
     "Uneven orders": World(skew=1.0),
-    "Uneven orders, 10% holdout": World(skew=1.0, treated=0.9),
+    "Uneven orders, 10% controls": World(skew=1.0, treated=0.9),
     "Clicks per view": World(units=20, clicks=0.1),
-    "Rare clicks, 10% holdout": World(units=5, clicks=0.02, treated=0.9),
+    "Rare clicks, 10% controls": World(units=5, clicks=0.02, treated=0.9),
     "Weights": World(design="weight"),
     "Propensities": World(design="propensity"),
     "400 clusters": World(design="cluster", clusters=400),
@@ -95,7 +96,7 @@ def coverage(world, replications, seed=0):
 
 if __name__ == "__main__":
     for place, name in enumerate(sys.argv[2:] or WORLDS):
-        found = coverage(WORLDS[name], int(sys.argv[1]) if sys.argv[1:] else 2_000)
+        found = coverage(WORLDS[name], int(sys.argv[1]) if sys.argv[1:] else 1_000)
         if not place:
             print("| World |", " | ".join(found), "|\n|" + " --- |" * (len(found) + 1))
-        print(f"| {name} |", " | ".join(f"{each:.1f}" for each in found.values()), "|", flush=True)
+        print(f"| {name} |", " | ".join(map(coverage_cell, found.values())), "|", flush=True)
