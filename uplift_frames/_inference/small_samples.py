@@ -25,7 +25,6 @@ from uplift_frames._core.tally import Tally
 from uplift_frames._inference.clusters import cluster_gram
 from uplift_frames._inference.jackknife import FEW_CLUSTERS, FEW_CLUSTERS_IN_ARM
 from uplift_frames._inference.rowwise import InRows, gram_matrix, in_rows
-from uplift_frames._trial.distribution import without_scale
 from uplift_frames._trial.trial import Trial
 
 SMALL_ARM = 100
@@ -227,6 +226,21 @@ def _need(source: Trial | Tally, segment: Index, sizes: Floats) -> Floats:
 
 def _is_continuous(tally: Tally, estimate: Estimate) -> Flags:
     return ~tally.distribution.is_sparse(tally.design, estimate.segment)
+
+
+def without_scale(trial: Trial, ones: Floats, zeros: Floats) -> Flags:
+    """The segments whose outcome is not Boolean, and has only ever been 0, or only 1.
+
+    `ones` and `zeros` are each segment's weights of the two answers, if the outcome is binary.
+    """
+    design, orders = trial.design, trial.distribution.orders
+    if design.boolean or design.effects:
+        return np.zeros(trial.segments, dtype=bool)
+    if orders is not None:
+        return ~orders.astype(bool)
+    ones, zeros = (trial.so_far(np.nan_to_num(each)) for each in (ones, zeros))
+    one_value: Flags = np.minimum(ones, zeros) <= 1e-12 * (ones + zeros)
+    return one_value
 
 
 def _unmeasured(trial: Trial, tally: Tally, estimate: Estimate) -> Flags:

@@ -16,7 +16,7 @@ from uplift_frames._errors import UpliftError, listed, shown
 from uplift_frames._rules.forms import Allocation, Form, HasForm, Record
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.arguments import LARGEST
-from uplift_frames._study.outcomes import Effects, Ratio, Totals, form_of
+from uplift_frames._study.outcomes import Effects, Ratio, Totals
 
 LOWER_IS_BETTER = (
     "For an outcome that loses money, such as churn, pass lower_is_better=True and the worth of "
@@ -359,6 +359,19 @@ def _name(role: str, source: Any) -> Any:
         name = source.meta.output_name(raise_if_undetermined=False)
         return role if name in (None, "literal") else name
     return role if is_expression(source) else source
+
+
+def form_of(outcome: object) -> tuple[Form, object]:
+    """An outcome's form, and the column that it is named after."""
+    if isinstance(outcome, Effects):
+        return "effects", outcome.column
+    if isinstance(outcome, Ratio):
+        return "ratio", outcome.numerator
+    if not isinstance(outcome, Totals):
+        return "own", outcome
+    if outcome.successes is not None:
+        return "successes", outcome.successes
+    return ("sum", outcome.sum) if outcome.each is None else ("each", outcome.each)
 
 
 def entries(role: str, value: object) -> list[tuple[Hashable, Any]]:

@@ -95,16 +95,3 @@ class Ratio:
     denominator: Any
 
     __module__ = "uplift_frames"
-
-
-def form_of(outcome: object) -> tuple[Form, object]:
-    """An outcome's form, and the column that it is named after."""
-    if isinstance(outcome, Effects):
-        return "effects", outcome.column
-    if isinstance(outcome, Ratio):
-        return "ratio", outcome.numerator
-    if not isinstance(outcome, Totals):
-        return "own", outcome
-    if outcome.successes is not None:
-        return "successes", outcome.successes
-    return ("sum", outcome.sum) if outcome.each is None else ("each", outcome.each)

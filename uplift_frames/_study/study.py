@@ -21,6 +21,7 @@ from uplift_frames._study.columns import (
     Limit,
     RuleInput,
     entries,
+    form_of,
     input_column,
     inputs_of,
     is_expression,
@@ -28,7 +29,7 @@ from uplift_frames._study.columns import (
     rule_inputs,
 )
 from uplift_frames._study.columns import InputColumn as InputColumn
-from uplift_frames._study.outcomes import Effects, Form, Totals, form_of
+from uplift_frames._study.outcomes import Effects, Form, Totals
 
 _MOST_CELLS = 2**24
 _RULES = ("rule", "assign")

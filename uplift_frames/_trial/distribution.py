@@ -1,11 +1,11 @@
-"""Finds where an outcome is far from 0, is zero-inflated, or has shown nothing of its scale."""
+"""Finds where an outcome is far from 0, is zero-inflated, or is binary in a segment."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from uplift_frames._backends.base import Backend, Named, per_segment
-from uplift_frames._core.arrays import Flags, Floats, running_sums, safe_divide
+from uplift_frames._core.arrays import Floats, safe_divide
 from uplift_frames._core.sums import PLAIN, Design, Distribution
 from uplift_frames._errors import UpliftError
 from uplift_frames._study.arguments import LARGEST
@@ -45,11 +45,11 @@ def with_distribution(rows: Backend, trial: Trial, design: Design) -> tuple[Back
         raise UpliftError(f"{study.role('outcome')[0]} is too close to 0 to square; scale it up.")
     # A period or a subgroup without sales borrows their size from those before or beside it.
     net, size, square = (
-        np.where(found["size"] > 0, found[name], _so_far(trial, found[name]))
+        np.where(found["size"] > 0, found[name], trial.so_far(found[name]))
         for name in ("y", "size", "square")
     )
     if "graded" in found:  # as in `without_scale`, for a segment that is binary on its own
-        square = square * (_so_far(trial, found["zero"] + found["graded"]) > 0)
+        square = square * (trial.so_far(found["zero"] + found["graded"]) > 0)
     described = replace(PLAIN, orders=np.where(net < 0, -1, 1) * safe_divide(square, size))
     if scorable:
         described = replace(described, skewness=_skewness(found))
@@ -58,7 +58,7 @@ def with_distribution(rows: Backend, trial: Trial, design: Design) -> tuple[Back
         described = replace(described, zero_inflated=zero_inflated)
     binary = found.get("graded", np.ones(segments)) == 0
     # A period without sales is no yes-or-no outcome if earlier ones had amounts.
-    binary &= (high > 0) | (_so_far(trial, found.get("graded", np.ones(segments))) == 0)
+    binary &= (high > 0) | (trial.so_far(found.get("graded", np.ones(segments))) == 0)
     if binary.any():  # score intervals need the same sums as if they were zero-inflated
         described = replace(described, zero_inflated=zero_inflated & ~binary, binary=binary)
     described = replace(
@@ -89,27 +89,3 @@ def _skewness(sums: dict[str, Floats]) -> Floats:
     variance = square - mean**2
     variance *= variance > 1e-8 * square  # under that, the third moment is rounding error
     return safe_divide(cube - 3 * mean * variance - mean**3, variance**1.5)
-
-
-def without_scale(trial: Trial, ones: Floats, zeros: Floats) -> Flags:
-    """The segments whose outcome is not Boolean, and has only ever been 0, or only 1.
-
-    `ones` and `zeros` are each segment's weights of the two answers, if the outcome is binary.
-    """
-    design, orders = trial.design, trial.distribution.orders
-    if design.boolean or design.effects:
-        return np.zeros(trial.segments, dtype=bool)
-    if orders is not None:
-        return ~orders.astype(bool)
-    ones, zeros = (_so_far(trial, np.nan_to_num(each)) for each in (ones, zeros))
-    one_value: Flags = np.minimum(ones, zeros) <= 1e-12 * (ones + zeros)
-    return one_value
-
-
-def _so_far(trial: Trial, sums: Floats) -> Floats:
-    """Each period's sums with those of the periods before it; a subgroup's with its siblings'."""
-    if (nesting := trial.nesting) is None:
-        return sums
-    if not trial.study.has("time"):
-        return np.bincount(nesting.outer, sums)[nesting.outer].astype(np.float64)
-    return running_sums(sums, np.array([0, *(at.stop for at in nesting.siblings)]))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from uplift_frames._backends.base import Backend, Expr, Named, per_segment
-from uplift_frames._core.arrays import Flags, Floats
+from uplift_frames._core.arrays import Flags, Floats, running_sums
 from uplift_frames._core.cuts import Cuts
 from uplift_frames._core.diagnostics import Diagnostics, Finding
 from uplift_frames._core.sums import PLAIN, Design, Distribution, Term, Z, score_limit_terms
@@ -251,6 +251,14 @@ class Trial:
     def name(self, role: str) -> str:
         """The column in that role, as messages quote it."""
         return repr(self.study.role(role)[0].label)
+
+    def so_far(self, sums: Floats) -> Floats:
+        """Each period's sums with those of earlier periods; a subgroup's with its siblings'."""
+        if (nesting := self.nesting) is None:
+            return sums
+        if not self.study.has("time"):
+            return np.bincount(nesting.outer, sums)[nesting.outer].astype(np.float64)
+        return running_sums(sums, np.array([0, *(at.stop for at in nesting.siblings)]))
 
     def names(self, role: str) -> dict[str, str]:
         """All the columns in that role, by the factor that holds each."""

@@ -14,10 +14,9 @@ from uplift_frames._core.estimate import Slice
 from uplift_frames._core.score_intervals import Mean
 from uplift_frames._core.sums import TERMS, Sums, Term, score_limit_terms
 from uplift_frames._inference.covariance import Covariance
-from uplift_frames._inference.small_samples import warn_of_no_scale
+from uplift_frames._inference.small_samples import warn_of_no_scale, without_scale
 from uplift_frames._inference.sum_of_means import interval_of_means
 from uplift_frames._methods.allocate.upgrades import Offers
-from uplift_frames._trial.distribution import without_scale
 from uplift_frames._trial.trial import Trial
 
 _FACTORS = {"w": "w", "raw": "raw", "y": "outcome", "hit": "responded"}
