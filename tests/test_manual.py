@@ -57,6 +57,27 @@ def test_no_code_block_escapes_being_run():
         assert {language for language, _ in code_blocks(page)} <= allowed, page.name
 
 
+def test_the_readmes_links_lead_somewhere():
+    """mkdocs checks the links of the other pages."""
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    for path, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", readme):
+        assert (ROOT / path).is_file()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", (ROOT / path).read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_guides_qini_coefficients_on_hillstroms_trial():
+    trial = pl.read_csv(data_file("hillstrom.csv"), infer_schema_length=None)
+    trial = trial.hstack(pl.read_parquet(data_file("hillstrom_scores.parquet")))
+    test = trial.uplift(
+        treatment="segment", control="No E-Mail", treated="Womens E-Mail", outcome="visit"
+    )
+    for qini in test.qini(score="linear", fold="fold"), test.qini(score="womens"):
+        assert round(qini["estimate"].item(), 3) == 0.008
+        assert qini["p_value"].item() < 1e-6
+
+
 def test_the_reference_is_current_and_names_everything_public():
     page = reference.PAGE.read_text(encoding="utf-8")
     assert page == reference.text(), "run `python -m tests.reference`"
@@ -79,8 +100,8 @@ def test_docstring(documented):
 def test_quickstart(tmp_path):
     printed = example("quickstart.py")
     assert "ranks people better than random targeting" in printed
-    assert "better than random; behind the best" in printed
-    assert "\N{HORIZONTAL ELLIPSIS}" not in printed
+    assert re.search(r"score +0.115 +0.09 +0.139", printed)  # as in the README
+    assert "..." not in printed
     assert {path.name for path in tmp_path.iterdir()} == {"review.html", "qini.png"}
 
 

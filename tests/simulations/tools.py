@@ -1,22 +1,43 @@
-"""Runs the recipes' formulas for doubly robust scores on the tools themselves.
+"""Runs the manual's calls for scores and doubly robust scores on the tools themselves.
 
-pip install doubleml econml && python -m tests.simulations.tools
+pip install causalml doubleml econml && python -m tests.simulations.tools
 """
 
 import doubleml
 import numpy as np
 import polars as pl
+from causalml.inference.meta import BaseTRegressor
+from econml.metalearners import TLearner
 from econml.validate import DRTester
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklift.models import TwoModels
 
 from tests.test_recipes import effects_of
+from tests.trials import ROOT
 from uplift_frames import Effects
 
 ROWS, TRUTH = 40_000, 1.8
 """The effect is twice a uniform score, so it averages 1.8 in the top fifth."""
 
 
-def main():
+def check_scores():
+    """Fits and scores each library's model by the calls in the guide's table."""
+    rng = np.random.default_rng(0)
+    x, t = rng.random((ROWS, 2)), rng.integers(0, 2, ROWS)
+    names = {"X": x, "t": t, "y": x[:, 1] + 2 * x[:, 0] * t}
+    page = (ROOT / "docs" / "scores.md").read_text(encoding="utf-8")
+    for model in (
+        TwoModels(LinearRegression(), LinearRegression()),
+        BaseTRegressor(LinearRegression()),
+        TLearner(models=LinearRegression()),
+    ):
+        (row,) = (line for line in page.splitlines() if f"| `{type(model).__name__}` |" in line)
+        fit, score = (cell.strip(" `") for cell in row.split("|")[-3:-1])
+        exec(fit, names | {"model": model})
+        np.testing.assert_allclose(eval(score, names | {"model": model}), 2 * x[:, 0], atol=1e-9)
+
+
+def check_doubly_robust_scores():
     rng = np.random.default_rng(0)
     x, noise = rng.random((ROWS, 2)), rng.normal(size=ROWS)
     offered = (rng.random(ROWS) < 1 / (1 + np.exp(1 - 2 * x[:, 1]))).astype(int)
@@ -50,4 +71,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    check_scores()
+    check_doubly_robust_scores()
