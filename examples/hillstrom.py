@@ -8,7 +8,6 @@ import argparse
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
 import uplift_frames  # noqa: F401 (registers .uplift)
 
@@ -22,12 +21,25 @@ FOLDS = 5
 
 def read(path: str) -> pl.DataFrame:
     """The customers, in an order and a spelling that do not depend on how the file was saved."""
-    text = pl.read_csv(path, infer_schema=False).rename(lambda name: name.strip().lower())
-    text = text.select(cs.by_name(NUMBERS, LABELS).str.strip_chars().replace("", None))
-    text = text.filter(pl.any_horizontal(pl.all().is_not_null()))
-    df = text.select(pl.col(NUMBERS).cast(pl.Float64), pl.col(LABELS).str.to_lowercase())
-    if incomplete := [column.name for column in df if column.has_nulls()]:
-        raise SystemExit(f"{path} has missing values in {', '.join(incomplete)}.")
+    try:
+        text = pl.read_csv(path, infer_schema=False).rename(lambda name: name.strip().lower())
+    except pl.exceptions.PolarsError as error:
+        raise SystemExit(f"{path} is not one comma-separated table: {error}") from None
+    if lacking := [name for name in NUMBERS + LABELS if name not in text.columns]:
+        raise SystemExit(
+            f"The first line of {path} does not name the columns {', '.join(lacking)}."
+        )
+    text = text.select(pl.col(NUMBERS + LABELS).str.normalize("NFKC").str.strip_chars())
+    text = text.filter(pl.any_horizontal(pl.all() != ""))
+    labels = pl.col(LABELS).str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars_end(".")
+    df = text.select(pl.col(NUMBERS).cast(pl.Float64, strict=False), labels)
+    arms = pl.col("segment").is_in([MENS, WOMENS, NONE])
+    for valid in df.select(pl.col(NUMBERS).is_finite(), arms, pl.col("zip_code", "channel") != ""):
+        if len(unreadable := text[valid.name].filter(~valid.fill_null(False))):
+            value = unreadable[0] or ""
+            raise SystemExit(f"Column {valid.name} of {path} holds {value!r}; correct that row.")
+    if df.is_empty():
+        raise SystemExit(f"{path} has no rows.")
     return df.sort(pl.all())
 
 

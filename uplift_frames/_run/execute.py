@@ -14,7 +14,7 @@ from uplift_frames._checks.messages import warn_of
 from uplift_frames._checks.models import ModelFailedError, along_given_scores, diagnosed_together
 from uplift_frames._checks.trial import check_trial
 from uplift_frames._core.arrays import Table
-from uplift_frames._errors import Message, UpliftError
+from uplift_frames._errors import Message, UpliftError, shown
 from uplift_frames._progress import shows_progress
 from uplift_frames._ranking.rank import with_cells
 from uplift_frames._run.groups import ranked_in_groups
@@ -54,6 +54,8 @@ def _of_arm(rows: Backend, arm: ArmQuestion) -> Answer:
     try:
         return _of_comparison(rows, arm.question)
     except UpliftError as error:
+        if any(f"arm {shown(each)}" in str(error) for each in arm.question.study.family):
+            raise
         raise type(error)(f"For arm {arm.label!r}: {error}") from None
 
 
