@@ -1,8 +1,8 @@
 """Array types, and arithmetic on segments laid end to end."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ Table: TypeAlias = dict[str, Any]
 CHUNK = 2**16
 """Values per chunk. More would overflow the CPU cache; with fewer, threads wait for the GIL."""
 _LONG = 4096
-"""The mean length of a segment from which `sums_to_end` gains by summing pairs."""
+"""The mean length of a segment from which `sums_to_end` takes one column at a time."""
 
 
 def safe_divide(numerator: Floats | float, denominator: Floats) -> Floats:
@@ -61,15 +61,26 @@ def running_sums(values: Floats, starts: Index) -> Floats:
     return sums
 
 
-def sums_to_end(values: Floats, starts: Index) -> Floats:
-    """The sum from each value to the end of its segment.
+def sums_to_end(columns: Sequence[Floats], starts: Index) -> list[Floats]:
+    """For each column, the sum from each value to the end of its segment.
 
-    NumPy accumulates a complex number as fast as a real one. So a long segment is read as pairs,
-    which sums every second value; each such sum plus its neighbour is the whole sum.
+    NumPy accumulates a complex number as fast as a real one, so two sums are taken at once: of two
+    columns, or in long segments of a column's even and odd places, which need no copy.
     """
-    if len(values) < _LONG * (len(starts) - 1):
-        return running_sums(values[::-1], len(values) - starts[::-1])[::-1]
-    values, sums = np.ascontiguousarray(values), np.empty(len(values))
+    size, sums = int(starts[-1]), []
+    if size >= _LONG * (len(starts) - 1):
+        return [_by_even_and_odd(np.ascontiguousarray(each), starts) for each in columns]
+    for at in chunks(len(columns), 2):
+        pairs = np.empty(size, np.complex128)
+        pairs.real, pairs.imag = columns[at][0][::-1], columns[at][-1][::-1]
+        summed = running_sums(cast(Floats, pairs), size - starts[::-1])[::-1]
+        sums += [summed.real.copy(), summed.imag.copy()]
+    return sums[: len(columns)]
+
+
+def _by_even_and_odd(values: Floats, starts: Index) -> Floats:
+    """The sum of every second value from a place on, plus its neighbour's, is the whole sum."""
+    sums = np.empty(len(values))
     for start, stop in pairwise(starts.tolist()):
         even, half = start + (stop - start) % 2, np.empty(stop - start + 2)
         half[-2:] = 0.0

@@ -75,5 +75,6 @@ def simultaneous_critical(
     sizes = draws.copy() if less is None else draws - draws[:, less, None]
     sizes *= 1 / np.where(scale > 1e-6 * scale.max(initial=0.0), scale, np.inf)
     places = np.abs(sizes, out=sizes).argmax(axis=1)  # faster than max, along short rows
-    limit = np.quantile(sizes[np.arange(len(sizes)), places].repeat(2), level)
+    largest = np.sort(sizes[np.arange(len(sizes)), places]).repeat(2)
+    limit = np.interp(level * (len(largest) - 1), np.arange(len(largest)), largest)  # a quantile
     return float(quantile(max(float(ndtr(limit)), (1 + level) / 2), np.array([dof]))[0])

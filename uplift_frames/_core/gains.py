@@ -37,8 +37,10 @@ def takes_empty_arm_as_zero(kind: Gain, tally: Tally) -> Floats:
 def _counted(values: Coefficients, sums: Sums, as_zero: Floats | None) -> Coefficients:
     if as_zero is None or as_zero.all():
         return values
-    counts = (sums["rows_t"] > 0) & (sums["rows_c"] > 0)
-    return values if counts.all() else scaled(values, np.maximum(counts, as_zero))
+    treated, controls = sums["rows_t"], sums["rows_c"]
+    if treated.min(initial=1.0) > 0 and controls.min(initial=1.0) > 0:
+        return values
+    return scaled(values, np.maximum((treated > 0) & (controls > 0), as_zero))
 
 
 def gain(kind: Gain, sums: Sums, overall_ratio: Floats, as_zero: Floats | None = None) -> Floats:

@@ -306,7 +306,7 @@ class Chunk:
     def tail_sums(self, steps: Coefficients) -> Coefficients:
         """Sums from each tie group to the end of its segment. Only within `Tally.upwards`."""
         assert self._relay is not None
-        tails = {name: sums_to_end(values, self._edges) for name, values in steps.items()}
+        tails = dict(zip(steps, sums_to_end([*steps.values()], self._edges), strict=True))
         unfinished = slice(self.closers[-1] + 1 if len(self.closers) else 0, None)
         for name, carried in (self._relay.receive() or {}).items():
             tails[name][unfinished] += carried

@@ -123,9 +123,9 @@ def _nested(rows: Backend, study: Study, census: Census | None) -> tuple[Backend
         if is_iso_text(found, column):
             require_iso(found, column)
 
-    among, sums = census or (None, {})
+    among, aggregates = census or (None, {})
     rows, segments, sizes = number_keys(
-        rows, study.splits, "segment", _MOST_NESTED, check, among, sums=sums
+        rows, study.splits, "segment", _MOST_NESTED, check, among, **aggregates
     )
     keys, by = segments.keys, [each.key for each in study.role("by")]
     refuse_over(limit.most, keys)
@@ -141,6 +141,8 @@ def _nested(rows: Backend, study: Study, census: Census | None) -> tuple[Backend
 
 
 def _people(sizes: pl.DataFrame) -> Floats:
+    if "everyone" not in sizes:  # each row is one person
+        sizes = sizes.with_columns(everyone="rows", unknown=0)
     selected, everyone, unknown = (
         np.bincount(sizes["segment"].to_numpy(), sizes[name].to_numpy())
         for name in ("selected", "everyone", "unknown")

@@ -14,8 +14,9 @@ class Census(NamedTuple):
     """The rows that have a period, selected or not."""
 
     rows: Backend
-    sums: dict[str, Expr]
-    """The people in `everyone` and `selected`, and the rows of `unknown` size among the rest."""
+    aggregates: dict[str, dict[str, Expr]]
+    """Arguments of `Backend.aggregate`, for the people who are `selected`. With weights, also for
+    those in `everyone`, and for the rows of `unknown` size among the rest."""
 
 
 def only_selected(rows: Backend, study: Study, column: InputColumn) -> tuple[Backend, Census]:
@@ -42,6 +43,8 @@ def _no_and_yes(rows: Backend, column: InputColumn) -> list[Expr]:
 def _census(rows: Backend, study: Study, selected: Expr) -> Census:
     counted = [~is_missing(rows, column) for column in study.inner]
     counted += [~rows.is_in(column.key, [0]) for column in study.role("count")]
+    if not study.has("weight", "count"):  # counting is several times as fast as adding floats
+        return Census(rows.filter(all_of(counted)), {"counts": {"selected": selected}})
     people, invalid = rows.lit(1.0), [selected & False]
     for column in study.role("weight", "count"):
         values = rows.real(rows.col(column.key))
@@ -54,4 +57,4 @@ def _census(rows: Backend, study: Study, selected: Expr) -> Census:
         "selected": people * rows.real(selected),
         "unknown": rows.real(any_of(invalid) & ~selected),
     }
-    return Census(rows.filter(all_of(counted)), sums)
+    return Census(rows.filter(all_of(counted)), {"sums": sums})

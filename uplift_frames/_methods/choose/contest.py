@@ -145,10 +145,14 @@ class Contest:
         return optimism_of_peak(self.noise[:, columns], self.profit[columns])
 
     @cached_property
+    def _optimism_of_baselines(self) -> float:
+        return self.optimism(self.fitting)
+
+    @cached_property
     def without_models(self) -> Pick:
         """The best baseline that fits, if its corrected profit is above 0; otherwise nobody."""
         column = int(self.fitting[self.profit[self.fitting].argmax()])
-        estimate = self.profit[column] - self.optimism(self.fitting)
+        estimate = self.profit[column] - self._optimism_of_baselines
         if estimate > 0:
             return Pick(column, estimate, self.baselines[column])
         return Pick(0, 0.0, RANDOM if self._profitable_but_over_budget else NOBODY)
@@ -160,7 +164,7 @@ class Contest:
         ahead = self.profit[peak] > self.profit[self.fitting].max() + self._rounding
         if not (self.needs_model[peak] and ahead):
             return simple
-        optimism = max(self.optimism(), self.optimism(self.fitting))
+        optimism = max(self.optimism(), self._optimism_of_baselines)
         estimate = self.profit[peak] - optimism
         if not (estimate > simple.estimate and self.profit[peak] > HURDLE * optimism):
             return simple
