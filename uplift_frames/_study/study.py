@@ -76,16 +76,19 @@ class Study:
     """Whether the scores are models to be judged. Otherwise only the checks read them."""
 
     def role(self, *roles: str) -> list[InputColumn]:
-        if self._roles.isdisjoint(roles):
-            return []
+        if len(roles) == 1:
+            return [*self._roles.get(roles[0], ())]
         return [column for column in self.inputs if column.role in roles]
 
     def has(self, *roles: str) -> bool:
-        return not self._roles.isdisjoint(roles)
+        return not self._roles.keys().isdisjoint(roles)
 
     @cached_property
-    def _roles(self) -> set[str]:
-        return {column.role for column in self.inputs}
+    def _roles(self) -> dict[str, list[InputColumn]]:
+        found: dict[str, list[InputColumn]] = {}
+        for column in self.inputs:
+            found.setdefault(column.role, []).append(column)
+        return found
 
     @property
     def models(self) -> list[str]:
