@@ -11,7 +11,7 @@ from scipy import stats
 from tests.simulations import hard
 from tests.simulations.bounds import outside
 from tests.trials import assert_same
-from uplift_frames import Totals, UpliftWarning
+from uplift_frames import Effects, Totals, UpliftWarning
 
 ENDS = ["conf_low", "conf_high"]
 Z = stats.norm.ppf(0.975)
@@ -73,6 +73,14 @@ def test_a_skewed_outcome_takes_the_pooled_variance_by_degrees(outliers, need):
     expected = stats.t.ppf(0.975, degrees) * np.sqrt(variance)
     found = [margin(two_arms(treated + c, control + c).uplift.at_k(1)) for c in (0, 1e9)]
     assert found == pytest.approx([expected] * 2, rel=1e-3)
+
+
+@pytest.mark.parametrize(("outliers", "is_skewed"), [(40, False), (5, True)])
+def test_skewed_effects_take_johnsons_correction_on_both_sides(outliers, is_skewed):
+    effects = 50.0 * (np.arange(100) < outliers) + np.arange(100) % 2
+    table = pl.DataFrame({"effect": effects}).uplift.effect(outcome=Effects("effect"))
+    shift = is_skewed * stats.skew(effects) / 10 * (2 * Z**2 + 1) / 6
+    assert margin(table) == pytest.approx((Z + shift) * stats.sem(effects), rel=0.02)
 
 
 @pytest.mark.parametrize("call", ["at_k(1)", "allocate"])

@@ -13,7 +13,7 @@ import polars as pl
 
 from tests.benchmarks.measuring import print_header, print_row
 from tests.simulations.tables import coverage_cell
-from uplift_frames import Ratio, Totals, UpliftWarning
+from uplift_frames import Effects, Ratio, Totals, UpliftWarning
 
 DESIGNS = {
     "plain": {},
@@ -84,6 +84,12 @@ def from_sums(df, study):
     return sums.uplift.at_k(1, outcome=Totals("n", sum="sum", squares="squares"), **study)
 
 
+def from_effects(df, study):
+    """The lognormal outcome, less its mean, stands for skewed doubly robust scores."""
+    df = df.with_columns(effect=pl.col("outcome") - np.exp(0.5))
+    return df.uplift.at_k(1, outcome=Effects("effect"), **study)
+
+
 def order_value(df, study):
     orders = (pl.col("other") < 0.1).cast(float)
     df = df.with_columns(orders=orders, spend=orders * pl.col("outcome"))
@@ -144,6 +150,7 @@ CASES = {
     "Lognormal, 100 controls: `at_k(1)`": Case(skewed, 1_000, 100, top(1)),
     "Lognormal, 300 controls: `at_k(1)`": Case(skewed, 2_000, 300, top(1)),
     "Lognormal, 100 controls: `allocate`": Case(skewed, 1_000, 100, allocate, ("fold",)),
+    "Lognormal `Effects`: `at_k(1)`": Case(skewed, 100, 0, from_effects, ("propensity", "adjust")),
     "Lognormal, 20 controls: `policy`": Case(skewed, 200, 20, profit, ("fold",)),
     "Normal, 6 controls: `auuc`": Case(normal, 100, 6, area("auuc")),
     "Normal, 6 controls: `compare`": Case(normal, 100, 6, compare),

@@ -39,7 +39,7 @@ class World:
     uneven: bool = False
     """The clusters' sizes are lognormal, with sigma 1."""
     clustered: bool = True
-    runs: int = 1_000
+    runs: int = 2_000
 
     def each_period(self, name):
         return np.broadcast_to(getattr(self, name), PERIODS)
@@ -101,6 +101,7 @@ class World:
             value=1,
             cost=self.break_even * self.order,
             horizon=PERIODS,
+            cumulative=False,
             by="run",
             outcome=Totals(count="count", each="each"),
             cluster="cluster" if self.lasting and self.clustered else None,

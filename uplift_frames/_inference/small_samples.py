@@ -34,6 +34,9 @@ _SKEWED = (0.1, 0.3)
 
 Halfway is Cochran's rule, by which a mean is near enough normal from n = 25 g^2.
 """
+_JOHNSON = (2 * 1.96**2 + 1) / (6 * 1.96)
+"""A slice of `Effects` has no second arm to pool with. Both its bounds move out as far as Johnson's
+correction moves one at the 95% level: by this part of the margin for each unit of skewness."""
 _SIZE_OF = {"Yt": "T", "Yc": "C", "dYt": "dT", "dYc": "dC"}
 
 Pick: TypeAlias = Callable[[Floats], Floats]
@@ -53,7 +56,7 @@ class Allowance:
     events: Floats | None = None
     """The covariance that the pseudo-events add."""
     scale: Floats | float = 1.0
-    """The factor on the error; see `thin_arm_factor`."""
+    """The factor on the error; see `thin_arm_factor` and `_JOHNSON`."""
     need: Floats | float = 1.0
     """How much of the allowance for small arms applies, from 0 to 1."""
 
@@ -108,6 +111,9 @@ def allowance_of(
         return found
     sizes = arm_sizes(tally, estimate) if sizes is None else sizes
     need = _need(tally, segment, sizes)
+    if tally.design.effects and people.slices:
+        skew = _skew(tally, segment, sizes)
+        found = replace(found, scale=1 + _JOHNSON * skew * np.interp(skew, _SKEWED, (0.0, 1.0)))
     sizes = np.where(need > 0, sizes, 0.0)
     if not len(at := np.flatnonzero(need)):
         return found
@@ -210,18 +216,24 @@ def _sizes_in(sums: Sums) -> Floats:
 
 
 def _need(source: Trial | Tally, segment: Index, sizes: Floats) -> Floats:
-    """See `Allowance.need`. If both arms have the skewness g, the difference of their means has
+    """See `Allowance.need`."""
+    is_small = ((sizes > 0) & (sizes < SMALL_ARM)).any(axis=0)
+    need = np.fmax(is_small, np.interp(_skew(source, segment, sizes), _SKEWED, (0.0, 1.0)))
+    return np.where(source.distribution.is_sparse(source.design, segment), 0.0, need)
 
-        g (1/n1^2 - 1/n0^2) / (1/n1 + 1/n0)^1.5
+
+def _skew(source: Trial | Tally, segment: Index, sizes: Floats) -> Floats:
+    """The absolute skewness of a difference of means, if both arms have the outcome's skewness g:
+
+        |g (1/n1^2 - 1/n0^2)| / (1/n1 + 1/n0)^1.5
 
     So arms of equal size cancel each other's skewness.
     """
-    need: Floats = ((sizes > 0) & (sizes < SMALL_ARM)).any(axis=0).astype(np.float64)
-    if (skewness := source.distribution.skewness) is not None:
-        one, zero = safe_divide(np.ones_like(sizes), sizes)
-        skew = skewness[segment] * safe_divide(one**2 - zero**2, (one + zero) ** 1.5)
-        need = np.fmax(need, np.interp(np.abs(skew), _SKEWED, (0.0, 1.0)))
-    return need * ~source.distribution.is_sparse(source.design, segment)
+    if (skewness := source.distribution.skewness) is None:
+        return np.zeros(len(segment))
+    one, zero = safe_divide(np.ones_like(sizes), sizes)
+    skew: Floats = np.abs(skewness[segment] * safe_divide(one**2 - zero**2, (one + zero) ** 1.5))
+    return skew
 
 
 def _is_continuous(tally: Tally, estimate: Estimate) -> Flags:

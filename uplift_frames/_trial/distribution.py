@@ -51,8 +51,7 @@ def with_distribution(rows: Backend, trial: Trial, design: Design) -> tuple[Back
     if "graded" in found:  # as in `without_scale`, for a segment that is binary on its own
         square = square * (trial.so_far(found["zero"] + found["graded"]) > 0)
     described = replace(PLAIN, orders=np.where(net < 0, -1, 1) * safe_divide(square, size))
-    if scorable:
-        described = replace(described, skewness=_skewness(found))
+    described = replace(described, skewness=_skewness(found))
     zero_inflated = found["zero"] > found["N"] / 2
     if zero_inflated.any() and scorable:
         described = replace(described, zero_inflated=zero_inflated)
