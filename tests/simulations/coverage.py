@@ -126,6 +126,11 @@ def cutoff(world, frame):
     }
 
 
+def depths(world, frame):
+    found = cutoff(world, frame)
+    return {name: found[name] for name in ("interval covers", "range holds the best depth")}
+
+
 def allocation(world, frame):
     chance = pl.col("propensity")
     frame = frame.with_columns(
@@ -179,6 +184,7 @@ TABLES = {
     "designs": (lambda *trial: intervals(*trial) | contrasts(*trial), DESIGNS),
     "clusters": (few_clusters, FEW_CLUSTERS),
     "folds": (folds.folded, folds.WORLDS),
+    "depths": (depths, [DESIGNS[0], *DESIGNS[3:5]]),
     "allocate": (allocation, SEVERAL_TREATMENTS),
 }
 
