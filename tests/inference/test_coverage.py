@@ -37,6 +37,8 @@ def test_every_term_of_a_rule_covers(measure, arms):
     found = coverage.simulate(measure, world, 400, arms)
     # Fieller's bounds are often infinite where the effect is weak, and then always cover.
     assert not outside({"cost": found.pop("cost_per_incremental")}, 95, 400, only="low")
+    if arms > 1:  # its bounds allow for any arm being the best, and so err on the wide side
+        assert not outside({"best": found.pop("vs_best_arm")}, 95, 400, only="low")
     assert not outside(found, 95, 400)
 
 
