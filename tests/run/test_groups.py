@@ -51,7 +51,18 @@ def test_fold_doubles_the_variance_of_within(eager, call):
     data = markets(n=3_000) | {"outcome": simulate(3_000, binary=False)["outcome"]}
     folded, within = (call(eager, data, **{name: "market"}) for name in ("fold", "within"))
     np.testing.assert_allclose(folded["estimate"], within["estimate"])
-    np.testing.assert_allclose(folded["std_error"], within["std_error"] * 2**0.5)
+    is_everyone = (within["share"] == 1).to_numpy() if call.method == "at_k" else False
+    expected = within["std_error"].to_numpy() * np.where(is_everyone, 1, 2**0.5)
+    np.testing.assert_allclose(folded["std_error"], expected)
+
+
+@pytest.mark.parametrize("relative", [False, True])
+@pytest.mark.parametrize("n", [80, 900])
+def test_fold_does_not_widen_the_effect_on_everyone(eager, n, relative):
+    data, bounds = markets(n=n), ["std_error", "estimate", "conf_low", "conf_high"]
+    found = eager.at_k(data, [0.5, 1], fold="market", relative=relative)[bounds]
+    assert_same(found[1], eager.effect(data, relative=relative)[bounds])
+    assert_same(found[0], eager.at_k(data, 0.5, fold="market", relative=relative)[bounds])
 
 
 def test_fold_keeps_walds_limit_where_the_score_limit_is_nearer(eager):

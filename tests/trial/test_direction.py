@@ -142,3 +142,18 @@ def test_the_rule_selects_the_same_people_also_after_saving_and_in_sql(options, 
     assert [answer for (answer,) in found.fetchall()] == expected.to_list()
     with pytest.warns(UpliftWarning, match="rows that it was chosen on"):
         churn.uplift.policy(rule)
+
+
+@pytest.mark.parametrize("design", [{}, {"weight": "cost"}, {"adjust": "covariate"}])
+@pytest.mark.parametrize("rate", [0.004, 0.2])
+def test_a_column_of_values_prices_what_was_lost_and_not_what_was_kept(design, rate):
+    """Avoiding a loss mirrors causing a gain, so swapping the arms gives the same profit."""
+    data, random = simulate(3_000), np.random.default_rng(0)
+    frame = pl.DataFrame(data).with_columns(
+        outcome=random.random(3_000) < rate, worth=random.lognormal(3, 1, 3_000)
+    )
+    swapped = frame.with_columns(treatment=1 - pl.col("treatment"))
+    expected = swapped.uplift.policy(value="worth", **design).filter(term="profit")[BOUNDS]
+    for value in ("worth", pl.col("worth") * pl.col("outcome")):
+        found = frame.uplift.policy(value=value, lower_is_better=True, **design)
+        assert_same(found.filter(term="profit")[BOUNDS], expected)

@@ -22,6 +22,8 @@ from uplift_frames._core.estimate import Arms, Slice
 from uplift_frames._core.influence import Influence, added
 from uplift_frames._core.sums import TERMS, Coefficients, Sums, Term, observed_term, signs_of
 
+_ROUNDING = 1e-12
+
 
 class Mean(NamedTuple):
     """The estimate moves by `slope` for each unit of outcome in one arm of some rows."""
@@ -114,6 +116,9 @@ def _on_outcome(slopes: Coefficients, total: Sums) -> Coefficients:
         slopes = added(slopes, {f"Y{arm}": slopes[f"raw_{arm}"]})
     for arm in (arm for arm in "tc" if f"revenue_{arm}" in slopes):
         sold = total["raw_t"] + total["raw_c"]
+        if total.design.complemented:
+            size = total["T"] + total["C"]
+            sold = np.where(size - sold > _ROUNDING * size, sold - size, 0.0)
         worth = safe_divide(total["revenue_t"] + total["revenue_c"], sold)
         gross = sum(
             sign * _sum(total, each, "y", *part)

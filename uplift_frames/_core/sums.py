@@ -112,6 +112,8 @@ class Design:
     """A zero-inflated outcome has negative values, so each sign takes its own score limits."""
     boolean: bool = False
     """The outcome's type says that it is yes or no, even if only one of the two occurs."""
+    complemented: bool = False
+    """y is 1 less the binary outcome that was given. Revenue is then (y - 1) times the value."""
     ratio: bool = False
     """An arm's mean is its sum of y over its sum of a denominator, and not over its size."""
 

@@ -222,7 +222,13 @@ class Top(PerModel):
             return table
         intervals = Intervals(trial, measured, method=self.interval)
         low, high = intervals.of_advantage(0, 1, advantage)
-        return table | intervals.of(0) | {"advantage_low": low, "advantage_high": high}
+        bounds = intervals.of(0)
+        if trial.design.folded and (everyone := table["share"] >= 1).any():
+            # The effect on everyone rests on no model, so cross-fitting adds no variance to it.
+            unfolded = replace(trial, design=replace(trial.design, folded=False))
+            plain = Intervals(unfolded, measured, method=self.interval).of(0)
+            bounds = {name: np.where(everyone, plain[name], bounds[name]) for name in bounds}
+        return table | bounds | {"advantage_low": low, "advantage_high": high}
 
     def _depths(self, tally: Tally) -> Floats:
         return self.depths[None].repeat(tally.segments, axis=0).ravel()

@@ -141,12 +141,15 @@ def _with_outcome(trial: Trial, validated: Validated) -> Trial:
         ratio=form == "ratio",
     )
     if study.mirrors_outcome and key is not None:
+        design = replace(design, complemented=design.binary)
         rows, as_given = mirrored_outcome(rows, design), replace(study, mirrors_outcome=False)
         trial = replace(
             trial, unmirrored=partial(_with_outcome, replace(trial, study=as_given), validated)
         )
-    observed = rows.real(rows.col("y"))
-    money = {"revenue": observed * rows.col("value0")} if study.has("value") else {}
+    # A person's value counts where the event happened. Counting it for everyone who was spared
+    # would add the spread of all the values to the noise, and read values that may be fillers.
+    units = rows.real(rows.col("y")) - float(design.complemented)
+    money = {"revenue": units * rows.col("value0")} if study.has("value") else {}
     money |= {"paid": rows.real(rows.col("incurred0"))} if study.has("incurred") else {}
     added = dict(money)
     for column in study.role("denominator"):
