@@ -128,5 +128,6 @@ def test_walking_the_hull_in_numpy_gives_the_steps_of_the_expressions(monkeypatc
     columns = {name: {arm: f"{name}{arm}" for arm in labels} for name in ("score", "cost")}
     trial = pl.DataFrame(data).uplift(control=0, **columns)
     in_numpy = trial.allocate(points=10)
-    monkeypatch.delattr("uplift_frames._backends.polars.PolarsBackend.with_hull")
-    assert_same(in_numpy, trial.allocate(points=10))
+    for faster in ("hull_edges", "with_hull"):
+        monkeypatch.delattr(f"uplift_frames._backends.polars.PolarsBackend.{faster}")
+        assert_same(in_numpy, trial.allocate(points=10))

@@ -251,6 +251,17 @@ class Backend(ABC):
         """
         return walk_in_expressions(self, scores, costs, most_steps)
 
+    def hull_edges(
+        self, shared: Sequence[str], scores: Sequence[Expr], costs: Sequence[Expr]
+    ) -> Self | None:
+        """A row for each edge of `with_hull`'s hulls; None if the backend has no quick way to them.
+
+        An edge has the `shared` columns and its `ratio`. It leads from the `old` point, with its
+        `cost_before`, to the `new` one, with its `cost`, and spans the steps `from` to `to`. A row
+        that takes no step has one edge, in which all these are 0.
+        """
+        return None
+
     def term(self, term: Term, design: Design) -> Expr:
         """Each row's value of a term: a flag if all its factors are, and otherwise a float."""
         flags = [~self.col("t") if f == "c" else self.col(f) for f in term if f in design.flags]

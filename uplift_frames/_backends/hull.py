@@ -16,6 +16,8 @@ FREE = 1e250
 STEPS_AT_A_TIME = 6
 """Check for the end after this many steps: few hulls are longer, however many the points."""
 _VALUES_AT_A_TIME = 2**16
+_ENDS = {"row": "row", "old": "new", "cost_before": "cost", "from": "to"}
+"""Each column of an edge's start, and the column of the last edge that it is taken from."""
 
 
 def walk_in_expressions(
@@ -77,16 +79,52 @@ def walk_in_arrays(
     """The same columns. A row is dropped at its hull's end, which most reach in a step or two."""
     size = len(scores[0])
     arms, (spent, ratios) = np.zeros((steps, size), np.int64), np.zeros((2, steps, size))
-    for at in chunks(size, max(_VALUES_AT_A_TIME // len(scores), 2_048)):
-        points = (np.array([each[at] for each in side]) for side in (scores, costs))
-        for k, (rows, arm, cost, ratio) in zip(range(steps), _steps(*points), strict=False):
+    for at, points in _in_chunks(scores, costs):
+        for k, (rows, _, arm, cost, ratio) in zip(range(steps), _steps(*points), strict=False):
             arms[k, at][rows], spent[k, at][rows], ratios[k, at][rows] = arm + 1, cost, ratio
     found = {"arm": arms, "cost": spent, "ratio": ratios}
     return {f"{name}_{k + 1}": values[k] for k in range(steps) for name, values in found.items()}
 
 
-def _steps(scores: Floats, costs: Floats) -> Iterator[tuple[Index, Index, Floats, Floats]]:
-    """For the rows that take each step: the point reached, its cost, and the slope to it.
+def edges_in_arrays(scores: Sequence[Floats], costs: Sequence[Floats]) -> dict[str, np.ndarray]:
+    """The columns of `Backend.hull_edges`, and each edge's `row`."""
+    parts = [_at_origin(np.arange(0, dtype=np.uint32))]
+    for at, points in _in_chunks(scores, costs):
+        rows, last = np.arange(at.start, at.stop, dtype=np.uint32), None
+        for k, (_, moving, point, cost, ratio) in enumerate(_steps(*points)):
+            edges = {"new": point.astype(np.int8) + 1, "cost": cost, "ratio": ratio}
+            edges["to"] = np.full(len(cost), k + 1, np.int8)
+            if last is None:
+                edges = _at_origin(rows.take(moving)) | edges
+                parts.append(_at_origin(np.delete(rows, moving)))
+            else:
+                edges |= {start: last[end].take(moving) for start, end in _ENDS.items()}
+                # Equally steep steps make one edge, from the start of the first.
+                if len(joins := np.flatnonzero(ratio == last["ratio"].take(moving))):
+                    for start in _ENDS:
+                        edges[start][joins] = last[start][moving[joins]]
+                    last = {name: np.delete(each, moving[joins]) for name, each in last.items()}
+                parts.append(last)
+            last = edges
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _at_origin(rows: Index) -> dict[str, np.ndarray]:
+    whole = dict.fromkeys(("old", "new", "from", "to"), np.zeros(len(rows), np.int8))
+    reals = dict.fromkeys(("cost_before", "cost", "ratio"), np.zeros(len(rows)))
+    return {"row": rows} | whole | reals
+
+
+def _in_chunks(
+    scores: Sequence[Floats], costs: Sequence[Floats]
+) -> Iterator[tuple[slice, list[Floats]]]:
+    for at in chunks(len(scores[0]), max(_VALUES_AT_A_TIME // len(scores), 2_048)):
+        yield at, [np.array([each[at] for each in side]) for side in (scores, costs)]
+
+
+def _steps(scores: Floats, costs: Floats) -> Iterator[tuple[Index, Index, Index, Floats, Floats]]:
+    """The rows that take each step, their places among those of the last step, the point that they
+    reach, its cost, and the slope to it.
 
     The arguments are [point, row]. They are then measured from each row's last point.
     """
@@ -113,5 +151,5 @@ def _steps(scores: Floats, costs: Floats) -> Iterator[tuple[Index, Index, Floats
         scores, costs = scores.take(moving, axis=1), costs.take(moving, axis=1)
         reached = point * len(rows) + np.arange(len(rows))
         cost = costs.take(reached)
-        yield rows, point, cost, last
+        yield rows, moving, point, cost, last
         rises, extras = scores - scores.take(reached), costs - cost

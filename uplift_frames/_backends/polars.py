@@ -26,7 +26,7 @@ from uplift_frames._backends.batches import (
     names_read,
 )
 from uplift_frames._backends.gram import AS_THEY_ARE, ModelMatrix, from_clusters, from_rows
-from uplift_frames._backends.hull import STEPS_AT_A_TIME, walk_in_arrays
+from uplift_frames._backends.hull import STEPS_AT_A_TIME, edges_in_arrays, walk_in_arrays
 from uplift_frames._backends.streaming import sum_children
 from uplift_frames._backends.tree import KeyTree, Opening
 from uplift_frames._core.arrays import Floats, Index
@@ -204,12 +204,14 @@ class PolarsBackend(Backend):
 
         used = [each for kept, own in variants for each in (kept, *own.values())]
         read = self.select(sorted({*shared, *(n for e in used for n in e.meta.root_names())}))
+        return read._mapped(stack, self.plan.select(*shared, **variants[0][1]).collect_schema())
+
+    def _mapped(self, function: Callable[[pl.DataFrame], pl.DataFrame], schema: pl.Schema) -> Self:
+        """Batch by batch if streamed, since a union of plans would read the source for each."""
         if not self.streamed:
-            return replace(self, plan=stack(read.collect()).lazy())
-        # Batch by batch: a union of plans would read the source once for each variant.
-        schema = self.plan.select(*shared, **variants[0][1]).collect_schema()
-        plan = read.plan.map_batches(
-            stack,
+            return replace(self, plan=function(self.collect()).lazy())
+        plan = self.plan.map_batches(
+            function,
             schema=schema,
             streamable=True,
             predicate_pushdown=False,
@@ -357,6 +359,19 @@ class PolarsBackend(Backend):
                 break
             steps = most_steps
         return walked(steps), steps
+
+    def hull_edges(
+        self, shared: Sequence[str], scores: Sequence[pl.Expr], costs: Sequence[pl.Expr]
+    ) -> Self:
+        points = {f"point{i}": self.real(each) for i, each in enumerate([*scores, *costs])}
+        rows = self.with_columns(points).select([*shared, *points])
+
+        def edges(batch: pl.DataFrame) -> pl.DataFrame:
+            arrays = [batch[name].to_numpy() for name in points]
+            found = edges_in_arrays(arrays[: len(scores)], arrays[len(scores) :])
+            return batch[[*shared]][found.pop("row")].hstack(pl.DataFrame(found))
+
+        return rows._mapped(edges, edges(pl.DataFrame(schema=rows.plan.collect_schema())).schema)
 
     def sum_leaves(
         self, tree: KeyTree, opening: Opening | None, terms: Sequence[Term], design: Design

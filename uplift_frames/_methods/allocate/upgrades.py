@@ -61,6 +61,10 @@ class Upgrades:
 
 RETURN_ON_COST = InputColumn("ratio", 0, "return on cost")
 """The score of an upgrade."""
+_OF_AN_UPGRADE = (
+    *(RETURN_ON_COST.key, "y", "cost0", "y_before", "cost_before"),
+    *("steps", "first", "old", "new"),
+)
 
 
 def ranked_upgrades(trial: Trial, offers: Offers, needs: Needs) -> Upgrades:
@@ -73,11 +77,10 @@ def ranked_upgrades(trial: Trial, offers: Offers, needs: Needs) -> Upgrades:
 def _upgrades_of(trial: Trial, offers: Offers) -> Trial:
     """A row for each upgrade. Its `segment`, `cluster` and weights are its person's."""
     design, arms = trial.design, range(len(offers.means))
-    rows, variants = steps_side_by_side(trial, offers)
     shared = ["segment", "arm", "outcome"]
     optional = ("cluster", "w", "frequency", "ipw", "raw", "positive", "negative")
     shared += [name for name in optional if name in trial.columns]
-    rows = rows.stacked(shared, variants).materialize([*shared, *variants[0][1]])
+    rows = _stacked(trial, offers, shared).materialize([*shared, *_OF_AN_UPGRADE])
 
     ipw = rows.col("ipw") if design.propensity else 1.0
     factors = {"t": ~rows.is_null(rows.col("arm"))}
@@ -91,17 +94,58 @@ def _upgrades_of(trial: Trial, offers: Offers) -> Trial:
     return replace(
         trial,
         rows=rows.with_columns(factors).with_kinds({RETURN_ON_COST.key: "real"}),
-        count=trial.count * len(variants),
+        count=trial.count * len(set(offers.prices)),
         design=Design(
             weighted=design.weighted,
             clustered=design.clustered,
             has_frequencies=design.has_frequencies,
             effects=True,
         ),
-        columns=(*shared, *variants[0][1], *factors),
+        columns=(*shared, *_OF_AN_UPGRADE, *factors),
         distribution=PLAIN,
         findings=(),
     )
+
+
+def _stacked(trial: Trial, offers: Offers, shared: Sequence[str]) -> Backend:
+    rows, effects, scores, costs = _points(trial, offers)
+    edges, col = rows.hull_edges([*shared, "residual"], scores, costs), rows.col
+    if edges is None:
+        rows, variants = steps_side_by_side(trial, offers)
+        return rows.stacked(shared, variants)
+    for end in ("old", "new"):
+        edges = edges.lookup_in_segment(end, {f"effect_{end}": effects})
+    before, after = (gain(rows, col(end), col(f"effect_{end}")) for end in ("old", "new"))
+    start = col("old"), col("cost_before"), before, rows.real(col("from"))
+    end = col("new"), col("cost"), after, rows.real(col("to"))
+    return edges.with_columns(_factors(rows, col("ratio"), start, end))
+
+
+def _factors(rows: Backend, ratio: Expr, start: Sequence[Expr], end: Sequence[Expr]) -> Named:
+    """Each end of an upgrade is an arm, its cost, its gain, and the number of steps to it."""
+    (old, cost_before, y_before, first_step), (new, cost, y, last_step) = start, end
+    return {
+        RETURN_ON_COST.key: ratio,
+        "y": y - y_before,
+        "cost0": cost - cost_before,
+        "y_before": y_before,
+        "cost_before": cost_before,
+        "steps": (last_step - first_step) * rows.real((ratio > 0) & (ratio < FREE)),
+        "first": rows.real(first_step == 0),
+        "old": old,
+        "new": new,
+    }
+
+
+def _points(trial: Trial, offers: Offers) -> tuple[Backend, Floats, list[Expr], list[Expr]]:
+    """What `_with_residual` gives, and each treated arm's score and cost."""
+    rows, effects = _with_residual(trial, offers)
+    scores = [rows.real(rows.col(column.key)) for column in trial.study.role("score")]
+    if offers.by_means:
+        of_arms = {f"effect_of_{arm}": each for arm, each in enumerate(effects.T[1:].copy(), 1)}
+        rows, scores = rows.lookup("segment", of_arms), [*map(rows.col, of_arms)]
+    costs = [rows.col(p) if isinstance(p, str) else rows.lit(float(p)) for p in offers.prices]
+    return rows, effects, scores, costs
 
 
 def pair_sums(trial: Trial, offers: Offers, lows: Floats, slopes: Mapping[str, float]) -> Floats:
@@ -133,16 +177,10 @@ def pair_sums(trial: Trial, offers: Offers, lows: Floats, slopes: Mapping[str, f
 
 def steps_side_by_side(trial: Trial, offers: Offers) -> tuple[Backend, list[tuple[Expr, Named]]]:
     """A row for each person; and for each step, whether an upgrade ends there, and its factors."""
-    rows, effects = _with_residual(trial, offers)
+    rows, effects, scores, costs = _points(trial, offers)
     col = rows.col
-    scores = [rows.real(col(column.key)) for column in trial.study.role("score")]
-    costs = [col(p) if isinstance(p, str) else rows.lit(float(p)) for p in offers.prices]
-    # Each step leads to a costlier arm, so there are no more steps than prices.
-    most_steps = len(set(offers.prices))
-    if offers.by_means:
-        of_arms = {f"effect_of_{arm}": each for arm, each in enumerate(effects.T[1:].copy(), 1)}
-        rows, scores = rows.lookup("segment", of_arms), [*map(col, of_arms)]
-    rows, steps = rows.with_hull(scores, costs, most_steps)
+    # Each step leads to a dearer arm, so there are no more steps than prices.
+    rows, steps = rows.with_hull(scores, costs, len(set(offers.prices)))
     zero = rows.lit(0.0)
     rows = rows.with_columns({"arm_0": rows.lit(0), "cost_0": zero, "gain_0": zero})
 
@@ -159,19 +197,9 @@ def steps_side_by_side(trial: Trial, offers: Offers) -> tuple[Backend, list[tupl
             joins = ratio == col(f"ratio_{k - 1}")
             start = {n: rows.when(joins, col(f"from_{n}_{k - 1}"), v) for n, v in start.items()}
         rows = rows.with_columns({f"from_{name}_{k}": each for name, each in start.items()})
-        old, cost_before, y_before, step = (col(f"from_{name}_{k}") for name in start)
         ends = ratio > (col(f"ratio_{k + 1}") if k < steps else 0.0)
-        factors = {
-            RETURN_ON_COST.key: ratio,
-            "y": col(f"gain_{k}") - y_before,
-            "cost0": col(f"cost_{k}") - cost_before,
-            "y_before": y_before,
-            "cost_before": cost_before,
-            "steps": (k - step) * rows.real((ratio > 0) & (ratio < FREE)),
-            "first": rows.real(step == 0),
-            "old": old,
-            "new": col(f"arm_{k}"),
-        }
+        end = [*(col(f"{name}_{k}") for name in ("arm", "cost", "gain")), float(k)]
+        factors = _factors(rows, ratio, [col(f"from_{name}_{k}") for name in start], end)
         variants.append((ends | (ratio == 0) if k == 1 else ends, factors))
     return rows, variants
 
