@@ -24,7 +24,8 @@ def read(path: str) -> pl.DataFrame:
     try:
         text = pl.read_csv(path, infer_schema=False).rename(lambda name: name.strip().lower())
     except pl.exceptions.PolarsError as error:
-        raise SystemExit(f"{path} is not one comma-separated table: {error}") from None
+        cause = str(error).splitlines()[0]
+        raise SystemExit(f"{path} is not one comma-separated table ({cause}).") from None
     if lacking := [name for name in NUMBERS + LABELS if name not in text.columns]:
         raise SystemExit(
             f"The first line of {path} does not name the columns {', '.join(lacking)}."
