@@ -15,7 +15,7 @@ from uplift_frames._inference.rowwise import cluster_sums
 from uplift_frames._trial.trial import Trial
 
 FEW_CLUSTERS = 200
-"""Segments with fewer clusters are jackknifed. docs/coverage.md has the simulation behind it."""
+"""Segments with fewer clusters are jackknifed, since the closed form understates their error."""
 FEW_CLUSTERS_IN_ARM = 20
 _FEWEST_CELLS, _MOST_CELLS = 256, 2**15
 
