@@ -168,7 +168,10 @@ def test_sums_and_squares_say_whether_it_pays(adapter):
     outcome = Totals(count="n", sum="total", squares="squares")
     table = adapter.cutoff(totals, outcome=outcome, value=1, cost=1)
     assert table["pays"].item() is True
-    assert_same(table, adapter.cutoff(people, value=1, cost=1), 1e-6)
+    exact, lows = adapter.cutoff(people, value=1, cost=1), ["conf_low", "gain_low"]
+    assert_same(table.drop(lows), exact.drop(lows), 1e-6)
+    # The band reads each arm's number of buyers, which the totals give only roughly.
+    assert_same(table.select(lows), exact.select(lows), 0.02)
 
 
 def test_effects_are_summed_down_to_the_threshold(eager):

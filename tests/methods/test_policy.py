@@ -278,7 +278,7 @@ def test_effects_are_averaged_over_the_selected(eager):
     gain = data["rule"] * (data["worth"] * data["outcome"] - data["cost"])
     assert "lift" not in by_term(table)
     assert by_term(table)["effect"] == pytest.approx(data["outcome"][data["rule"]].mean())
-    assert table.filter(term="profit").row(0)[2:4] == pytest.approx(
+    assert table.filter(term="profit").select("estimate", "std_error").row(0) == pytest.approx(
         (gain.sum(), 600 * stats.sem(gain))
     )
 

@@ -96,7 +96,7 @@ def test_it_reads_no_outcome_and_takes_expressions(eager):
     data = people()
     frame = pl.DataFrame(data).drop("outcome")
     table = frame.uplift(outcome=["a", "b"]).profile({"older": pl.col("covariate") > 1})
-    assert table.columns[:3] == ["model", "share", "column"]
+    assert table.columns[:3] == ["model", "column", "label"]
     assert table["column"].item() == "older"
     np.testing.assert_allclose(table.select(NUMBERS), [by_hand(data, data["covariate"] > 1, 0.2)])
 
