@@ -90,11 +90,16 @@ def edges_in_arrays(scores: Sequence[Floats], costs: Sequence[Floats]) -> dict[s
     """The columns of `Backend.hull_edges`, and each edge's `row`."""
     parts = [_at_origin(np.arange(0, dtype=np.uint32))]
     for at, points in _in_chunks(scores, costs):
-        rows, last = np.arange(at.start, at.stop, dtype=np.uint32), None
+        rows = np.arange(at.start, at.stop, dtype=np.uint32)
+        last: dict[str, np.ndarray] = {}
         for k, (_, moving, point, cost, ratio) in enumerate(_steps(*points)):
-            edges = {"new": point.astype(np.int8) + 1, "cost": cost, "ratio": ratio}
+            edges: dict[str, np.ndarray] = {
+                "new": point.astype(np.int8) + 1,
+                "cost": cost,
+                "ratio": ratio,
+            }
             edges["to"] = np.full(len(cost), k + 1, np.int8)
-            if last is None:
+            if not last:
                 edges = _at_origin(rows.take(moving)) | edges
                 parts.append(_at_origin(np.delete(rows, moving)))
             else:

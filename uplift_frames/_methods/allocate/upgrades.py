@@ -113,9 +113,9 @@ def _stacked(trial: Trial, offers: Offers, shared: Sequence[str]) -> Backend:
     if edges is None:
         rows, variants = steps_side_by_side(trial, offers)
         return rows.stacked(shared, variants)
-    for end in ("old", "new"):
-        edges = edges.lookup_in_segment(end, {f"effect_{end}": effects})
-    before, after = (gain(rows, col(end), col(f"effect_{end}")) for end in ("old", "new"))
+    for arm in ("old", "new"):
+        edges = edges.lookup_in_segment(arm, {f"effect_{arm}": effects})
+    before, after = (gain(rows, col(arm), col(f"effect_{arm}")) for arm in ("old", "new"))
     start = col("old"), col("cost_before"), before, rows.real(col("from"))
     end = col("new"), col("cost"), after, rows.real(col("to"))
     return edges.with_columns(_factors(rows, col("ratio"), start, end))
