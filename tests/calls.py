@@ -199,7 +199,7 @@ COLUMNS = {
     "compare": f"model reference metric share std_error p_value p_adjusted {ESTIMATE}",
     "summary": "model share at_k overall at_k_low at_k_high slope behind_best "
     "p_behind_best p_value qini_low qini_high qini verdict",
-    "check": "model check value status detail",
+    "check": "model check detail value status",
     "profit": f"{DEPTH} incremental total_cost random std_error {ESTIMATE}",
     "cutoff": f"{DEPTH} share_low share_high incremental total_cost naive treat_all "
     f"baseline gain gain_low gain_high std_error pays {ESTIMATE}",
@@ -211,8 +211,8 @@ COLUMNS = {
     "effect": f"n {ARMS} std_error p_value {ESTIMATE}",
     "allocate": "budget total_cost threshold share_1 profit profit_low profit_high random "
     f"std_error {ESTIMATE}",
-    "monitor": "period running running_low running_high loss_since drop_since n share "
-    f"total std_error status {ESTIMATE}",
+    "monitor": "period status running running_low running_high loss_since drop_since n share "
+    f"total std_error {ESTIMATE}",
 }
 """The result columns of each method, after those of `by`."""
 COLUMNS |= {"choose": COLUMNS["cutoff"], "auuc": COLUMNS["qini"], "autoc": COLUMNS["qini"]}

@@ -52,3 +52,10 @@ def test_a_print_shows_the_keys_the_estimate_and_both_bounds(name, library, by, 
     with pl.Config(tbl_width_chars=100):
         assert max(map(len, str(table).splitlines())) <= 100
         assert [column for column in by + SHOWN[call.method] if column not in headers(table)] == []
+
+
+@pytest.mark.parametrize("name", ["check", "monitor"])
+def test_a_narrow_print_still_shows_the_status(name, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    call, frame = CALLS[name], pd.DataFrame(simulate(1_500))
+    assert "status" in headers(getattr(frame.uplift, call.method)(**call.options))

@@ -44,7 +44,7 @@ def check(**study: Unpack[StudyArguments]) -> Question:
     On a frame with no score, it runs the checks that need none, and `model` is null.
 
     Returns:
-        `model, check, value, status, detail`. `status` is "ok" or "warn", and `detail` is one
+        `model, check, detail, value, status`. `status` is "ok" or "warn", and `detail` is one
         sentence with the remedy. The checks are `responders`, `treated_share_drift`, `ties`,
         `outcome_concentration`, `detectable_effect` (unless `level` is None) and, with their
         arguments, `clusters` and `propensity`, which tests for a sample ratio mismatch. Without
@@ -78,7 +78,7 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True)
 class Checks:
-    columns = typed("model check", str) | typed("value") | typed("status detail", str)
+    columns = typed("model check detail", str) | typed("value") | typed("status", str)
 
     def needs(self, uncertain: bool) -> Needs:
         return Needs(uncertain, counts=("hits_t", "hits_c"), slices=False, diagnostic=True)
@@ -302,7 +302,8 @@ def _untested_sample_ratio(total: Sums) -> Check:
         np.zeros(len(rate), dtype=bool),
         lambda s: (
             f"The treatment rate is {rate[s]:.1%}, but the planned split is unknown, so a sample "
-            "ratio mismatch was not tested; pass that split, as in propensity=0.5"
+            "ratio mismatch was not tested; pass that split, as in propensity=0.5, or with arms= "
+            "as a dict of each arm's planned share"
         ),
         "",
     )

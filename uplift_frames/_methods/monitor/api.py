@@ -89,8 +89,8 @@ def monitor(
             that only grow are refused as ambiguous.
 
     Returns:
-        `period, running, running_low, running_high, loss_since, drop_since, n, share, total,
-        std_error, status, estimate, conf_low, conf_high`. `share` is the share of the period's
+        `period, status, running, running_low, running_high, loss_since, drop_since, n, share,
+        total, std_error, estimate, conf_low, conf_high`. `share` is the share of the period's
         people whom the rule selected, and `total` the period's gain summed over those `n`.
         `estimate` is the period's own gain, and `running` the gain over all periods so far, whose
         bounds hold at all interim analyses together. `loss_since` is the period from which the gain
@@ -170,11 +170,11 @@ class Monitor:
 
     columns = (
         typed("period", InnerKey)
+        | typed("status", str)
         | typed("running running_low running_high")
         | typed("loss_since drop_since", OptionalInnerKey)
         | typed("n share total")
         | STD_ERROR
-        | typed("status", str)
         | ESTIMATE
     )
 
