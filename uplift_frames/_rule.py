@@ -30,7 +30,7 @@ from uplift_frames._rules.sentences import described
 from uplift_frames._run.dispatch import AnyFrame, Frame, read_columns, with_answers
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.columns import is_expression
-from uplift_frames._trial.audience import Caps, check_scale, for_audience
+from uplift_frames._trial.audience import Caps, check_letter_case, check_scale, for_audience
 
 _DIALECTS = ("duckdb", "sqlite", "spark", "postgres", "bigquery", "snowflake")
 _LARGEST_FILE = 2**26  # bytes; a rule of 1,000 segments takes under a megabyte
@@ -113,7 +113,10 @@ class Rule(HasForm):
             raise UpliftError(f"name must be text, not a {type(name).__name__}.")
         if isinstance(df, pl.DataFrame | pd.DataFrame):
             check_scale(partial(read_columns, df), len(df), self._form, self._record)
-        return cast(Frame, with_answers(df, self._form, name))
+        answered = with_answers(df, self._form, name)
+        if isinstance(df, pl.DataFrame | pd.DataFrame):
+            check_letter_case(partial(read_columns, df), self._form)
+        return cast(Frame, answered)
 
     def for_audience(
         self, df: AnyFrame, *, n: int | None = None, budget: float | None = None

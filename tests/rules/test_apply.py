@@ -27,7 +27,7 @@ from tests.rules.cases import (
     segmented,
     top,
 )
-from uplift_frames import Rule, UpliftError
+from uplift_frames import Rule, UpliftError, UpliftWarning
 from uplift_frames.datasets import make_campaign
 
 FRAME = frame()
@@ -196,6 +196,7 @@ def test_a_lazy_frame_is_not_read_and_later_steps_change_no_answer():
         assert plan.collect(engine=engine)["treat"].to_list() == EXPECTED["share by"][200:250]
 
 
+@pytest.mark.filterwarnings("ignore:.*only in letter case")
 def test_spaces_and_the_storage_of_accents_do_not_matter(adapter):
     keys = ["Zürich", unicodedata.normalize("NFD", " Zürich\t"), "zürich", "Zürich\u00a0"]
     table = native(adapter, pl.DataFrame({"town": keys, "score": [4, 3, 2, 1]}))
@@ -255,3 +256,13 @@ def test_a_frame_with_no_rows_gets_an_empty_column(adapter, name):
 def test_a_frame_that_does_not_fit_is_refused_at_the_call(adapter, rule, name, message):
     with pytest.raises(UpliftError, match=message):
         rule.apply(native(adapter, FRAME), name)
+
+
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+def test_a_key_in_another_letter_case_gets_no_answer_and_a_warning(library):
+    rule = make_campaign().uplift.choose(value=40, cost=1.5, by="segment")
+    keys = ["loyal", " loyal", "Loyal", "NEW", "NEW", "unknown", None]
+    customers = library.DataFrame({"segment": keys, "score": [0.1] * 7})
+    with pytest.warns(UpliftWarning, match="3 rows .* 'segment' .* case: 'Loyal', 'NEW'\\."):
+        treat = rule.apply(customers)["treat"].to_list()
+    assert [pd.isna(each) for each in treat] == [False] * 2 + [True] * 5

@@ -1,4 +1,4 @@
-"""`Rule.for_audience`: fixed thresholds on new scores; and `apply`'s check of their scale.
+"""`Rule.for_audience`: fixed thresholds on new scores; and `apply`'s checks of its frame.
 
 Both read the rule's columns from memory, through the same logic as `apply`.
 """
@@ -14,7 +14,7 @@ import polars as pl
 
 from uplift_frames._backends.polars import rows_from
 from uplift_frames._core.arrays import Floats, Index
-from uplift_frames._errors import UpliftError, counted, shown
+from uplift_frames._errors import UpliftError, counted, listed, shown, warn
 from uplift_frames._rules.audience import Reach, cost_per_treated, record_for
 from uplift_frames._rules.forms import MOST_SEGMENTS, Allocation, Form, Record, Selection, Targeting
 from uplift_frames._rules.logic import answer, is_under_cut, signed
@@ -328,3 +328,32 @@ def check_scale(read: Reader, rows: int, form: Form, record: Record | None) -> N
                 "than intended. If the model was retrained or rescaled, use "
                 "rule.for_audience(df).apply(df)."
             )
+
+
+def check_letter_case(read: Reader, form: Form) -> None:
+    """Warn of rows that get no answer because a key is the rule's, but in another letter case."""
+    if not isinstance(form, Targeting):
+        return
+    study = study_of_rule(form)
+    for place, name in enumerate(form.by):
+        keys = [key for each in form.selections if isinstance(key := each.key[place], str)]
+        if not keys:
+            continue
+        own = tuple(each for each in study.inputs if each.source == name)[:1]
+        column = read(replace(study, inputs=own))[own[0].key]
+        if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+            continue
+        found, rows = column.cast(pl.String).value_counts(name="rows").sort(column.name)
+        known, given = (
+            each.str.strip_chars().str.normalize("NFC") for each in (pl.Series(keys), found)
+        )
+        is_twin = given.str.to_lowercase().is_in(known.str.to_lowercase().to_list())
+        is_twin &= ~given.is_in(known.to_list())
+        if is_twin.any():
+            message = (
+                f"The rule has no answer for {counted(rows.filter(is_twin).sum(), 'row')} in "
+                f"which column {shown(name)} differs from its keys only in letter case: "
+                f"{listed([shown(key) for key in found.filter(is_twin)])}. If they are the same "
+                "segments, spell them as in the trial."
+            )
+            warn([message])
