@@ -17,6 +17,7 @@ import pytest
 
 from tests.rules.cases import ALL, at, segmented
 from uplift_frames import Rule, UpliftError
+from uplift_frames.datasets import make_campaign
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 """Written by the first release that saved rules. Never change these files; add others."""
@@ -277,3 +278,11 @@ def test_a_pipe_is_never_replaced_and_a_link_is_written_through(tmp_path):
     (tmp_path / "link").symlink_to(tmp_path / "real.json")
     rule.save(tmp_path / "link")
     assert Rule.load(tmp_path / "real.json") == rule
+
+
+@pytest.mark.parametrize("outcome", ["outcome", "spend"])
+def test_the_totals_of_an_outcome_that_should_fall_are_its_own(outcome, tmp_path):
+    trial = make_campaign(2_000)
+    trial.uplift.choose(outcome=outcome, value=40, lower_is_better=True).save(tmp_path / "r.json")
+    totals = json.loads((tmp_path / "r.json").read_bytes())["record"]["trial_totals"]
+    assert totals[f"sum of {outcome}"] == pytest.approx(trial[outcome].sum())

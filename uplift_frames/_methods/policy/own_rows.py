@@ -29,6 +29,8 @@ def trial_totals(trial: Trial, scores: Mapping[str, str]) -> dict[str, float]:
 
     def sums(row: Row) -> dict[str, Any]:
         observed = row["raw"]
+        if trial.study.mirrors_outcome:  # a saved rule shows these sums under the outcome's name
+            observed = float(trial.design.binary) - observed
         found = {"treated": row["t"], "y": observed, "ty": row["t"] * observed}
         for place, factor in enumerate(scores.values()):
             is_finite = trial.rows.is_number(row[factor]) & (row[factor] * 0.0 == 0.0)
