@@ -163,3 +163,11 @@ def test_a_metric_without_noise_gives_no_size(eager):
 def test_errors(eager, options, message):
     with pytest.raises(UpliftError, match=message):
         eager.plan(simulate(), **{"n": 1_000} | options)
+
+
+def test_an_effect_typed_in_percentage_points_is_refused_where_no_rate_could_have_it():
+    pilot = pl.DataFrame({"treatment": [0, 1] * 500, "outcome": [0, 0, 0, 1, 1] * 200})
+    with pytest.raises(UpliftError, match=r"For 1 percentage point pass effect=0\.01"):
+        pilot.uplift.plan("effect", effect=[0.02, 1])
+    assert pilot.uplift.plan("effect", effect=0.99)["n"].item() > 0
+    assert pilot.uplift.plan("effect", effect=1, outcome=30 * pl.col("outcome"))["n"].item() > 0

@@ -17,7 +17,7 @@ from uplift_frames._core.influence import Influence, added
 from uplift_frames._core.intervals import FEW_EVENTS, quantile
 from uplift_frames._core.sums import Coefficients, Sums
 from uplift_frames._core.tally import Tally
-from uplift_frames._errors import UpliftError
+from uplift_frames._errors import UpliftError, counted
 from uplift_frames._inference.covariance import influence_gram
 from uplift_frames._inference.jackknife import FEW_CLUSTERS_IN_ARM
 from uplift_frames._inference.measure import with_nulls
@@ -169,6 +169,12 @@ class Plan:
         return needs if self.reference is None else replace(needs, paired=True, span=None)
 
     def parts(self, trial: Trial) -> Iterator[Table]:
+        if trial.design.binary and abs(effect := max(self.effects, key=abs, default=0)) >= 1:
+            raise UpliftError(
+                "The outcome is yes/no, so effect= is a difference of rates, and cannot be "
+                f"{effect:g}. For {counted(effect, 'percentage point')} pass "
+                f"effect={effect / 100:g}."
+            )
         numbers = range(max(len(trial.models), 1))
         base = None if self.reference is None else self._pilot(trial, self.reference)[1]
         for model in (number for number in numbers if number != self.reference):
