@@ -93,3 +93,39 @@ def test_a_deleted_frame_is_freed_without_the_garbage_collector(kind):
         assert alive() is None
     finally:
         gc.enable()
+
+
+OFFERS = DF.drop("score").with_columns(
+    treatment=pl.Series(["none", "letter", "call", "none"] * 125),
+    state=pl.Series(["Stayed", "Left"] * 250),
+)
+ONE_ARM = {"control": "none", "treated": "call"}
+EACH_ARM = {"control": "none", "arms": ["letter", "call"]}
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "remedy"),
+    [
+        ("effect", {}, "pass treated= and control= .* list them in arms="),
+        ("effect", {"control": "none"}, "pass treated= to say .* list them in arms="),
+        ("effect", ONE_ARM | {"outcome": "state"}, "map the label that you count to 1"),
+        ("summary", ONE_ARM, "Without a model, use effect"),
+        ("plan", ONE_ARM | {"effect": 0.01}, r"Without a model, .* plan\('effect'\)"),
+        ("choose", EACH_ARM | {"value": 10, "cost": 1}, r"Without a model, report\(value="),
+    ],
+)
+def test_a_first_call_on_a_plain_trial_names_the_next_step(method, arguments, remedy):
+    with pytest.raises(uplift_frames.UpliftError, match=remedy):
+        getattr(OFFERS.uplift, method)(**arguments)
+
+
+def test_with_arms_the_check_asks_for_the_propensity_that_they_take():
+    table = OFFERS.uplift.check(**EACH_ARM).filter(check="sample_ratio")
+    assert (
+        table["detail"].str.contains("a dict of each arm's planned share").to_list() == [True] * 2
+    )
+
+
+def test_the_plot_of_another_library():
+    with pytest.raises(AttributeError, match=r"call plot\('qini'\)"):
+        DF.uplift.plot_qini()

@@ -11,6 +11,7 @@ _KEYWORDS = {
 }
 METHODS = {
     "deciles": "For a decile table call bins(10), and to draw it, plot('bins').",
+    "plot_qini": "To draw the Qini curve call plot('qini').",
     "qini_curve": "For the Qini curve's points call curve('qini'), and to draw it, plot('qini').",
     "uplift_curve": "For the curve's points call curve('uplift'), and to draw it, plot('uplift').",
     "uplift_at_k": "For the effect in the top 20% call at_k(0.2).",

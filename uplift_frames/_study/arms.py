@@ -31,8 +31,10 @@ def label_key(label: object) -> str:
 
 def by_arm(name: str, mapping: object, example: str) -> dict[object, object]:
     if not isinstance(mapping, Mapping) or not mapping:
+        no_model = " Without a model, report(value=...) finds the best arm for everybody."
         raise UpliftError(
             f"With several arms, {name}= maps each arm's label, as in {name}={example}."
+            + no_model * (name == "score" and mapping is None)
         )
     if len({label_key(label) for label in mapping}) < len(mapping):
         raise UpliftError(f"{name}= names one arm twice: {shown(list(mapping))}.")

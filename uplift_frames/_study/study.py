@@ -34,6 +34,7 @@ from uplift_frames._study.outcomes import Effects, Form, Totals
 _MOST_CELLS = 2**24
 _RULES = ("rule", "assign")
 _NEED_ARMS = ("control", "arms", "treated", "propensity", "strata", "adjust", "incurred", "assign")
+_WITHOUT_A_MODEL = " Without a model, use effect, across, check, report or plan('effect')."
 
 
 class Among(tuple[object, ...]):
@@ -188,7 +189,8 @@ class Study:
                     hint += " For a planned split, pass a share such as 0.5."
                 elif not isinstance(each.source, str):
                     hint += NOT_VALUES
-                hint += each.if_absent
+                is_default = each.role == "score" and each.source == DEFAULTS["score"]
+                hint += each.if_absent or _WITHOUT_A_MODEL * (is_default and self.ranks)
                 use = (
                     "for the rule to read"
                     if isinstance(each, RuleInput)

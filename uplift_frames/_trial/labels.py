@@ -13,6 +13,7 @@ from uplift_frames._study.study import Study, limit_arms
 _MOST_LABELS = 1_000
 MOST_CATEGORIES = 50
 
+_EACH_ARM = " To compare several with the control, list them in arms= in place of treated=."
 _REMEDIES = {
     "answers": "cast it to a numeric type.",
     "covariates": f"cast it to a numeric type, or keep {MOST_CATEGORIES} categories at most.",
@@ -136,7 +137,10 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
             if len(found) > 2 and not (treated or study.separate_arms)
             else "control="
         )
-        raise UpliftError(f"{labels.column} has {labels}; pass {needed} to say which is which.")
+        raise UpliftError(
+            f"{labels.column} has {labels}; pass {needed} to say which is which."
+            + _EACH_ARM * (needed != "control=")
+        )
     if control in (*treated, *scored):
         raise UpliftError(
             f"The label {labels.spellings[control][0]!r} is given as control and treated. Remove "
@@ -157,8 +161,10 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
         limit_arms(len(treated or others), f"{labels.column} has")
         return [[control], *([key] for key in treated or others)]
     if not treated and (len(others) > 1 or (study.control is None and others == ["0"])):
+        needed = "treated= and control=" if study.control is None else "treated="
         raise UpliftError(
-            f"{labels.column} has {labels}; pass treated= and control= to say which to compare."
+            f"{labels.column} has {labels}; pass {needed} to say which to compare."
+            + _EACH_ARM * (len(others) > 1)
         )
     return [[control], treated or others]
 
@@ -177,7 +183,10 @@ def refuse_arms_as_models(study: Study, treated: Sequence[str]) -> None:
 
 def check_outcome_labels(labels: Labels) -> None:
     if not set(labels.spellings) <= {"0", "1"}:
+        remedy = _REMEDIES["answers"]
+        if len(labels.spellings) == 2:
+            remedy = "map the label that you count to 1, and the other to 0."
         raise UpliftError(
             f"{labels.column} holds text, with {labels}. Only yes/no, true/false and 0/1 are read "
-            "from text; cast it to a numeric type."
+            f"from text; {remedy}"
         )
