@@ -94,7 +94,7 @@ def test_the_profit_is_the_gains_worth_less_the_money_spent(adapter):
     expected = plain.select(
         **{new: 7 * pl.col(old) - pl.col("total_cost") for new, old in names.items()}
     )
-    assert priced.columns[7:11] == ["random", *names]
+    assert priced.columns[-8:-4] == [*names, "random"]
     assert_same(priced.select(*names), expected)
     assert_same(priced.drop(*names), plain)
 
