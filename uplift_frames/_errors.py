@@ -100,7 +100,7 @@ class Message(str):
 
     kind: Trouble = "other"
     segments: frozenset[int] = frozenset()
-    """Empty if it is about the whole frame."""
+    """Those of `by`. Empty if it is about the whole frame."""
 
     arm: str | None = None
     """With `arms`, the one that it is about; None if it is about all."""
@@ -121,6 +121,8 @@ class Warnings:
     """Names a segment. None when the frame is not split."""
     _found: dict[str, _Found] = field(default_factory=dict)
     _named: set[int] = field(default_factory=set)
+    outer: Index | None = None
+    """Where an inner key splits the segments of `by` further, the one that each lies in."""
 
     def refuse(
         self, where: Flags, explain: Callable[[int], str], segment: Index | None = None
@@ -147,7 +149,7 @@ class Warnings:
             found, detail = self._found.setdefault(template, _Found(kind)), explain(place)
             if self.describe:
                 detail = f"in segment {self.describe(number)}, {detail}"
-                found.segments.add(number)
+                found.segments.add(number if self.outer is None else int(self.outer[number]))
                 self._named.add(number)
             found.details[detail] = None
 
@@ -167,7 +169,7 @@ class Warnings:
 
     def branch(self) -> "Warnings":
         """For one of several outcomes. It adds to these warnings, but `names` sees no sibling's."""
-        return Warnings(self.describe, self._found, set(self._named))
+        return Warnings(self.describe, self._found, set(self._named), self.outer)
 
     def names(self, segments: int) -> Flags:
         """For each of that many segments, whether a warning so far is about it."""

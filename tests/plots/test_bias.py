@@ -42,6 +42,14 @@ def test_only_the_biased_segment_says_so():
     assert "biased are left out" in notes(drawn(HALF_BIASED, "at_k", k=0.5, by="channel"))
 
 
+@pytest.mark.parametrize("kind", ["monitor", "across"])
+def test_bias_in_a_period_or_subgroup_marks_only_its_own_segment(kind):
+    options = KINDS[kind] | {"score": "score", "by": "channel", "biased": "keep"}
+    sound, biased = drawn(HALF_BIASED, kind, **options)
+    assert "Biased" not in notes(sound)
+    assert "Biased" in notes(biased)
+
+
 def test_numbers_that_stay_carry_a_note():
     assert "Biased" in notes(drawn(BIASED, "qini", biased="keep"))
     assert "difference is biased" in notes(drawn(BIASED, "bins", means=True))

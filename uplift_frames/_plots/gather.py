@@ -64,8 +64,7 @@ def _subject(study: Study, answer: Answer) -> Subject:
         ratios=[outcomes[each.place] for each in study.role("denominator")],
         lower_is_better=study.lower_is_better,
         biases=[
-            # With an inner key, a warning numbers the finer segments, which have no panels.
-            Bias(frozenset() if study.inner else each.segments, each.arm)
+            Bias(each.segments, each.arm)
             for each in answer.warnings
             if isinstance(each, Message) and each.kind in BIAS
         ],

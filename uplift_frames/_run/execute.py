@@ -149,11 +149,7 @@ def _merged(question: Question, answers: Mapping[str, Answer]) -> Answer:
             is_shared = all(message in other.warnings for other in answers.values())
             own = Message(message if is_shared else f"For arm {arm!r}: {message}")
             own.kind, own.arm = message.kind, None if is_shared else arm
-            own.segments = (
-                frozenset(numbers[place][sorted(message.segments)].tolist())
-                if not inner
-                else frozenset()
-            )
+            own.segments = frozenset(numbers[place][sorted(message.segments)].tolist())
             warnings[own] = None
     outcomes = list(dict.fromkeys(part.get("outcome") for part in parts))
     parts.sort(key=lambda part: outcomes.index(part.get("outcome")))

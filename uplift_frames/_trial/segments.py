@@ -99,7 +99,8 @@ def split(
     else:
         rows, segments, _ = number_keys(rows, inputs, "segment")
     _warn_of_letter_case(segments, inputs, "segments", warnings)
-    return rows, segments, replace(warnings, describe=segments.describe)
+    outer = None if segments.nesting is None else segments.nesting.outer
+    return rows, segments, replace(warnings, describe=segments.describe, outer=outer)
 
 
 def _nested(rows: Backend, study: Study, census: Census | None) -> tuple[Backend, Segments]:
