@@ -161,7 +161,7 @@ def test_a_rule_of_arms_is_tested_at_one_cost_for_all_and_against_the_best_arm(b
 
 def test_with_no_score_the_best_arm_goes_to_everybody(tmp_path):
     report = OFFERS.uplift.report(value=10, cost={"mail": 1.5, "call": 0}, control="none")
-    assert '"mail" and "call" raise "outcome"' in str(report)
+    assert 'Both treatments raise "outcome"' in str(report)
     assert 'Give everybody "call", for a profit' in str(report)
     report.rule.save(tmp_path / "rule.json")
     assert set(Rule.load(tmp_path / "rule.json").apply(OFFERS)["treat"]) == {"call"}
@@ -230,3 +230,14 @@ def test_a_rule_brings_its_direction_and_means_stay_as_observed():
     rates = as_churn(KEPT).group_by("treatment").agg(pl.mean("outcome")).sort("treatment")
     plain = as_churn(KEPT).uplift.report(score=None, lower_is_better=True)
     assert_shows(sentence(plain, "Its rate"), *100 * rates["outcome"][::-1])
+
+
+def test_arms_that_all_work_are_not_listed_and_the_best_ones_wider_interval_is_explained():
+    offers = pl.DataFrame(
+        {"treatment": ["none"] * 500 + ["mail"] * 500 + ["call"] * 500}
+    ).with_columns(outcome=pl.Series([1, 0, 0, 0, 0] * 100 + [1, 1, 1, 0, 0] * 200))
+    text = str(offers.uplift.report(**ARMS, **MONEY))
+    assert 'Both treatments raise "outcome".' in text
+    assert "allows for picking the best of 2 treatments" in text
+    idle = offers.with_columns(outcome=pl.Series([1, 0, 0, 0, 0] * 200 + [1, 1, 1, 0, 0] * 100))
+    assert 'Of the 2 treatments, "call" raises' in str(idle.uplift.report(**ARMS))

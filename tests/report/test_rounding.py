@@ -4,8 +4,10 @@ import math
 
 import pytest
 
+from tests.report.pages import numbers, sentence
 from uplift_frames._plots.numbers import rounded_percent
 from uplift_frames._report.wording import Amount, people
+from uplift_frames.datasets import make_campaign
 
 
 @pytest.mark.parametrize(
@@ -40,3 +42,15 @@ def test_one_is_a_person():
         "1 person",
         "2,000 people",
     ]
+
+
+def test_a_share_just_under_one_percent_is_one_percent():
+    shown = [rounded_percent(share) for share in (213 / 21_311, 0.009_4, 0.010_4)]
+    assert shown == ["1%", "0.94%", "1.04%"]
+
+
+def test_the_rule_and_its_report_take_off_the_same_winners_curse():
+    trial = make_campaign().uplift(score=["score", "weak_score"], value=40, cost=1.5)
+    (seen, _), (taken, _) = numbers(sentence(trial.report(), "winner's curse"))
+    assert f"taking off {taken:,.0f} for" in str(rule := trial.choose())
+    assert seen - taken == round(rule.profit)

@@ -45,4 +45,5 @@ def rounded(value: float, digits: int = 3) -> str:
 
 def rounded_percent(share: float) -> str:
     """Never 100% for a share that leaves some out."""
-    return "over 99.9%" if 0.9995 <= share < 1 else f"{rounded(100 * share)}%"
+    digits = 2 if share < 0.01 else 3  # a whole number of people is often just under 1%
+    return "over 99.9%" if 0.9995 <= share < 1 else f"{rounded(100 * share, digits)}%"

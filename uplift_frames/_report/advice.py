@@ -154,6 +154,8 @@ def _against_baseline(section: Section, choice: Row, money: Money) -> Iterator[s
     if not section.uses_model:
         if section.contents.ranks:
             yield _NO_MODEL
+        if (arms := len(section.contents.arms)) > 1:
+            yield f"The confidence interval allows for picking the best of {arms} treatments."
     elif choice["baseline"] == "nobody" and choice["gain_low"] == choice["conf_low"]:
         yield "With no model the best choice is to treat nobody, so the model adds all the profit."
     else:

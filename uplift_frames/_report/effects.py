@@ -83,6 +83,9 @@ def of_arms(sections: Sequence[Section]) -> Finding:
         answer = f"No treatment is shown to have an effect on {first.outcome}."
         return Finding("unsure", answer, [note, LARGER_TRIAL])
     answer = f"Of the {len(sections)} treatments, {', and '.join(parts)}."
+    if len(set(signs)) == 1:
+        every = "Both" if len(sections) == 2 else f"All {len(sections)}"
+        answer = f"{every} treatments {first.verb(signs[0])} {first.outcome}."
     return Finding("good" if 1 in signs else "bad", answer, [note])
 
 

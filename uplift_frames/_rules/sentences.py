@@ -8,6 +8,8 @@ from uplift_frames._errors import counted
 from uplift_frames._rules.forms import Allocation, Form, Record, Selection, Targeting
 
 _MOST_SHOWN = 30
+_WHOLE_FROM = 100
+"""Amounts of this size are shown without decimals."""
 
 
 def described(form: Form, record: Record | None) -> str:
@@ -110,7 +112,10 @@ def _expected(form: Form, record: Record) -> Iterator[str]:
 def _about_profit(record: Record) -> Iterator[str]:
     if record.optimism and record.optimism > 0:
         among = f", in choosing among {record.models:,} models" if record.models > 1 else ""
-        yield f"This is after taking off {_rounded(record.optimism)} for the winner's curse{among}."
+        taken, profit = record.optimism, record.profit or 0.0
+        if taken >= _WHOLE_FROM:  # as in the report, whose rounded sums must add up
+            taken = round(profit + taken, 0) - round(profit, 0)
+        yield f"This is after taking off {_rounded(taken)} for the winner's curse{among}."
     if len(record.segments) > 1 and record.origin == "choose":
         yield "The total is corrected as a whole, so the segments do not add up to it."
     if record.pays is None:
@@ -158,7 +163,7 @@ def _amount(value: object) -> str:
 
 
 def _rounded(number: float) -> str:
-    return f"{number:,.0f}" if abs(number) >= 100 else f"{number + 0.0:.3g}"
+    return f"{number:,.0f}" if abs(number) >= _WHOLE_FROM else f"{number + 0.0:.3g}"
 
 
 def _percent(share: float) -> str:
