@@ -117,7 +117,9 @@ def test_a_simultaneous_band_matches_the_bootstrap_maximum(eager, cluster):
 def test_a_band_leaves_out_points_with_few_responders(adapter):
     band = adapter.curve(simulate(600), points=30, band="simultaneous")
     responders = pl.min_horizontal(
-        pl.col(f"n_{a}") * pl.col(f"mean_{a}") for a in ("treated", "control")
+        pl.col(f"n_{a}") * rate
+        for a in ("treated", "control")
+        for rate in (pl.col(f"mean_{a}"), 1 - pl.col(f"mean_{a}"))
     )
     assert (
         band["conf_low"].is_null().to_list()

@@ -84,3 +84,18 @@ def test_one_outcomes_warning_leaves_the_period_counted_for_the_others(log):
         both = log.uplift.monitor(outcome=["rare", "outcome"], **study)
     alone = log.uplift.monitor(**study)
     assert both.filter(outcome="outcome")["running"].equals(alone["running"])
+
+
+def test_the_log_of_one_arm_for_everybody_may_lack_the_other_bound_arms():
+    arm = pl.lit(pl.Series(np.random.default_rng(5).choice(["none", *COST], 3_000)))
+    study = {"arms": [*COST], "score": {a: a for a in COST}, "control": "none", "value": 15}
+    trial = people(3_000, 0).with_columns(
+        treatment=arm, outcome=pl.col("u") < pl.when(arm == "call").then(0.8).otherwise(0.2)
+    )
+    rule = trial.uplift(**study).choose(cost=COST)
+    assert rule.baseline == "call"
+    assert rule.model is None
+    log = trial.filter(pl.col("treatment") != "letter")
+    expected = log.uplift.monitor(time="week", control="none", value=15, cost=COST["call"])
+    found = log.uplift(**study).monitor(rule, time="week")
+    np.testing.assert_allclose(found["estimate"], expected["estimate"])

@@ -157,3 +157,15 @@ def test_a_column_of_values_prices_what_was_lost_and_not_what_was_kept(design, r
     for value in ("worth", pl.col("worth") * pl.col("outcome")):
         found = frame.uplift.policy(value=value, lower_is_better=True, **design)
         assert_same(found.filter(term="profit")[BOUNDS], expected)
+
+
+@pytest.mark.parametrize(("rate", "is_enough"), [(0.008, False), (0.1, True)])
+@pytest.mark.usefixtures("quiet")
+def test_a_verdict_and_a_band_need_enough_people_who_left(rate, is_enough):
+    """Those who stayed are many, but they say no more than the non-responders of a rare outcome."""
+    data, random = simulate(1_500), np.random.default_rng(0)
+    left = random.random(1_500) < rate * np.where(data["treatment"], 0.4, 1)
+    churn = pl.DataFrame(data | {"outcome": left}).uplift(lower_is_better=True)
+    assert (churn.cutoff(value=100, cost=0.01)["conf_low"].item() is not None) == is_enough
+    band = churn.curve(points=5, band="simultaneous")
+    assert (band["conf_low"][-1] is not None) == is_enough

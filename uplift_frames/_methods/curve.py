@@ -189,7 +189,7 @@ class Curve(PerModel):
         }
 
     def _band(self, trial: Trial, cuts: Cuts, measured: Measurement, level: float) -> Floats:
-        """The band's critical value, or null at points with too few non-zero outcomes."""
+        """The band's critical value, or null at points with too few events."""
 
         def one(estimates: list[Estimate]) -> list[Estimate]:
             curve, *denominator = estimates
@@ -199,7 +199,10 @@ class Curve(PerModel):
             cuts.tally, lambda t: one(measured.statistic(t)), one(measured.estimates)
         )
         critical_value, degrees = np.full(len(cuts), np.nan), dof(trial)
-        enough = np.minimum(cuts.sums["hits_t"], cuts.sums["hits_c"]) >= FEW_FOR_BAND
+        events = [cuts.sums[f"hits_{arm}"] for arm in "tc"]
+        if trial.design.binary:  # either answer may be the rare one
+            events += [cuts.sums[f"rows_{arm}"] - cuts.sums[f"hits_{arm}"] for arm in "tc"]
+        enough = np.min(events, axis=0) >= FEW_FOR_BAND
         known = enough & np.isfinite(measured.value)
         for number, part, covariance in joint_covariances(trial, drawn):
             kept = np.flatnonzero(known[part] & np.isfinite(np.diag(covariance)))
@@ -210,10 +213,11 @@ class Curve(PerModel):
                 critical_value[part][kept] = simultaneous_critical(
                     draws, scale, level, degrees[number]
                 )
+        rare = "responders or non-responders" if trial.design.binary else "non-zero outcomes"
         trial.warnings.caution(
             "The simultaneous band is null throughout: {}. Use band='pointwise'.",
             cuts.tally.has_both_arms & ~enough.reshape(cuts.tally.segments, -1)[:, -1],
-            lambda _: f"an arm has fewer than {FEW_FOR_BAND} non-zero outcomes",
+            lambda _: f"an arm has fewer than {FEW_FOR_BAND} {rare}",
         )
         return critical_value
 

@@ -106,11 +106,12 @@ def choose_arms(labels: Labels, study: Study) -> list[list[str]]:
     found = list(labels.spellings)
     if not found:
         return [[], []]
+    optional = _given_to_nobody(study).difference(found)
     treated = [
         labels.require("The arm" if study.family else "The treated label", label)
         for label in study.treated
+        if label_key(label) not in optional
     ]
-    optional = _given_to_nobody(study).difference(found)
     named = [label for label in study.named_arms if label_key(label) not in optional]
     scored = [labels.require("The arm", label) for label in named]
     siblings = [labels.require("The arm", label) for label in study.family]

@@ -272,6 +272,9 @@ def band_widening(sums: Sums, arms: ArmVariances) -> Floats:
     responder pooled. The last allows for an arm that has its share of responders but no big one.
     """
     n1, n0, hits1, hits0 = (sums[name] for name in ("rows_t", "rows_c", "hits_t", "hits_c"))
+    if sums.design.binary:  # the events are the rarer answer, as those who churn are
+        is_common = hits1 + hits0 > sums["rows"] / 2
+        hits1, hits0 = np.where(is_common, (n1 - hits1, n0 - hits0), (hits1, hits0))
     per_responder = safe_divide(n1 * arms.treated + n0 * arms.control, hits1 + hits0)
     by_responders = per_responder * (hits1 / n1**2 + hits0 / n0**2)
     factor = np.maximum(
