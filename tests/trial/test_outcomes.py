@@ -21,9 +21,10 @@ def two_outcomes(*design):
 def test_several_outcomes_equal_separate_calls(eager, quiet, call, design):
     data = two_outcomes(*design)
     found = call.designed(eager, data, outcome={"z": "graded", "a": "outcome"}, by="group")
+    place = 2 if {"model", "rule"} & set(found.columns) else 1
     separate = [
         call.designed(eager, data, outcome=column, by="group").insert_column(
-            2, pl.lit(name).alias("outcome")
+            place, pl.lit(name).alias("outcome")
         )
         for name, column in (("z", "graded"), ("a", "outcome"))
     ]

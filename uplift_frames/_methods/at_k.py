@@ -223,7 +223,7 @@ class Top(PerModel):
         intervals = Intervals(trial, measured, method=self.interval)
         low, high = intervals.of_advantage(0, 1, advantage)
         bounds = intervals.of(0)
-        if trial.design.folded and (everyone := table["share"] >= 1).any():
+        if trial.design.folded and (everyone := np.asarray(table["share"]) >= 1).any():
             # The effect on everyone rests on no model, so cross-fitting adds no variance to it.
             unfolded = replace(trial, design=replace(trial.design, folded=False))
             plain = Intervals(unfolded, measured, method=self.interval).of(0)

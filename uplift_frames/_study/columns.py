@@ -16,7 +16,7 @@ from uplift_frames._errors import UpliftError, listed, shown
 from uplift_frames._rules.forms import Allocation, Form, HasForm, Record
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.arguments import LARGEST
-from uplift_frames._study.outcomes import Effects, Ratio, Totals
+from uplift_frames._study.outcomes import Effects, OutcomeForm, Ratio, Totals
 
 LOWER_IS_BETTER = (
     "For an outcome that loses money, such as churn, pass lower_is_better=True and the worth of "
@@ -361,7 +361,7 @@ def _name(role: str, source: Any) -> Any:
     return role if is_expression(source) else source
 
 
-def form_of(outcome: object) -> tuple[Form, object]:
+def form_of(outcome: object) -> tuple[OutcomeForm, object]:
     """An outcome's form, and the column that it is named after."""
     if isinstance(outcome, Effects):
         return "effects", outcome.column

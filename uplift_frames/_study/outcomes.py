@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 from uplift_frames._errors import UpliftError
 
-Form: TypeAlias = Literal["own", "successes", "each", "sum", "effects", "ratio"]
+OutcomeForm: TypeAlias = Literal["own", "successes", "each", "sum", "effects", "ratio"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,6 @@ import numpy as np
 
 from uplift_frames._core.sums import MOST_ARMS
 from uplift_frames._errors import UpliftError, listed, nearest, shown
-from uplift_frames._rules.forms import Form as RuleForm
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.columns import (
     DEFAULTS,
@@ -29,7 +28,8 @@ from uplift_frames._study.columns import (
     rule_inputs,
 )
 from uplift_frames._study.columns import InputColumn as InputColumn
-from uplift_frames._study.outcomes import Effects, Form, Totals
+from uplift_frames._study.outcomes import Effects, OutcomeForm, Totals
+from uplift_frames._study.outcomes import OutcomeForm as RuleForm
 
 _MOST_CELLS = 2**24
 _RULES = ("rule", "assign")
@@ -55,7 +55,7 @@ class Study:
     resolution: int | None
     separate_arms: bool = False
     """The treated arms are kept apart, not pooled."""
-    forms: tuple[Form, ...] = ("own",)
+    forms: tuple[OutcomeForm, ...] = ("own",)
     """The form of each outcome."""
     lists_outcomes: bool = False
     """The outcomes came as a list or dict, so results name them."""

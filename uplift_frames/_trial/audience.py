@@ -351,7 +351,7 @@ def check_letter_case(read: Reader, form: Form) -> None:
         is_twin &= ~given.is_in(known.to_list())
         if is_twin.any():
             message = (
-                f"The rule has no answer for {counted(int(rows.filter(is_twin).sum()), 'row')} in "
+                f"The rule has no answer for {counted(sum(rows.filter(is_twin)), 'row')} in "
                 f"which column {shown(name)} differs from its keys only in letter case: "
                 f"{listed([shown(key) for key in found.filter(is_twin)])}. If they are the same "
                 "segments, spell them as in the trial."
