@@ -11,6 +11,7 @@ import numpy as np
 
 from uplift_frames._core.sums import MOST_ARMS
 from uplift_frames._errors import UpliftError, listed, nearest, shown
+from uplift_frames._rules.forms import Form
 from uplift_frames._study import arguments as valid
 from uplift_frames._study.columns import (
     DEFAULTS,
@@ -29,7 +30,6 @@ from uplift_frames._study.columns import (
 )
 from uplift_frames._study.columns import InputColumn as InputColumn
 from uplift_frames._study.outcomes import Effects, OutcomeForm, Totals
-from uplift_frames._study.outcomes import OutcomeForm as RuleForm
 
 _MOST_CELLS = 2**24
 _RULES = ("rule", "assign")
@@ -346,7 +346,7 @@ def _inputs(
     return [*inputs, *rule_inputs([each.rule for each in inputs if each.rule])]
 
 
-def study_of_rule(form: RuleForm) -> Study:
+def study_of_rule(form: Form) -> Study:
     """Only the columns that a rule reads, for `apply`."""
     return Study((*rule_inputs([form]),), None, (), drop_missing=False, level=None, resolution=None)
 
