@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from tests.trials import assert_same, simulate
-from uplift_frames import Rule, UpliftError
+from uplift_frames import Rule, UpliftError, UpliftWarning
 
 FRAME = pl.DataFrame(simulate(1_500))
 PRICES = {"value": 9, "cost": 1.0}
@@ -77,3 +77,27 @@ def test_the_references_table_covers_every_method_and_argument():
     assert covered == {method.__name__ for method in reference.METHODS} - {"plot"}
     name_the_data = {"score", "treatment", "outcome", "control", "treated"}
     assert {*arguments.ARGUMENTS, *name_the_data} == set(inspect.signature(FRAME.uplift).parameters)
+
+
+@pytest.mark.parametrize("score", ["absent", ["absent", "score"], {"old": "absent"}])
+def test_a_method_that_ranks_nobody_does_without_a_bound_score_that_the_frame_lacks(score):
+    bound = FRAME.uplift(score=score)
+    assert_same(bound.policy("channel"), FRAME.uplift.policy("channel"))
+    assert_same(bound.monitor(time="week"), FRAME.uplift.monitor(time="week"))
+    assert_same(bound.across("group"), FRAME.uplift.across("group"))
+    assert_same(bound.effect(), FRAME.uplift.effect())
+    for call in (
+        bound.qini,
+        lambda: bound.policy(threshold=0.5),
+        lambda: FRAME.uplift.policy("channel", score=score),
+    ):
+        with pytest.raises(UpliftError, match="no column 'absent'"):
+            call()
+
+
+def test_the_bound_scores_that_the_frame_holds_are_still_checked():
+    uneven = FRAME.filter(
+        (pl.col("treatment") == 1) | (pl.col("score") < 0.5) | (pl.col("week") == 0)
+    )
+    with pytest.warns(UpliftWarning, match="treatment rate varies"):
+        assert uneven.uplift(score=["absent", "score"]).effect()["estimate"].item() is None

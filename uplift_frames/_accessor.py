@@ -147,7 +147,7 @@ def _forwarding(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def forward(self: Uplift, *arguments: Any, **keywords: Any) -> Any:
         if self._bound:
-            keywords = arguments_for(function, self._bound, arguments, keywords)
+            keywords = arguments_for(function, self._frame, self._bound, arguments, keywords)
         return function(self._frame, *arguments, **keywords)
 
     signature = inspect.signature(function)

@@ -12,7 +12,7 @@ from typing import Any
 from uplift_frames._errors import UpliftError
 from uplift_frames._plots.kinds import KINDS
 from uplift_frames._rule import Rule
-from uplift_frames._run.method import own_parameters
+from uplift_frames._run.method import column_names, own_parameters
 from uplift_frames._study.study import shapes_rows
 
 MONEY = {"value": None, "cost": 0, "incurred": None, "budget": None, "population": None}
@@ -22,6 +22,7 @@ _RANKING = {"within", "fold"}
 
 def arguments_for(
     function: Callable[..., Any],
+    frame: Any,
     bound: Mapping[str, Any],
     arguments: Sequence[Any],
     keywords: Mapping[str, Any],
@@ -39,7 +40,26 @@ def arguments_for(
             "bound incurred=. Put each arm's expected cost in cost=, and bind incurred=None."
         )
     ignored = _ignored(name, options, call) | (MONEY.keys() - options.keys())
-    return {n: v for n, v in bound.items() if n not in ignored} | dict(keywords)
+    used = {n: v for n, v in bound.items() if n not in ignored}
+    if "score" in used and _ranks_nobody(name, call) and "threshold" not in keywords:
+        used = _with_scores_at_hand(used, column_names(frame))
+    return used | dict(keywords)
+
+
+def _ranks_nobody(method: str, call: Mapping[str, Any]) -> bool:
+    is_effect = method == "effect" or (method in ("across", "plan") and call["metric"] == "effect")
+    return is_effect or method in ("policy", "monitor") or call.get("rule") is not None
+
+
+def _with_scores_at_hand(bound: Mapping[str, Any], columns: Collection[Any]) -> dict[str, Any]:
+    """Only the checks read the scores here, and a campaign's log need not have kept them all."""
+    score, rest = bound["score"], {n: v for n, v in bound.items() if n != "score"}
+    given = list(score.values()) if isinstance(score, Mapping) else score
+    given = given if isinstance(given, list | tuple) else [given]
+    kept = [each for each in given if not isinstance(each, str) or each in columns]
+    if len(kept) == len(given):
+        return dict(bound)
+    return rest | {"score": kept} if kept else rest
 
 
 @cache
@@ -49,9 +69,7 @@ def options_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
 
 def _ignored(method: str, options: Collection[str], call: Mapping[str, Any]) -> set[str]:
     ignored: set[str] = set()
-    is_effect = method in ("across", "plan") and call["metric"] == "effect"
-    tests_a_rule = method in ("policy", "monitor") or call.get("rule") is not None
-    if method == "effect" or is_effect or tests_a_rule:
+    if _ranks_nobody(method, call):
         ignored |= _RANKING | {"budget"}
     if "budget" in options and method != "allocate":
         ignored.add("biased")  # advice is never given from biased estimates

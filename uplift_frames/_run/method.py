@@ -73,12 +73,15 @@ def publish(function: Callable[..., Any], source: Callable[..., Any] | None = No
     return public
 
 
-def default_score(frame: Any) -> dict[str, Any]:
-    """`score=None`, if the frame lacks the column that `score` names by default."""
-    names = (
+def column_names(frame: Any) -> list[Any]:
+    return list(
         frame.collect_schema() if isinstance(frame, pl.LazyFrame) else getattr(frame, "columns", ())
     )
-    return {} if DEFAULTS["score"] in list(names) else {"score": None}
+
+
+def default_score(frame: Any) -> dict[str, Any]:
+    """`score=None`, if the frame lacks the column that `score` names by default."""
+    return {} if DEFAULTS["score"] in column_names(frame) else {"score": None}
 
 
 def method(builder: Callable[P, Question]) -> Method[P]:
