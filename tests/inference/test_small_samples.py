@@ -223,10 +223,8 @@ def test_the_hard_cases_cover():
 def test_every_coverage_under_93_is_in_bold():
     """A table, or a column of one, holds coverages unless its heading is among these."""
     page = (Path(__file__).parents[2] / "docs" / "coverage.md").read_text("utf-8")
-    others = (
-        "World|Sound trial|Design|Unsound trial|Outcome|Trial|False gain|Treated share|`cutoff`"
-    )
-    coverages = "Holds the|Where it treats|Running bounds held"
+    others = "World|Models|Sound trial|Design|Unsound trial|Outcome|Trial|False gain|Treated share"
+    coverages = "Holds|Where it treats|Running bounds held"
     labels = "Rows|Most nulls"
     seen = 0
     for table in re.findall(r"(?m)(?:^\|.*\n)+", page):
@@ -234,7 +232,7 @@ def test_every_coverage_under_93_is_in_bold():
         chosen = [bool(re.match(coverages, name)) for name in head]
         if not any(chosen) and not re.fullmatch(others, head[0]) and "`pays`" not in head:
             chosen = [False, *(not re.fullmatch(labels, name) for name in head[1:])]
-        for row in (row for row in rows if not row[0].startswith("width")):
+        for row in rows:
             for cell in (c for c, is_one in zip(row, chosen, strict=True) if is_one and c):
                 seen += 1
                 assert cell.startswith("**") == (float(cell.strip("*")) < 93), row

@@ -22,9 +22,7 @@ DESIGNS = [
     World("spend", 0.3, ties=True, rows=10_000),
     World("spend", 0.85, rows=10_000),
     World("continuous", 0.85, rows=4_000),
-    World("rare", design=("weight", "propensity"), rows=10_000),
     World("continuous", design=EVERY, rows=4_000),
-    World("spend", ties=True, design=EVERY, rows=10_000),
 ]
 FEW_CLUSTERS = [
     World(outcome, share, True, ("cluster",), clusters, rows=2_000)
