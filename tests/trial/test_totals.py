@@ -63,7 +63,7 @@ def test_each_equals_the_expanded_frame_with_segments_and_covariates(eager, quie
 def test_sums_and_squares_equal_the_expanded_frame(eager, quiet, call, design):
     frame, study = people(*design, spend=True)
     # Neither zero-inflated nor skewed, since sums and squares cannot show either exactly.
-    usual = pl.Series(np.random.default_rng(1).choice([10.0, 20.0, 30.0], len(frame)))
+    usual = pl.Series(np.random.default_rng(1).choice([30.0, 40.0, 50.0], len(frame)))
     frame = frame.with_columns(pl.col("outcome").clip(upper_bound=5) + usual)
     found = call(eager, summed(frame), outcome=SQUARES, **study)
     expected = call(eager, frame, **study)
