@@ -44,6 +44,11 @@ def trials(draw):
     return data
 
 
+def as_drawn(data):
+    """A drawn score may follow the treatment, and the formulas must hold there too."""
+    return design_of(data) | {"biased": "keep"}
+
+
 def assert_estimates(table, expected):
     np.testing.assert_allclose(table["estimate"].to_numpy(), expected, rtol=1e-9, atol=1e-8)
 
@@ -53,13 +58,13 @@ def assert_estimates(table, expected):
 def test_areas_match_brute_force(eager, kind, data, normalize):
     assume(normalize != "perfect" or set(data["outcome"]) <= {0, 1})
     method, options = KINDS[kind]
-    table = eager.run(method, data, normalize=normalize, **options, **design_of(data))
+    table = eager.run(method, data, normalize=normalize, **options, **as_drawn(data))
     assert_estimates(table, oracle.area(data, kind, normalize))
 
 
 @given(data=trials())
 def test_autoc_matches_brute_force(adapter, data):
-    assert_estimates(adapter.autoc(data, **design_of(data)), oracle.autoc(data))
+    assert_estimates(adapter.autoc(data, **as_drawn(data)), oracle.autoc(data))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -69,9 +74,7 @@ def test_autoc_matches_brute_force(adapter, data):
     points=st.integers(1, 9),
 )
 def test_curves_match_brute_force(eager, kind, data, normalize, points):
-    options = (
-        {"kind": kind.split("_")[0], "normalize": normalize} | KINDS[kind][1] | design_of(data)
-    )
+    options = {"kind": kind.split("_")[0], "normalize": normalize} | KINDS[kind][1] | as_drawn(data)
     divisor = oracle.divisor(data, kind, normalize)
     divisor = divisor if divisor > 1e-11 else np.nan
     shares, heights = oracle.curve(data, kind)
@@ -88,7 +91,7 @@ def test_curves_match_brute_force(eager, kind, data, normalize, points):
 @given(data=trials(), share=st.sampled_from([0.29, 1 / 3, 0.5, 0.7, 1.0]), by_group=st.booleans())
 def test_at_k_matches_brute_force(eager, data, share, by_group):
     expected = (oracle.at_k_by_group if by_group else oracle.at_k)(data, share)
-    options = {"strategy": "by_group" if by_group else "overall"} | design_of(data)
+    options = {"strategy": "by_group" if by_group else "overall"} | as_drawn(data)
     if np.isnan(expected):
         with pytest.raises(UpliftError, match="needs both arms"):
             eager.at_k(data, share, **options)
@@ -101,7 +104,7 @@ def test_at_k_matches_brute_force(eager, data, share, by_group):
 @given(data=trials(), count=st.integers(1, 8))
 def test_bins_and_rates_match_brute_force(eager, data, count):
     data = data | {"score": data["score"].clip(-9, 9)}
-    table = eager.bins(data, count, **design_of(data))
+    table = eager.bins(data, count, **as_drawn(data))
     assert_estimates(table, oracle.bin_effects(data, count))
     members = np.diff([oracle.top(data, i / count) for i in range(count + 1)], axis=0)
     for row, member in zip(table.iter_rows(named=True), members, strict=True):
@@ -112,7 +115,7 @@ def test_bins_and_rates_match_brute_force(eager, data, count):
             expected, abs=1e-9
         )
     rates = [oracle.at_k(data, i / count) for i in range(count + 1)]
-    assert_estimates(eager.curve(data, "rate", points=count, **design_of(data)), rates)
+    assert_estimates(eager.curve(data, "rate", points=count, **as_drawn(data)), rates)
 
 
 @given(data=trials(), points=st.integers(1, 9))
