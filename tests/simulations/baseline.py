@@ -127,6 +127,7 @@ WORLDS = [
     World("all break even", "segments", 2),
     World("all break even", arms=3, rows=18_000),
     World("all pay", "clusters", arms=3, rows=18_000),
+    World("most pay", arms=3, rows=18_000),
 ]
 
 
