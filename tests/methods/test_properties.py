@@ -240,7 +240,7 @@ def test_whole_weights_act_as_copies(eager, data, copies):
     assume(0 < repeated["treatment"].sum() < copies.sum())
     asked = [("qini", {}), ("auuc", {}), ("autoc", {}), ("curve", {"points": int(copies.sum())})]
     for method, options in asked:
-        options = options | design_of(data) | {"level": None}
+        options = options | as_drawn(data) | {"level": None}
         weighted = eager.run(method, data | {"weight": copies}, weight="weight", **options)
         tables = (
             t.drop("threshold", strict=False)

@@ -91,13 +91,19 @@ def _run(frame: DataFrame, question: Question) -> tuple[Answer, types.StructType
     widened = {key: sql.col(key).cast("double") for key, kind in kinds.items() if kind == "real"}
     rows = SparkBackend(columns.withColumns(widened) if widened else columns, kinds)
     check_kinds(rows, study)
-    study = replace(study, resolution=study.resolution or RESOLUTION)
 
     def evaluate(column: InputColumn) -> None:
         columns.select(sql.max(column.key)).collect()
 
     with blaming(expressions, PySparkException, evaluate):
-        return answer(rows, replace(question, study=study)), schema
+        return answer(rows, _pooled(question)), schema
+
+
+def _pooled(question: Question) -> Question:
+    """Rows stay on the cluster, so every ranking is pooled into cells, each arm's too."""
+    study = replace(question.study, resolution=question.study.resolution or RESOLUTION)
+    arms = tuple(arm._replace(question=_pooled(arm.question)) for arm in question.arms)
+    return replace(question, study=study, arms=arms)
 
 
 @ask_now.register
