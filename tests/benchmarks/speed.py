@@ -129,7 +129,8 @@ class Bench:
                 if PEER in answers:
                     ours = processes[NOW].submit(our_answer_for_peer, name, rows, options).result()
                     report_difference(name, PEER, ours, answers[PEER], case.peer.tolerance)
-                if EARLIER in answers and not name.startswith("cutoff"):  # its correction may vary
+                # Revisions may differ in how they correct a choice, and in its baseline.
+                if EARLIER in answers and not name.startswith(("cutoff", "choose", "report")):
                     report_difference(name, EARLIER, answers[NOW], answers[EARLIER], 1e-7)
         return times
 
